@@ -1,0 +1,46 @@
+// Command subfleet is the API node, the worker and the client, in one binary.
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// version is set by the linker in release builds.
+var version = "dev"
+
+type commands struct {
+	LogLevel  slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
+	LogFormat string     `default:"text" enum:"text,json" help:"Log as text or json."`
+
+	Migrate migrateCommand `cmd:"" group:"Nodes" help:"Bring the database schema up to date."`
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process without waiting for the drain.
+	context.AfterFunc(ctx, stop)
+
+	var root commands
+	command := kong.Parse(&root,
+		kong.Name("subfleet"),
+		kong.Description("Runs message-broker subscribers on a fleet of workers."),
+		kong.DefaultEnvars("SUBFLEET"),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	command.FatalIfErrorf(command.Run(root.logger()))
+}
+
+func (c *commands) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}

@@ -1,0 +1,53 @@
+// Package db is subfleet's access to PostgreSQL: the queries that sqlc
+// generates, transactions, migrations, advisory locks and LISTEN.
+package db
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// Connect returns a pool of at most maxConns connections, unless the URL sets
+// pool_max_conns. It opens none until they are needed.
+func Connect(ctx context.Context, url string, maxConns int32) (*pgxpool.Pool, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		// pgx quotes the URL, and masks a password only if it can find it.
+		return nil, errors.New("the database URL is not valid; it looks like postgres://user:password@host:5432/name, with special characters percent-encoded")
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = maxConns
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = 5 * time.Second
+	}
+	params := config.ConnConfig.RuntimeParams
+	if params["application_name"] == "" {
+		params["application_name"] = "subfleet"
+	}
+	// Compiling a plan takes longer than any of our queries.
+	params["jit"] = "off"
+	// A node that freezes in a transaction must not keep its row locks.
+	params["idle_in_transaction_session_timeout"] = "30s"
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("setting up the database pool: %w", err)
+	}
+	return pool, nil
+}
+
+// InTransaction commits what fn does, or nothing if it returns an error.
+func InTransaction(ctx context.Context, pool *pgxpool.Pool, fn func(*Queries) error) error {
+	return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return fn(New(tx)) })
+}
+
+// CleanText makes any bytes fit for a text or jsonb value.
+func CleanText(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+}

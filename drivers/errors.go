@@ -1,0 +1,44 @@
+package drivers
+
+import (
+	"errors"
+	"fmt"
+)
+
+// AMBSS error codes that all brokers share.
+const (
+	CodeUnknownFactory    = -101
+	CodeUnknownMapper     = -108
+	CodeInvalidConnection = -301
+	CodeInvalidTopic      = -302
+)
+
+// Error is a failure with its AMBSS error code.
+type Error struct {
+	Code int
+	// Fatal means that only an edit of the subscriber can help. A broker that
+	// is down, wrong credentials and a missing queue are not fatal.
+	Fatal bool
+	Err   error
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Errorf returns an Error that the worker retries.
+func Errorf(code int, format string, args ...any) error {
+	return &Error{Code: code, Err: fmt.Errorf(format, args...)}
+}
+
+// Fatalf returns an Error that stops the subscriber.
+func Fatalf(code int, format string, args ...any) error {
+	return &Error{Code: code, Fatal: true, Err: fmt.Errorf(format, args...)}
+}
+
+// Classify returns the code of err, or 0 if it has none, and whether it is fatal.
+func Classify(err error) (code int, fatal bool) {
+	if coded, ok := errors.AsType[*Error](err); ok {
+		return coded.Code, coded.Fatal
+	}
+	return 0, false
+}

@@ -1,0 +1,26 @@
+package drivers
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+)
+
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// DurableName is the default name of a subscriber's group, durable or client.
+// Brokers store positions under it, so it must never change between releases.
+// An id that some broker would refuse gets a hash, which keeps names distinct.
+func (s Subscription) DurableName() string {
+	safe := unsafeInName.ReplaceAllString(s.Subscriber, "_")
+	if safe == s.Subscriber {
+		return "subfleet-" + safe
+	}
+	sum := sha256.Sum256([]byte(s.Subscriber))
+	return fmt.Sprintf("subfleet-%s-%x", safe, sum[:4])
+}
+
+// ReplicaName is the identity that each owner of this replica takes over.
+func (s Subscription) ReplicaName() string {
+	return fmt.Sprintf("%s-r%d", s.DurableName(), s.Replica)
+}

@@ -1,0 +1,19 @@
+// Package registry lists the brokers that subfleet speaks.
+package registry
+
+import (
+	"subfleet/drivers"
+)
+
+// All holds every broker, in the order of the docs.
+var All = []drivers.Factory{}
+
+// Find returns the broker with the given factory id.
+func Find(id string) (drivers.Factory, bool) {
+	for _, factory := range All {
+		if factory.ID == id {
+			return factory, true
+		}
+	}
+	return drivers.Factory{}, false
+}

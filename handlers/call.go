@@ -1,0 +1,78 @@
+package handlers
+
+import (
+	"time"
+
+	"subfleet/drivers"
+)
+
+// Call is one attempt at one message, or at one batch.
+type Call struct {
+	// Messages are in the broker's order for each key.
+	Messages []*Message
+	// Results has a place for each message, and starts as all Failed.
+	Results  []Result
+	Deadline time.Time
+	// Stop is the handler's instruction to stop the subscriber, if it gave one.
+	Stop Stop
+}
+
+// SetAll gives every message the same result.
+func (c *Call) SetAll(result Result) {
+	for i := range c.Results {
+		c.Results[i] = result
+	}
+}
+
+// Message is a broker's message, ready for a handler. Its ID is never empty.
+type Message struct {
+	drivers.Message
+	// Payload and PayloadType are Body and ContentType as the subscriber's
+	// decoder gave them, or unchanged if it has none.
+	Payload     []byte
+	PayloadType string
+	// Attempt counts from 1.
+	Attempt int
+}
+
+// Result is how one message fared.
+type Result struct {
+	Outcome Outcome
+	// Cause is short and alike for like failures, such as "HTTP 422", since
+	// dead letters are counted by it. Detail is the answer itself.
+	Cause, Detail string
+	// RetryAfter is a pause that the destination asked for.
+	RetryAfter time.Duration
+}
+
+// Outcome decides what the engine does with a message next.
+type Outcome uint8
+
+const (
+	// Failed spends an attempt.
+	Failed Outcome = iota
+	// Done acknowledges the message.
+	Done
+	// Rejected makes it a dead letter at once.
+	Rejected
+	// Unavailable blames the destination: the subscriber backs off and probes.
+	Unavailable
+	// BatchRejected blames a message of the batch without saying which. The
+	// engine halves the batch; for a lone message it means Rejected.
+	BatchRejected
+	// Interrupted blames nobody: the message is tried again at once.
+	Interrupted
+)
+
+// Stop is a handler's instruction to stop its subscriber.
+type Stop string
+
+// The instructions, as handlers spell them.
+const (
+	// StopNow starts no further call.
+	StopNow Stop = "now"
+	// StopAfterBatch first finishes the messages already received.
+	StopAfterBatch Stop = "afterBatch"
+	// StopDurable also removes the subscriber's position at the broker.
+	StopDurable Stop = "durable"
+)

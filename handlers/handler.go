@@ -1,0 +1,89 @@
+// Package handlers is the contract between the delivery engine and the user's
+// code. A handler makes one attempt and says how it went. Retries, ordering,
+// batching and dead letters are the engine's.
+package handlers
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"subfleet/drivers"
+)
+
+// Kind describes one kind of handler. handlers/registry lists them all.
+type Kind struct {
+	// Name is its key under handler in the document.
+	Name  string
+	Title string
+	// NewConfig returns a pointer to an empty tagged struct of its settings.
+	NewConfig func() Config
+}
+
+// Config is one subscriber's decoded handler settings.
+type Config interface {
+	// Traits does no I/O.
+	Traits() Traits
+	// Open readies the handler for one replica, before the broker connection;
+	// ctx bounds only that. A destination that is down is no error here. The
+	// worker retries after an error, unless it wraps ErrStartRefused.
+	Open(ctx context.Context, env Env) (Handler, error)
+}
+
+// Traits is what follows from one subscriber's handler settings.
+type Traits struct {
+	// Concurrency and BatchMessages, if not zero, replace the defaults of
+	// delivery.concurrency and delivery.batch.maxMessages.
+	Concurrency, BatchMessages int
+	// Program and Pool name what a worker must have in order to run it.
+	Program, Pool string
+}
+
+// Env is what a worker lends to a handler.
+type Env struct {
+	drivers.Env
+	Subscriber string
+	Replica    int
+	// Concurrency is the most calls that are in flight at once.
+	Concurrency int
+	// Batched means that every call takes the batch form, even for one message.
+	Batched bool
+	// ProgramsDir is the only folder that programs are run from.
+	ProgramsDir string
+	// Pools are the operator's SQL pools, by name.
+	Pools map[string]*pgxpool.Pool
+}
+
+// ErrStartRefused is wrapped by the error of a handler that does not want to
+// start. The subscriber then stops without subscribing.
+var ErrStartRefused = errors.New("the handler refused to start")
+
+// Handler runs one replica's messages.
+type Handler interface {
+	// Handle makes one attempt and fills in the call's results. It is called
+	// concurrently, and keeps nothing of call. It returns by call.Deadline, and
+	// at once when ctx ends. To spare each call a timer, ctx lasts for many
+	// calls and has no deadline.
+	Handle(ctx context.Context, call *Call)
+	// Close is called once, after every call has returned. It frees everything
+	// even if ctx has ended.
+	Close(ctx context.Context) error
+}
+
+// Pipeliner is a Handler that can have several calls in flight on one
+// connection. The engine uses that only while it measures it to be faster.
+type Pipeliner interface {
+	// CanPipeline says whether the destination is known to allow it at present.
+	CanPipeline() bool
+	// HandleAll is Handle for calls of different keys. Those whose turn never
+	// came, because an earlier one broke the connection, are Interrupted.
+	HandleAll(ctx context.Context, calls []Call)
+}
+
+// ErrorListener is a Handler that wants to hear of the subscriber's errors.
+type ErrorListener interface {
+	// OnError may be called at the same time as Handle, and returns within ctx.
+	// With immediate, Close follows.
+	OnError(ctx context.Context, code int, message string, immediate bool)
+}

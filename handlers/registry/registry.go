@@ -1,0 +1,19 @@
+// Package registry lists the kinds of handler.
+package registry
+
+import (
+	"subfleet/handlers"
+)
+
+// All holds every kind of handler, in the order of the docs.
+var All = []handlers.Kind{}
+
+// Find returns the kind of handler with the given name.
+func Find(name string) (handlers.Kind, bool) {
+	for _, kind := range All {
+		if kind.Name == name {
+			return kind, true
+		}
+	}
+	return handlers.Kind{}, false
+}

@@ -1,0 +1,49 @@
+-- +goose Up
+
+-- A request to deliver dead letters again. The owner of the subscriber's first
+-- replica carries it out, while the subscriber is started.
+CREATE TABLE redrives (
+    id            bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    subscriber_id text COLLATE "C" NOT NULL,
+    status        text NOT NULL DEFAULT 'running' CHECK (status IN ('running', 'done', 'cancelled')),
+    -- Messages a second; 0 leaves the pace to the subscriber's own settings.
+    rate          double precision NOT NULL DEFAULT 0,
+    total         bigint NOT NULL DEFAULT 0,
+    succeeded     bigint NOT NULL DEFAULT 0,
+    failed        bigint NOT NULL DEFAULT 0,
+    created_at    timestamptz NOT NULL DEFAULT now(),
+    finished_at   timestamptz
+);
+
+CREATE INDEX redrives_subscriber ON redrives (subscriber_id, id);
+CREATE INDEX redrives_running ON redrives (subscriber_id) WHERE status = 'running';
+
+CREATE TRIGGER wake_workers AFTER INSERT OR UPDATE OF status ON redrives
+FOR EACH ROW EXECUTE FUNCTION wake_workers();
+
+-- No foreign key to subscribers: dead letters outlive theirs. What came from
+-- the broker is bytea, since text refuses NUL and invalid UTF-8.
+CREATE TABLE dead_letters (
+    id            bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    subscriber_id text COLLATE "C" NOT NULL,
+    message_id    bytea NOT NULL,
+    topic         bytea NOT NULL,
+    key           bytea,
+    body          bytea,
+    -- Names and values in turn.
+    headers       bytea[] NOT NULL,
+    content_type  bytea NOT NULL,
+    published_at  timestamptz,
+    -- Short and alike for like failures; detail is the handler's last answer.
+    cause         text NOT NULL,
+    detail        text NOT NULL,
+    attempts      integer NOT NULL,
+    -- The redrive that selected it. A worker deletes the letter after a success,
+    -- and clears this after a failure. It counts only while that redrive runs.
+    redrive_id    bigint,
+    created_at    timestamptz NOT NULL DEFAULT now()
+);
+
+CREATE INDEX dead_letters_subscriber ON dead_letters (subscriber_id, id);
+CREATE INDEX dead_letters_cause ON dead_letters (subscriber_id, cause);
+CREATE INDEX dead_letters_redrive ON dead_letters (redrive_id, id) WHERE redrive_id IS NOT NULL;

@@ -1,0 +1,40 @@
+package spec
+
+import (
+	"subfleet/decoders"
+	"subfleet/drivers"
+	"subfleet/handlers"
+)
+
+// Plan is a subscriber's merged config, decoded and checked, ready to run.
+type Plan struct {
+	Factory drivers.Factory
+	Broker  drivers.Config
+	Kind    handlers.Kind
+	Handler handlers.Config
+	Decoder decoders.Config
+	// Delivery has every default filled in, the handler's own among them.
+	Delivery Delivery
+	// Secrets holds the clear text of every secret, in each form in which a
+	// library might quote it, so that errors can be cleaned of them.
+	Secrets []string
+}
+
+// Need is something that a worker must have in order to run a subscriber.
+// Subscribers store their needs and workers their abilities in this form.
+type Need = string
+
+// Version is the newest document format that this release understands. It rises
+// when a document can hold something that older workers would not honour.
+const Version = 1
+
+// Prefixes of needs; the rest of a need is a name.
+const (
+	NeedVersion = "version:"
+	NeedFactory = "factory:"
+	NeedHandler = "handler:"
+	NeedProgram = "program:"
+	NeedPool    = "pool:"
+	NeedSecret  = "secret:"
+	NeedKey     = "key:"
+)
