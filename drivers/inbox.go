@@ -1,0 +1,158 @@
+package drivers
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+// ErrClosed is what a Consumer fails its Inbox with when it is closed.
+var ErrClosed = errors.New("the subscription is closed")
+
+// Size is how many bytes the message counts for against a limit.
+func (m *Message) Size() int {
+	size := len(m.Body) + len(m.Key) + len(m.Topic)
+	for _, header := range m.Headers {
+		size += len(header.Name) + len(header.Value)
+	}
+	return size
+}
+
+// Inbox holds messages between a client library and Consumer.Receive. It is
+// full once it has reached either limit, so a message of any size fits into an
+// empty one. Any goroutines may add to it; one receives.
+type Inbox struct {
+	maxMessages, maxBytes int
+	// arrived wakes the receiver when the inbox stops being empty, or ends.
+	arrived chan struct{}
+
+	mu   sync.Mutex
+	room sync.Cond
+	// ring grows with use, so that an idle subscriber costs next to nothing.
+	ring        []Message
+	head, count int
+	bytes       int
+	err         error
+}
+
+// NewInbox returns an empty Inbox with the given limits.
+func NewInbox(maxMessages, maxBytes int) *Inbox {
+	inbox := &Inbox{maxMessages: max(maxMessages, 1), maxBytes: max(maxBytes, 1), arrived: make(chan struct{}, 1)}
+	inbox.room.L = &inbox.mu
+	return inbox
+}
+
+// Put waits for room and adds the message. It returns false if the Inbox has
+// ended, which is also the way to interrupt it.
+func (b *Inbox) Put(message Message) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.full() && b.err == nil {
+		b.room.Wait()
+	}
+	return b.add(&message)
+}
+
+// Offer adds the message, unless the Inbox is full or has ended.
+func (b *Inbox) Offer(message Message) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.full() && b.add(&message)
+}
+
+func (b *Inbox) full() bool { return b.count >= b.maxMessages || b.bytes >= b.maxBytes }
+
+func (b *Inbox) add(message *Message) bool {
+	if b.err != nil {
+		return false
+	}
+	if b.count == len(b.ring) {
+		grown := make([]Message, max(4, 2*b.count))
+		copy(grown[copy(grown, b.ring[b.head:]):], b.ring[:b.head])
+		b.ring, b.head = grown, 0
+	}
+	b.ring[(b.head+b.count)&(len(b.ring)-1)] = *message
+	b.bytes += message.Size()
+	if b.count++; b.count == 1 {
+		b.wake()
+	}
+	return true
+}
+
+func (b *Inbox) wake() {
+	select {
+	case b.arrived <- struct{}{}:
+	default:
+	}
+}
+
+// Receive implements the method of Consumer.
+func (b *Inbox) Receive(ctx context.Context, into []Message) (int, error) {
+	for {
+		if n, err := b.take(into); n > 0 || err != nil {
+			return n, err
+		}
+		select {
+		case <-b.arrived:
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+func (b *Inbox) take(into []Message) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.count == 0 {
+		return 0, b.err
+	}
+	n := min(len(into), b.count)
+	for i := range n {
+		slot := &b.ring[b.head]
+		b.bytes -= slot.Size()
+		into[i], *slot = *slot, Message{}
+		b.head = (b.head + 1) & (len(b.ring) - 1)
+	}
+	b.count -= n
+	b.room.Broadcast()
+	return n, nil
+}
+
+// Fail discards what is held, which the broker will deliver again, and makes
+// Receive return err. The first error stands.
+func (b *Inbox) Fail(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ring, b.head, b.count, b.bytes = nil, 0, 0, 0
+	b.end(err)
+}
+
+// End is Fail for a broker that keeps nothing: Receive returns what is held
+// before it returns err.
+func (b *Inbox) End(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.end(err)
+}
+
+func (b *Inbox) end(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+	b.room.Broadcast()
+	b.wake()
+}
+
+// Err returns the error that the Inbox ended with, if it has.
+func (b *Inbox) Err() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.err
+}
+
+// Held returns what Receive has not returned yet.
+func (b *Inbox) Held() (messages, bytes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.count, b.bytes
+}
