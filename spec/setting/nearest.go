@@ -1,0 +1,52 @@
+package setting
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Unknown says that name is no valid name of a field, factory or the like, and
+// which valid one is nearest. If none is near, it lists them all.
+func Unknown(what, name string, valid []string) string {
+	if len(valid) == 0 {
+		return fmt.Sprintf("unknown %s; none is valid here", what)
+	}
+	name = strings.ToLower(Shorten(name))
+	nearest, least := "", 0
+	for _, candidate := range valid {
+		if distance := editDistance(name, strings.ToLower(candidate)); nearest == "" || distance < least {
+			nearest, least = candidate, distance
+		}
+	}
+	if least <= max(2, len(name)/3) {
+		return fmt.Sprintf("unknown %s; did you mean %q?", what, nearest)
+	}
+	return fmt.Sprintf("unknown %s; the nearest is %q, of %s", what, nearest, strings.Join(valid, ", "))
+}
+
+// Shorten cuts a user's text down to what an error message can quote.
+func Shorten(text string) string {
+	const most = 100
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
