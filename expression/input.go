@@ -1,0 +1,92 @@
+package expression
+
+import (
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+
+	"subfleet/decoders/jsonscan"
+	"subfleet/handlers"
+)
+
+// Input is a message as expressions see it. Each variable is worked out once,
+// when first used. An Input is for one goroutine, and for many messages in turn.
+type Input struct {
+	message             *handlers.Message
+	json, body, headers ref.Val
+	// root is kept so that its index of members is reused.
+	root object
+}
+
+// maxKeptMembers keeps one huge object from pinning its index for good.
+const maxKeptMembers = 1024
+
+// Reset turns to another message. Reset(nil) lets go of the last one.
+func (in *Input) Reset(message *handlers.Message) {
+	members := in.root.members[:0]
+	if cap(members) > maxKeptMembers {
+		members = nil
+	}
+	*in = Input{message: message, root: object{members: members}}
+}
+
+// variables is an Input with the methods that CEL calls.
+type variables Input
+
+func (*variables) Parent() cel.Activation { return nil }
+
+func (v *variables) ResolveName(name string) (any, bool) {
+	message := v.message
+	switch name {
+	case "json":
+		if v.json == nil {
+			v.json = v.parse(message.Payload)
+		}
+		return v.json, true
+	case "body":
+		if v.body == nil {
+			v.body = types.String(message.Payload)
+		}
+		return v.body, true
+	case "bodyIsNull":
+		return types.Bool(message.Payload == nil), true
+	case "key":
+		return types.String(message.Key), true
+	case "topic":
+		return types.String(message.Topic), true
+	case "headers":
+		if v.headers == nil {
+			byName := make(map[string]string, len(message.Headers))
+			for _, header := range message.Headers {
+				byName[header.Name] = string(header.Value)
+			}
+			v.headers = types.NewStringStringMap(types.DefaultTypeAdapter, byName)
+		}
+		return v.headers, true
+	case "id":
+		return types.String(message.ID), true
+	case "time":
+		if message.Time.IsZero() {
+			return types.NullValue, true
+		}
+		return types.Timestamp{Time: message.Time.UTC()}, true
+	}
+	return nil, false
+}
+
+func (v *variables) parse(payload []byte) ref.Val {
+	if payload == nil {
+		return types.NullValue
+	}
+	text := jsonscan.Trim(jsonscan.TrimBOM(payload))
+	var err error
+	if len(text) > 0 && text[0] == '{' {
+		v.root.text, v.root.indexed = text, true
+		if v.root.members, err = jsonscan.Split(text, v.root.members); err == nil {
+			return &v.root
+		}
+	} else if err = jsonscan.Check(text); err == nil {
+		return jsonValue(text)
+	}
+	return types.NewErr("the body is not JSON: %v", err)
+}
