@@ -1,0 +1,147 @@
+#!/usr/bin/env bash
+# Gets the named programs if this machine lacks them.
+#
+#   scripts/install.sh test           everything that the tests start
+#   scripts/install.sh postgres nats  only these
+#
+# Debian's packages are used when run as root with apt, conda-forge when
+# micromamba is there; otherwise it says what to install. All but Debian's
+# packages go to a cache that every clone shares, where test/servers looks.
+set -euo pipefail
+
+nats_version=2.15.3
+stan_version=0.25.6
+kafka_version=4.4.0
+lint_version=2.12.2
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+cache=${SUBFLEET_CACHE:-$HOME/.cache/subfleet}
+mkdir -p "$cache/bin"
+PATH=$cache/bin:$PATH:/usr/sbin:/usr/local/sbin
+for dir in /usr/lib/postgresql/*/bin /usr/pgsql-*/bin /opt/homebrew/opt/postgresql*/bin /usr/local/opt/postgresql*/bin "$cache"/conda/*/bin; do
+	PATH=$PATH:$dir
+done
+
+# name        program          Debian           conda-forge      Homebrew
+packages='
+postgres      initdb           postgresql       postgresql       postgresql
+rabbitmq      rabbitmq-server  rabbitmq-server  rabbitmq-server  rabbitmq
+mosquitto     mosquitto        mosquitto        mosquitto        mosquitto
+mosquitto_pub mosquitto_pub    mosquitto-clients mosquitto       mosquitto
+redis         redis-server     redis-server     redis-server     redis
+redis-cli     redis-cli        redis-tools      redis-server     redis
+pgbouncer     pgbouncer        pgbouncer        pgbouncer        pgbouncer
+haproxy       haproxy          haproxy          haproxy          haproxy
+nginx         nginx            nginx-light      nginx            nginx
+kcat          kcat             kcat             -                kcat
+amqp-publish  amqp-publish     amqp-tools       -                rabbitmq-c
+chromium      chromium         chromium         -                chromium
+java          java             default-jre-headless openjdk      openjdk
+maven         mvn              maven            maven            maven
+curl          curl             curl             curl             curl
+'
+
+say() { echo "install: $*" >&2; }
+have() { command -v "$1" >/dev/null; }
+
+# quietly shows a command's output only if it fails.
+quietly() {
+	"$@" >"$cache/install.log" 2>&1 || { tail -n 30 "$cache/install.log" >&2; return 1; }
+}
+
+from_apt() {
+	say "getting $* with apt"
+	# Debian starts a server as it installs it, unless this file objects.
+	local policy=/usr/sbin/policy-rc.d
+	if [ ! -e $policy ]; then
+		printf '#!/bin/sh\nexit 101\n' >$policy
+		chmod +x $policy
+		trap 'rm -f /usr/sbin/policy-rc.d' EXIT
+	fi
+	export DEBIAN_FRONTEND=noninteractive
+	quietly apt-get update
+	quietly apt-get -o DPkg::Lock::Timeout=300 install -y --no-install-recommends "$@"
+	if have systemctl; then
+		for package in "$@"; do systemctl disable "${package%-light}" >/dev/null 2>&1 || true; done
+	fi
+}
+
+from_conda() {
+	have micromamba && [ "$1" != - ] || return 1
+	say "getting $1 from conda-forge"
+	local prefix=$cache/conda/${1%%=*}
+	quietly micromamba create -y -p "$prefix" --override-channels -c conda-forge "$1" || return 1
+	PATH=$PATH:$prefix/bin
+}
+
+from_packages() {
+	local name program debian conda brew apt=() brews=()
+	while read -r name program debian conda brew; do
+		[[ -n $name && " $* " == *" $name "* ]] && ! have "$program" || continue
+		if [ "$(id -u)" != 0 ] || ! have apt-get; then
+			from_conda "$conda" </dev/null && continue
+		fi
+		apt+=("$debian") brews+=("$brew")
+	done <<<"$packages"
+	[ ${#apt[@]} -gt 0 ] || return 0
+	if [ "$(id -u)" = 0 ] && have apt-get; then
+		from_apt "${apt[@]}"
+		return
+	fi
+	say "some programs are missing. Install them, then run this again:"
+	echo "  Debian, Ubuntu:  sudo apt-get install ${apt[*]}" >&2
+	echo "  macOS:           brew install ${brews[*]}" >&2
+	exit 1
+}
+
+# current tells whether the cache holds this version of a program; record notes that it does.
+current() { [ -e "$cache/bin/$1" ] && [ "$(cat "$cache/$1.version" 2>/dev/null)" = "$2" ]; }
+record() { echo "$2" >"$cache/$1.version"; }
+
+# from_go PROGRAM VERSION PACKAGE prefers conda-forge's build, which saves minutes of compiling.
+from_go() {
+	current "$1" "$2" && return
+	if from_conda "$1=$2" 2>/dev/null; then
+		ln -sf "$cache/conda/$1/bin/$1" "$cache/bin/$1"
+	else
+		say "building $1 $2"
+		rm -f "$cache/bin/$1"
+		GOBIN=$cache/bin CGO_ENABLED=0 quietly go install "$3@v$2"
+	fi
+	record "$1" "$2"
+}
+
+get_sqlc() {
+	from_go sqlc "$(awk '$1 == "github.com/sqlc-dev/sqlc" { print substr($2, 2) }' "$root/tools/go.mod")" github.com/sqlc-dev/sqlc/cmd/sqlc
+}
+
+get_kafka() {
+	[ "$(cat "$cache/kafka.version" 2>/dev/null)" = $kafka_version ] && return
+	from_packages maven
+	say "getting Apache Kafka $kafka_version with Maven"
+	rm -rf "$cache/kafka"
+	quietly mvn -B -f "$root/scripts/kafka.pom.xml" -Dkafka.version=$kafka_version \
+		dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$cache/kafka"
+	record kafka $kafka_version
+}
+
+# One run at a time. The lock goes with the process, however that ends.
+exec 9>"$cache/install.lock"
+if have flock; then flock 9; else perl -e 'open(my $lock, ">&=9"); flock($lock, 2) or die $!'; fi
+
+wanted=" $* "
+wanted=${wanted/ test / postgres rabbitmq mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium nats stan kafka }
+wanted=${wanted/ brokers / rabbitmq mosquitto redis nats stan kafka }
+wanted=${wanted/ kafka / java kafka }
+
+from_packages "$wanted"
+for name in $wanted; do
+	case $name in
+	nats) from_go nats-server $nats_version github.com/nats-io/nats-server/v2 ;;
+	stan) from_go nats-streaming-server $stan_version github.com/nats-io/nats-streaming-server ;;
+	golangci-lint) from_go golangci-lint $lint_version github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
+	sqlc) get_sqlc ;;
+	kafka) get_kafka ;;
+	*) grep -q "^$name " <<<"$packages" || { say "unknown program $name"; exit 2; } ;;
+	esac
+done
