@@ -38,6 +38,10 @@ type Capabilities struct {
 	Keeps bool
 	// Keys and Headers mean that a message can carry them.
 	Keys, Headers bool
+	// RepeatedHeaders means that a header's name may occur more than once.
+	RepeatedHeaders bool
+	// BinaryHeaders means that a header's value may hold any bytes.
+	BinaryHeaders bool
 	// NullBody means that a null body differs from an empty one.
 	NullBody bool
 	// StableIDs means that Message.ID is the same on every delivery.
@@ -51,6 +55,9 @@ type Capabilities struct {
 	// ConfirmedPublish means that the broker stores a message before it
 	// confirms it.
 	ConfirmedPublish bool
+	// BuiltIn means that the broker is subfleet's own database, so that it has
+	// no connection, credentials or TLS of its own.
+	BuiltIn bool
 }
 
 // ProgramCodes are the two AMBSS error codes that each broker numbers its own way.
