@@ -1,7 +1,15 @@
 package drivers
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 type checkOnlyKey struct{}
@@ -15,4 +23,44 @@ func CheckOnly(ctx context.Context) context.Context {
 // IsCheckOnly reports whether ctx comes from CheckOnly.
 func IsCheckOnly(ctx context.Context) bool {
 	return ctx.Value(checkOnlyKey{}) != nil
+}
+
+// CheckProxied says why a proxy may not be asked for target, or returns nil.
+func (e Env) CheckProxied(ctx context.Context, target *url.URL) error {
+	conn, err := e.Dial(CheckOnly(ctx), "tcp", HTTPAddress(target))
+	if conn != nil {
+		return conn.Close()
+	}
+	return err
+}
+
+// HTTPAddress is the host and port of an http or https URL.
+func HTTPAddress(u *url.URL) string {
+	port := "80"
+	if u.Scheme == "https" {
+		port = "443"
+	}
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
+}
+
+// HTTPClient is for occasional requests. It keeps to the rules on destinations,
+// also through the environment's proxy, and follows no redirect.
+func (e Env) HTTPClient(config *tls.Config) *http.Client {
+	proxyFor := httpproxy.FromEnvironment().ProxyFunc()
+	return &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			DialContext:         e.Dial,
+			TLSClientConfig:     config,
+			TLSHandshakeTimeout: 10 * time.Second,
+			IdleConnTimeout:     10 * time.Second,
+			Proxy: func(request *http.Request) (*url.URL, error) {
+				proxy, err := proxyFor(request.URL)
+				if proxy == nil {
+					return nil, err
+				}
+				return proxy, e.CheckProxied(request.Context(), request.URL)
+			},
+		},
+	}
 }

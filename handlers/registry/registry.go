@@ -3,10 +3,15 @@ package registry
 
 import (
 	"subfleet/handlers"
+	"subfleet/handlers/httphandler"
+	"subfleet/handlers/loghandler"
 )
 
 // All holds every kind of handler, in the order of the docs.
-var All = []handlers.Kind{}
+var All = []handlers.Kind{
+	httphandler.Kind,
+	loghandler.Kind,
+}
 
 // Find returns the kind of handler with the given name.
 func Find(name string) (handlers.Kind, bool) {

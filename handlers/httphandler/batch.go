@@ -1,0 +1,86 @@
+package httphandler
+
+import (
+	"cmp"
+	"encoding/base64"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"subfleet/decoders/jsonscan"
+	"subfleet/handlers"
+)
+
+// appendBatch appends a JSON array of CloudEvents.
+func (e *encoder) appendBatch(dst []byte, messages []*handlers.Message) []byte {
+	dst = append(dst, '[')
+	for i, message := range messages {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = append(e.appendData(e.appendEvent(dst, message), message), '}')
+	}
+	return append(dst, ']')
+}
+
+func (e *encoder) appendEvent(dst []byte, m *handlers.Message) []byte {
+	dst = appendMember(append(dst, e.eventHead...), `,"id":`, attribute(m.ID))
+	if m.Topic != "" {
+		dst = appendMember(dst, `,"subject":`, attribute(m.Topic))
+	}
+	if hasTime(m) {
+		dst = append(m.Time.UTC().AppendFormat(append(dst, `,"time":"`...), time.RFC3339Nano), '"')
+	}
+	if isAttribute(m.Key) {
+		dst = appendMember(dst, `,"partitionkey":`, m.Key)
+	} else if m.Key != nil {
+		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"keybase64":"`...), m.Key), '"')
+	}
+	if m.Attempt > 1 {
+		dst = strconv.AppendInt(append(dst, `,"attempt":`...), int64(m.Attempt), 10)
+	}
+	if len(m.Headers) > 0 {
+		dst = append(appendForm(append(dst, `,"headers":"`...), m.Headers), '"')
+		parent, state := traceContext(m.Headers)
+		if parent != nil {
+			dst = appendMember(dst, `,"traceparent":`, parent)
+		}
+		if len(state) > 0 {
+			dst = appendMember(dst, `,"tracestate":`, state)
+		}
+	}
+	return dst
+}
+
+// appendData picks the most readable form that gives the exact bytes back.
+func (e *encoder) appendData(dst []byte, m *handlers.Message) []byte {
+	payload, declared := m.Payload, e.declaredType(m)
+	if payload == nil {
+		return append(dst, `,"nullbody":true`...)
+	}
+	mediaType, _, _ := strings.Cut(declared, ";")
+	mediaType = strings.ToLower(strings.TrimSpace(mediaType))
+	mayBeJSON := mediaType == "" || mediaType == jsonType || mediaType == "text/json" || strings.HasSuffix(mediaType, "+json")
+	switch {
+	case mayBeJSON && jsonscan.Valid(payload):
+		// Libraries embed JSON only under this very type.
+		dst = append(dst, `,"datacontenttype":"application/json"`...)
+		if declared != "" && declared != jsonType {
+			dst = appendMember(dst, `,"contenttype":`, declared)
+		}
+		// Parsers drop the space around a value, and take null for no data.
+		if len(jsonscan.Trim(payload)) == len(payload) && string(payload) != "null" {
+			return append(append(dst, `,"data":`...), payload...)
+		}
+	case !mayBeJSON && strings.HasPrefix(mediaType, "text/") && utf8.Valid(payload):
+		return appendMember(appendMember(dst, `,"datacontenttype":`, declared), `,"data":`, payload)
+	default:
+		dst = appendMember(dst, `,"datacontenttype":`, cmp.Or(declared, binaryType))
+	}
+	return append(base64.StdEncoding.AppendEncode(append(dst, `,"data_base64":"`...), payload), '"')
+}
+
+func appendMember[T text](dst []byte, prefix string, value T) []byte {
+	return jsonscan.AppendString(append(dst, prefix...), []byte(value))
+}

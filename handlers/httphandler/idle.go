@@ -1,0 +1,72 @@
+package httphandler
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A connection is closed after one to two of these periods without use: sooner
+// than firewalls forget it, which would cost a call its whole time-out.
+const idlePeriod = 10 * time.Second
+
+// idleConnections is a stack, so that light traffic keeps few connections open.
+type idleConnections struct {
+	mu    sync.Mutex
+	stack []*connection
+	// untouched is how many, from the bottom, have lain there since the last sweep.
+	untouched int
+	sweeper   *time.Timer
+}
+
+// take returns a connection that ends with ctx, or nil.
+func (p *idleConnections) take(ctx context.Context) *connection {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for top := len(p.stack) - 1; top >= 0; top-- {
+		c := p.stack[top]
+		p.stack[top] = nil
+		p.stack = p.stack[:top]
+		p.untouched = min(p.untouched, top)
+		if c.follow(ctx) {
+			return c
+		}
+	}
+	return nil
+}
+
+func (p *idleConnections) put(c *connection) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stack = append(p.stack, c)
+	if p.sweeper == nil {
+		p.sweeper = time.AfterFunc(idlePeriod, p.sweep)
+	}
+}
+
+func (p *idleConnections) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closeOldest(p.untouched)
+	if p.untouched = len(p.stack); p.untouched > 0 {
+		p.sweeper.Reset(idlePeriod)
+	}
+}
+
+func (p *idleConnections) closeAll() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closeOldest(len(p.stack))
+}
+
+func (p *idleConnections) closeOldest(count int) {
+	for _, c := range p.stack[:count] {
+		c.close()
+	}
+	p.stack, p.untouched = slices.Delete(p.stack, 0, count), 0
+	if len(p.stack) == 0 && p.sweeper != nil {
+		p.sweeper.Stop()
+		p.stack, p.sweeper = nil, nil
+	}
+}

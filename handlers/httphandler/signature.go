@@ -1,0 +1,53 @@
+package httphandler
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"subfleet/handlers"
+	"subfleet/spec/setting"
+)
+
+func signingKeys(secrets []setting.Secret) (keys [][]byte, problems setting.Problems) {
+	for i, secret := range secrets {
+		if secret == setting.Mask {
+			continue
+		}
+		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(string(secret), "whsec_"))
+		if err != nil || len(key) == 0 {
+			problems.Add(fmt.Sprintf("signingSecrets[%d]", i), "must be base64, with or without whsec_ before it")
+		}
+		keys = append(keys, key)
+	}
+	return keys, problems
+}
+
+// appendSignature appends the three headers of Standard Webhooks.
+func (e *encoder) appendSignature(dst []byte, messages []*handlers.Message, body []byte) []byte {
+	// Receivers drop a webhook-id that they have seen. So it is the same on
+	// every attempt, and differs between subscribers and between batches.
+	ids := sha256.New()
+	ids.Write([]byte(e.source))
+	for _, message := range messages {
+		_, _ = fmt.Fprintf(ids, " %d:%s", len(message.ID), message.ID)
+	}
+	id := "msg_" + hex.EncodeToString(ids.Sum(nil)[:16])
+	now := strconv.FormatInt(time.Now().Unix(), 10)
+
+	dst = appendHeader(dst, "webhook-id", id)
+	dst = appendHeader(dst, "webhook-timestamp", now)
+	dst = append(dst, "webhook-signature:"...)
+	for _, key := range e.signingKeys {
+		mac := hmac.New(sha256.New, key)
+		mac.Write([]byte(id + "." + now + "."))
+		mac.Write(body)
+		dst = base64.StdEncoding.AppendEncode(append(dst, " v1,"...), mac.Sum(nil))
+	}
+	return append(dst, "\r\n"...)
+}
