@@ -13,6 +13,11 @@ const (
 	CodeInvalidTopic      = -302
 )
 
+// ErrTakenOver is wrapped by the error of a Consumer whose identity another
+// owner of the replica has taken. Subscribing again takes it back, so a worker
+// does that only once PostgreSQL has confirmed that the claim is still its own.
+var ErrTakenOver = errors.New("another worker has taken this replica over")
+
 // Error is a failure with its AMBSS error code.
 type Error struct {
 	Code int

@@ -3,10 +3,13 @@ package registry
 
 import (
 	"subfleet/drivers"
+	"subfleet/drivers/kafka"
 )
 
 // All holds every broker, in the order of the docs.
-var All = []drivers.Factory{}
+var All = []drivers.Factory{
+	kafka.Factory,
+}
 
 // Find returns the broker with the given factory id.
 func Find(id string) (drivers.Factory, bool) {

@@ -1,0 +1,129 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"subfleet/drivers"
+	"subfleet/spec/setting"
+)
+
+var schemes = drivers.Schemes{{Name: "kafka", Port: 9092}, {Name: "kafkas", Port: 9093, TLS: true}}
+
+// patience is how long a request is retried: long enough for the cluster to
+// elect a leader or move a coordinator, and short enough to report an outage.
+const patience = 8 * time.Second
+
+type connection struct {
+	drivers.Connection
+	Mechanism string       `json:"saslMechanism" enum:"PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER" doc:"How to authenticate. Left out: OAUTHBEARER with oauth, PLAIN with a username, otherwise none."`
+	OAuth     *oauthSource `json:"oauth" doc:"Where OAUTHBEARER gets its token."`
+	ClientID  string       `json:"clientId" default:"subfleet" doc:"Name in the broker's logs and quotas."`
+}
+
+// Check implements setting.Checker.
+func (c *connection) Check() setting.Problems {
+	problems := c.CheckURLs(schemes)
+	if len(c.ClientID) > 256 {
+		problems.Add("clientId", "is longer than 256 bytes")
+	}
+	if c.Mechanism == oauthBearer && c.OAuth == nil {
+		problems.Add("oauth", "is required with the saslMechanism %s", oauthBearer)
+	}
+	if c.OAuth != nil && cmp.Or(c.Mechanism, oauthBearer) != oauthBearer {
+		problems.Add("oauth", "has no use with the saslMechanism %s", c.Mechanism)
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	// Without its TLS settings, whose key may still be masked.
+	endpoints, err := drivers.Connection{URLs: c.URLs, Username: c.Username}.Endpoints(schemes)
+	if err != nil {
+		return problems
+	}
+	if c.TLS == nil && slices.ContainsFunc(endpoints, func(e drivers.Endpoint) bool { return e.Scheme != endpoints[0].Scheme }) {
+		problems.Add("urls", "mixes kafka:// and kafkas://; one cluster is reached in one way")
+	}
+	if c.Mechanism != "" && c.OAuth == nil && endpoints[0].Username == "" {
+		problems.Add("username", "is required with the saslMechanism %s", c.Mechanism)
+	}
+	return problems
+}
+
+// cluster is a Kafka cluster that answered, and the way to make clients of it.
+type cluster struct {
+	options []kgo.Opt
+}
+
+// connect returns a client once a broker has accepted its credentials.
+func (c *connection) connect(ctx context.Context, env drivers.Env, more ...kgo.Opt) (cluster, *kgo.Client, error) {
+	endpoints, err := c.Endpoints(schemes)
+	if err != nil {
+		return cluster{}, nil, err
+	}
+	shared := c.options(env, endpoints[0])
+	var reached cluster
+	client, err := drivers.ConnectAny(ctx, endpoints, func(ctx context.Context, seed drivers.Endpoint) (*kgo.Client, error) {
+		// The client picks among its seeds at random and waits long for a dead
+		// one, so it gets the one that answers. That one names all the others.
+		reached.options = append(slices.Clip(shared), kgo.SeedBrokers(seed.Address))
+		client, err := reached.client(more...)
+		if err != nil {
+			return nil, err
+		}
+		request := kmsg.NewPtrMetadataRequest()
+		request.Topics = []kmsg.MetadataRequestTopic{}
+		if _, err := client.SeedBrokers()[0].Request(ctx, request); err != nil {
+			client.Close()
+			return nil, err
+		}
+		return client, nil
+	})
+	if err != nil {
+		return cluster{}, nil, &drivers.Error{Code: codeConnection, Err: err}
+	}
+	return reached, client, nil
+}
+
+func (c cluster) client(more ...kgo.Opt) (*kgo.Client, error) {
+	client, err := kgo.NewClient(slices.Concat(c.options, more)...)
+	if err != nil {
+		return nil, fmt.Errorf("configuring the Kafka client: %w", err)
+	}
+	return client, nil
+}
+
+func (c *connection) options(env drivers.Env, first drivers.Endpoint) []kgo.Opt {
+	options := []kgo.Opt{
+		kgo.ClientID(c.ClientID),
+		kgo.Dialer(c.dialer(env, first)),
+		kgo.DisableClientMetrics(),
+		kgo.RetryTimeout(patience),
+		// The default of 5 s is how long a moved partition would stand still.
+		kgo.MetadataMinAge(100 * time.Millisecond),
+	}
+	if mechanism := c.mechanism(env, first); mechanism != nil {
+		options = append(options, kgo.SASL(mechanism))
+	}
+	return options
+}
+
+// dialer reaches the seeds and the brokers that they advertise, all alike.
+func (c *connection) dialer(env drivers.Env, first drivers.Endpoint) drivers.DialFunc {
+	return func(ctx context.Context, _, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		broker := drivers.Endpoint{Address: address, TLS: first.TLS.Clone()}
+		if broker.TLS != nil && (c.TLS == nil || c.TLS.ServerName == "") {
+			broker.TLS.ServerName, _, _ = net.SplitHostPort(address)
+		}
+		return broker.Dial(ctx, env)
+	}
+}

@@ -1,0 +1,287 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"subfleet/drivers"
+)
+
+type consumer struct {
+	// group reaches the group through the client that is its member.
+	group *group
+	// scout is the client that surveyed the group, and reads during a head start.
+	scout *kgo.Client
+	found survey
+	sizer *fetchSizer
+
+	// membership ends when the member must no longer act for the replica.
+	membership context.Context
+	resign     context.CancelCauseFunc
+	// reading ends with membership, or sooner: after a failed fetch, what was
+	// finished can still be committed.
+	reading context.Context
+	fail    context.CancelCauseFunc
+	// begun holds the member's callbacks back until Subscribe has set group.
+	// joined is its first assignment, and positioned knows the offsets in it.
+	begun, joined, positioned latch
+	background                sync.WaitGroup
+
+	// moved wakes the committer; committing lets one commit run at a time.
+	moved, committing chan struct{}
+	// ids and idEnds are Receive's scratch space.
+	ids    []byte
+	idEnds []int
+
+	mu     sync.Mutex
+	source *kgo.Client
+	poll   *poll
+	// owned is what is being read. numbered also has what is being drained.
+	owned      map[partitionID]*partition
+	numbered   map[int32]*partition
+	nextNumber int32
+	// waiting has the partitions with queued records, and turn the next of them.
+	waiting []*partition
+	turn    int
+}
+
+// latch is an event that happens once.
+type latch struct {
+	done chan struct{}
+	open func()
+}
+
+func newLatch() latch {
+	done := make(chan struct{})
+	return latch{done, sync.OnceFunc(func() { close(done) })}
+}
+
+func (l latch) isOpen() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Subscribe implements drivers.Config.
+func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
+	con := &consumer{
+		sizer: &fetchSizer{bufferBytes: sub.BufferBytes},
+		begun: newLatch(), joined: newLatch(), positioned: newLatch(),
+		moved: make(chan struct{}, 1), committing: make(chan struct{}, 1),
+		owned: map[partitionID]*partition{}, numbered: map[int32]*partition{},
+	}
+	con.membership, con.resign = context.WithCancelCause(context.Background())
+	con.reading, con.fail = context.WithCancelCause(con.membership)
+	outside, err := c.openGroup(ctx, sub, con.fetchOptions(&c.Topic)...)
+	if err != nil {
+		con.resign(err)
+		return nil, err
+	}
+	con.group, con.scout = outside, outside.client
+	if err := con.join(ctx, outside); err != nil {
+		con.release()
+		return nil, err
+	}
+	return con, nil
+}
+
+func (c *consumer) fetchOptions(settings *subscribeTopic) []kgo.Opt {
+	isolation := kgo.ReadUncommitted()
+	if settings.readCommitted() {
+		isolation = kgo.ReadCommitted()
+	}
+	return []kgo.Opt{
+		kgo.FetchIsolationLevel(isolation),
+		// Transaction markers take up offsets, which commits and lag must pass.
+		kgo.KeepControlRecords(),
+		kgo.FetchMaxBytes(firstFetch),
+		kgo.FetchMaxPartitionBytes(firstFetch),
+		// A partition that becomes ready waits for the fetch in flight to end.
+		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.MaxDecompressBatchBytes(int(settings.MaxBatchBytes)),
+		kgo.BrokerMaxReadBytes(int32(settings.MaxBatchBytes) + 2*largestFetch),
+		kgo.MetadataMaxAge(settings.MetadataRefresh.Std()),
+		kgo.WithHooks(c.sizer),
+		kgo.WithContext(c.membership),
+	}
+}
+
+func (c *consumer) memberOptions(g *group) []kgo.Opt {
+	options := append(c.fetchOptions(g.settings),
+		kgo.ConsumerGroup(g.name),
+		kgo.InstanceID(g.sub.ReplicaName()),
+		// The eager ones let a replica join an adopted group that knows no other.
+		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.StickyBalancer()),
+		kgo.SessionTimeout(g.settings.SessionTimeout.Std()),
+		kgo.RebalanceTimeout(g.settings.RebalanceTimeout.Std()),
+		// Members learn of a rebalance, or that they were replaced, by heartbeat.
+		kgo.HeartbeatInterval(time.Second),
+		kgo.DisableAutoCommit(),
+		kgo.OnPartitionsAssigned(c.assigned),
+		kgo.AdjustFetchOffsetsFn(c.startOffsets),
+		kgo.OnPartitionsRevoked(c.revoked),
+		kgo.OnPartitionsLost(c.lost),
+		kgo.WithHooks(c),
+	)
+	if g.settings.TopicPattern != "" {
+		return append(options, kgo.ConsumeRegex(), kgo.ConsumeTopics(g.settings.wholeNamePattern()))
+	}
+	return append(options, kgo.ConsumeTopics(g.settings.Topics...))
+}
+
+func (c *consumer) join(ctx context.Context, outside *group) (err error) {
+	if c.found, err = outside.survey(ctx); err != nil {
+		return err
+	}
+	// If the group has members, ours stores the starts of the partitions it gets.
+	if err := outside.store(ctx, c.found.starts); err != nil && !errors.Is(err, errHasMembers) {
+		return err
+	}
+	c.sizer.setBrokers(c.found.leaders())
+	member, err := outside.cluster.client(c.memberOptions(outside)...)
+	if err != nil {
+		return &drivers.Error{Code: codeConnection, Fatal: true, Err: err}
+	}
+	c.group, c.source = outside.through(member), member
+	c.begun.open()
+	c.background.Go(c.keepCommitting)
+	c.background.Go(c.tidyGroup)
+	if len(c.found.topics) == 0 {
+		outside.sub.Log.Warn("no topic matches topicPattern yet", "pattern", outside.settings.TopicPattern)
+		return nil
+	}
+	return c.awaitPartitions(ctx, outside)
+}
+
+func (c *consumer) awaitPartitions(ctx context.Context, outside *group) error {
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		select {
+		case <-c.positioned.done:
+			return c.flush(ctx)
+		case <-c.reading.Done():
+			return context.Cause(c.reading)
+		case <-ctx.Done():
+			return failure(ctx.Err(), "waiting for group %s to rebalance", outside.name)
+		case <-time.After(pause):
+			if c.headStart(ctx, outside) {
+				return nil
+			}
+		}
+	}
+}
+
+// surplusGrace lets a replica that was scaled away, but is alive, drain and
+// commit before it is taken for dead.
+const surplusGrace = 2 * time.Second
+
+// tidyGroup mends what former owners left, which Kafka would leave for a
+// session time-out or for ever.
+func (c *consumer) tidyGroup() {
+	g := c.group
+	if len(g.replicasFrom(g.sub.Replicas, c.found.described)) > 0 && c.pause(surplusGrace) {
+		// Looking again spares a replica that has come back under its name.
+		now, err := g.describe(c.reading)
+		if err == nil {
+			err = g.evict(c.reading, g.replicasFrom(g.sub.Replicas, survivors(c.found.described, now)))
+		}
+		if err != nil && c.reading.Err() == nil {
+			g.sub.Log.Warn("removed replicas keep their partitions until sessionTimeout", "error", err)
+		}
+	}
+	if c.found.unowned() && c.await(c.reading, c.joined) == nil {
+		g.client.ForceRebalance()
+	}
+}
+
+// pause returns false if reading ends first.
+func (c *consumer) pause(duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-c.reading.Done():
+		return false
+	}
+}
+
+func (c *consumer) await(ctx context.Context, event latch) error {
+	select {
+	case <-event.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.membership.Done():
+		return context.Cause(c.membership)
+	}
+}
+
+// OnGroupManageError implements kgo.HookGroupManageError. The client would join
+// again by itself, and so fence whoever has taken this replica over.
+func (c *consumer) OnGroupManageError(err error) {
+	<-c.begun.done
+	c.resign(c.groupFailure(err, "consuming in"))
+}
+
+func (c *consumer) groupFailure(err error, doing string) error {
+	if errors.Is(err, kerr.FencedInstanceID) {
+		err = fmt.Errorf("%w: it joined as %s", drivers.ErrTakenOver, c.group.sub.ReplicaName())
+	}
+	return failure(err, "%s group %s", doing, c.group.name)
+}
+
+// Close implements drivers.Consumer.
+func (c *consumer) Close(ctx context.Context, why drivers.Departure) error {
+	defer c.release()
+	c.fail(drivers.ErrClosed)
+	if c.membership.Err() != nil {
+		return nil
+	}
+	err := c.flush(ctx)
+	if why == drivers.Leaving {
+		err = cmp.Or(err, c.leave(ctx))
+	}
+	return err
+}
+
+// leave names the member as well as the instance, so it cannot remove a successor.
+func (c *consumer) leave(ctx context.Context) error {
+	if len(c.found.topics) > 0 {
+		if err := c.await(ctx, c.joined); err != nil {
+			return c.groupFailure(err, "leaving")
+		}
+	}
+	member := kmsg.NewLeaveGroupRequestMember()
+	member.InstanceID = new(c.group.sub.ReplicaName())
+	if member.MemberID, _ = c.group.client.GroupMetadata(); member.MemberID == "" {
+		return nil
+	}
+	request := kmsg.NewPtrLeaveGroupRequest()
+	request.Group, request.Members = c.group.name, []kmsg.LeaveGroupRequestMember{member}
+	response, err := request.RequestWith(ctx, c.group.client)
+	if err == nil {
+		err = kerr.ErrorForCode(response.ErrorCode)
+	}
+	if err != nil {
+		return c.groupFailure(err, "leaving")
+	}
+	return nil
+}
+
+func (c *consumer) release() {
+	c.resign(drivers.ErrClosed)
+	if c.group.client != c.scout {
+		c.group.client.Close()
+	}
+	c.background.Wait()
+	c.scout.Close()
+}

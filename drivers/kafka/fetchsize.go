@@ -1,0 +1,76 @@
+package kafka
+
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// firstFetch is small, as nothing is known of the records yet.
+	// A broker always sends one whole batch, however large.
+	firstFetch = 16 << 10
+	// largestFetch is past the size at which larger fetches gain anything.
+	largestFetch = 8 << 20
+
+	batchHeaderBytes = 61
+	recordBytes      = int(unsafe.Sizeof(kgo.Record{})) + 8
+)
+
+// fetchSizer keeps fetched records within a number of bytes. Kafka's limits
+// count compressed bytes, and those can grow a thousandfold, so it sets them by
+// how much the latest batches grew.
+type fetchSizer struct {
+	bufferBytes int
+
+	mu                  sync.Mutex
+	clients             []*kgo.Client
+	brokers, partitions int
+	// These fade with each batch.
+	wire, memory, largestBatch float64
+}
+
+func (s *fetchSizer) setBrokers(count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.brokers = count
+}
+
+func (s *fetchSizer) setPartitions(count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.partitions = count
+}
+
+// OnNewClient implements kgo.HookNewClient.
+func (s *fetchSizer) OnNewClient(client *kgo.Client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clients = append(s.clients, client)
+}
+
+// OnFetchBatchRead implements kgo.HookFetchBatchRead.
+func (s *fetchSizer) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	total, perPartition := s.observe(batch)
+	for _, client := range s.clients {
+		client.UpdateFetchMaxBytes(total, perPartition)
+	}
+}
+
+func (s *fetchSizer) observe(batch kgo.FetchBatchMetrics) (total, perPartition int32) {
+	const fade = 0.98
+	wire := float64(batch.CompressedBytes + batchHeaderBytes)
+	s.wire = s.wire*fade + wire
+	s.memory = s.memory*fade + max(wire, float64(batch.UncompressedBytes+batch.NumRecords*recordBytes))
+	s.largestBatch = max(s.largestBatch*fade, wire)
+
+	// Of each broker, one fetch is in the queues and the next in the client.
+	brokers := float64(max(min(s.brokers, s.partitions), 1))
+	limit := min(max(float64(s.bufferBytes)/(2*brokers)*s.wire/s.memory, 1), largestFetch)
+	// An equal share puts every partition into every fetch, if a batch fits it.
+	share := max(limit*brokers/float64(max(s.partitions, 1)), s.largestBatch*1.1)
+	return int32(limit), int32(min(share, limit))
+}

@@ -1,0 +1,179 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"subfleet/drivers"
+)
+
+type publisher struct {
+	batching *kgo.Client
+	// batchable is the size of the largest record that batching takes.
+	batchable int
+	// single sends one record at a time, while holding alone: those too large
+	// for a batch, and those of a refused batch, to find the culprit.
+	single *kgo.Client
+	alone  chan struct{}
+}
+
+// Publish implements drivers.Publisher.
+func (p *publisher) Publish(ctx context.Context, messages []drivers.Outgoing, errs []error) {
+	for len(messages) > 0 {
+		run := slices.IndexFunc(messages, func(message drivers.Outgoing) bool { return batchBytes(&message.Message) > p.batchable })
+		if run < 0 {
+			run = len(messages)
+		}
+		if run == 0 {
+			errs[0], run = p.sendAlone(ctx, &messages[0]), 1
+		} else {
+			send(ctx, p.batching, messages[:run], errs)
+			for i := range run {
+				if refusedBatch(errs[i]) {
+					errs[i] = p.sendAlone(ctx, &messages[i])
+				}
+			}
+		}
+		// What follows a failure is held back, so that a retry keeps the order.
+		if failed := slices.IndexFunc(errs[:run], mayPass); failed >= 0 {
+			for i := run; i < len(messages); i++ {
+				errs[i] = errs[failed]
+			}
+			return
+		}
+		messages, errs = messages[run:], errs[run:]
+	}
+}
+
+func mayPass(err error) bool { return err != nil && !errors.Is(err, drivers.ErrRefused) }
+
+// refusedBatch reports an error that one record brings upon its whole batch.
+func refusedBatch(err error) bool {
+	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) ||
+		errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp)
+}
+
+// batchBytes is no less than the size of a batch that holds only the message.
+func batchBytes(message *drivers.Message) int {
+	const framing, headerFraming = 160, 10
+	return message.Size() + len(message.ContentType) + framing + headerFraming*len(message.Headers)
+}
+
+func (p *publisher) sendAlone(ctx context.Context, message *drivers.Outgoing) error {
+	select {
+	case p.alone <- struct{}{}:
+		defer func() { <-p.alone }()
+	case <-ctx.Done():
+		return publishFailure(message, ctx.Err())
+	}
+	var errs [1]error
+	send(ctx, p.single, []drivers.Outgoing{*message}, errs[:])
+	if refusedBatch(errs[0]) {
+		return fmt.Errorf("%w: %w", drivers.ErrRefused, errs[0])
+	}
+	return errs[0]
+}
+
+// send returns when ctx ends, though the client waits out a request in flight.
+func send(ctx context.Context, client *kgo.Client, messages []drivers.Outgoing, errs []error) {
+	type outcome struct {
+		index int
+		err   error
+	}
+	outcomes, records := make(chan outcome, len(messages)), make([]kgo.Record, len(messages))
+	for i := range messages {
+		errs[i] = errUnanswered
+		if err := toRecord(&messages[i], &records[i]); err != nil {
+			outcomes <- outcome{i, fmt.Errorf("%w: %w", drivers.ErrRefused, err)}
+			continue
+		}
+		client.Produce(ctx, &records[i], func(_ *kgo.Record, err error) { outcomes <- outcome{i, err} })
+	}
+	for range messages {
+		select {
+		case done := <-outcomes:
+			errs[done.index] = publishFailure(&messages[done.index], done.err)
+		case <-ctx.Done():
+			for i := range messages {
+				if errors.Is(errs[i], errUnanswered) {
+					errs[i] = publishFailure(&messages[i], ctx.Err())
+				}
+			}
+			return
+		}
+	}
+}
+
+var errUnanswered = errors.New("no answer yet")
+
+func publishFailure(message *drivers.Outgoing, err error) error {
+	switch {
+	case err == nil, errors.Is(err, drivers.ErrRefused):
+		return err
+	case errors.Is(err, kerr.InvalidTopicException):
+		return fmt.Errorf("%w: topic %s: %w", drivers.ErrRefused, message.Topic, err)
+	// The client has no value for this error.
+	case message.Partition != nil && strings.HasPrefix(err.Error(), "invalid record partitioning choice"):
+		return fmt.Errorf("%w: topic %s has no partition %d", drivers.ErrRefused, message.Topic, *message.Partition)
+	}
+	return failure(err, "publishing to %s", message.Topic)
+}
+
+const anyPartition = -1
+
+func toRecord(message *drivers.Outgoing, record *kgo.Record) error {
+	*record = kgo.Record{Topic: message.Topic, Key: message.Key, Value: message.Body, Timestamp: message.Time, Partition: anyPartition}
+	if message.Partition != nil {
+		if record.Partition = *message.Partition; record.Partition < 0 {
+			return fmt.Errorf("partition %d is negative", record.Partition)
+		}
+	}
+	if !message.Time.IsZero() && message.Time.UnixMilli() < 0 {
+		return errors.New("its time is before 1970")
+	}
+	record.Headers = slices.Grow(record.Headers, len(message.Headers))
+	for _, header := range message.Headers {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: header.Name, Value: header.Value})
+	}
+	if message.ContentType != "" && !slices.ContainsFunc(record.Headers, isContentType) {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: contentTypeHeader, Value: []byte(message.ContentType)})
+	}
+	return checkTopic(message.Topic)
+}
+
+// Close implements drivers.Publisher.
+func (p *publisher) Close() error {
+	p.batching.Close()
+	p.single.Close()
+	return nil
+}
+
+// partitioner honours a chosen partition, hashes keys as the Java client does
+// (murmur2), and deals other records out in turn.
+type partitioner struct{}
+
+func (partitioner) ForTopic(topic string) kgo.TopicPartitioner {
+	return topicPartitioner{kgo.StickyKeyPartitioner(nil).ForTopic(topic), kgo.RoundRobinPartitioner().ForTopic(topic)}
+}
+
+type topicPartitioner struct{ byKey, inTurn kgo.TopicPartitioner }
+
+func (topicPartitioner) RequiresConsistency(record *kgo.Record) bool {
+	return record.Partition != anyPartition || record.Key != nil
+}
+
+func (t topicPartitioner) Partition(record *kgo.Record, count int) int {
+	switch {
+	case record.Partition != anyPartition:
+		return int(record.Partition)
+	case record.Key != nil:
+		return t.byKey.Partition(record, count)
+	}
+	return t.inTurn.Partition(record, count)
+}

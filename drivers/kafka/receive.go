@@ -1,0 +1,198 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"subfleet/drivers"
+)
+
+// contentTypeHeader is where the CloudEvents binding for Kafka puts the type.
+const contentTypeHeader = "content-type"
+
+// poll is a wait for records that is under way.
+type poll struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// Receive implements drivers.Consumer. The client heartbeats by itself and stops
+// fetching when it is not polled, so not calling Receive disturbs nothing.
+func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+	for {
+		if c.reading.Err() != nil {
+			return 0, context.Cause(c.reading)
+		}
+		if n := c.take(into); n > 0 {
+			return n, nil
+		}
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		c.refill(ctx)
+	}
+}
+
+// take deals a record from each partition in turn, so that the engine's window
+// holds keys of all of them.
+func (c *consumer) take(into []drivers.Message) (n int) {
+	c.ids, c.idEnds = c.ids[:0], c.idEnds[:0]
+	c.mu.Lock()
+	for n < len(into) && len(c.waiting) > 0 {
+		if c.turn >= len(c.waiting) {
+			c.turn = 0
+		}
+		p := c.waiting[c.turn]
+		record := p.queue[0]
+		if p.queue = p.queue[1:]; len(p.queue) == 0 {
+			p.queue = nil
+			c.waiting = slices.Delete(c.waiting, c.turn, c.turn+1)
+		} else {
+			c.turn++
+		}
+		p.passed = record.Offset + 1
+		if record.Attrs.IsControl() {
+			c.wakeCommitter()
+			continue
+		}
+		p.given = p.passed
+		fill(&into[n], record, p.number)
+		c.ids = appendID(c.ids, p.topic, p.index, record.Offset)
+		c.idEnds = append(c.idEnds, len(c.ids))
+		n++
+	}
+	c.mu.Unlock()
+
+	// One allocation holds the ids of the whole call.
+	ids, from := string(c.ids), 0
+	for i, to := range c.idEnds {
+		into[i].ID, from = ids[from:to], to
+	}
+	return n
+}
+
+func fill(message *drivers.Message, record *kgo.Record, number int32) {
+	*message = drivers.Message{
+		Topic: record.Topic, Key: record.Key, Body: record.Value,
+		Receipt: drivers.Receipt{Partition: number, Offset: record.Offset},
+	}
+	if record.Timestamp.UnixMilli() >= 0 {
+		message.Time = record.Timestamp
+	}
+	if len(record.Headers) == 0 {
+		return
+	}
+	message.Headers = make([]drivers.Header, len(record.Headers))
+	for i, header := range record.Headers {
+		message.Headers[i] = drivers.Header{Name: header.Key, Value: header.Value}
+		if isContentType(header) {
+			message.ContentType = string(header.Value)
+		}
+	}
+}
+
+func isContentType(header kgo.RecordHeader) bool {
+	return strings.EqualFold(header.Key, contentTypeHeader)
+}
+
+// refill waits for fetched records and queues them, unless it is interrupted.
+func (c *consumer) refill(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.reading, cancel)()
+	current := &poll{cancel, make(chan struct{})}
+	defer close(current.done)
+	c.mu.Lock()
+	source := c.source
+	c.poll = current
+	c.mu.Unlock()
+
+	fetches := source.PollFetches(ctx)
+	fetches.EachError(c.fetchFailed)
+
+	var gaps []gap
+	c.mu.Lock()
+	c.poll = nil
+	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
+		p := c.owned[partitionID{fetched.Topic, fetched.Partition}]
+		if p == nil || len(fetched.Records) == 0 {
+			return
+		}
+		// Offsets that are missing above the log's start were compacted or aborted.
+		if resumed := min(fetched.Records[0].Offset, fetched.LogStartOffset); p.fetched != unknown && resumed > p.fetched {
+			gaps = append(gaps, gap{p.partitionID, p.fetched, resumed})
+		}
+		p.fetched = fetched.Records[len(fetched.Records)-1].Offset + 1
+		if len(p.queue) == 0 {
+			p.queue, c.waiting = fetched.Records, append(c.waiting, p)
+		} else {
+			p.queue = append(p.queue, fetched.Records...)
+		}
+	})
+	c.mu.Unlock()
+	c.report(gaps)
+}
+
+func (c *consumer) fetchFailed(topic string, index int32, err error) {
+	loss, truncated := errors.AsType[*kgo.ErrDataLoss](err)
+	tooLarge, inflates := errors.AsType[*kgo.ErrDecompressTooLarge](err)
+	switch {
+	case topic == "":
+		// The poll was interrupted, or OnGroupManageError has the cause.
+	case truncated:
+		c.group.sub.Events.Gap(0, loss.Error())
+	case inflates:
+		c.fail(drivers.Errorf(drivers.CodeInvalidTopic,
+			"the batch at %s decompresses to more than subscribeTopic.maxBatchBytes; raise that, or seek to %s",
+			appendID(nil, topic, index, tooLarge.Offset), appendID(nil, topic, index, tooLarge.NextOffset)))
+	default:
+		c.fail(failure(err, "fetching from %s/%d", topic, index))
+	}
+}
+
+// interruptPoll returns once no poll that began earlier can queue anything.
+func (c *consumer) interruptPoll() {
+	c.mu.Lock()
+	current := c.poll
+	c.mu.Unlock()
+	if current != nil {
+		current.cancel()
+		<-current.done
+	}
+}
+
+// Lag implements drivers.Lagger. It counts offsets, so a backlog includes
+// transaction markers and compacted records until reading passes them.
+func (c *consumer) Lag(ctx context.Context) (lag int64, err error) {
+	partitions := kadm.TopicsSet{}
+	c.mu.Lock()
+	for id := range c.owned {
+		partitions.Add(id.topic, id.index)
+	}
+	c.mu.Unlock()
+	ends, err := c.group.offsetsAt(ctx, drivers.Latest, partitions.Topics())
+	if err != nil {
+		return 0, err
+	}
+	if c.backlog(nil, ends) == 0 {
+		return 0, nil
+	}
+	firsts, err := c.group.offsetsAt(ctx, drivers.Earliest, partitions.Topics())
+	return c.backlog(firsts, ends), err
+}
+
+func (c *consumer) backlog(firsts, ends kadm.Offsets) (count int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, p := range c.owned {
+		first, _ := firsts.Lookup(id.topic, id.index)
+		end, _ := ends.Lookup(id.topic, id.index)
+		count += int64(len(p.queue)) + max(end.At-max(p.fetched, first.At), 0)
+	}
+	return count
+}
