@@ -3,3 +3,18 @@
 //   sqlc v1.31.1
 
 package db
+
+import (
+	"encoding/json"
+	"time"
+)
+
+type AuditLog struct {
+	ID     int64
+	Time   time.Time
+	Actor  string
+	Action string
+	Object string
+	Before json.RawMessage
+	After  json.RawMessage
+}

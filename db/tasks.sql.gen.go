@@ -10,6 +10,15 @@ import (
 	"encoding/json"
 )
 
+const abandonTask = `-- name: AbandonTask :exec
+DELETE FROM tasks WHERE id = $1
+`
+
+func (q *Queries) AbandonTask(ctx context.Context, id int64) error {
+	_, err := q.db.Exec(ctx, abandonTask, id)
+	return err
+}
+
 const collectTaskResult = `-- name: CollectTaskResult :one
 DELETE FROM tasks WHERE id = $1 AND result IS NOT NULL RETURNING result
 `
@@ -48,6 +57,25 @@ func (q *Queries) CreateTask(ctx context.Context, arg CreateTaskParams) (int64, 
 		arg.WorkerID,
 	)
 	var id int64
+	err := row.Scan(&id)
+	return id, err
+}
+
+const findBlockingWorker = `-- name: FindBlockingWorker :one
+SELECT w.id FROM claims c JOIN live_workers w ON w.id = c.worker_id
+WHERE c.subscriber_id = $1
+  AND c.report -> 'blocked' @> jsonb_build_array(jsonb_build_object('id', $2::text))
+LIMIT 1
+`
+
+type FindBlockingWorkerParams struct {
+	SubscriberID string
+	MessageID    string
+}
+
+func (q *Queries) FindBlockingWorker(ctx context.Context, arg FindBlockingWorkerParams) (int32, error) {
+	row := q.db.QueryRow(ctx, findBlockingWorker, arg.SubscriberID, arg.MessageID)
+	var id int32
 	err := row.Scan(&id)
 	return id, err
 }

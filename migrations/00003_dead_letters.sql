@@ -47,3 +47,17 @@ CREATE TABLE dead_letters (
 CREATE INDEX dead_letters_subscriber ON dead_letters (subscriber_id, id);
 CREATE INDEX dead_letters_cause ON dead_letters (subscriber_id, cause);
 CREATE INDEX dead_letters_redrive ON dead_letters (redrive_id, id) WHERE redrive_id IS NOT NULL;
+
+-- The one meaning of a filter, so that a purge or a redrive takes exactly what
+-- a search showed. The planner inlines it. See api.DeadLetterFilter.
+-- +goose StatementBegin
+CREATE FUNCTION dead_letter_matches(letter dead_letters, filter jsonb) RETURNS boolean LANGUAGE sql STABLE AS $$
+SELECT (NOT filter ? 'cause' OR letter.cause = filter ->> 'cause')
+   AND (NOT filter ? 'key' OR letter.key = convert_to(filter ->> 'key', 'UTF8'))
+   AND (NOT filter ? 'topic' OR letter.topic = convert_to(filter ->> 'topic', 'UTF8'))
+   AND (NOT filter ? 'since' OR letter.created_at >= (filter ->> 'since')::timestamptz)
+   AND (NOT filter ? 'until' OR letter.created_at < (filter ->> 'until')::timestamptz)
+   AND (NOT filter ? 'text' OR strpos(letter.detail, filter ->> 'text') > 0
+        OR position(convert_to(filter ->> 'text', 'UTF8') IN letter.body) > 0)
+$$;
+-- +goose StatementEnd

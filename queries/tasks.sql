@@ -5,3 +5,12 @@ RETURNING id;
 
 -- name: CollectTaskResult :one
 DELETE FROM tasks WHERE id = $1 AND result IS NOT NULL RETURNING result;
+
+-- name: AbandonTask :exec
+DELETE FROM tasks WHERE id = $1;
+
+-- name: FindBlockingWorker :one
+SELECT w.id FROM claims c JOIN live_workers w ON w.id = c.worker_id
+WHERE c.subscriber_id = @subscriber_id
+  AND c.report -> 'blocked' @> jsonb_build_array(jsonb_build_object('id', @message_id::text))
+LIMIT 1;

@@ -18,6 +18,7 @@ type commands struct {
 	LogLevel  slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
 	LogFormat string     `default:"text" enum:"text,json" help:"Log as text or json."`
 
+	API     apiCommand     `cmd:"" name:"api" group:"Nodes" help:"Run an API node."`
 	Migrate migrateCommand `cmd:"" group:"Nodes" help:"Bring the database schema up to date."`
 }
 

@@ -1,0 +1,54 @@
+package api
+
+import (
+	"context"
+	"math"
+	"net/http"
+
+	"subfleet/api/rest"
+)
+
+const subscriberPath = Prefix + "/subscribers/{id}"
+
+// The structs here are exported because huma fills only exported embedded ones.
+
+// SubscriberID is the id in a subscriber's path.
+type SubscriberID struct {
+	ID string `path:"id" doc:"The subscriber's id."`
+}
+
+// Paging pages through a list of numbered records.
+type Paging struct {
+	Limit int32 `query:"limit" default:"100" minimum:"1" maximum:"1000" doc:"The most items on a page."`
+	After int64 `query:"after" minimum:"0" doc:"The id of the last item of the page before."`
+}
+
+// highestID is for lists that have the newest first.
+func (p Paging) highestID() int64 {
+	if p.After == 0 {
+		return math.MaxInt64
+	}
+	return p.After - 1
+}
+
+// requireTrace tells a mistyped id from a subscriber with nothing to show.
+func (n *Node) requireTrace(ctx context.Context, id string) error {
+	known, err := n.queries.SubscriberLeftTrace(ctx, id)
+	if err == nil && !known {
+		return noSuchSubscriber(id)
+	}
+	return err
+}
+
+func noSuchSubscriber(id string) error {
+	return rest.Errorf(http.StatusNotFound, "subscriber %q does not exist", id)
+}
+
+// convert never returns nil, so that an empty list is [] in JSON.
+func convert[From, To any](items []From, one func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = one(item)
+	}
+	return converted
+}

@@ -1,0 +1,115 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"subfleet/api/rest"
+	"subfleet/db"
+)
+
+// taskTimeout leaves a worker time to give up on a broker that does not answer.
+const taskTimeout = 45 * time.Second
+
+// SkipRequest names a message that holds its key.
+type SkipRequest struct {
+	ID string `json:"id" minLength:"1" doc:"The message's id in state.blocked."`
+}
+
+func (n *Node) routeTasks() {
+	rest.Register(n.router, rest.Operation{
+		Route: "POST " + subscriberPath + "/skip", ID: "skip", Tag: "Subscribers", Slow: true,
+		Errors:  []int{http.StatusConflict, http.StatusGatewayTimeout},
+		Summary: "Make a blocking message a dead letter",
+	}, n.skip)
+}
+
+func (n *Node) skip(ctx context.Context, in *struct {
+	SubscriberID
+	Body SkipRequest
+},
+) (*struct{}, error) {
+	if err := n.requireTrace(ctx, in.ID); err != nil {
+		return nil, err
+	}
+	message := db.CleanText(in.Body.ID)
+	var task int64
+	err := db.InTransaction(ctx, n.options.Pool, func(queries *db.Queries) error {
+		worker, err := queries.FindBlockingWorker(ctx, db.FindBlockingWorkerParams{SubscriberID: in.ID, MessageID: message})
+		if errors.Is(err, pgx.ErrNoRows) {
+			return rest.Errorf(http.StatusNotFound, "no message with the id %q blocks subscriber %q; state.blocked lists those that do", message, in.ID)
+		} else if err != nil {
+			return err
+		}
+		if task, err = queries.CreateTask(ctx, db.CreateTaskParams{
+			Kind: db.TaskSkip, SubscriberID: in.ID, Replicas: 1, Needs: []string{}, MessageID: message, WorkerID: &worker,
+		}); err != nil {
+			return err
+		}
+		return audit(ctx, queries, "skip", "subscribers/"+in.ID, SkipRequest{ID: message})
+	})
+	if err != nil {
+		return nil, err
+	}
+	result, err := n.awaitTask(ctx, task)
+	if err == nil && result.Error != "" {
+		err = rest.Errorf(http.StatusConflict, "the message was not skipped: %s", result.Error)
+	}
+	return nil, err
+}
+
+// awaitTask returns a worker's answer, and leaves no row behind.
+func (n *Node) awaitTask(ctx context.Context, task int64) (result db.TaskResult, err error) {
+	var stored json.RawMessage
+	done, err := n.poll(ctx, taskTimeout, func() (bool, error) {
+		var err error
+		if stored, err = n.queries.CollectTaskResult(ctx, task); errors.Is(err, pgx.ErrNoRows) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+	if done {
+		if err := json.Unmarshal(stored, &result); err != nil {
+			return result, fmt.Errorf("reading the result of task %d: %w", task, err)
+		}
+		return result, nil
+	}
+	if err == nil {
+		err = rest.Errorf(http.StatusGatewayTimeout, "no worker answered in time; read the state to see whether it acted")
+	}
+	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), readinessTimeout)
+	defer cancel()
+	return result, errors.Join(err, n.queries.AbandonTask(cleanup, task))
+}
+
+// poll reports whether a condition came true within the limit. Each pause is an
+// eighth of the time waited so far, so a quick change is seen quickly and a slow
+// one costs few queries.
+func (n *Node) poll(ctx context.Context, limit time.Duration, condition func() (bool, error)) (bool, error) {
+	if deadline, bounded := ctx.Deadline(); bounded {
+		// The rest is for the queries that follow.
+		limit = min(limit, time.Until(deadline)*3/4)
+	}
+	for began := time.Now(); ; {
+		if met, err := condition(); met || err != nil {
+			return met, err
+		}
+		waited := time.Since(began)
+		if waited >= limit {
+			return false, nil
+		}
+		select {
+		case <-ctx.Done():
+			return false, ctx.Err()
+		case <-n.closing:
+			return false, nil
+		case <-time.After(min(max(waited/8, 3*time.Millisecond), 250*time.Millisecond, limit-waited)):
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"time"
+
+	"subfleet/api"
+	"subfleet/api/auth"
+)
+
+const apiConnections = 16
+
+type apiCommand struct {
+	nodeFlags
+	Listen         string        `default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where to serve (${default})."`
+	PublicURL      string        `placeholder:"URL" help:"Where clients reach the API, if the load balancer does not pass that on."`
+	TLSCert        string        `and:"tls" placeholder:"FILE" help:"PEM certificate chain, to serve HTTPS."`
+	TLSKey         string        `and:"tls" placeholder:"FILE" help:"Its PEM private key."`
+	RequestTimeout time.Duration `default:"15s" help:"How long an ordinary request may wait for PostgreSQL."`
+	ShutdownDelay  time.Duration `default:"2s" help:"How long to go on serving after SIGTERM, with /readyz failing."`
+
+	Auth authFlags `embed:"" group:"Authentication"`
+}
+
+type authFlags struct {
+	OIDCIssuer   string `name:"oidc-issuer" placeholder:"URL" help:"Accept this OIDC issuer's tokens."`
+	OIDCAudience string `name:"oidc-audience" aliases:"jwt-audience" env:"SUBFLEET_OIDC_AUDIENCE,SUBFLEET_JWT_AUDIENCE" placeholder:"NAME" help:"What a token's aud must hold. Required with an issuer. Also --jwt-audience."`
+	JWTPublicKey string `placeholder:"FILE" help:"Accept tokens signed by a key in this PEM file."`
+	NoAuth       bool   `help:"Ask for no token, and make every caller an administrator."`
+	RolesClaim   string `default:"roles" help:"Path of the claim that lists roles, such as realm_access.roles."`
+	NameClaim    string `default:"sub" help:"Path of the claim that names the caller in the audit log."`
+	AdminRole    string `default:"ADMIN" help:"The token's name for the role that may do everything."`
+	UserRole     string `default:"USER" help:"The token's name for the role that may read state, start and stop."`
+}
+
+func (f authFlags) settings() (settings auth.Settings, err error) {
+	settings = auth.Settings{
+		Issuer: f.OIDCIssuer, Audience: f.OIDCAudience, Disabled: f.NoAuth,
+		RolesClaim: f.RolesClaim, NameClaim: f.NameClaim, AdminRole: f.AdminRole, UserRole: f.UserRole,
+	}
+	if f.JWTPublicKey != "" {
+		if settings.PublicKeys, err = os.ReadFile(f.JWTPublicKey); err != nil {
+			return settings, fmt.Errorf("reading --jwt-public-key: %w", err)
+		}
+	}
+	// Checked here as well, so that a mistake shows before the database is migrated.
+	_, err = auth.NewVerifier(settings)
+	return settings, err
+}
+
+func (c *apiCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
+	options := api.Options{
+		Log: log, Version: version, PublicURL: c.PublicURL, RequestTimeout: c.RequestTimeout, ShutdownDelay: c.ShutdownDelay,
+	}
+	if options.Auth, err = c.Auth.settings(); err != nil {
+		return err
+	}
+	if c.TLSCert != "" {
+		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+		if err != nil {
+			return fmt.Errorf("reading --tls-cert and --tls-key: %w", err)
+		}
+		options.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	}
+	if options.Pool, err = c.connect(ctx, apiConnections); err != nil {
+		return err
+	}
+	defer options.Pool.Close()
+	if options.Listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen); err != nil {
+		return fmt.Errorf("opening --listen: %w", err)
+	}
+	node, err := api.New(options)
+	if err != nil {
+		return err
+	}
+	return node.Run(ctx)
+}
