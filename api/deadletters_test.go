@@ -1,0 +1,176 @@
+package api_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/api"
+	"subfleet/api/apitest"
+)
+
+const letters = "subscribers/orders/dead-letters"
+
+func letterIDs(answer apitest.Answer) (ids []int64) {
+	for _, letter := range apitest.Decode[[]api.DeadLetter](answer.Is(200)) {
+		ids = append(ids, letter.ID)
+	}
+	return ids
+}
+
+func TestDeadLettersAreSearchedCountedAndPaged(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	assert.JSONEq(t, `[]`, node.Do("GET "+letters).Is(200).Body)
+	node.Do("GET subscribers/ordres/dead-letters").Fails(404, "ordres")
+	node.AddDeadLetters("orders", "HTTP 422", 3)
+	node.AddDeadLetters("orders", "HTTP 500", 2)
+	node.AddDeadLetters("deleted", "HTTP 500", 1)
+	node.Exec(`UPDATE dead_letters SET created_at = '2020-01-01Z', topic = 'old', key = NULL, body = NULL WHERE id = 1`)
+
+	for query, want := range map[string][]int64{
+		"":                           {1, 2, 3, 4, 5},
+		"cause=HTTP+500":             {4, 5},
+		"cause=HTTP":                 nil,
+		"text=%22n%22:2":             {2, 5},
+		"text=answer+1":              {1, 4},
+		"text=%25":                   nil,
+		"key=key-1":                  {4},
+		"topic=old":                  {1},
+		"until=2021-01-01T00:00:00Z": {1},
+		"since=2021-01-01T00:00:00Z&cause=HTTP+422": {2, 3},
+	} {
+		assert.Equal(t, want, letterIDs(node.Do("GET "+letters+"?"+query)), query)
+	}
+	assert.Equal(t, []int64{6}, letterIDs(node.Do("GET subscribers/deleted/dead-letters")))
+
+	first := node.Do("GET " + letters + "?cause=HTTP+422&limit=2")
+	assert.Equal(t, []int64{1, 2}, letterIDs(first))
+	last := node.Do(first.Next())
+	assert.Equal(t, []int64{3}, letterIDs(last))
+	assert.Empty(t, last.Next())
+
+	counts := apitest.Decode[[]api.CauseCount](node.Do("GET " + letters + "/causes").Is(200))
+	require.Len(t, counts, 2)
+	assert.Equal(t, "HTTP 422 3 2020, HTTP 500 2", fmt.Sprintf("%s %d %d, %s %d",
+		counts[0].Cause, counts[0].Count, counts[0].First.UTC().Year(), counts[1].Cause, counts[1].Count))
+}
+
+func TestDeadLetterKeepsItsBytes(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	node.AddDeadLetters("orders", "bad", 4)
+	every := make([]byte, 256)
+	for i := range every {
+		every[i] = byte(i)
+	}
+	long := "x" + strings.Repeat("é", 5000)
+	node.Exec(`UPDATE dead_letters SET body = $1, key = $1, headers = $2, content_type = 'text/html' WHERE id = 1`,
+		every, [][]byte{[]byte("a"), []byte("1\r\n\x00"), []byte("a"), every})
+	node.Exec(`UPDATE dead_letters SET body = NULL, key = NULL WHERE id = 2`)
+	node.Exec(`UPDATE dead_letters SET body = '', key = '' WHERE id = 3`)
+	node.Exec(`UPDATE dead_letters SET body = $1 WHERE id = 4`, []byte(long))
+
+	listed := apitest.Decode[[]api.DeadLetter](node.Do("GET " + letters))
+	assert.Equal(t, [][]byte{every, every}, [][]byte{listed[0].BodyBase64, listed[0].KeyBase64})
+	assert.Equal(t, []api.Header{{Name: new("a"), Value: new("1\r\n\x00")}, {Name: new("a"), ValueBase64: every}}, listed[0].Headers)
+	assert.Equal(t, []*string{nil, nil, new(""), new("")}, []*string{listed[1].Body, listed[1].Key, listed[2].Body, listed[2].Key})
+	assert.True(t, listed[3].Truncated)
+	assert.Equal(t, new(long[:4095]), listed[3].Body)
+
+	whole := apitest.Decode[api.DeadLetter](node.Do("GET " + letters + "/4").Is(200))
+	assert.Equal(t, &long, whole.Body)
+	assert.False(t, whole.Truncated)
+	download := node.Do("GET " + letters + "/1/body").Is(200)
+	assert.Equal(t, string(every), download.Body)
+	assert.Equal(t, "application/octet-stream", download.Header.Get("Content-Type"))
+	node.Do("GET subscribers/other/dead-letters/1").Fails(404)
+}
+
+func TestPurgeTakesOnlyWhatWasAskedFor(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	node.AddDeadLetters("orders", "bad", 4)
+	node.AddDeadLetters("other", "bad", 1)
+
+	for query, cause := range map[string]string{
+		"caus=bad": "caus", "cause=": "no value", "cause=a&cause=b": "more than once", "cause=a;b": "malformed",
+		"cause=%00": "NUL", "since=yesterday": "since",
+	} {
+		node.Do("DELETE "+letters+"?"+query).Fails(400, cause)
+	}
+	assert.JSONEq(t, `{"deleted": 1}`, node.Do("DELETE "+letters+"?key=key-2").Is(200).Body)
+	node.Do("DELETE " + letters + "/3").Is(204)
+	node.Do("DELETE " + letters + "/5").Fails(404)
+	assert.Equal(t, []int64{1, 4}, letterIDs(node.Do("GET "+letters)))
+	assert.JSONEq(t, `{"deleted": 2}`, node.Do("DELETE "+letters).Is(200).Body)
+	assert.Equal(t, 1, apitest.Value[int](node, `SELECT count(*) FROM dead_letters`))
+
+	entries := apitest.Decode[[]api.AuditEntry](node.Do("GET audit?action=purge-dead-letters&actor=ada&object=subscribers/orders"))
+	require.Len(t, entries, 3)
+	assert.JSONEq(t, `{"count": 1, "filter": {"key": "********"}}`, string(entries[2].After))
+}
+
+func TestRedriveMarksEachLetterOnce(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	node.AddDeadLetters("orders", "a", 3)
+	node.AddDeadLetters("orders", "b", 2)
+	node.AddDeadLetters("other", "a", 1)
+	redrive := func(body string) api.Redrive {
+		return apitest.Decode[api.Redrive](node.Do("POST "+letters+"/redrive", body).Is(202))
+	}
+	marks := func() []int64 {
+		return apitest.Value[[]int64](node, `SELECT array_agg(coalesce(redrive_id, 0) ORDER BY id) FROM dead_letters`)
+	}
+	for _, body := range []string{``, `null`, `{"ids": []}`, `{"cause": "a"}`, `{"filter": {"cause": ""}}`, `{"filter": {"key": "\u0000"}}`, `{"rate": -1}`, `{`} {
+		node.Do("POST "+letters+"/redrive", body).Fails(400)
+	}
+	node.Do("POST subscribers/other/dead-letters/redrive", `{}`).Fails(404)
+
+	accepted := node.Do("POST "+letters+"/redrive", `{"ids": [1, 6], "rate": 2.5}`).Is(202)
+	byID := apitest.Decode[api.Redrive](node.Do("GET " + accepted.Header.Get("Location")).Is(200))
+	assert.Equal(t, []any{"running", int64(1), 2.5}, []any{byID.Status, byID.Total, byID.Rate})
+	assert.EqualValues(t, 2, redrive(`{"filter": {"cause": "a"}}`).Total)
+	assert.EqualValues(t, 2, redrive(`{}`).Total)
+	assert.Equal(t, "done", redrive(`{}`).Status)
+	assert.Equal(t, []int64{1, 2, 2, 3, 3, 0}, marks())
+
+	assert.Equal(t, "cancelled", apitest.Decode[api.Redrive](node.Do("POST subscribers/orders/redrives/2/cancel").Is(200)).Status)
+	node.Do("POST subscribers/other/redrives/1/cancel").Fails(404)
+	assert.Zero(t, apitest.Decode[api.DeadLetter](node.Do("GET "+letters+"/2")).Redrive)
+	node.Exec(`UPDATE subscribers SET started = false`)
+	assert.Equal(t, "the subscriber is not started", redrive(`{}`).Waiting)
+	assert.Equal(t, []int64{1, 5, 5, 3, 3, 0}, marks())
+	assert.Len(t, apitest.Decode[[]api.Redrive](node.Do("GET subscribers/orders/redrives")), 5)
+	assert.Equal(t, 6, apitest.Value[int](node, `SELECT count(*) FROM audit_log WHERE action LIKE '%redrive'`))
+}
+
+func TestConcurrentRedrivesShareNoLetter(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	node.AddDeadLetters("orders", "a", 5000)
+	var requests []func() apitest.Answer
+	for range 4 {
+		requests = append(requests, meanwhile(node.Client, "POST "+letters+"/redrive", `{}`))
+	}
+	var total int64
+	for _, answer := range requests {
+		total += apitest.Decode[api.Redrive](answer().Is(202)).Total
+	}
+	assert.EqualValues(t, 5000, total)
+}
+
+func BenchmarkRedrive40000(b *testing.B) {
+	node := startWithOrders(b)
+	node.AddDeadLetters("orders", "HTTP 422", 40_000)
+	node.AddDeadLetters("orders", "HTTP 500", 10_000)
+	for b.Loop() {
+		redrive := apitest.Decode[api.Redrive](node.Do("POST "+letters+"/redrive", `{"filter": {"cause": "HTTP 422"}}`).Is(202))
+		require.EqualValues(b, 40_000, redrive.Total)
+		node.Do(fmt.Sprintf("POST subscribers/orders/redrives/%d/cancel", redrive.ID)).Is(200)
+	}
+}
