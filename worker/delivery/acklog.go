@@ -1,0 +1,111 @@
+package delivery
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"subfleet/drivers"
+)
+
+// ackLog lists one partition's unacknowledged messages, in the order received.
+type ackLog struct {
+	feed *Feed
+	// entries[first:] are in use. Those before have been acknowledged.
+	entries []entry
+	first   int
+	// finished counts the entries that wait to be acknowledged.
+	finished         int
+	unfinished, busy int
+	// started and handled are the highest sequences that a call was made for,
+	// and that must not be delivered again.
+	started, handled int64
+	// limit is the highest sequence that may still start. A drain lowers it.
+	limit int64
+	// retired means that it takes no new messages, and lost that it is
+	// acknowledged no further.
+	retired, lost bool
+}
+
+type entry struct {
+	receipt  drivers.Receipt
+	sequence int64
+	// item is nil once the message is finished or dropped.
+	item     *item
+	finished bool
+	// overdue means that it was finished already at the last timed settling.
+	overdue bool
+}
+
+func newAckLog(f *Feed) *ackLog { return &ackLog{feed: f, limit: math.MaxInt64} }
+
+func (l *ackLog) append(it *item) {
+	if len(l.entries) == cap(l.entries) && l.first > len(l.entries)/2 {
+		l.entries = slices.Delete(l.entries, 0, l.first)
+		l.first = 0
+	}
+	it.log = l
+	l.entries = append(l.entries, entry{receipt: it.Receipt, sequence: it.sequence, item: it})
+	l.unfinished++
+	l.feed.unacked++
+}
+
+func (l *ackLog) entryOf(it *item) *entry {
+	live := l.entries[l.first:]
+	// With one partition and nothing acknowledged ahead, sequences have no holes.
+	if i := it.sequence - live[0].sequence; i < int64(len(live)) && live[i].item == it {
+		return &live[i]
+	}
+	i, _ := slices.BinarySearchFunc(live, it.sequence, func(e entry, sequence int64) int {
+		return cmp.Compare(e.sequence, sequence)
+	})
+	return &live[i]
+}
+
+func (l *ackLog) finish(it *item) {
+	e := l.entryOf(it)
+	e.item, e.finished = nil, true
+	l.finished++
+	l.feed.newlyFinished++
+	if !it.filtered {
+		l.handled = max(l.handled, it.sequence)
+	}
+}
+
+// popPrefix moves the finished entries at the front to receipts.
+func (l *ackLog) popPrefix(receipts []drivers.Receipt) []drivers.Receipt {
+	for ; l.first < len(l.entries) && l.entries[l.first].finished; l.first++ {
+		receipts = append(receipts, l.entries[l.first].receipt)
+		l.finished--
+	}
+	if l.first == len(l.entries) {
+		clear(l.entries)
+		l.entries, l.first = l.entries[:0], 0
+	}
+	return receipts
+}
+
+// popAhead moves finished entries from behind unfinished ones to receipts.
+// Unless all is set, an entry is passed over once, since the prefix will
+// mostly reach it by then, at less cost to the broker.
+func (l *ackLog) popAhead(receipts []drivers.Receipt, all bool) []drivers.Receipt {
+	if l.finished == 0 {
+		return receipts
+	}
+	kept := l.entries[:l.first]
+	for _, e := range l.entries[l.first:] {
+		if e.finished && (all || e.overdue) {
+			receipts = append(receipts, e.receipt)
+			l.finished--
+			continue
+		}
+		e.overdue = e.finished
+		kept = append(kept, e)
+	}
+	clear(l.entries[len(kept):])
+	l.entries = kept
+	return receipts
+}
+
+// abandoned reports whether a drain has given the item up.
+func (it *item) abandoned() bool { return it.sequence > it.log.limit }

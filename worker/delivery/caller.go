@@ -1,0 +1,122 @@
+package delivery
+
+import (
+	"slices"
+	"time"
+
+	"subfleet/handlers"
+)
+
+// callerLinger is how long callers stay without work. They are kept because a
+// new goroutine must grow its stack again, and let go to keep idle subscribers small.
+const callerLinger = 5 * time.Second
+
+// callers is the goroutines that call the handler. They start on demand.
+type callers struct {
+	idle []*caller
+	// summoned means that one is on its way to take work. It summons the next
+	// if there is more, so that batches fill before callers multiply.
+	summoned  bool
+	inFlight  int
+	dismissAt time.Time
+}
+
+// caller holds one goroutine's job and the buffers that it reuses.
+type caller struct {
+	resume chan bool
+	// items are one batch or, if pipelined, one call each.
+	items     []*item
+	pipelined bool
+	probe     bool
+	started   time.Time
+
+	messages []*handlers.Message
+	results  []handlers.Result
+	calls    []handlers.Call
+	queues   []*queue
+}
+
+// dispatch summons a caller if there is work that it may start.
+func (e *Engine) dispatch(now time.Time) {
+	c := &e.callers
+	if c.summoned || !e.mayCall(now) {
+		return
+	}
+	c.summoned = true
+	if last := len(c.idle) - 1; last >= 0 {
+		c.idle[last].resume <- true
+		c.idle = c.idle[:last]
+		return
+	}
+	e.goroutines.Go(e.serve)
+}
+
+// serve is a caller's goroutine. It takes the lock.
+func (e *Engine) serve() {
+	c := &caller{resume: make(chan bool, 1)}
+	for {
+		e.mu.Lock()
+		now := time.Now()
+		e.callers.summoned = false
+		for e.take(c, now) {
+			e.dispatch(now)
+			e.mu.Unlock()
+			e.call(c)
+			e.mu.Lock()
+			now = time.Now()
+			e.conclude(c, now)
+		}
+		if e.ctx.Err() != nil {
+			e.mu.Unlock()
+			return
+		}
+		e.callers.idle = append(e.callers.idle, c)
+		if e.callers.dismissAt.IsZero() {
+			e.callers.dismissAt = now.Add(callerLinger)
+			e.wakeAt(e.callers.dismissAt)
+		}
+		e.mu.Unlock()
+		if !<-c.resume {
+			return
+		}
+	}
+}
+
+// call runs without the lock.
+func (e *Engine) call(c *caller) {
+	n := len(c.items)
+	c.messages = c.messages[:0]
+	for _, it := range c.items {
+		c.messages = append(c.messages, &it.Message)
+	}
+	c.results = slices.Grow(c.results[:0], n)[:n]
+	clear(c.results)
+	deadline := c.started.Add(e.Settings.Timeout.Std())
+	c.calls = c.calls[:0]
+	if !c.pipelined {
+		c.calls = append(c.calls, handlers.Call{Messages: c.messages, Results: c.results, Deadline: deadline})
+		e.Handler.Handle(e.ctx, &c.calls[0])
+		return
+	}
+	for i := range n {
+		c.calls = append(c.calls, handlers.Call{Messages: c.messages[i : i+1], Results: c.results[i : i+1], Deadline: deadline})
+	}
+	e.pipeliner.HandleAll(e.ctx, c.calls)
+}
+
+func (e *Engine) dismissIdleCallers(now time.Time) {
+	switch at := e.callers.dismissAt; {
+	case at.IsZero():
+	case at.After(now):
+		e.wakeAt(at)
+	default:
+		e.callers.dismiss()
+	}
+}
+
+func (c *callers) dismiss() {
+	for _, idle := range c.idle {
+		idle.resume <- false
+	}
+	c.idle, c.dismissAt = nil, time.Time{}
+}

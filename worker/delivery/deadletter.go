@@ -1,0 +1,148 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"subfleet/drivers"
+)
+
+const (
+	maxLettersAtOnce = 500
+	storeTimeout     = time.Minute
+)
+
+// DeadLetter is a message that was given up, and why.
+type DeadLetter struct {
+	*drivers.Message
+	Cause, Detail string
+	Attempts      int
+}
+
+// bury has the head of a queue stored as a dead letter. Its key waits for
+// that: after a crash the message would come again, behind later ones.
+func (e *Engine) bury(q *queue) {
+	it := q.head
+	f := it.log.feed
+	it.hold()
+	it.log.started = max(it.log.started, it.sequence)
+	f.graves = append(f.graves, it)
+	if !f.burying {
+		f.burying = true
+		e.goroutines.Go(f.storeGraves)
+	}
+}
+
+// storeGraves runs while there are dead letters to store. It takes the lock.
+func (f *Feed) storeGraves() {
+	e := f.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for failures := 0; len(f.graves) > 0; {
+		items := f.graves[:min(len(f.graves), maxLettersAtOnce)]
+		f.graves = f.graves[len(items):]
+		letters := make([]DeadLetter, len(items))
+		for i, it := range items {
+			letters[i] = it.deadLetter()
+		}
+		e.mu.Unlock()
+		ctx, cancel := context.WithTimeout(f.ctx, storeTimeout)
+		err := f.Store(ctx, letters)
+		cancel()
+		e.mu.Lock()
+
+		f.storeError = err
+		if err == nil {
+			failures = 0
+		} else {
+			failures++
+			e.mu.Unlock()
+			sleep(f.ctx, e.probePause(failures))
+			e.mu.Lock()
+		}
+		f.afterStore(items, err == nil)
+	}
+	f.burying, f.graves = false, nil
+}
+
+func (f *Feed) afterStore(items []*item, stored bool) {
+	e := f.engine
+	now := time.Now()
+	for _, it := range items {
+		q := it.queue
+		it.unhold()
+		switch {
+		case stored:
+			if !f.Redrive {
+				e.counters.DeadLetters++
+			}
+			it.trouble.stored()
+			e.finish(it, now)
+		case it.abandoned() || f.ctx.Err() != nil:
+			// Later messages of its key must not go ahead of it.
+			e.abandonAbove(it.log, it.sequence, now)
+			e.drop(it)
+		}
+		e.schedule(q, now)
+	}
+	f.advance(now)
+	e.dispatch(now)
+}
+
+func (it *item) deadLetter() DeadLetter {
+	t := it.trouble
+	letter := DeadLetter{Message: &it.Message.Message, Cause: t.last.Cause, Detail: t.last.Detail, Attempts: t.attempts}
+	if t.skipped != nil {
+		letter.Cause = "skipped"
+		letter.Detail = fmt.Sprintf("skipped by an operator after: %s", answer(t.last))
+	}
+	return letter
+}
+
+// stored tells Skip, if it waits, that the message is a dead letter.
+func (t *trouble) stored() {
+	if t.skipped != nil {
+		t.skipped <- struct{}{}
+	}
+}
+
+// Errors of Skip.
+var (
+	ErrNotBlocking = errors.New("no message with this id is blocking a key")
+	ErrNotSkipped  = errors.New("the message succeeded, or went back to the broker, before it could be skipped")
+)
+
+// Skip makes the blocking message whose id matches a dead letter, and waits
+// until it is stored.
+func (e *Engine) Skip(ctx context.Context, matches func(id string) bool) error {
+	e.mu.Lock()
+	var found *item
+	for it := range e.troubled {
+		if it.blocks() && it.trouble.skipped == nil && matches(it.ID) {
+			found = it
+			break
+		}
+	}
+	if found == nil {
+		e.mu.Unlock()
+		return ErrNotBlocking
+	}
+	skipped := make(chan struct{}, 1)
+	found.trouble.skipped = skipped
+	if !found.busy {
+		found.trouble.condemned = true
+		e.reschedule(found.queue, time.Now())
+	}
+	e.mu.Unlock()
+	select {
+	case _, stored := <-skipped:
+		if !stored {
+			return ErrNotSkipped
+		}
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("the message is marked, but is not stored as a dead letter yet: %w", ctx.Err())
+	}
+}

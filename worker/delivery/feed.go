@@ -1,0 +1,265 @@
+package delivery
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"subfleet/drivers"
+	"subfleet/expression"
+	"subfleet/spec"
+)
+
+const (
+	// maxUnacked bounds the finished messages that wait behind a stuck one on a
+	// broker that takes only cumulative acknowledgements: 14 MB of entries.
+	maxUnacked = 250_000
+	// A feed's receive buffer grows from minReceive to maxReceive with its load.
+	minReceive, maxReceive = 2, 256
+)
+
+// Source describes where a feed's messages come from.
+type Source struct {
+	// Store keeps dead letters durably, all or none. It is repeated until it
+	// succeeds, and must not keep the letters.
+	Store func(ctx context.Context, letters []DeadLetter) error
+	// OnGap hears of messages that the broker lost.
+	OnGap func(count int64, cause string)
+	// ByPartition orders messages that have no key by their partition.
+	ByPartition bool
+	// Lossy means that a message left to the broker is lost.
+	Lossy bool
+	// Redrive means that the messages are dead letters already.
+	Redrive bool
+}
+
+// Feed carries one Consumer's messages into the engine, and their
+// acknowledgements back. Call Run, then optionally Drain, then Close.
+type Feed struct {
+	Source
+	engine *Engine
+	// ctx ends with Close, and failed also with the first error of Settle.
+	ctx, failed context.Context
+	cancel      context.CancelFunc
+	fail        context.CancelCauseFunc
+
+	// Only Run's goroutine uses these.
+	input       expression.Input
+	idPrefix    string
+	unnamed     int64
+	typicalSize int
+
+	// settling makes calls of Settle take turns, and guards acks. It is taken
+	// before the engine's lock.
+	settling sync.Mutex
+	acks     drivers.Acks
+
+	consumer drivers.Consumer
+	logs     map[int32]*ackLog
+	held     tally
+	// accounted is how much of held.bytes the worker's Memory knows of.
+	accounted     int
+	unacked       int
+	newlyFinished int
+	settleAlarm   alarm
+	lastAhead     time.Time
+	// full means that Run waits for a signal on roomy.
+	full  bool
+	roomy chan struct{}
+	// draining counts the drains in progress.
+	draining int
+	graves   []*item
+	burying  bool
+	// storeError and decodeError say what the feed is waiting for.
+	storeError, decodeError error
+}
+
+// NewFeed returns a feed to pass to a driver as its drivers.Events.
+func (e *Engine) NewFeed(source Source) *Feed {
+	f := &Feed{
+		Source:      source,
+		engine:      e,
+		idPrefix:    rand.Text()[:16] + "-",
+		typicalSize: itemOverhead,
+		logs:        map[int32]*ackLog{},
+		roomy:       make(chan struct{}, 1),
+	}
+	f.ctx, f.cancel = context.WithCancel(e.ctx)
+	f.failed, f.fail = context.WithCancelCause(f.ctx)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.feeds[f] = struct{}{}
+	return f
+}
+
+// Run receives messages until ctx ends, and then returns nil, or until the
+// consumer fails. The engine goes on with what was received.
+func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
+	f.engine.mu.Lock()
+	f.consumer = consumer
+	f.engine.mu.Unlock()
+
+	receiving, stop := context.WithCancel(f.failed)
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+
+	messages := make([]drivers.Message, minReceive)
+	var items []*item
+	var err error
+	for err == nil {
+		var n int
+		if n, err = f.awaitRoom(receiving); err != nil {
+			break
+		}
+		if n, err = consumer.Receive(receiving, messages[:min(n, len(messages))]); err != nil {
+			break
+		}
+		items, err = f.prepareAll(receiving, messages[:n], items)
+		clear(messages[:n])
+		if n == len(messages) && n < maxReceive {
+			messages = make([]drivers.Message, min(4*n, maxReceive))
+		}
+	}
+	switch {
+	case f.failed.Err() != nil:
+		return context.Cause(f.failed)
+	case ctx.Err() != nil:
+		return nil
+	}
+	return err
+}
+
+// awaitRoom returns how many messages to receive next. It takes the lock.
+func (f *Feed) awaitRoom(ctx context.Context) (int, error) {
+	e := f.engine
+	for ctx.Err() == nil {
+		e.mu.Lock()
+		room := f.room()
+		if f.full = room == 0; f.full {
+			e.dispatch(time.Now())
+		}
+		typicalSize := f.typicalSize
+		e.mu.Unlock()
+		if room > 0 {
+			return min(room, 1+e.Memory.Allowance()/typicalSize/4), nil
+		}
+		select {
+		case <-f.roomy:
+		case <-ctx.Done():
+		}
+	}
+	return 0, ctx.Err()
+}
+
+// room is how many more messages the feed may hold, or 0 if too few to be
+// worth a trip to the driver.
+func (f *Feed) room() int {
+	e := f.engine
+	if f.held.bytes >= e.Memory.Allowance() || f.unacked >= maxUnacked {
+		return 0
+	}
+	// Messages behind a retry count only in bytes, so other keys go on.
+	room := e.Window - max(0, f.held.count-e.waiting.behindHeads())
+	if room < e.Window/8 && e.ready.Len() > 0 {
+		return 0
+	}
+	return max(0, room)
+}
+
+// admit hands prepared items to the engine. It takes the lock.
+func (f *Feed) admit(items []*item) {
+	e := f.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now := time.Now()
+	if f.held.count == 0 {
+		e.lastProgress = now
+	}
+	var log *ackLog
+	var partition int32
+	for _, it := range items {
+		if log == nil || it.Receipt.Partition != partition {
+			partition = it.Receipt.Partition
+			log = f.logOf(partition)
+		}
+		if log.retired {
+			continue
+		}
+		e.sequence++
+		it.sequence, it.received = e.sequence, now
+		log.append(it)
+		f.held.add(1, it.size)
+		if it.filtered {
+			e.counters.Filtered++
+			e.finish(it, now)
+			continue
+		}
+		if it.trouble != nil {
+			e.troubled[it] = struct{}{}
+		}
+		e.enqueue(it, e.Settings.Ordering != spec.OrderNone, now)
+	}
+	f.advance(now)
+	e.dispatch(now)
+}
+
+func (f *Feed) logOf(partition int32) *ackLog {
+	log := f.logs[partition]
+	if log == nil {
+		log = newAckLog(f)
+		f.logs[partition] = log
+	}
+	return log
+}
+
+// advance does what follows from items having come or gone.
+func (f *Feed) advance(now time.Time) {
+	e := f.engine
+	// Small changes wait, to keep callers off a counter that all subscribers share.
+	if change := f.held.bytes - f.accounted; change != 0 && (f.held.count == 0 || max(change, -change) >= minFeedBytes/4) {
+		e.Memory.used.Add(int64(change))
+		f.accounted = f.held.bytes
+	}
+	if f.ctx.Err() != nil {
+		if f.held.count == 0 && f.consumer == nil {
+			delete(e.feeds, f)
+		}
+		return
+	}
+	if f.full && f.room() > 0 {
+		f.full = false
+		select {
+		case f.roomy <- struct{}{}:
+		default:
+		}
+	}
+	f.planSettling(now)
+}
+
+// Gap implements drivers.Events.
+func (f *Feed) Gap(count int64, cause string) {
+	f.engine.mu.Lock()
+	f.engine.counters.Gaps += max(1, count)
+	f.engine.mu.Unlock()
+	f.OnGap(count, cause)
+}
+
+// Close leaves all that is unacknowledged to the broker. Once it returns, the
+// feed no longer uses its Consumer. Calls in flight go on, and hold their keys.
+func (f *Feed) Close() {
+	f.cancel()
+	f.settling.Lock()
+	defer f.settling.Unlock()
+	e := f.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now := time.Now()
+	for _, log := range f.logs {
+		e.lose(log, now)
+	}
+	f.consumer, f.storeError, f.decodeError = nil, nil, nil
+	f.settleAlarm.stop()
+	f.advance(now)
+	e.dispatch(now)
+}

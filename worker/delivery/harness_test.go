@@ -1,0 +1,296 @@
+package delivery
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/drivers"
+	"subfleet/handlers"
+	"subfleet/spec"
+	"subfleet/spec/setting"
+)
+
+// world is a broker's log, a handler and a dead-letter store that share one
+// ledger, so that every promise is checked at the moment it could break. The
+// real brokers have their own tests; this one lets a test choose every outcome.
+type world struct {
+	t testing.TB
+	// ahead says whether the broker acknowledges messages singly.
+	ahead bool
+	// answer is the handler. It may sleep.
+	answer func(m *handlers.Message) handlers.Result
+	// whole, if set, may answer for a whole call instead.
+	whole      func(call *handlers.Call) bool
+	storeError func() error
+
+	mu        sync.Mutex
+	log       []*record
+	arrived   chan struct{}
+	calls     int
+	inCall    map[string]bool
+	mostCalls int
+	active    int
+	letters   []DeadLetter
+	unordered bool
+}
+
+type record struct {
+	drivers.Message
+	// succeeded counts the calls that the engine may take as its success.
+	succeeded, attempts   int
+	dead, acked, unwanted bool
+}
+
+func newWorld(t testing.TB) *world {
+	return &world{
+		t: t, arrived: make(chan struct{}, 1), inCall: map[string]bool{},
+		answer:     func(*handlers.Message) handlers.Result { return done },
+		storeError: func() error { return nil },
+	}
+}
+
+var (
+	done        = handlers.Result{Outcome: handlers.Done}
+	failed      = handlers.Result{Outcome: handlers.Failed, Cause: "HTTP 500"}
+	rejected    = handlers.Result{Outcome: handlers.Rejected, Cause: "HTTP 422", Detail: "no such customer"}
+	unavailable = handlers.Result{Outcome: handlers.Unavailable, Cause: "HTTP 503"}
+)
+
+// publish adds n messages over the given number of keys. Message i has the id i.
+func (w *world) publish(n, keys int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for range n {
+		i := len(w.log)
+		key := i % keys
+		w.log = append(w.log, &record{Message: drivers.Message{
+			ID: strconv.Itoa(i), Topic: "orders", Key: fmt.Appendf(nil, "k%d", key), Body: fmt.Appendf(nil, `{"n":%d}`, i),
+			Receipt: drivers.Receipt{Offset: int64(i), Partition: int32(key % 2)},
+		}})
+	}
+	select {
+	case w.arrived <- struct{}{}:
+	default:
+	}
+}
+
+func (w *world) count(matches func(*record) bool) (n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, r := range w.log {
+		if matches(r) {
+			n++
+		}
+	}
+	return n
+}
+
+func (w *world) acked() int     { return w.count(func(r *record) bool { return r.acked }) }
+func (w *world) succeeded() int { return w.count(func(r *record) bool { return r.succeeded > 0 }) }
+func (w *world) repeated() int  { return w.count(func(r *record) bool { return r.succeeded > 1 }) }
+func (w *world) dead() int      { return w.count(func(r *record) bool { return r.dead }) }
+
+func (w *world) callCount() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.calls
+}
+
+func (w *world) Handle(ctx context.Context, call *handlers.Call) {
+	keys := map[string]bool{}
+	w.mu.Lock()
+	w.calls++
+	w.active++
+	w.mostCalls = max(w.mostCalls, w.active)
+	for _, m := range call.Messages {
+		key := string(m.Key)
+		assert.False(w.t, !w.unordered && w.inCall[key] && !keys[key], "two calls at once for key %s", key)
+		keys[key], w.inCall[key] = true, true
+		w.log[m.Receipt.Offset].attempts++
+	}
+	w.mu.Unlock()
+
+	if w.whole == nil || !w.whole(call) {
+		for i, m := range call.Messages {
+			call.Results[i] = w.answer(m)
+		}
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.active--
+	broken := map[string]bool{}
+	for i, m := range call.Messages {
+		key := string(m.Key)
+		delete(w.inCall, key)
+		switch outcome := call.Results[i].Outcome; {
+		case outcome == handlers.Done && (w.unordered || !broken[key]):
+			w.succeed(w.log[m.Receipt.Offset], call.Messages[:i])
+		case outcome != handlers.Done && outcome != handlers.Rejected:
+			broken[key] = true
+		}
+	}
+}
+
+// succeed checks that no earlier message of the key is still to be handled.
+// Those of the same call were rejected, and are about to be dead letters.
+func (w *world) succeed(r *record, sameCall []*handlers.Message) {
+	if r.succeeded++; r.succeeded > 1 || w.unordered {
+		return
+	}
+	for _, earlier := range slices.Backward(w.log[:r.Receipt.Offset]) {
+		if string(earlier.Key) != string(r.Key) || earlier.unwanted {
+			continue
+		}
+		inCall := slices.ContainsFunc(sameCall, func(m *handlers.Message) bool { return m.ID == earlier.ID })
+		assert.True(w.t, earlier.succeeded > 0 || earlier.dead || inCall, "message %s succeeded before %s", r.ID, earlier.ID)
+		return
+	}
+}
+
+func (*world) Close(context.Context) error { return nil }
+
+func (w *world) store(_ context.Context, letters []DeadLetter) error {
+	if err := w.storeError(); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, letter := range letters {
+		r := w.log[letter.Receipt.Offset]
+		r.dead, letter.Message = true, &r.Message
+		w.letters = append(w.letters, letter)
+	}
+	return nil
+}
+
+// connection delivers what was unacknowledged when it reached it.
+type connection struct {
+	*world
+	next int
+}
+
+func (c *connection) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+	for {
+		n := 0
+		c.mu.Lock()
+		for ; c.next < len(c.log) && n < len(into); c.next++ {
+			if r := c.log[c.next]; !r.acked {
+				into[n] = r.Message
+				n++
+			}
+		}
+		c.mu.Unlock()
+		if n > 0 {
+			return n, nil
+		}
+		select {
+		case <-c.arrived:
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+func (c *connection) Settle(_ context.Context, acks drivers.Acks) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	assert.True(c.t, c.ahead || len(acks.Ahead) == 0, "acknowledged ahead on a broker that cannot")
+	for _, receipt := range slices.Concat(acks.Prefix, acks.Ahead) {
+		r := c.log[receipt.Offset]
+		assert.False(c.t, r.acked, "message %s was acknowledged twice", r.ID)
+		assert.True(c.t, r.succeeded > 0 || r.dead || r.unwanted, "message %s was acknowledged unfinished", r.ID)
+		r.acked = true
+	}
+	checked := map[int32]bool{}
+	for _, last := range slices.Backward(acks.Prefix) {
+		if checked[last.Partition] {
+			continue
+		}
+		checked[last.Partition] = true
+		for _, r := range c.log[:last.Offset] {
+			assert.True(c.t, r.acked || r.Receipt.Partition != last.Partition, "the prefix passed message %s", r.ID)
+		}
+	}
+	return nil
+}
+
+func (c *connection) SettlesAhead() bool                           { return c.ahead }
+func (*connection) Close(context.Context, drivers.Departure) error { return nil }
+
+func settingsOf(t testing.TB, document string) spec.Delivery {
+	settings := spec.Delivery{}
+	require.NoError(t, setting.Decode([]byte(document), &settings))
+	if settings.Concurrency == 0 {
+		settings.Concurrency = spec.DefaultConcurrency
+	}
+	return settings
+}
+
+// run is an engine with one feed from the world.
+type run struct {
+	*Engine
+	world   *world
+	feed    *Feed
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+func (w *world) start(document string, adjust ...func(*Options)) *run {
+	settings := settingsOf(w.t, document)
+	w.unordered = settings.Ordering == spec.OrderNone
+	options := Options{
+		Settings: settings, Replicas: 1, Window: Window(settings), Handler: w, Memory: NewMemory(128 << 20),
+		Allowed: func(time.Time) bool { return true }, OnStop: func(handlers.Stop) {}, OnCall: func(time.Duration) {},
+	}
+	for _, change := range adjust {
+		change(&options)
+	}
+	engine, err := New(context.Background(), options)
+	require.NoError(w.t, err)
+	r := &run{Engine: engine, world: w}
+	r.connect()
+	return r
+}
+
+func (r *run) connect() {
+	feed, stopped := r.NewFeed(Source{Store: r.world.store}), make(chan struct{})
+	ctx, stop := context.WithCancel(context.Background())
+	r.feed, r.stop, r.stopped = feed, stop, stopped
+	go func() {
+		defer close(stopped)
+		assert.NoError(r.world.t, feed.Run(ctx, &connection{world: r.world}))
+	}()
+}
+
+func (r *run) stopReceiving() {
+	r.stop()
+	<-r.stopped
+}
+
+// cut loses the broker connection.
+func (r *run) cut() {
+	r.stopReceiving()
+	r.feed.Close()
+}
+
+// crash ends the run without a drain.
+func (r *run) crash() {
+	r.cut()
+	r.Close()
+	assert.Zero(r.world.t, r.Memory.Used(), "memory is still accounted for")
+}
+
+func (r *run) drain(extent Extent) {
+	r.stopReceiving()
+	r.feed.Drain(extent)
+	r.crash()
+}

@@ -1,0 +1,121 @@
+package delivery
+
+import (
+	"time"
+
+	"subfleet/handlers"
+)
+
+const (
+	// outageStreak is how many calls in a row must be Unavailable before the
+	// whole subscriber backs off. A handler that sheds a tenth of its load
+	// reaches it once in a hundred million calls.
+	outageStreak = 8
+	// maxProbePause bounds how long a recovery goes unnoticed.
+	maxProbePause = 5 * time.Second
+	maxRetryAfter = time.Hour
+)
+
+// outage is what the engine knows of the handler's health. While the handler
+// is down, or the stall guard is up, the only calls are paced probes.
+type outage struct {
+	down bool
+	// streak counts Unavailable calls since the last other answer.
+	streak int
+	// deadInARow counts dead letters since the last success.
+	deadInARow int
+	// last is the answer behind the streak or the stall guard.
+	last handlers.Result
+
+	probes        int
+	probeAt       time.Time
+	probeInFlight bool
+	// lastSuccessBegan is when the newest successful call started.
+	lastSuccessBegan time.Time
+}
+
+func (e *Engine) probing() bool { return e.outage.down || e.guarded() }
+
+// guarded reports whether the stall guard forbids further dead letters.
+func (e *Engine) guarded() bool {
+	limit := e.Settings.MaxConsecutiveDeadLetters
+	return limit > 0 && e.outage.deadInARow >= limit
+}
+
+// condemn makes an item a dead letter to be, unless the stall guard forbids it.
+func (e *Engine) condemn(it *item) bool {
+	if !it.log.feed.Redrive {
+		e.outage.last = it.trouble.last
+		if e.guarded() {
+			return false
+		}
+		e.outage.deadInARow++
+	}
+	it.trouble.condemned = true
+	return true
+}
+
+// nextProbe returns the queue whose head is the next probe, if there is one.
+// New messages go first, as they are the likeliest to differ from what failed.
+func (e *Engine) nextProbe() *queue {
+	if n := e.ready.Len(); n > 0 {
+		return e.ready.queues[n-1]
+	}
+	if q := e.parked.first(); q != nil && !q.head.trouble.undeliverable {
+		return q
+	}
+	return nil
+}
+
+func (e *Engine) probePause(failures int) time.Duration {
+	retry := e.Settings.Retry
+	return backoff(min(retry.Backoff.Std(), maxProbePause), min(retry.MaxBackoff.Std(), maxProbePause), failures)
+}
+
+// observeAvailability starts, prolongs or ends an outage.
+func (e *Engine) observeAvailability(c *caller, now time.Time) {
+	o := &e.outage
+	var succeeded, answered, unavailable bool
+	var retryAfter time.Duration
+	for i := range c.results {
+		switch result := &c.results[i]; result.Outcome {
+		case handlers.Interrupted:
+		case handlers.Unavailable:
+			unavailable, o.last = true, *result
+			retryAfter = max(retryAfter, min(result.RetryAfter, maxRetryAfter))
+		default:
+			answered = true
+			succeeded = succeeded || result.Outcome == handlers.Done
+		}
+	}
+	if succeeded {
+		o.lastSuccessBegan = later(o.lastSuccessBegan, c.started)
+		o.probes = 0
+	}
+	if answered {
+		o.streak = 0
+	} else if unavailable {
+		o.streak++
+	}
+	// Only a probe ends an outage: other calls began before it did.
+	begins := !o.down && o.streak >= outageStreak
+	if c.probe {
+		o.probeInFlight = false
+		o.down = o.down && !answered
+	}
+	if begins || c.probe && !succeeded {
+		o.probes++
+		o.probeAt = later(o.probeAt, now.Add(e.probePause(o.probes)))
+	}
+	if retryAfter > 0 {
+		o.probeAt = later(o.probeAt, now.Add(retryAfter))
+	}
+	o.down = o.down || begins || retryAfter > 0
+}
+
+// resumeParked lets parked keys go on once probing is over.
+func (e *Engine) resumeParked(now time.Time) {
+	for q := e.parked.first(); q != nil && !e.probing(); q = e.parked.first() {
+		e.reschedule(q, now)
+	}
+}

@@ -1,0 +1,123 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"subfleet/decoders"
+	"subfleet/drivers"
+	"subfleet/handlers"
+	"subfleet/spec"
+)
+
+// prepareAll decodes, filters and keys messages without the lock, and admits
+// them. It returns items for reuse. While the decoder is unavailable it waits,
+// since a later message cannot go ahead of one whose key is not known.
+func (f *Feed) prepareAll(ctx context.Context, messages []drivers.Message, items []*item) ([]*item, error) {
+	e := f.engine
+	items = items[:0]
+	for i, failures := 0, 0; i < len(messages); {
+		it, err := f.prepare(ctx, &messages[i])
+		if err != nil || failures > 0 {
+			e.mu.Lock()
+			f.decodeError = err
+			e.mu.Unlock()
+		}
+		if err == nil {
+			items = append(items, it)
+			f.typicalSize = max(it.size, f.typicalSize-f.typicalSize/16)
+			i, failures = i+1, 0
+			continue
+		}
+		f.admit(items)
+		items = items[:0]
+		failures++
+		if !sleep(ctx, e.probePause(failures)) {
+			return items, ctx.Err()
+		}
+	}
+	f.admit(items)
+	return items, nil
+}
+
+func (f *Feed) prepare(ctx context.Context, message *drivers.Message) (*item, error) {
+	e := f.engine
+	it := spareItems.Get().(*item)
+	it.Message = handlers.Message{Message: *message, Payload: message.Body, PayloadType: message.ContentType}
+	if it.ID == "" {
+		f.unnamed++
+		var buffer [40]byte
+		it.ID = string(strconv.AppendInt(append(buffer[:0], f.idPrefix...), f.unnamed, 10))
+	}
+	it.size = itemOverhead + len(it.Body) + len(it.Key) + len(it.Topic)
+	for _, header := range it.Headers {
+		it.size += len(header.Name) + len(header.Value)
+	}
+	if e.Settings.Ordering == spec.OrderByKey && e.key == nil {
+		it.key = f.brokerKey(message)
+	}
+	if limit := int(e.Settings.MaxMessageBytes); len(it.Body) > limit {
+		return it.refuse("message too large",
+			fmt.Errorf("its body has %d bytes, and delivery.maxMessageBytes is %d", len(it.Body), limit)), nil
+	}
+	if e.Decoder != nil {
+		payload, err := e.Decoder.Decode(ctx, it.Body)
+		if err != nil && (errors.Is(err, decoders.ErrUnavailable) || ctx.Err() != nil) {
+			return nil, err
+		}
+		if err != nil {
+			return it.refuse("cannot be decoded", err), nil
+		}
+		it.Payload, it.PayloadType = payload, e.Decoder.PayloadType()
+		it.size += len(payload)
+	}
+	if e.filter != nil || e.key != nil {
+		f.input.Reset(&it.Message)
+	}
+	if e.filter != nil {
+		keep, err := e.filter.Bool(&f.input)
+		if err != nil {
+			return it.refuse("delivery.filter failed", err), nil
+		}
+		it.filtered = !keep
+	}
+	if e.key != nil && !it.filtered {
+		var err error
+		if it.key, err = e.key.Key(&f.input); err != nil {
+			return it.refuse("delivery.key failed", err), nil
+		}
+	}
+	return it, nil
+}
+
+func (f *Feed) brokerKey(message *drivers.Message) string {
+	switch {
+	case message.Key != nil:
+		return string(message.Key)
+	case f.ByPartition:
+		return message.Topic + " #" + strconv.Itoa(int(message.Receipt.Partition))
+	}
+	return message.Topic
+}
+
+// refuse marks an item for which no call can be made.
+func (it *item) refuse(cause string, err error) *item {
+	it.trouble = &trouble{
+		undeliverable: true,
+		last:          handlers.Result{Outcome: handlers.Rejected, Cause: cause, Detail: err.Error()},
+	}
+	return it
+}
+
+// sleep reports whether the whole pause passed before ctx ended.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

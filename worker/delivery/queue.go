@@ -1,0 +1,195 @@
+package delivery
+
+import (
+	"container/heap"
+	"math"
+	"sync"
+	"time"
+
+	"subfleet/handlers"
+)
+
+// item is a message that was received and is not finished.
+type item struct {
+	handlers.Message
+	key      string
+	size     int
+	received time.Time
+	// sequence is its place among all that the engine has received.
+	sequence   int64
+	log        *ackLog
+	queue      *queue
+	prev, next *item
+	// busy means that a caller or the dead-letter store is reading it.
+	busy     bool
+	filtered bool
+	// trouble is nil until something goes wrong with it.
+	trouble *trouble
+}
+
+// queue holds one key's items, in the broker's order.
+type queue struct {
+	key        string
+	head, tail *item
+	// tally counts its items and their payload bytes.
+	tally
+	// heap is the one that it is in, if any, at position and sorted by rank.
+	heap     *queueHeap
+	position int
+	rank     int64
+	// busy counts the items at its front that are busy.
+	busy int
+	// broken means that an item failed in the batch now being concluded.
+	broken bool
+}
+
+type tally struct{ count, bytes int }
+
+func (t *tally) add(count, bytes int) {
+	t.count += count
+	t.bytes += bytes
+}
+
+var (
+	spareItems  = sync.Pool{New: func() any { return new(item) }}
+	spareQueues = sync.Pool{New: func() any { return new(queue) }}
+)
+
+// enqueue puts an item at the end of its key's queue.
+func (e *Engine) enqueue(it *item, ordered bool, now time.Time) {
+	var q *queue
+	if ordered {
+		q = e.queues[it.key]
+	}
+	if q == nil {
+		q = spareQueues.Get().(*queue)
+		q.key = it.key
+		if ordered {
+			e.queues[it.key] = q
+		}
+	}
+	it.queue, it.prev = q, q.tail
+	q.tail = it
+	q.resize(1, len(it.Payload))
+	if it.prev != nil {
+		it.prev.next = it
+		return
+	}
+	q.head = it
+	e.schedule(q, now)
+}
+
+// remove takes an item out of its queue, which must then be scheduled again if
+// the item was its head.
+func (q *queue) remove(it *item) {
+	if it.prev == nil {
+		q.head = it.next
+	} else {
+		it.prev.next = it.next
+	}
+	if it.next == nil {
+		q.tail = it.prev
+	} else {
+		it.next.prev = it.prev
+	}
+	q.resize(-1, -len(it.Payload))
+}
+
+func (q *queue) resize(count, bytes int) {
+	q.add(count, bytes)
+	if q.heap != nil {
+		q.heap.add(count, bytes)
+	}
+}
+
+// schedule decides what a queue does next. It must be in no heap and not busy.
+func (e *Engine) schedule(q *queue, now time.Time) {
+	if q.head == nil {
+		if e.queues[q.key] == q {
+			delete(e.queues, q.key)
+		}
+		*q = queue{}
+		spareQueues.Put(q)
+		return
+	}
+	t := q.head.trouble
+	switch {
+	case t == nil:
+		e.ready.insert(q, q.head.sequence)
+	case t.condemned || t.undeliverable && e.condemn(q.head):
+		e.bury(q)
+	case t.undeliverable:
+		e.parked.insert(q, math.MaxInt64)
+	case t.awaitsProbe && e.probing():
+		e.sequence++
+		e.parked.insert(q, e.sequence)
+	case t.retryAt.After(now):
+		e.waiting.insert(q, int64(t.retryAt.Sub(origin)))
+		e.wakeAt(t.retryAt)
+	default:
+		e.ready.insert(q, q.head.sequence)
+	}
+}
+
+// origin turns times into ranks that follow the monotonic clock.
+var origin = time.Now()
+
+// reschedule is schedule for a queue in any state, after its head changed.
+func (e *Engine) reschedule(q *queue, now time.Time) {
+	if q.heap != nil {
+		q.heap.extract(q)
+	}
+	if q.busy == 0 {
+		e.schedule(q, now)
+	}
+}
+
+// queueHeap holds queues, the lowest rank first, and tallies their items.
+type queueHeap struct {
+	queues []*queue
+	tally
+}
+
+func (h *queueHeap) insert(q *queue, rank int64) {
+	q.heap, q.rank = h, rank
+	h.add(q.count, q.bytes)
+	heap.Push(h, q)
+}
+
+func (h *queueHeap) extract(q *queue) {
+	heap.Remove(h, q.position)
+	h.add(-q.count, -q.bytes)
+	q.heap = nil
+}
+
+func (h *queueHeap) first() *queue {
+	if len(h.queues) == 0 {
+		return nil
+	}
+	return h.queues[0]
+}
+
+// behindHeads counts the items that wait behind the head of their queue.
+func (h *queueHeap) behindHeads() int { return h.count - len(h.queues) }
+
+func (h *queueHeap) Len() int           { return len(h.queues) }
+func (h *queueHeap) Less(i, j int) bool { return h.queues[i].rank < h.queues[j].rank }
+
+func (h *queueHeap) Swap(i, j int) {
+	h.queues[i], h.queues[j] = h.queues[j], h.queues[i]
+	h.queues[i].position, h.queues[j].position = i, j
+}
+
+func (h *queueHeap) Push(value any) {
+	q := value.(*queue)
+	q.position = len(h.queues)
+	h.queues = append(h.queues, q)
+}
+
+func (h *queueHeap) Pop() any {
+	last := len(h.queues) - 1
+	q := h.queues[last]
+	h.queues[last] = nil
+	h.queues = h.queues[:last]
+	return q
+}

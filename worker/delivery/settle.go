@@ -1,0 +1,86 @@
+package delivery
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"subfleet/drivers"
+)
+
+const (
+	// settleDelay is how long finished messages wait to be acknowledged together.
+	settleDelay   = 10 * time.Millisecond
+	settleTimeout = 30 * time.Second
+)
+
+// planSettling sets the time of the next acknowledgement. It is now if the
+// broker may be waiting for one: a quarter of the window is finished, or all is.
+func (f *Feed) planSettling(now time.Time) {
+	if f.newlyFinished == 0 {
+		return
+	}
+	if f.held.count > 0 && f.newlyFinished < f.engine.Window/4 {
+		now = now.Add(settleDelay)
+	}
+	f.settleBy(now)
+}
+
+func (f *Feed) settleBy(at time.Time) {
+	if !f.settleAlarm.wouldRingBy(at) {
+		f.settleAlarm.set(at, func() { f.settle(false) })
+	}
+}
+
+// settle acknowledges what has finished; with all, whatever the broker can
+// take. It takes the lock. Close waits for it through f.settling.
+func (f *Feed) settle(all bool) {
+	f.settling.Lock()
+	defer f.settling.Unlock()
+	e := f.engine
+	e.mu.Lock()
+	consumer := f.consumer
+	if consumer != nil {
+		f.collectAcks(all, time.Now())
+	}
+	e.mu.Unlock()
+	if consumer == nil || len(f.acks.Prefix)+len(f.acks.Ahead) == 0 || f.failed.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(f.ctx, settleTimeout)
+	defer cancel()
+	if err := consumer.Settle(ctx, f.acks); err != nil {
+		f.fail(fmt.Errorf("acknowledging messages: %w", err))
+	}
+}
+
+func (f *Feed) collectAcks(all bool, now time.Time) {
+	f.settleAlarm.rang()
+	f.newlyFinished = 0
+	acks := drivers.Acks{Prefix: f.acks.Prefix[:0], Ahead: f.acks.Ahead[:0]}
+	behind := 0
+	for _, log := range f.logs {
+		if !log.lost {
+			acks.Prefix = log.popPrefix(acks.Prefix)
+			behind += log.finished
+		}
+	}
+	if behind > 0 && f.consumer.SettlesAhead() {
+		// They use up the broker's window, and would repeat after a crash.
+		all = all || behind >= f.engine.Window/4
+		if all || now.Sub(f.lastAhead) >= settleDelay {
+			f.lastAhead = now
+			for _, log := range f.logs {
+				if !log.lost {
+					acks.Ahead = log.popAhead(acks.Ahead, all)
+				}
+			}
+		}
+		if len(acks.Ahead) < behind {
+			f.settleBy(now.Add(settleDelay))
+		}
+	}
+	f.acks = acks
+	f.unacked -= len(acks.Prefix) + len(acks.Ahead)
+	f.advance(now)
+}
