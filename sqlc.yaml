@@ -14,6 +14,7 @@ sql:
         output_db_file_name: queries.gen.go
         output_models_file_name: models.gen.go
         output_copyfrom_file_name: copyfrom.gen.go
+        output_batch_file_name: batch.gen.go
         output_files_suffix: .gen
         overrides:
           - {db_type: timestamptz, go_type: time.Time}

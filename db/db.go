@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -45,6 +46,17 @@ func Connect(ctx context.Context, url string, maxConns int32) (*pgxpool.Pool, er
 // InTransaction commits what fn does, or nothing if it returns an error.
 func InTransaction(ctx context.Context, pool *pgxpool.Pool, fn func(*Queries) error) error {
 	return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return fn(New(tx)) })
+}
+
+// Unreachable reports whether err is a failure to connect that may pass by
+// itself, unlike a wrong password or database name.
+func Unreachable(err error) bool {
+	if _, connecting := errors.AsType[*pgconn.ConnectError](err); !connecting {
+		return false
+	}
+	refusal, answered := errors.AsType[*pgconn.PgError](err)
+	// Classes 53 and 57: out of connections, or starting up or shutting down.
+	return !answered || strings.HasPrefix(refusal.Code, "53") || strings.HasPrefix(refusal.Code, "57")
 }
 
 // CleanText makes any bytes fit for a text or jsonb value.

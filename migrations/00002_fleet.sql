@@ -19,7 +19,7 @@ CREATE TABLE drained_workers (
     name text PRIMARY KEY
 );
 
--- 1937072748 is "subl" in ASCII; see db.WorkerLockClass.
+-- 1937072748 is "subl" in ASCII, the class of the workers' locks.
 CREATE VIEW live_workers AS
 SELECT w.id, w.name, w.version, w.abilities, w.started_at,
        (w.leaving OR w.name IN (SELECT name FROM drained_workers))::boolean AS draining
@@ -138,6 +138,18 @@ CREATE TABLE tasks (
 CREATE TRIGGER wake_workers AFTER INSERT ON tasks
 FOR EACH STATEMENT EXECUTE FUNCTION wake_workers();
 
+-- +goose StatementBegin
+CREATE FUNCTION forget_position() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO tasks (kind, subscriber_id, config, replicas, needs)
+    VALUES ('forget', OLD.id, coalesce(OLD.held_config, OLD.config), OLD.replicas, coalesce(OLD.held_needs, OLD.needs));
+    RETURN NULL;
+END $$;
+-- +goose StatementEnd
+
+CREATE TRIGGER forget_position AFTER UPDATE OF started ON subscribers FOR EACH ROW
+WHEN (OLD.started AND NOT NEW.started AND NEW.stop_mode = 'durable') EXECUTE FUNCTION forget_position();
+
 CREATE TABLE state_history (
     id            bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     time          timestamptz NOT NULL DEFAULT now(),
@@ -155,12 +167,14 @@ CREATE INDEX state_history_time ON state_history (time);
 -- +goose StatementBegin
 CREATE FUNCTION record_phase() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    -- An owner that releases a claim says what phase follows; a dead one cannot.
-    IF NEW.worker_id IS NULL AND NEW.phase NOT IN ('stopped', 'failed') OR NEW.worker_id IS NULL AND NEW.wanted THEN
-        IF OLD.worker_id IS NOT NULL AND NEW.epoch = OLD.epoch THEN
+    IF NEW.worker_id IS NULL THEN
+        NEW.phase = CASE WHEN NEW.wanted THEN 'pending' WHEN NEW.phase = 'failed' THEN 'failed' ELSE 'stopped' END;
+        -- An owner that releases its claim raises the epoch and says why.
+        IF OLD.worker_id IS NULL THEN
+            NEW.report = '{}';
+        ELSIF NEW.epoch = OLD.epoch THEN
             NEW.report = '{"reason": "its worker was lost"}';
         END IF;
-        NEW.phase = CASE WHEN NEW.wanted THEN 'pending' ELSE 'stopped' END;
     END IF;
     IF NEW.phase <> OLD.phase THEN
         NEW.phase_since = now();

@@ -3,8 +3,11 @@ package main
 import (
 	"context"
 	"log/slog"
+	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/time/rate"
 
 	"subfleet/db"
 )
@@ -20,14 +23,29 @@ type nodeFlags struct {
 	EncryptionKey []string `placeholder:"KEY" help:"32 bytes in base64 that seal stored secrets. Give several to rotate: the first seals."`
 }
 
-func (f *nodeFlags) connect(ctx context.Context, maxConns int32) (*pgxpool.Pool, error) {
+// connect waits for PostgreSQL and migrates it, once the checks have passed.
+func (f *nodeFlags) connect(ctx context.Context, maxConns int32, checks ...func(context.Context, *pgxpool.Pool) error) (*pgxpool.Pool, error) {
 	pool, err := db.Connect(ctx, f.DatabaseURL, maxConns)
-	if err != nil || !f.Migrate {
-		return pool, err
-	}
-	if err := db.Migrate(ctx, pool); err != nil {
-		pool.Close()
+	if err != nil {
 		return nil, err
+	}
+	if f.Migrate {
+		checks = append(checks, db.Migrate)
+	}
+	complaints := rate.Sometimes{Interval: 30 * time.Second}
+	for _, check := range checks {
+		_, err = backoff.Retry(ctx, func() (struct{}, error) {
+			err := check(ctx, pool)
+			if !db.Unreachable(err) {
+				return struct{}{}, backoff.Permanent(err)
+			}
+			complaints.Do(func() { slog.Warn("waiting for PostgreSQL", "error", err) })
+			return struct{}{}, err
+		}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second/2)), backoff.WithMaxElapsedTime(0))
+		if err != nil {
+			pool.Close()
+			return nil, err
+		}
 	}
 	return pool, nil
 }
@@ -37,12 +55,14 @@ type migrateCommand struct {
 }
 
 func (c *migrateCommand) Run(ctx context.Context, log *slog.Logger) error {
-	node := nodeFlags{databaseFlags: c.databaseFlags, Migrate: true}
-	pool, err := node.connect(ctx, 2)
+	pool, err := db.Connect(ctx, c.DatabaseURL, 2)
 	if err != nil {
 		return err
 	}
-	pool.Close()
+	defer pool.Close()
+	if err := db.Migrate(ctx, pool); err != nil {
+		return err
+	}
 	log.Info("the database schema is up to date")
 	return nil
 }

@@ -35,7 +35,8 @@ func main() {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
-	command.FatalIfErrorf(command.Run(root.logger()))
+	slog.SetDefault(root.logger())
+	command.FatalIfErrorf(command.Run(slog.Default()))
 }
 
 func (c *commands) logger() *slog.Logger {

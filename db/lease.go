@@ -1,0 +1,172 @@
+package db
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	// HeartbeatInterval is also how soon a worker sees that another is gone.
+	HeartbeatInterval = 200 * time.Millisecond
+	// LeaseTerm is how long a worker may act after it sent a heartbeat that was
+	// answered. The server frees a silent worker's lock after lockTimeout, which
+	// leaves that worker a second to cancel its calls and leave its brokers.
+	LeaseTerm   = 3 * time.Second
+	lockTimeout = LeaseTerm + time.Second
+)
+
+// ErrPooled means that the connection does not lead straight to PostgreSQL.
+var ErrPooled = errors.New("the database URL leads to a connection pooler such as PgBouncer, behind which advisory locks and LISTEN break; give workers the address of PostgreSQL itself")
+
+// Enlistment is a worker's row. ID is zero until it has one.
+type Enlistment struct {
+	Name, Version string
+	Abilities     []string
+	ID            int32
+	StartedAt     time.Time
+}
+
+// Lease is a worker's advisory lock, on a connection of its own that also
+// carries its heartbeats and notifications.
+type Lease struct {
+	conn     *pgx.Conn
+	deadline atomic.Pointer[time.Time]
+}
+
+// AcquireLease takes the lock of the worker's former row if the row is still
+// there, and so keeps its claims. Otherwise it makes a new row.
+func AcquireLease(ctx context.Context, pool *pgxpool.Pool, worker *Enlistment) (*Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*LeaseTerm)
+	defer cancel()
+	conn, err := pgx.ConnectConfig(ctx, pool.Config().ConnConfig)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to PostgreSQL: %w", err)
+	}
+	lease := &Lease{conn: conn}
+	if err := lease.lock(ctx, worker); err != nil {
+		lease.Close()
+		return nil, err
+	}
+	return lease, nil
+}
+
+func (l *Lease) lock(ctx context.Context, worker *Enlistment) error {
+	if err := requireDirect(ctx, l.conn); err != nil {
+		return err
+	}
+	_, err := l.conn.Exec(ctx, fmt.Sprintf("SET idle_session_timeout = %d; LISTEN subfleet", lockTimeout.Milliseconds()))
+	if err != nil {
+		return fmt.Errorf("listening for changes (PostgreSQL must be a primary, version 14 or later): %w", err)
+	}
+	l.renew(time.Now())
+	queries := New(l.conn)
+	if worker.ID != 0 {
+		kept, err := queries.ReenlistWorker(ctx, ReenlistWorkerParams{ID: worker.ID, StartedAt: worker.StartedAt, Abilities: worker.Abilities})
+		if err != nil {
+			return fmt.Errorf("taking the worker's lock again: %w", err)
+		}
+		if kept == 1 {
+			return nil
+		}
+	}
+	row, err := queries.EnlistWorker(ctx, EnlistWorkerParams{Name: worker.Name, Version: worker.Version, Abilities: worker.Abilities})
+	if err != nil {
+		return fmt.Errorf("registering the worker (has `subfleet migrate` run?): %w", err)
+	}
+	if !row.Locked {
+		return fmt.Errorf("another session holds the advisory lock of worker %d", row.ID)
+	}
+	worker.ID, worker.StartedAt = row.ID, row.StartedAt
+	return nil
+}
+
+// RefusePooler returns ErrPooled if the pool's URL leads to a pooler, so that a
+// worker can say so before it migrates.
+func RefusePooler(ctx context.Context, pool *pgxpool.Pool) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*LeaseTerm)
+	defer cancel()
+	config := pool.Config().ConnConfig
+	// Poolers refuse most parameters, with an error that would hide the cause.
+	config.RuntimeParams = nil
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return fmt.Errorf("connecting to PostgreSQL: %w", err)
+	}
+	return errors.Join(requireDirect(ctx, conn), conn.Close(ctx))
+}
+
+// requireDirect returns ErrPooled for a connection through a pooler, which
+// shows in the process id that the pooler makes up for each client.
+func requireDirect(ctx context.Context, conn *pgx.Conn) error {
+	var pid uint32
+	// Not prepared, since that fails behind some poolers before we can say why.
+	if err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeSimpleProtocol).Scan(&pid); err != nil {
+		return fmt.Errorf("checking the database connection: %w", err)
+	}
+	if pid != conn.PgConn().PID() {
+		return ErrPooled
+	}
+	return nil
+}
+
+func (l *Lease) renew(sent time.Time) {
+	deadline := sent.Add(LeaseTerm)
+	l.deadline.Store(&deadline)
+}
+
+// ValidAt reports whether the lock is certain to be held at that time.
+func (l *Lease) ValidAt(now time.Time) bool { return now.Before(*l.deadline.Load()) }
+
+// Hold keeps the lease until ctx ends or it is lost, and says why. It calls
+// notified for each notification, and beat after each heartbeat with the
+// workers whose lock is free. Neither may block.
+func (l *Lease) Hold(ctx context.Context, notified func(), beat func([]ListLostWorkersRow)) error {
+	queries := New(l.conn)
+	for ctx.Err() == nil {
+		sent := time.Now()
+		// Not ctx: cancelling a query would drop the lock before the caller is ready.
+		answered, cancel := context.WithDeadline(context.WithoutCancel(ctx), *l.deadline.Load())
+		lost, err := queries.ListLostWorkers(answered)
+		cancel()
+		if err != nil {
+			return fmt.Errorf("no answer to the heartbeat: %w", err)
+		}
+		l.renew(sent)
+		beat(lost)
+		if err := l.listen(ctx, sent.Add(HeartbeatInterval), notified); err != nil {
+			return fmt.Errorf("the connection broke: %w", err)
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (l *Lease) listen(ctx context.Context, until time.Time, notified func()) error {
+	ctx, cancel := context.WithDeadline(ctx, until)
+	defer cancel()
+	for {
+		_, err := l.conn.WaitForNotification(ctx)
+		switch {
+		case err == nil:
+			notified()
+		case !l.conn.IsClosed() && (ctx.Err() != nil || pgconn.Timeout(err)):
+			return nil
+		default:
+			return err
+		}
+	}
+}
+
+// Close frees the lock.
+func (l *Lease) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	// The socket is closed whatever the error.
+	_ = l.conn.Close(ctx)
+}

@@ -1,0 +1,116 @@
+-- name: ListFreeClaims :many
+SELECT c.subscriber_id, c.replica, coalesce(s.held_needs, s.needs)::text[] AS needs,
+       ARRAY(SELECT o.worker_id FROM claims o
+             WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL)::integer[] AS sibling_workers
+FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
+WHERE c.wanted AND c.worker_id IS NULL AND coalesce(s.held_needs, s.needs) <@ @abilities::text[]
+  -- A seek waits for every replica to stop.
+  AND (s.seek IS NULL OR NOT EXISTS (
+      SELECT FROM claims o WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL))
+  -- So does a start for the removal of its former position.
+  AND c.subscriber_id NOT IN (
+      SELECT t.subscriber_id FROM tasks t
+      WHERE t.kind = 'forget' AND (t.worker_id IS NOT NULL OR t.needs <@ @abilities::text[]))
+ORDER BY c.subscriber_id, c.replica
+LIMIT @most;
+
+-- name: TakeClaims :many
+-- Takes claims that are free, or the worker's own. 1937072739 is the class of
+-- the subscribers' locks.
+WITH chosen AS MATERIALIZED (
+    SELECT c.subscriber_id, c.replica
+    FROM (SELECT unnest(@subscriber_ids::text[]) AS subscriber_id, unnest(@replicas::integer[]) AS replica) asked
+    JOIN claims c ON c.subscriber_id = asked.subscriber_id COLLATE "C" AND c.replica = asked.replica
+    WHERE c.wanted AND (c.worker_id IS NULL OR c.worker_id = @worker_id::integer)
+      AND pg_try_advisory_xact_lock(1937072739, hashtext(asked.subscriber_id))
+    FOR UPDATE OF c SKIP LOCKED
+)
+UPDATE claims c
+SET worker_id = @worker_id::integer, epoch = c.epoch + 1, generation = s.generation, phase = 'starting', report = '{}'
+FROM chosen JOIN subscribers s ON s.id = chosen.subscriber_id
+WHERE c.subscriber_id = chosen.subscriber_id AND c.replica = chosen.replica AND s.generation = c.wanted_generation
+RETURNING c.subscriber_id, c.replica, c.epoch, c.generation, s.replicas, s.seek,
+          coalesce(s.held_config, s.config)::jsonb AS config, coalesce(s.held_needs, s.needs)::text[] AS needs;
+
+-- name: ListOwnClaims :many
+SELECT subscriber_id, replica, epoch, generation, wanted FROM claims WHERE worker_id = @worker_id::integer;
+
+-- name: ListOutdatedClaims :many
+SELECT c.subscriber_id, c.replica, c.wanted, coalesce(s.stop_mode, '')::text AS stop_mode,
+       (s.seek IS NOT NULL)::boolean AS seeking
+FROM claims c LEFT JOIN subscribers s ON s.id = c.subscriber_id
+WHERE c.worker_id = @worker_id::integer AND c.generation <> c.wanted_generation;
+
+-- name: ListSiblingWorkers :many
+-- For each of the worker's subscribers that has several replicas, who runs them.
+SELECT subscriber_id, array_agg(worker_id)::integer[] AS workers
+FROM claims
+WHERE subscriber_id = ANY (@subscriber_ids::text[]) AND worker_id IS NOT NULL
+GROUP BY subscriber_id;
+
+-- name: ReportClaims :many
+-- Writes states and adds to counters, for the claims that the worker still
+-- holds. It passes over rows that an API node has locked, and returns the rest.
+WITH reported AS MATERIALIZED (
+    SELECT r.*
+    FROM (
+        SELECT unnest(@subscriber_ids::text[]) COLLATE "C" AS subscriber_id, unnest(@replicas::integer[]) AS replica,
+               unnest(@epochs::bigint[]) AS epoch, unnest(@generations::bigint[]) AS generation,
+               unnest(@releases::boolean[]) AS released, unnest(@phases::text[]) AS phase,
+               unnest(@reports::jsonb[]) AS report, unnest(@delivered::bigint[]) AS delivered,
+               unnest(@filtered::bigint[]) AS filtered, unnest(@failures::bigint[]) AS failures,
+               unnest(@dead_letters::bigint[]) AS dead_letters, unnest(@gaps::bigint[]) AS gaps
+    ) r
+    JOIN claims c ON (c.subscriber_id, c.replica, c.epoch, c.generation) = (r.subscriber_id, r.replica, r.epoch, r.generation)
+    WHERE c.worker_id = @worker_id::integer
+    FOR UPDATE OF c SKIP LOCKED
+), counted AS (
+    INSERT INTO throughput AS t (subscriber_id, minute, delivered, filtered, failures, dead_letters, lag)
+    SELECT subscriber_id, date_trunc('minute', now()), sum(delivered), sum(filtered), sum(failures),
+           sum(dead_letters), sum((report ->> 'lag')::bigint)
+    FROM reported
+    WHERE delivered + filtered + failures + dead_letters > 0 OR (report ->> 'lag')::bigint > 0
+    GROUP BY subscriber_id ORDER BY subscriber_id
+    ON CONFLICT (subscriber_id, minute) DO UPDATE
+    SET delivered = t.delivered + excluded.delivered, filtered = t.filtered + excluded.filtered,
+        failures = t.failures + excluded.failures, dead_letters = t.dead_letters + excluded.dead_letters,
+        lag = excluded.lag
+)
+UPDATE claims c
+SET worker_id = CASE WHEN NOT r.released THEN c.worker_id END, epoch = c.epoch + r.released::integer,
+    phase = r.phase, report = r.report, delivered = c.delivered + r.delivered, filtered = c.filtered + r.filtered,
+    failures = c.failures + r.failures, dead_letters = c.dead_letters + r.dead_letters, gaps = c.gaps + r.gaps
+FROM reported r
+WHERE c.subscriber_id = r.subscriber_id AND c.replica = r.replica
+RETURNING c.subscriber_id, c.replica;
+
+-- name: AnnounceRelease :exec
+-- Also drops the released claims of subscribers that were deleted.
+WITH dropped AS (
+    DELETE FROM claims c
+    WHERE c.subscriber_id = ANY (@subscriber_ids::text[]) AND c.worker_id IS NULL AND NOT c.wanted
+      AND NOT EXISTS (SELECT FROM subscribers s WHERE s.id = c.subscriber_id)
+)
+SELECT pg_notify('subfleet', '');
+
+-- name: EndSubscriber :exec
+-- Stops a subscriber after a fatal error or its handler's instruction. One that
+-- failed stays in its rollout, which it halts.
+WITH ended AS (
+    UPDATE subscribers s
+    SET started = false, generation = nextval('revisions'), ending = @ending::jsonb, stop_mode = @stop_mode,
+        rollout = CASE WHEN s.held_config IS NULL AND @ending::jsonb ->> 'phase' = 'failed' THEN s.rollout END,
+        held_config = NULL, held_needs = NULL
+    WHERE s.id = @subscriber_id AND s.generation = @generation AND EXISTS (
+        SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.replica = @replica AND c.epoch = @epoch AND c.worker_id IS NOT NULL)
+    RETURNING s.id
+)
+INSERT INTO audit_log (actor, action, object, before, after)
+SELECT @actor::text, 'stop', 'subscribers/' || id, '{"started": true}',
+       jsonb_build_object('started', false, 'reason', @ending::jsonb -> 'reason', 'errorCode', @ending::jsonb -> 'errorCode')
+FROM ended;
+
+-- name: FinishSeek :execrows
+UPDATE subscribers s SET seek = NULL
+WHERE s.id = @subscriber_id AND s.generation = @generation AND EXISTS (
+    SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.replica = @replica AND c.epoch = @epoch AND c.worker_id IS NOT NULL);

@@ -1,0 +1,45 @@
+-- name: StoreDeadLetters :batchone
+INSERT INTO dead_letters (subscriber_id, message_id, topic, key, body, headers, content_type, published_at, cause, detail, attempts)
+SELECT c.subscriber_id, @message_id, @topic, @key, @body, @headers, @content_type, @published_at, @cause, @detail, @attempts
+FROM claims c
+WHERE c.subscriber_id = @subscriber_id AND c.replica = @replica AND c.epoch = @epoch AND c.generation = @generation
+  AND c.worker_id IS NOT NULL
+RETURNING id;
+
+-- name: ListOwnRedrives :many
+SELECT DISTINCT ON (r.subscriber_id) r.id, r.subscriber_id, r.rate
+FROM redrives r JOIN claims c ON c.subscriber_id = r.subscriber_id AND c.replica = 0
+WHERE r.status = 'running' AND c.worker_id = @worker_id::integer
+ORDER BY r.subscriber_id, r.id;
+
+-- name: ReadRedrive :many
+-- The next letters of a redrive: as many as fit in most_bytes, and at least one.
+SELECT id, message_id, topic, key, body, headers, content_type, published_at
+FROM (
+    SELECT page.*, sum(coalesce(octet_length(page.body), 0)) OVER (ORDER BY page.id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+    FROM (
+        SELECT d.id, d.message_id, d.topic, d.key, d.body, d.headers, d.content_type, d.published_at
+        FROM dead_letters d WHERE d.redrive_id = @redrive_id::bigint AND d.id > @after ORDER BY d.id LIMIT @most
+    ) page
+) sized
+WHERE coalesce(bytes_before, 0) < @most_bytes::bigint
+ORDER BY id;
+
+-- name: RemoveRedrivenLetters :exec
+WITH removed AS (DELETE FROM dead_letters WHERE dead_letters.id = ANY (@ids::bigint[]) RETURNING 1)
+UPDATE redrives SET succeeded = succeeded + (SELECT count(*) FROM removed) WHERE redrives.id = @redrive_id;
+
+-- name: KeepRedrivenLetters :exec
+WITH kept AS (
+    UPDATE dead_letters d
+    SET redrive_id = NULL, cause = again.cause, detail = again.detail, attempts = d.attempts + again.attempts
+    FROM (SELECT unnest(@ids::bigint[]) AS id, unnest(@causes::text[]) AS cause,
+                 unnest(@details::text[]) AS detail, unnest(@attempts::integer[]) AS attempts) again
+    WHERE d.id = again.id AND d.redrive_id = @redrive_id::bigint
+    RETURNING 1
+)
+UPDATE redrives SET failed = failed + (SELECT count(*) FROM kept) WHERE redrives.id = @redrive_id::bigint;
+
+-- name: FinishRedrive :exec
+UPDATE redrives SET status = 'done', finished_at = now()
+WHERE redrives.id = $1 AND status = 'running' AND NOT EXISTS (SELECT FROM dead_letters WHERE redrive_id = $1);

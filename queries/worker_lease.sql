@@ -1,0 +1,29 @@
+-- A worker's own row, and its advisory lock. 1937072748 is the class of those locks.
+
+-- name: EnlistWorker :one
+-- The lock is held before the row can be seen, so nobody takes it for lost.
+INSERT INTO workers (name, version, abilities) VALUES ($1, $2, $3)
+RETURNING id, started_at, pg_try_advisory_lock(1937072748, id) AS locked;
+
+-- name: ReenlistWorker :execrows
+UPDATE workers SET server_started_at = pg_postmaster_start_time(), abilities = @abilities
+WHERE id = @id AND started_at = @started_at AND (SELECT pg_try_advisory_lock(1937072748, @id::integer));
+
+-- name: ListLostWorkers :many
+SELECT id, (server_started_at <> pg_postmaster_start_time())::boolean AS server_changed
+FROM workers WHERE id NOT IN (SELECT id FROM live_workers);
+
+-- name: RemoveLostWorker :many
+-- Taking its lock keeps the worker from coming back halfway.
+DELETE FROM workers WHERE id = @id AND (SELECT pg_try_advisory_xact_lock(1937072748, @id::integer))
+RETURNING name;
+
+-- name: RemoveWorker :exec
+DELETE FROM workers WHERE id = $1;
+
+-- name: UpdateWorker :exec
+UPDATE workers SET abilities = $2, leaving = $3 WHERE id = $1;
+
+-- name: ListWorkerLoads :many
+SELECT w.id, w.abilities, w.draining, (SELECT count(*) FROM claims c WHERE c.worker_id = w.id)::integer AS claims
+FROM live_workers w ORDER BY w.id;
