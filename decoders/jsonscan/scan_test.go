@@ -15,7 +15,7 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
 		``, ` `, `{}`, `[ ]`, ` {"a" : [1, -0.5e+3, true, null], "b":{"c":"é\u00e9\n"}} `, `{"a":1,}`, `[1,]`, `01`, `-`,
 		`1.`, `1e`, `"\x"`, `"\u12g4"`, "\"a long string with a \x01 in it\"", "\"a long string with \xff\"", `tru`, `{} {}`,
-		`{"a"}`, `{1:2}`, `"a long string with \"quotes\" and \\"`, `"open`, "\"\x7f\"", "1\x00", `"\`,
+		`{"a"}`, `{1:2}`, `"a long string with \"quotes\" and \\"`, `"open`, "a\u2028b\u0085", "\"\x7f\"", "1\x00", `"\`,
 	} {
 		f.Add([]byte(seed))
 	}

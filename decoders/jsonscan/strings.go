@@ -3,6 +3,8 @@ package jsonscan
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"unicode/utf8"
 )
 
 // Unquote returns the text of a string that Check accepted.
@@ -28,7 +30,8 @@ func Equal(quoted []byte, text string) bool {
 	}
 }
 
-// AppendString appends text, which must be valid UTF-8, as a JSON string.
+// AppendString appends text, which must be valid UTF-8, as a JSON string. It
+// escapes all that some reader of lines takes for the end of one.
 func AppendString(dst, text []byte) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')
@@ -36,6 +39,10 @@ func AppendString(dst, text []byte) []byte {
 	for i := skipPlain(text, 0); i < len(text); i = skipPlain(text, i+1) {
 		c := text[i]
 		if c > '\\' {
+			if r, size := utf8.DecodeRune(text[i:]); r == '\u0085' || r == '\u2028' || r == '\u2029' {
+				dst = fmt.Appendf(append(dst, text[start:i]...), `\u%04x`, r)
+				start = i + size
+			}
 			continue
 		}
 		dst = append(dst, text[start:i]...)
