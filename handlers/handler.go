@@ -51,6 +51,9 @@ type Env struct {
 	Batched bool
 	// ProgramsDir is the only folder that programs are run from.
 	ProgramsDir string
+	// ProgramCodes are those of the subscriber's broker. A program that refuses
+	// to start is told its code before Open returns.
+	ProgramCodes drivers.ProgramCodes
 	// Pools are the operator's SQL pools, by name.
 	Pools map[string]*pgxpool.Pool
 }

@@ -1,0 +1,182 @@
+package program
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"subfleet/decoders/jsonscan"
+	"subfleet/handlers"
+)
+
+const (
+	maxAnswerLine = 4 << 20
+	// maxKeptBuffer keeps one large message from pinning its memory.
+	maxKeptBuffer = 256 << 10
+)
+
+var interrupted = handlers.Result{Outcome: handlers.Interrupted, Cause: "interrupted"}
+
+// response is the program's answer or, if it will never give one, why not.
+type response struct {
+	answer answer
+	lost   *handlers.Result
+}
+
+// conversation matches the events sent to one process with its answers.
+type conversation struct {
+	mu     sync.Mutex
+	lastID uint64
+	// unsent is bounded by the number of calls in flight.
+	unsent    []byte
+	unsentSet sync.Cond
+	waiting   map[uint64]chan<- response
+	// closing means that no more events are taken, and ended that the process is dying.
+	closing, ended bool
+	blame          *handlers.Result
+}
+
+func newConversation() *conversation {
+	c := &conversation{waiting: map[uint64]chan<- response{}}
+	c.unsentSet.L = &c.mu
+	return c
+}
+
+// ask sends an event. Exactly one response follows, for which to must have room.
+func (c *conversation) ask(event []byte, to chan<- response) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closing {
+		to <- response{lost: &interrupted}
+		return
+	}
+	c.enqueue(event)
+	c.waiting[c.lastID] = to
+}
+
+// tell sends an event that needs no answer, unless the program is not reading.
+func (c *conversation) tell(event []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closing && len(c.unsent) < maxAnswerLine {
+		c.enqueue(event)
+	}
+}
+
+func (c *conversation) enqueue(event []byte) {
+	c.lastID++
+	c.unsent = strconv.AppendUint(append(c.unsent, `{"id":"`...), c.lastID, 10)
+	c.unsent = append(append(append(c.unsent, `",`...), event...), '\n')
+	c.unsentSet.Signal()
+}
+
+// writeEvents sends in one write all that gathered during the last one.
+func (c *conversation) writeEvents(input io.WriteCloser) {
+	defer input.Close()
+	var events []byte
+	for {
+		c.mu.Lock()
+		for len(c.unsent) == 0 && !c.closing {
+			c.unsentSet.Wait()
+		}
+		events, c.unsent = c.unsent, events[:0]
+		c.mu.Unlock()
+		if len(events) == 0 {
+			return
+		}
+		// A program that stopped reading is found out by its exit, or by a time-out.
+		if _, err := input.Write(events); err != nil {
+			return
+		}
+		if cap(events) > maxKeptBuffer {
+			events = nil
+		}
+	}
+}
+
+// readAnswers returns an error for output that is not an answer.
+func (c *conversation) readAnswers(output io.Reader) error {
+	lines := bufio.NewScanner(output)
+	lines.Buffer(nil, maxAnswerLine)
+	for lines.Scan() {
+		line := bytes.TrimSpace(jsonscan.TrimBOM(lines.Bytes()))
+		if len(line) == 0 {
+			continue
+		}
+		var said answer
+		if err := json.Unmarshal(line, &said); err != nil || !c.deliver(said) {
+			return fmt.Errorf("the program printed %.200q, which is not an answer to an event; write logs to standard error", line)
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("the program printed a line of over %d MiB", maxAnswerLine>>20)
+	}
+	return nil
+}
+
+// deliver is false if the answer names no event. One that nobody waits for,
+// such as that to an error event, is dropped.
+func (c *conversation) deliver(said answer) bool {
+	id, err := strconv.ParseUint(string(said.ID), 10, 64)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if to, waits := c.waiting[id]; waits {
+		delete(c.waiting, id)
+		to <- response{answer: said}
+	}
+	return err == nil && id > 0 && id <= c.lastID
+}
+
+func (c *conversation) isOpen() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.closing
+}
+
+func (c *conversation) endInput() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closing = true
+	c.unsentSet.Signal()
+}
+
+// end runs kill the first time only, as the process's id is reused afterwards.
+func (c *conversation) end(kill func()) {
+	c.endInput()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.ended {
+		c.ended = true
+		kill()
+	}
+}
+
+// setBlame records why the process ends. The first reason stands.
+func (c *conversation) setBlame(blame handlers.Result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.blame == nil {
+		c.blame = &blame
+	}
+}
+
+// abandon answers those who still wait. Only the oldest is blamed, since a
+// program that works in turn never got to the others.
+func (c *conversation) abandon(exit handlers.Result) {
+	c.setBlame(exit)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	result := c.blame
+	for _, id := range slices.Sorted(maps.Keys(c.waiting)) {
+		c.waiting[id] <- response{lost: result}
+		result = &interrupted
+	}
+	clear(c.waiting)
+}
