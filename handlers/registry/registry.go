@@ -5,11 +5,17 @@ import (
 	"subfleet/handlers"
 	"subfleet/handlers/httphandler"
 	"subfleet/handlers/loghandler"
+	"subfleet/handlers/program"
+	"subfleet/handlers/publish"
+	"subfleet/handlers/sqlhandler"
 )
 
 // All holds every kind of handler, in the order of the docs.
 var All = []handlers.Kind{
 	httphandler.Kind,
+	program.Kind,
+	sqlhandler.Kind,
+	publish.Kind,
 	loghandler.Kind,
 }
 

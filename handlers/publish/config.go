@@ -1,0 +1,105 @@
+// Package publish forwards messages to a broker.
+package publish
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"subfleet/drivers"
+	"subfleet/drivers/registry"
+	"subfleet/expression"
+	"subfleet/handlers"
+	"subfleet/spec/setting"
+)
+
+// Kind is the publish handler.
+var Kind = handlers.Kind{Name: "publish", Title: "Publish", NewConfig: func() handlers.Config { return new(Config) }}
+
+// Config is handler.publish.
+type Config struct {
+	Factory Factory `json:"factory" required:"true" doc:"The kind of broker to publish to."`
+	// BrokerConnection has the shape of the factory's Target. Package spec
+	// knows that, and finds the secrets in it.
+	BrokerConnection json.RawMessage `json:"brokerConnection" doc:"That broker's connection settings, as for a subscriber."`
+	Topic            string          `json:"topic" doc:"The topic, subject, routing key, channel or stream, as plain text."`
+	TopicExpression  string          `json:"topicExpression" doc:"CEL expression for the topic, in place of topic."`
+	Key              string          `json:"key" doc:"CEL expression for the key. Left out, the message's own."`
+	Partition        string          `json:"partition" doc:"CEL expression for the Kafka partition. Left out or null, the key decides."`
+	Timestamp        string          `json:"timestamp" doc:"CEL expression for the time: a timestamp, RFC 3339 text or milliseconds since 1970. Left out, the message's own."`
+	OriginalBody     bool            `json:"originalBody" doc:"Send the body as it came, even if the subscriber has a decoder."`
+}
+
+// Factory names a kind of broker.
+type Factory struct {
+	ID string `json:"id" required:"true" address:"true" doc:"The broker's id, such as kafka."`
+}
+
+// Traits implements handlers.Config. A batch waits for its confirmations once.
+func (*Config) Traits() handlers.Traits { return handlers.Traits{Concurrency: 16, BatchMessages: 250} }
+
+// Check implements setting.Checker.
+func (c *Config) Check() setting.Problems {
+	_, problems := c.target()
+	_, faults := c.mapping()
+	return append(problems, faults...)
+}
+
+// Open implements handlers.Config.
+func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, error) {
+	target, problems := c.target()
+	mapping, faults := c.mapping()
+	if problems = append(problems, faults...); len(problems) > 0 {
+		return nil, fmt.Errorf("in handler.publish: %w", problems)
+	}
+	return &handler{mapping: mapping, links: newLinks(target, env.Env)}, nil
+}
+
+func (c *Config) target() (target drivers.Target, problems setting.Problems) {
+	factory, known := registry.Find(c.Factory.ID)
+	if !known || factory.NewTarget == nil {
+		var ids []string
+		for _, factory := range registry.All {
+			if factory.NewTarget != nil {
+				ids = append(ids, factory.ID)
+			}
+		}
+		problems.Add("factory.id", "%s", setting.Unknown("factory "+strconv.Quote(setting.Shorten(c.Factory.ID)), c.Factory.ID, ids))
+		return nil, problems
+	}
+	target = factory.NewTarget()
+	if faults, ok := errors.AsType[setting.Problems](setting.Decode(c.BrokerConnection, target)); ok {
+		problems.Nest("brokerConnection", faults)
+	}
+	return target, problems
+}
+
+func (c *Config) mapping() (m *mapping, problems setting.Problems) {
+	if (c.Topic == "") == (c.TopicExpression == "") {
+		problems.Add("topic", "give either topic or topicExpression")
+	}
+	if c.Partition != "" && c.Factory.ID != "kafka" {
+		problems.Add("partition", "only kafka has partitions")
+	}
+	compile := func(path, text string, gives expression.Type) *expression.Program {
+		if text == "" {
+			return nil
+		}
+		program, err := expression.Compile(text, gives)
+		if err != nil {
+			problems.Add(path, "%s", err)
+		}
+		return program
+	}
+	m = &mapping{
+		fixedTopic:   c.Topic,
+		originalBody: c.OriginalBody,
+		topic:        compile("topicExpression", c.TopicExpression, expression.Key),
+		key:          compile("key", c.Key, expression.Key),
+		partition:    compile("partition", c.Partition, expression.Int),
+		timestamp:    compile("timestamp", c.Timestamp, expression.Time),
+	}
+	return m, problems
+}

@@ -1,0 +1,64 @@
+package publish
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"subfleet/drivers"
+	"subfleet/expression"
+	"subfleet/handlers"
+)
+
+// mapping makes the outgoing message from the incoming one.
+type mapping struct {
+	fixedTopic   string
+	originalBody bool
+	// Each of these is nil if it was left out.
+	topic, key, partition, timestamp *expression.Program
+}
+
+// apply names the setting whose expression failed, if one did.
+func (m *mapping) apply(message *handlers.Message, in *expression.Input) (out drivers.Outgoing, setting string, err error) {
+	out.Message = message.Message
+	out.Topic = m.fixedTopic
+	if !m.originalBody {
+		out.Body, out.ContentType = message.Payload, message.PayloadType
+	}
+	in.Reset(message)
+	if m.topic != nil {
+		if out.Topic, err = m.topic.Key(in); err == nil && out.Topic == "" {
+			err = errors.New("the topic is empty")
+		}
+		if err != nil {
+			return out, "topicExpression", err
+		}
+	}
+	if m.key != nil {
+		if out.Key, err = m.key.Bytes(in); err != nil {
+			return out, "key", err
+		}
+	}
+	if m.partition != nil {
+		if out.Partition, err = m.partitionOf(in); err != nil {
+			return out, "partition", err
+		}
+	}
+	if m.timestamp != nil {
+		if out.Time, err = m.timestamp.Time(in); err != nil {
+			return out, "timestamp", err
+		}
+	}
+	return out, "", nil
+}
+
+func (m *mapping) partitionOf(in *expression.Input) (*int32, error) {
+	n, given, err := m.partition.Int(in)
+	if !given {
+		return nil, err
+	}
+	if n < 0 || n > math.MaxInt32 {
+		return nil, fmt.Errorf("%d is not the number of a partition", n)
+	}
+	return new(int32(n)), nil
+}
