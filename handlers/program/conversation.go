@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 
 	"subfleet/decoders/jsonscan"
 	"subfleet/handlers"
@@ -32,19 +34,22 @@ type response struct {
 
 // conversation matches the events sent to one process with its answers.
 type conversation struct {
+	input *os.File
+
 	mu     sync.Mutex
 	lastID uint64
 	// unsent is bounded by the number of calls in flight.
 	unsent    []byte
 	unsentSet sync.Cond
+	writing   bool
 	waiting   map[uint64]chan<- response
 	// closing means that no more events are taken, and ended that the process is dying.
 	closing, ended bool
 	blame          *handlers.Result
 }
 
-func newConversation() *conversation {
-	c := &conversation{waiting: map[uint64]chan<- response{}}
+func newConversation(input *os.File) *conversation {
+	c := &conversation{input: input, waiting: map[uint64]chan<- response{}}
 	c.unsentSet.L = &c.mu
 	return c
 }
@@ -74,25 +79,43 @@ func (c *conversation) enqueue(event []byte) {
 	c.lastID++
 	c.unsent = strconv.AppendUint(append(c.unsent, `{"id":"`...), c.lastID, 10)
 	c.unsent = append(append(append(c.unsent, `",`...), event...), '\n')
-	c.unsentSet.Signal()
+	if len(c.waiting) == 0 && !c.writing && cap(c.unsent) <= maxKeptBuffer {
+		c.writeNow()
+	}
+	if len(c.unsent) > 0 {
+		c.unsentSet.Signal()
+	}
+}
+
+// writeNow writes what the pipe takes without waiting. With one event at a
+// time that is nearly always all, and waking the writer would cost more.
+func (c *conversation) writeNow() {
+	if raw, err := c.input.SyscallConn(); err == nil {
+		_ = raw.Write(func(fd uintptr) bool {
+			n, _ := syscall.Write(int(fd), c.unsent) // The writer deals with the rest.
+			c.unsent = slices.Delete(c.unsent, 0, max(n, 0))
+			return true
+		})
+	}
 }
 
 // writeEvents sends in one write all that gathered during the last one.
-func (c *conversation) writeEvents(input io.WriteCloser) {
-	defer input.Close()
+func (c *conversation) writeEvents() {
+	defer c.input.Close()
 	var events []byte
 	for {
 		c.mu.Lock()
+		c.writing = false
 		for len(c.unsent) == 0 && !c.closing {
 			c.unsentSet.Wait()
 		}
-		events, c.unsent = c.unsent, events[:0]
+		events, c.unsent, c.writing = c.unsent, events[:0], true
 		c.mu.Unlock()
 		if len(events) == 0 {
 			return
 		}
 		// A program that stopped reading is found out by its exit, or by a time-out.
-		if _, err := input.Write(events); err != nil {
+		if _, err := c.input.Write(events); err != nil {
 			return
 		}
 		if cap(events) > maxKeptBuffer {

@@ -59,8 +59,8 @@ func spawn(cmd *exec.Cmd, log *slog.Logger) (*process, error) {
 		closeAll(input, output, errOutput)
 		return nil, err
 	}
-	p := &process{conversation: newConversation(), cmd: cmd, log: log, gone: make(chan struct{})}
-	go p.supervise(guard, input, output, errOutput)
+	p := &process{conversation: newConversation(input), cmd: cmd, log: log, gone: make(chan struct{})}
+	go p.supervise(guard, output, errOutput)
 	return p, nil
 }
 
@@ -88,10 +88,10 @@ func closeAll(files ...*os.File) {
 }
 
 // supervise owns the process, its pipes and the goroutines that work them.
-func (p *process) supervise(guard *child.Guard, input, output, errOutput *os.File) {
+func (p *process) supervise(guard *child.Guard, output, errOutput *os.File) {
 	defer close(p.gone)
 	var pipes sync.WaitGroup
-	pipes.Go(func() { p.writeEvents(input) })
+	pipes.Go(p.writeEvents)
 	pipes.Go(func() { p.logLines(errOutput) })
 	pipes.Go(func() {
 		if err := p.readAnswers(output); err != nil {
@@ -102,7 +102,7 @@ func (p *process) supervise(guard *child.Guard, input, output, errOutput *os.Fil
 	_ = p.cmd.Wait() // ProcessState says how it ended.
 	p.end(func() { killGroup(p.cmd) })
 	guard.Cancel()
-	closeAll(input)
+	closeAll(p.input)
 	_ = output.SetReadDeadline(time.Now().Add(outputPatience))
 	_ = errOutput.SetReadDeadline(time.Now().Add(outputPatience))
 	pipes.Wait()
