@@ -3,12 +3,18 @@ package registry
 
 import (
 	"subfleet/drivers"
+	"subfleet/drivers/jetstream"
 	"subfleet/drivers/kafka"
+	"subfleet/drivers/nats"
+	"subfleet/drivers/rabbitmq"
 )
 
 // All holds every broker, in the order of the docs.
 var All = []drivers.Factory{
 	kafka.Factory,
+	rabbitmq.Factory,
+	jetstream.Factory,
+	nats.Factory,
 }
 
 // Find returns the broker with the given factory id.

@@ -1,0 +1,182 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"subfleet/drivers"
+	"subfleet/drivers/natsconn"
+)
+
+// consumer speaks the pull protocol itself. The library's Consume would cost
+// each idle subscriber several goroutines, end in silence when the durable is
+// deleted, and hide the counts that reveal a missing delivery.
+type consumer struct {
+	durable          *durable
+	inbox            *drivers.Inbox
+	subscription     *nats.Subscription
+	release, unwatch func()
+	// replies is the prefix of the subjects that the server answers on.
+	replies    string
+	cumulative bool
+
+	// mu guards the rest. The subscription's goroutine holds it for each message.
+	mu       sync.Mutex
+	pulls    puller
+	progress progress
+	acks     acks
+	closed   bool
+}
+
+// Subscribe implements drivers.Config.
+func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
+	conn, release, err := c.Connection.Acquire(ctx, sub.Env)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := c.subscribe(ctx, conn, sub)
+	if err != nil {
+		release()
+		return nil, coded(err)
+	}
+	reader.release = release
+	return reader, nil
+}
+
+func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers.Subscription) (*consumer, error) {
+	d, err := c.find(ctx, conn, sub)
+	if err != nil {
+		return nil, err
+	}
+	passed := d.reportExpired()
+	if err := d.takeOver(ctx); err != nil {
+		return nil, err
+	}
+	reader := &consumer{
+		durable: d,
+		// The pull requests keep it within bounds.
+		inbox:      drivers.NewInbox(math.MaxInt, math.MaxInt),
+		replies:    conn.NewInbox() + ".",
+		cumulative: d.info.Config.AckPolicy == jetstream.AckAllPolicy,
+		progress:   newProgress(d, passed),
+	}
+	reader.pulls = newPuller(d, c.Connection.apiPrefix(), reader.replies+"pull")
+	reader.acks = newAcks(d)
+	if reader.subscription, err = conn.Subscribe(reader.replies+"*", reader.accept); err != nil {
+		return nil, err
+	}
+	// The library would drop what exceeds its own limits.
+	_ = reader.subscription.SetPendingLimits(-1, -1)
+	reader.unwatch = conn.Watch(reader)
+	reader.mu.Lock()
+	defer reader.mu.Unlock()
+	reader.pull()
+	return reader, nil
+}
+
+// accept takes all that the server sends: messages, which have a subject to
+// acknowledge on, the status of a pull request, and confirmations.
+func (c *consumer) accept(msg *nats.Msg) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var err error
+	switch {
+	case msg.Reply != "":
+		err = c.acceptMessage(msg)
+	case msg.Subject == c.pulls.reply:
+		err = c.acceptStatus(msg.Header)
+	default:
+		err = c.acceptConfirmation(msg)
+	}
+	if err != nil {
+		c.fail(err)
+	}
+}
+
+func (c *consumer) acceptMessage(msg *nats.Msg) error {
+	delivery, err := parseDelivery(msg.Reply)
+	if err != nil {
+		return err
+	}
+	if err := c.progress.advance(delivery); err != nil {
+		return err
+	}
+	if c.hold(delivery.streamSequence, msg.Reply) {
+		message := natsconn.ToMessage(msg)
+		message.ID = delivery.id(c.durable.topic.Stream)
+		message.Time = time.Unix(0, int64(delivery.storedAt))
+		message.Receipt = drivers.Receipt{Offset: int64(delivery.streamSequence), Ref: msg.Reply}
+		c.inbox.Put(message)
+	}
+	if c.pulls.count(msg.Size(), delivery.pending) {
+		c.pull()
+	}
+	return nil
+}
+
+func (c *consumer) fail(err error) {
+	c.inbox.Fail(coded(fmt.Errorf("reading the consumer %q of the stream %q: %w", c.durable.name, c.durable.topic.Stream, err)))
+}
+
+func (c *consumer) Lost(err error) { c.inbox.Fail(err) }
+
+func (c *consumer) Trouble(err error) {
+	acks := "$JS.ACK." + c.durable.topic.Stream + "." + c.durable.name + "."
+	if natsconn.Denies(err, c.pulls.subject, false) || natsconn.Denies(err, c.replies, true) || natsconn.Denies(err, acks, true) {
+		c.fail(err)
+	}
+}
+
+func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+	n, err := c.inbox.Receive(ctx, into)
+	if n > 0 {
+		c.mu.Lock()
+		c.pull()
+		c.mu.Unlock()
+	}
+	return n, err
+}
+
+func (c *consumer) Lag(ctx context.Context) (int64, error) {
+	found, err := c.durable.stream.Consumer(ctx, c.durable.name)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		c.fail(err)
+	}
+	if err != nil {
+		return 0, coded(fmt.Errorf("asking for the backlog: %w", err))
+	}
+	held, _ := c.inbox.Held()
+	return int64(found.CachedInfo().NumPending) + int64(held), nil
+}
+
+func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
+	defer c.release()
+	defer c.unwatch()
+	c.mu.Lock()
+	c.closed = true
+	c.pulls.stop()
+	c.acks.stop()
+	c.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	err := c.awaitConfirmation(ctx)
+	if c.durable.sole() {
+		_ = c.subscription.Unsubscribe()
+	} else {
+		c.handBack(ctx)
+	}
+	c.inbox.Fail(drivers.ErrClosed)
+	// Once the server has read that we left, it drops our pull request.
+	if err = errors.Join(err, c.durable.conn.Sync(ctx)); err != nil {
+		return drivers.Errorf(natsconn.CodeUnsubscribe, "leaving the consumer %q: %w", c.durable.name, err)
+	}
+	return nil
+}

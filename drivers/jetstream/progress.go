@@ -1,0 +1,118 @@
+package jetstream
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"subfleet/drivers"
+)
+
+// delivery is what the subject for acknowledging a message says about it.
+type delivery struct {
+	attempt, streamSequence, consumerSequence, storedAt uint64
+	// pending counts the matching messages after this one.
+	pending uint64
+}
+
+// parseDelivery reads both $JS.ACK.stream.consumer.NUMBERS and
+// $JS.ACK.domain.account.stream.consumer.NUMBERS, which may go on.
+func parseDelivery(subject string) (d delivery, err error) {
+	const shortDots, shortNames, longNames = 8, 4, 6
+	names := longNames
+	if strings.Count(subject, ".") == shortDots {
+		names = shortNames
+	}
+	rest := subject
+	for range names {
+		_, rest, _ = strings.Cut(rest, ".")
+	}
+	for _, field := range [...]*uint64{&d.attempt, &d.streamSequence, &d.consumerSequence, &d.storedAt, &d.pending} {
+		var token string
+		token, rest, _ = strings.Cut(rest, ".")
+		if *field, err = strconv.ParseUint(token, 10, 64); err != nil {
+			return d, fmt.Errorf("a message came with the reply subject %q, which is not JetStream's", subject)
+		}
+	}
+	return d, nil
+}
+
+// id includes the time, since a stream that is made anew repeats its sequences.
+func (d delivery) id(stream string) string {
+	id := append(make([]byte, 0, 96), stream...)
+	id = strconv.AppendUint(append(id, ':'), d.streamSequence, 10)
+	return string(strconv.AppendUint(append(id, ':'), d.storedAt, 10))
+}
+
+const removedCause = "the stream removed them before they were handled, by its limits or by a purge"
+
+// dense means that every sequence of the stream is meant for the durable.
+func (d *durable) dense(config *jetstream.ConsumerConfig) bool {
+	stream := &d.stream.CachedInfo().Config
+	subjects := filters(config)
+	return stream.Retention == jetstream.LimitsPolicy && stream.MaxMsgsPerSubject <= 0 &&
+		config.DeliverPolicy != jetstream.DeliverLastPerSubjectPolicy &&
+		(len(subjects) == 0 || slices.Equal(subjects, stream.Subjects))
+}
+
+// reportExpired reports what the stream removed while nobody read it. It
+// returns the sequence up to which all is accounted for.
+func (d *durable) reportExpired() uint64 {
+	first := max(d.stream.CachedInfo().State.FirstSeq, 1)
+	if d.info == nil || d.sub.Replica > 0 || !d.dense(&d.info.Config) {
+		return first - 1
+	}
+	// An adopted durable that has never been read has no position to lose.
+	if next := resumeAt(d.info); next < first && (next > 1 || !d.adopted()) {
+		d.sub.Events.Gap(int64(first-next), removedCause)
+	}
+	return first - 1
+}
+
+// progress lets a sole reader notice what it has not been given.
+type progress struct {
+	events      drivers.Events
+	sole, dense bool
+	deliveries  uint64
+	// sequence is the highest stream sequence accounted for, and pending what
+	// the server said was waiting after it.
+	sequence, pending uint64
+}
+
+func newProgress(d *durable, passed uint64) progress {
+	return progress{
+		events: d.sub.Events, sole: d.sole(), dense: d.dense(&d.info.Config),
+		deliveries: d.info.Delivered.Consumer,
+		sequence:   max(passed, d.info.Delivered.Stream, resumeAt(d.info)-1),
+	}
+}
+
+var errDiverted = errors.New("messages went to another client or were lost on the way, and must be fetched again")
+
+func (p *progress) expectDeliveries(count uint64) error {
+	if p.sole && count != p.deliveries {
+		return errDiverted
+	}
+	return nil
+}
+
+func (p *progress) advance(d delivery) error {
+	p.deliveries++
+	if err := p.expectDeliveries(d.consumerSequence); err != nil || !p.sole || d.streamSequence <= p.sequence {
+		return err
+	}
+	skipped := d.streamSequence - p.sequence - 1
+	if !p.dense {
+		// Sequences are skipped anyway, but the backlog should shrink by one.
+		skipped = min(skipped, p.pending-min(p.pending, d.pending+1))
+	}
+	if skipped > 0 {
+		p.events.Gap(int64(skipped), removedCause)
+	}
+	p.sequence, p.pending = d.streamSequence, d.pending
+	return nil
+}

@@ -1,0 +1,77 @@
+package natsconn
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"subfleet/drivers"
+)
+
+const contentType = "Content-Type"
+
+// ToMessage converts all but a message's identity, time and receipt.
+func ToMessage(msg *nats.Msg) drivers.Message {
+	message := drivers.Message{Topic: msg.Subject, Body: msg.Data}
+	if len(msg.Header) == 0 {
+		return message
+	}
+	for _, name := range slices.Sorted(maps.Keys(msg.Header)) {
+		for _, value := range msg.Header[name] {
+			message.Headers = append(message.Headers, drivers.Header{Name: name, Value: []byte(value)})
+			if strings.EqualFold(name, contentType) {
+				message.ContentType = value
+			}
+		}
+	}
+	return message
+}
+
+// ToMsg converts a message to publish. It refuses a header that the library
+// would alter, and leaves out those that would command the server: forwarded,
+// a Nats-Msg-Id gets the copy dropped as a duplicate, and a Nats-Rollup purges
+// the stream.
+func ToMsg(message *drivers.Message) (*nats.Msg, error) {
+	if err := CheckSubject(message.Topic, false); err != nil {
+		return nil, fmt.Errorf("%w: %w", drivers.ErrRefused, err)
+	}
+	if strings.HasPrefix(message.Topic, "$JS.") || strings.HasPrefix(message.Topic, "$SYS.") {
+		return nil, fmt.Errorf("%w: the subject %q belongs to the server's own API", drivers.ErrRefused, message.Topic)
+	}
+	msg := &nats.Msg{Subject: message.Topic, Data: message.Body}
+	headers := message.Headers
+	if message.ContentType != "" && !slices.ContainsFunc(headers, isContentType) {
+		headers = append(slices.Clip(headers), drivers.Header{Name: contentType, Value: []byte(message.ContentType)})
+	}
+	for _, header := range headers {
+		value := string(header.Value)
+		if strings.HasPrefix(header.Name, "Nats-") {
+			continue
+		}
+		if strings.ContainsAny(value, "\r\n") || strings.Trim(value, " \t") != value {
+			return nil, fmt.Errorf("%w: the header %q holds a line break, or begins or ends with a space", drivers.ErrRefused, header.Name)
+		}
+		if msg.Header == nil {
+			msg.Header = nats.Header{}
+		}
+		msg.Header.Add(header.Name, value)
+	}
+	return msg, nil
+}
+
+func isContentType(header drivers.Header) bool { return strings.EqualFold(header.Name, contentType) }
+
+// PublishError marks the library's errors that are the message's own fault.
+func PublishError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, nats.ErrMaxPayload), errors.Is(err, nats.ErrBadHeaderMsg), errors.Is(err, nats.ErrBadSubject):
+		return fmt.Errorf("%w: %w", drivers.ErrRefused, err)
+	}
+	return fmt.Errorf("publishing: %w", err)
+}

@@ -1,0 +1,113 @@
+package rabbitmq
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"subfleet/drivers"
+)
+
+// acknowledger settles one channel's messages, and shields those held for long.
+//
+// The broker closes a channel that leaves a message unacknowledged for its
+// consumer_timeout, and AMQP has no way to ask for more time. But an
+// acknowledgement inside a transaction stops that clock, and takes no effect
+// until a commit. So old messages are acknowledged in a transaction that is
+// always rolled back; if the worker dies, they return to the queue as usual.
+type acknowledger struct {
+	channel *amqp.Channel
+	// Delivery tags count from 1, so the last one is also the number delivered.
+	delivered, settled atomic.Int64
+
+	mu sync.Mutex
+	// mark is the last tag delivered by the previous tick, and unsettled counts
+	// the messages up to it that are still held.
+	mark, unsettled int64
+	// stale means that a message has been held from one tick to the next.
+	stale bool
+	// transactional never ends once it has begun.
+	transactional bool
+	// shielded means that the open transaction must not be committed.
+	shielded bool
+}
+
+func (a *acknowledger) outstanding() int64 { return a.delivered.Load() - a.settled.Load() }
+
+func (a *acknowledger) settle(acks drivers.Acks) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.shielded {
+		if err := a.channel.TxRollback(); err != nil {
+			return err
+		}
+		a.shielded = false
+	}
+	if count := len(acks.Prefix); count > 0 {
+		if err := a.channel.Ack(uint64(acks.Prefix[count-1].Offset), true); err != nil {
+			return err
+		}
+	}
+	for _, receipt := range acks.Ahead {
+		if err := a.channel.Ack(uint64(receipt.Offset), false); err != nil {
+			return err
+		}
+	}
+	a.count(acks.Prefix)
+	a.count(acks.Ahead)
+	if a.transactional {
+		if err := a.channel.TxCommit(); err != nil {
+			return err
+		}
+	}
+	return a.shield()
+}
+
+func (a *acknowledger) count(receipts []drivers.Receipt) {
+	a.settled.Add(int64(len(receipts)))
+	for _, receipt := range receipts {
+		if receipt.Offset <= a.mark {
+			a.unsettled--
+		}
+	}
+}
+
+func (a *acknowledger) shield() error {
+	if !a.stale || a.outstanding() == 0 {
+		return nil
+	}
+	if !a.transactional {
+		if err := a.channel.Tx(); err != nil {
+			return err
+		}
+		a.transactional = true
+	}
+	a.shielded = true
+	const everyTag = 0
+	return a.channel.Ack(everyTag, true)
+}
+
+// shieldUntil shields a message before it has been held for half the timeout.
+func (a *acknowledger) shieldUntil(closed <-chan struct{}, timeout time.Duration) {
+	ticker := time.NewTicker(timeout / 4)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-closed:
+			return
+		case <-ticker.C:
+		}
+		a.mu.Lock()
+		a.stale = a.unsettled > 0
+		a.mark = a.delivered.Load()
+		a.unsettled = a.mark - a.settled.Load()
+		err := a.shield()
+		a.mu.Unlock()
+		if err != nil {
+			// The channel is closed, which Receive reports.
+			return
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package rabbitmq
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"subfleet/drivers"
+)
+
+// gate stops the reading of the socket while the inbox is full. The library
+// buffers whatever it reads, and prefetch counts messages, not bytes.
+type gate struct {
+	inbox *drivers.Inbox
+	limit int
+	room  chan struct{}
+	shut  atomic.Bool
+}
+
+func (g *gate) pass(closed <-chan struct{}) {
+	for g.full() {
+		g.shut.Store(true)
+		select {
+		case <-g.room:
+		case <-closed:
+			return
+		}
+	}
+	g.shut.Store(false)
+}
+
+func (g *gate) full() bool {
+	_, bytes := g.inbox.Held()
+	return bytes >= g.limit
+}
+
+// recheck is called after the inbox has shrunk.
+func (g *gate) recheck() {
+	select {
+	case g.room <- struct{}{}:
+	default:
+	}
+}
+
+// fittingPrefetch maps a replica's name to the number of messages that its
+// memory held when it lost a connection with the gate shut. The broker drops a
+// client that reads nothing for 30 s. Asking for as much again would repeat
+// that for as long as the handler is down, each time at the cost of one of a
+// quorum queue's deliveries.
+var fittingPrefetch sync.Map
