@@ -1,0 +1,131 @@
+package spec
+
+import (
+	"encoding/json"
+	"regexp"
+
+	"subfleet/spec/setting"
+)
+
+// An id is one element of a URL's path, and safe in a shell and a log line.
+const (
+	idPattern = `^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.:@+~=-]*$`
+	// MaxIDBytes leaves room for what brokers' names add to an id.
+	MaxIDBytes = 200
+)
+
+var validID = regexp.MustCompile(idPattern)
+
+// ValidID says whether a configuration or subscriber can have this id.
+func ValidID(id string) bool { return len(id) <= MaxIDBytes && validID.MatchString(id) }
+
+type identity struct {
+	ID string `json:"id" doc:"Its name: letters, digits and _ . : @ + ~ = -, beginning with a letter, digit or _."`
+}
+
+// settleID gives document the id that it is addressed by, unless it has one,
+// and checks that.
+func settleID(document object, addressed string) (string, setting.Problems) {
+	if document["id"] == nil && addressed != "" {
+		document["id"] = addressed
+	}
+	id, isText := document["id"].(string)
+	switch {
+	case document["id"] == nil:
+		return "", problem("id", "is required")
+	case !isText:
+		return "", problem("id", "%s", setting.Mismatch("text", document["id"]))
+	case addressed != "" && id != addressed:
+		return "", problem("id", "is %q, but the document is addressed as %q; an id cannot be changed", setting.Shorten(id), setting.Shorten(addressed))
+	case !ValidID(id):
+		return "", problem("id", "%q is not valid: an id has 1 to %d bytes of letters, digits and _ . : @ + ~ = -, and begins with a letter, digit or _",
+			setting.Shorten(id), MaxIDBytes)
+	}
+	return id, nil
+}
+
+// Configuration is a named fragment of config.
+type Configuration struct {
+	ID       string
+	document object
+	// fragment is set once the configuration is accepted or stored.
+	fragment fragment
+}
+
+// ParseConfiguration reads JSON from a user, who may address it by an id.
+// Accept checks the rest. The error is a setting.Problems.
+func ParseConfiguration(data []byte, addressed string) (*Configuration, error) {
+	document, err := parseObject(data)
+	if err != nil {
+		return nil, err
+	}
+	c, problems := newConfiguration(document, addressed)
+	return c, problems.Err()
+}
+
+func newConfiguration(document object, addressed string) (*Configuration, setting.Problems) {
+	id, problems := settleID(document, addressed)
+	return &Configuration{ID: id, document: document}, problems
+}
+
+// StoredConfiguration reads what JSON gave for an accepted configuration.
+func StoredConfiguration(data json.RawMessage) (*Configuration, error) {
+	document, err := readStored(data)
+	if err != nil {
+		return nil, err
+	}
+	c := &Configuration{ID: textAt(document, "id"), document: document}
+	c.normalise()
+	return c, nil
+}
+
+func (c *Configuration) normalise() (problems setting.Problems) {
+	c.fragment, problems = normalise(c.document)
+	delete(c.fragment.values, "id")
+	return problems
+}
+
+// Accept checks a parsed configuration, and returns it with its secrets sealed.
+// former is the one that it replaces, or nil.
+func (c *Configuration) Accept(former *Configuration, keys *Keyring) (*Configuration, setting.Problems) {
+	accepted := &Configuration{ID: c.ID, document: clone(c.document)}
+	problems := accepted.normalise()
+	if accepted.fragment.values["$ref"] != nil {
+		problems.Add("$ref", "a configuration cannot reference another; list both in the subscriber's $ref")
+	}
+	if former == nil {
+		former = &Configuration{}
+	}
+	problems = append(problems, seal(accepted.document, former.fragment.values, accepted.fragment.values, keys)...)
+	accepted.normalise()
+	_, invalid := checkRevealed(accepted.fragment.values, keys, checkFragment)
+	return accepted, append(problems, accepted.fragment.respell(invalid, accepted.document)...)
+}
+
+// JSON is the configuration as written. It is fit to store only once accepted.
+func (c *Configuration) JSON() json.RawMessage { return encode(c.document) }
+
+// Masked is the configuration as written, as reads show it.
+func (c *Configuration) Masked() json.RawMessage { return encode(masked(c.document, configOutline())) }
+
+// Traits are the values that lists are filtered by. One that is not set is empty.
+type Traits struct {
+	FactoryID, ObjectFileName, JavaPackage, CustomObjectMapper, AdeliaPoolName string
+}
+
+// Traits finds each value in whichever spelling it was written.
+func (c *Configuration) Traits() Traits {
+	values := c.fragment.values
+	traits := Traits{
+		FactoryID:          textAt(values, "factory.id"),
+		ObjectFileName:     textAt(values, "handler.program.name"),
+		JavaPackage:        textAt(values, "handler.program.javaPackage"),
+		CustomObjectMapper: textAt(values, "decoder.format"),
+	}
+	for _, path := range []string{"adeliaPoolName", "handler.program.adeliaPoolName", "handler.sql.pool"} {
+		if pool := textAt(values, path); pool != "" {
+			traits.AdeliaPoolName = pool
+		}
+	}
+	return traits
+}

@@ -1,0 +1,100 @@
+package spec
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Keyring seals secrets with its first key, and opens them with any. A nil
+// Keyring has no keys.
+type Keyring struct {
+	ids     []string
+	ciphers map[string]cipher.AEAD
+}
+
+const keyBytes = 32
+
+// NewKeyring takes AES-256 keys in base64. No keys is valid.
+func NewKeyring(base64Keys []string) (*Keyring, error) {
+	keys := &Keyring{ciphers: map[string]cipher.AEAD{}}
+	for i, encoded := range base64Keys {
+		key, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+		if err != nil || len(key) != keyBytes {
+			return nil, fmt.Errorf("encryption key %d is not %d bytes in base64; make one with: openssl rand -base64 %[2]d", i+1, keyBytes)
+		}
+		block, err := aes.NewCipher(key)
+		if err != nil {
+			return nil, fmt.Errorf("loading encryption key %d: %w", i+1, err)
+		}
+		sum := sha256.Sum256(append([]byte("subfleet key id:"), key...))
+		id := hex.EncodeToString(sum[:6])
+		if keys.ciphers[id] == nil {
+			keys.ids = append(keys.ids, id)
+		}
+		if keys.ciphers[id], err = cipher.NewGCMWithRandomNonce(block); err != nil {
+			return nil, fmt.Errorf("loading encryption key %d: %w", i+1, err)
+		}
+	}
+	return keys, nil
+}
+
+// IDs names the keys, the sealing one first. An id tells nothing of its key.
+func (k *Keyring) IDs() []string {
+	if k == nil {
+		return nil
+	}
+	return slices.Clone(k.ids)
+}
+
+// A sealed secret reads "v1:KEY_ID:BASE64".
+const sealedPrefix = "v1:"
+
+var errDamaged = errors.New("the sealed secret is damaged; write the secret itself")
+
+func (k *Keyring) seal(clearText string) (string, error) {
+	if k == nil || len(k.ids) == 0 {
+		return "", errors.New("holds a secret, and there is no key to seal it with; start the API and the workers with --encryption-key, " +
+			"or write {secret: NAME} and put the file NAME in the workers' --secrets-dir")
+	}
+	id := k.ids[0]
+	box := k.ciphers[id].Seal(nil, nil, []byte(clearText), nil)
+	return sealedPrefix + id + ":" + base64.RawURLEncoding.EncodeToString(box), nil
+}
+
+func (k *Keyring) open(sealed string) (string, error) {
+	id, encoded := splitSealed(sealed)
+	box, err := base64.RawURLEncoding.DecodeString(encoded)
+	if id == "" || err != nil {
+		return "", errDamaged
+	}
+	if k == nil || k.ciphers[id] == nil {
+		return "", fmt.Errorf("is sealed with the key %s, which this node lacks; add that key to its --encryption-key", id)
+	}
+	clearText, err := k.ciphers[id].Open(nil, nil, box, nil)
+	if err != nil {
+		return "", errDamaged
+	}
+	return string(clearText), nil
+}
+
+// current says whether sealed was made with the sealing key.
+func (k *Keyring) current(sealed string) bool {
+	id, _ := splitSealed(sealed)
+	return k != nil && len(k.ids) > 0 && id == k.ids[0]
+}
+
+func splitSealed(sealed string) (keyID, encoded string) {
+	rest, known := strings.CutPrefix(sealed, sealedPrefix)
+	keyID, encoded, complete := strings.Cut(rest, ":")
+	if _, err := hex.DecodeString(keyID); !known || !complete || err != nil || len(keyID) > 2*keyBytes {
+		return "", ""
+	}
+	return keyID, encoded
+}

@@ -1,0 +1,129 @@
+package spec
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"subfleet/drivers"
+	"subfleet/spec/setting"
+)
+
+// Secrets is how a worker comes by the clear text of secrets.
+type Secrets struct {
+	Keys *Keyring
+	// File reads a file of the secrets folder. The name is one path element.
+	File func(name string) (string, error)
+}
+
+// Load readies a deduced config to run. Its error is a drivers.Error, which is
+// fatal unless the fault lies with a secret's file or key.
+func Load(config json.RawMessage, secrets Secrets) (*Plan, error) {
+	stored, err := readStored(config)
+	if err != nil {
+		return nil, drivers.Fatalf(drivers.CodeInvalidTopic, "%w", err)
+	}
+	merged, problems := normalise(stored)
+	opened := reveal(merged.values, secrets)
+	if len(opened.unreadable) > 0 {
+		return nil, drivers.Errorf(drivers.CodeInvalidConnection, "reading a secret: %w", opened.unreadable)
+	}
+	plan, invalid := decodePlan(merged.values)
+	if problems = opened.clear.scrub(slices.Concat(problems, opened.malformed, invalid)); len(problems) > 0 {
+		code := errorCode(problems[0].Path)
+		fatal := len(without(problems, opened.files)) > 0
+		return nil, &drivers.Error{Code: code, Fatal: fatal, Err: fmt.Errorf("the settings are not valid: %w", merged.respell(problems, stored))}
+	}
+	plan.Secrets = opened.clear.sorted()
+	return plan, nil
+}
+
+func errorCode(path string) int {
+	switch {
+	case section(path) == "factory":
+		return drivers.CodeUnknownFactory
+	case section(path) == "decoder":
+		return drivers.CodeUnknownMapper
+	case strings.HasPrefix(path, "brokerConfig.brokerConnection"):
+		return drivers.CodeInvalidConnection
+	}
+	return drivers.CodeInvalidTopic
+}
+
+// revealed is what came of putting clear text in the place of secrets.
+type revealed struct {
+	clear clearTexts
+	needs []Need
+	// files are the paths of secrets that come from files.
+	files []string
+	// A mask stands where a secret is malformed or unreadable.
+	malformed, unreadable setting.Problems
+}
+
+func reveal(config object, secrets Secrets) (r revealed) {
+	configOutline().rewriteSecrets(config, func(isURL bool, path string, value any) any {
+		found, err := parseSecret(value)
+		if err != nil {
+			r.malformed.Add(path, "%s", err)
+			return setting.Mask
+		}
+		switch {
+		case found.file != "":
+			r.files, r.needs = append(r.files, path), append(r.needs, NeedSecret+found.file)
+			found.text, err = secrets.read(found.file)
+		case found.sealed != "":
+			keyID, _ := splitSealed(found.sealed)
+			r.needs = append(r.needs, NeedKey+keyID)
+			found.text, err = secrets.Keys.open(found.sealed)
+		}
+		if err != nil {
+			r.unreadable.Add(path, "%s", err)
+			return setting.Mask
+		}
+		r.clear.addValue(found.text, isURL, found.file != "")
+		return found.text
+	})
+	sortProblems(r.malformed)
+	sortProblems(r.unreadable)
+	return r
+}
+
+var errNoSecretsDir = errors.New("comes from a file, but this worker has no --secrets-dir")
+
+func (s Secrets) read(name string) (string, error) {
+	if s.File == nil {
+		return "", errNoSecretsDir
+	}
+	text, err := s.File(name)
+	if err != nil {
+		return "", fmt.Errorf("the file %s: %w", name, err)
+	}
+	// Editors add these, and no secret means them.
+	if text = strings.TrimRight(strings.TrimPrefix(text, "\uFEFF"), "\r\n"); text == "" {
+		return "", fmt.Errorf("the file %s is empty", name)
+	}
+	return text, nil
+}
+
+// without leaves out the problems of the values at paths, and of their lists.
+func without(problems setting.Problems, paths []string) setting.Problems {
+	excused := map[string]bool{}
+	for _, path := range paths {
+		excused[path], excused[withoutIndex(path)] = true, true
+	}
+	return slices.DeleteFunc(slices.Clone(problems), func(p setting.Problem) bool { return excused[p.Path] })
+}
+
+// checkRevealed runs check on a copy of config that holds all the clear text
+// that an API node can have, and judges nothing that it cannot read.
+func checkRevealed(config object, keys *Keyring, check func(object) setting.Problems) ([]Need, setting.Problems) {
+	config = clone(config)
+	opened := reveal(config, Secrets{Keys: keys})
+	var hidden []string
+	for _, p := range slices.Concat(opened.malformed, opened.unreadable) {
+		hidden = append(hidden, p.Path)
+	}
+	return opened.needs, append(opened.malformed, opened.clear.scrub(without(check(config), hidden))...)
+}

@@ -1,0 +1,162 @@
+package spec
+
+import (
+	"strings"
+	"sync"
+
+	brokers "subfleet/drivers/registry"
+	kinds "subfleet/handlers/registry"
+	"subfleet/spec/setting"
+)
+
+// outline is the shapes of all brokers and handlers laid over each other, in
+// every spelling. It says where secrets are, and what a YAML scalar means, even
+// in a configuration that names no broker. A nil outline is an unknown place.
+type outline struct {
+	kinds   map[setting.Kind]bool
+	address bool
+	// names are the keys of fields, in the order of their declaration.
+	names  []string
+	fields map[string]*outline
+	// item outlines the items of a list, and the values of a map.
+	item *outline
+}
+
+// publishConnection takes the brokerConnection of whichever broker it names.
+const publishConnection = "handler.publish.brokerConnection"
+
+var configOutline = sync.OnceValue(func() *outline {
+	root := &outline{}
+	root.add(setting.ShapeOf(&configFields{}))
+	for _, kind := range kinds.All {
+		root.grow("handler." + kind.Name).add(setting.ShapeOf(kind.NewConfig()))
+	}
+	for _, factory := range brokers.All {
+		root.grow("brokerConfig").add(setting.ShapeOf(factory.NewConfig()))
+		if factory.NewTarget != nil {
+			root.grow(publishConnection).add(setting.ShapeOf(factory.NewTarget()))
+		}
+	}
+	for i := len(spellings) - 1; i >= 0; i-- {
+		*root.grow(spellings[i].written) = *root.grow(spellings[i].normal)
+	}
+	return root
+})
+
+var configurationOutline = sync.OnceValue(func() *outline {
+	root := &outline{}
+	root.add(setting.ShapeOf(&identity{}))
+	for _, name := range configOutline().names {
+		*root.grow(name) = *configOutline().fields[name]
+	}
+	return root
+})
+
+var subscriberOutline = sync.OnceValue(func() *outline {
+	root := &outline{}
+	root.add(setting.ShapeOf(&subscriberFields{}))
+	*root.grow("config") = *configOutline()
+	return root
+})
+
+func (o *outline) add(shape *setting.Shape) {
+	if o.kinds == nil {
+		o.kinds = map[setting.Kind]bool{}
+	}
+	o.kinds[shape.Kind] = true
+	for _, field := range shape.Fields {
+		inner := o.grow(field.Name)
+		inner.add(field.Shape)
+		inner.address = inner.address || field.Address
+	}
+	if shape.Elem != nil {
+		if o.item == nil {
+			o.item = &outline{}
+		}
+		o.item.add(shape.Elem)
+	}
+}
+
+// grow returns the outline at path, which it makes if need be.
+func (o *outline) grow(path string) *outline {
+	for name := range strings.SplitSeq(path, ".") {
+		if o.fields == nil {
+			o.fields = map[string]*outline{}
+		}
+		if o.fields[name] == nil {
+			o.fields[name] = &outline{}
+			o.names = append(o.names, name)
+		}
+		o = o.fields[name]
+	}
+	return o
+}
+
+func (o *outline) is(kind setting.Kind) bool { return o != nil && o.kinds[kind] }
+
+// secret says whether a value here may be secret, wholly or in part.
+func (o *outline) secret() bool { return o.is(setting.KindSecret) || o.is(setting.KindURL) }
+
+func (o *outline) field(name string) *outline {
+	if o == nil {
+		return nil
+	}
+	if field := o.fields[name]; field != nil || !o.is(setting.KindMap) {
+		return field
+	}
+	return o.item
+}
+
+func (o *outline) items() *outline {
+	if o == nil {
+		return nil
+	}
+	return o.item
+}
+
+// branch returns value as an object whose members count one by one. An object
+// that stands for a secret is a single value.
+func (o *outline) branch(value any) (object, bool) {
+	members, isObject := value.(object)
+	return members, isObject && !o.secret()
+}
+
+// rewrite replaces, in place, each secret and address with what visit returns.
+func (o *outline) rewrite(value any, path string, visit func(at *outline, path string, value any) any) any {
+	if o == nil || value == nil {
+		return value
+	}
+	if o.secret() || o.address && !o.item.secret() {
+		return visit(o, path, value)
+	}
+	switch value := value.(type) {
+	case object:
+		for name, member := range value {
+			if inner := o.field(name); inner.leadsOn() {
+				value[name] = inner.rewrite(member, setting.Join(path, name), visit)
+			}
+		}
+	case []any:
+		for i, item := range value {
+			if o.item.leadsOn() {
+				value[i] = o.item.rewrite(item, itemPath(path, i), visit)
+			}
+		}
+	}
+	return value
+}
+
+// leadsOn spares rewrite the making of paths for plain values.
+func (o *outline) leadsOn() bool {
+	return o != nil && (o.fields != nil || o.item != nil || o.address || o.secret())
+}
+
+// rewriteSecrets is rewrite for the places that may hold a secret.
+func (o *outline) rewriteSecrets(document object, visit func(isURL bool, path string, value any) any) {
+	o.rewrite(document, "", func(at *outline, path string, value any) any {
+		if !at.secret() {
+			return value
+		}
+		return visit(!at.is(setting.KindSecret), path, value)
+	})
+}

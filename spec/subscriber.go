@@ -1,0 +1,240 @@
+package spec
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"subfleet/spec/setting"
+)
+
+// MaxReferences bounds a subscriber's $ref.
+const MaxReferences = 32
+
+const referencePrefix = "/configurations/"
+
+type subscriberFields struct {
+	identity
+	StartOnCreation bool            `json:"startOnCreation" default:"true" doc:"Whether it starts when it is created. A later edit or import neither starts nor stops it."`
+	Replicas        int             `json:"replicas" default:"1" min:"1" max:"256" doc:"Consumers that share its messages, spread over the workers."`
+	Config          json.RawMessage `json:"config" doc:"Its broker, handler and delivery, merged over the configurations in $ref."`
+}
+
+// Subscriber is a subscriber as written.
+type Subscriber struct {
+	ID              string
+	StartOnCreation bool
+	Replicas        int
+	// References are the ids in $ref, in order.
+	References []string
+
+	document object
+	// problems are those outside config, which Accept reports with the rest.
+	problems setting.Problems
+}
+
+// ParseSubscriber reads JSON from a user, who may address it by an id. One that
+// has no id gets a random one. Accept checks the rest. The error is a
+// setting.Problems.
+func ParseSubscriber(data []byte, addressed string) (*Subscriber, error) {
+	document, err := parseObject(data)
+	if err != nil {
+		return nil, err
+	}
+	if document["id"] == nil && addressed == "" {
+		addressed = strings.ToLower(rand.Text()[:20])
+	}
+	s, problems := newSubscriber(document, addressed)
+	return s, problems.Err()
+}
+
+// StoredSubscriber reads what JSON gave for an accepted subscriber.
+func StoredSubscriber(data json.RawMessage) (*Subscriber, error) {
+	document, err := readStored(data)
+	if err != nil {
+		return nil, err
+	}
+	s, _ := newSubscriber(document, "")
+	return s, nil
+}
+
+// newSubscriber returns only the problems of the id.
+func newSubscriber(document object, addressed string) (*Subscriber, setting.Problems) {
+	delete(document, "state")
+	id, problems := settleID(document, addressed)
+	s := &Subscriber{ID: id, document: document}
+
+	var fields subscriberFields
+	outer := maps.Clone(document)
+	delete(outer, "config")
+	s.problems = setting.DecodeValue(outer, &fields)
+	s.StartOnCreation, s.Replicas = fields.StartOnCreation, fields.Replicas
+	if config := document["config"]; config == nil {
+		s.problems.Add("config", "is required")
+	} else if s.config() == nil {
+		s.problems.Add("config", "%s", setting.Mismatch("an object", config))
+	}
+	s.readReferences()
+	return s, problems
+}
+
+func (s *Subscriber) config() object { return objectAt(s.document, "config") }
+
+func (s *Subscriber) readReferences() {
+	written := s.config()["$ref"]
+	items, isList := written.([]any)
+	if !isList && written != nil {
+		items = []any{written}
+	}
+	if len(items) > MaxReferences {
+		s.problems.Add("config.$ref", "has %d references; the limit is %d", len(items), MaxReferences)
+		items = nil
+	}
+	for i, item := range items {
+		text, _ := item.(string)
+		id, found := strings.CutPrefix(strings.TrimPrefix(text, "#"), referencePrefix)
+		if !found || !ValidID(id) {
+			s.problems.Add(itemPath("config.$ref", i), "must be text of the form %sID", referencePrefix)
+			continue
+		}
+		s.References = append(s.References, id)
+	}
+}
+
+// Circumstances is what a subscriber is accepted against.
+type Circumstances struct {
+	// Configurations holds, by id, at least those that it references and that
+	// exist. A nil one exists, but is itself not valid.
+	Configurations map[string]*Configuration
+	// FormerConfig is the deduced config of the subscriber that it replaces.
+	FormerConfig json.RawMessage
+	// DropInherited leaves out of it what equals the inherited value.
+	DropInherited bool
+	Keys          *Keyring
+}
+
+// Deduced is an accepted subscriber, with its secrets sealed, and what follows
+// from it.
+type Deduced struct {
+	*Subscriber
+	// Config is its config merged with its references: what Load takes.
+	Config json.RawMessage
+	Needs  []Need
+
+	merged object
+}
+
+// Accept checks a parsed or stored subscriber and deduces its config. It returns
+// nil with no problems if only a configuration that it references is at fault.
+func (s *Subscriber) Accept(in Circumstances) (*Deduced, setting.Problems) {
+	problems := slices.Clone(s.problems)
+	if s.config() == nil {
+		return nil, problems
+	}
+	accepted := *s
+	accepted.document = clone(s.document)
+	inherited, complete, unknown := s.inherit(in.Configurations)
+	problems = append(problems, unknown...)
+
+	own, misspelled := accepted.own()
+	problems.Nest("config", misspelled)
+	former, err := normaliseStored(in.FormerConfig)
+	if err != nil {
+		return nil, problem("", "%s", err)
+	}
+	var next object
+	if len(former) > 0 {
+		next = merge(inherited, own).values
+	}
+	problems.Nest("config", seal(accepted.config(), former, next, in.Keys))
+	own, _ = accepted.own()
+	if !complete {
+		_, invalid := checkRevealed(own.values, in.Keys, checkFragment)
+		problems.Nest("config", own.respell(invalid, s.config()))
+		return nil, problems
+	}
+	merged := merge(inherited, own)
+	if in.DropInherited && subtract(own.values, inherited.values, configOutline()) {
+		rest := own.shown()
+		rest["$ref"] = s.config()["$ref"]
+		accepted.document["config"] = rest
+		own, _ = accepted.own()
+		merged = merge(inherited, own)
+	}
+
+	var plan *Plan
+	needs, invalid := checkRevealed(merged.values, in.Keys, func(config object) (invalid setting.Problems) {
+		plan, invalid = decodePlan(config)
+		return invalid
+	})
+	problems.Nest("config", own.respell(invalid, s.config()))
+	if plan.Broker != nil {
+		problems = append(problems, plan.checkSharing(s.Replicas)...)
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	deduced := &Deduced{Subscriber: &accepted, Needs: plan.needs(merged.values, needs), merged: merged.values}
+	if deduced.Config = encode(merged.shown()); len(deduced.Config) > MaxDocumentBytes {
+		return nil, problem("config", "has %d bytes once merged and sealed; the limit is %d", len(deduced.Config), MaxDocumentBytes)
+	}
+	return deduced, nil
+}
+
+func (s *Subscriber) own() (fragment, setting.Problems) {
+	own, problems := normalise(s.config())
+	delete(own.values, "$ref")
+	return own, problems
+}
+
+// inherit merges the references. It is complete if all of them could be.
+func (s *Subscriber) inherit(configurations map[string]*Configuration) (inherited fragment, complete bool, problems setting.Problems) {
+	var fragments []fragment
+	for i, id := range s.References {
+		if c, exists := configurations[id]; !exists {
+			problems.Add(itemPath("config.$ref", i), "there is no configuration %q; a subscriber can reference only existing configurations", id)
+		} else if c != nil {
+			fragments = append(fragments, c.fragment)
+		}
+	}
+	malformed := slices.ContainsFunc(s.problems, func(p setting.Problem) bool { return strings.HasPrefix(p.Path, "config.$ref") })
+	return merge(fragments...), len(fragments) == len(s.References) && !malformed, problems
+}
+
+func normaliseStored(config json.RawMessage) (object, error) {
+	stored, err := readStored(config)
+	normal, _ := normalise(stored)
+	return normal.values, err
+}
+
+// JSON is the subscriber as written. It is fit to store only once accepted.
+func (s *Subscriber) JSON() json.RawMessage { return encode(s.document) }
+
+// Masked is the subscriber as written, as reads show it. state may be nil.
+func (s *Subscriber) Masked(state json.RawMessage) json.RawMessage {
+	return show(clone(s.document), state)
+}
+
+// MaskedWith is the subscriber as a deduced read shows it. state may be nil.
+func (s *Subscriber) MaskedWith(deducedConfig, state json.RawMessage) (json.RawMessage, error) {
+	config, err := readStored(deducedConfig)
+	if err != nil {
+		return nil, err
+	}
+	if references := s.config()["$ref"]; references != nil {
+		config["$ref"] = references
+	}
+	document := maps.Clone(s.document)
+	document["config"] = config
+	return show(document, state), nil
+}
+
+func show(document object, state json.RawMessage) json.RawMessage {
+	subscriberOutline().rewriteSecrets(document, maskValue)
+	if state != nil {
+		document["state"] = state
+	}
+	return encode(document)
+}

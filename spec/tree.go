@@ -1,0 +1,111 @@
+package spec
+
+import (
+	"strconv"
+	"strings"
+
+	"subfleet/spec/setting"
+)
+
+// trail is the way to a value. It becomes text only when there is a problem.
+type trail []step
+
+type step struct {
+	name   string
+	index  int
+	inList bool
+}
+
+func (t trail) String() (path string) {
+	for _, step := range t {
+		if step.inList {
+			path = itemPath(path, step.index)
+		} else {
+			path = setting.Join(path, setting.Shorten(step.name))
+		}
+	}
+	return path
+}
+
+func itemPath(list string, index int) string { return list + "[" + strconv.Itoa(index) + "]" }
+
+// below returns the rest of path, if path is parent or lies inside it.
+func below(path, parent string) (rest string, inside bool) {
+	rest, inside = strings.CutPrefix(path, parent)
+	return rest, inside && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
+
+// valueAt follows a path of field names with dots between them.
+func valueAt(value any, path string) any {
+	for name := range strings.SplitSeq(path, ".") {
+		parent, _ := value.(object)
+		value = parent[name]
+	}
+	return value
+}
+
+func textAt(value any, path string) string {
+	text, _ := valueAt(value, path).(string)
+	return text
+}
+
+func objectAt(value any, path string) object {
+	found, _ := valueAt(value, path).(object)
+	return found
+}
+
+// take removes the value at path, and the parents that it leaves empty.
+func take(from object, path string) any {
+	name, rest, deeper := strings.Cut(path, ".")
+	if !deeper {
+		value := from[name]
+		delete(from, name)
+		return value
+	}
+	child, _ := from[name].(object)
+	if child == nil {
+		return nil
+	}
+	value := take(child, rest)
+	if value != nil && len(child) == 0 {
+		delete(from, name)
+	}
+	return value
+}
+
+// nested wraps value in an object for each name of path.
+func nested(path string, value any) object {
+	name, rest, deeper := strings.Cut(path, ".")
+	if deeper {
+		value = nested(rest, value)
+	}
+	return object{name: value}
+}
+
+func clone(from object) object { return copyObject(from, true) }
+
+func withoutNulls(from object) object { return copyObject(from, false) }
+
+func copyObject(from object, keepNulls bool) object {
+	copied := make(object, len(from))
+	for name, member := range from {
+		if member != nil || keepNulls {
+			copied[name] = copyValue(member, keepNulls)
+		}
+	}
+	return copied
+}
+
+func copyValue(value any, keepNulls bool) any {
+	switch value := value.(type) {
+	case object:
+		return copyObject(value, keepNulls)
+	case []any:
+		copied := make([]any, len(value))
+		for i, item := range value {
+			copied[i] = copyValue(item, keepNulls)
+		}
+		return copied
+	}
+	return value
+}
