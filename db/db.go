@@ -14,6 +14,10 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
+// Compiling a plan takes longer than any of our queries, and a node that
+// freezes in a transaction must not keep its row locks.
+const sessionSettings = "SET jit = off; SET idle_in_transaction_session_timeout = '30s'"
+
 // Connect returns a pool of at most maxConns connections, unless the URL sets
 // pool_max_conns. It opens none until they are needed.
 func Connect(ctx context.Context, url string, maxConns int32) (*pgxpool.Pool, error) {
@@ -32,10 +36,11 @@ func Connect(ctx context.Context, url string, maxConns int32) (*pgxpool.Pool, er
 	if params["application_name"] == "" {
 		params["application_name"] = "subfleet"
 	}
-	// Compiling a plan takes longer than any of our queries.
-	params["jit"] = "off"
-	// A node that freezes in a transaction must not keep its row locks.
-	params["idle_in_transaction_session_timeout"] = "30s"
+	// Set after connecting, since poolers refuse them as parameters.
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, sessionSettings)
+		return err
+	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("setting up the database pool: %w", err)

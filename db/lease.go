@@ -61,7 +61,7 @@ func (l *Lease) lock(ctx context.Context, worker *Enlistment) error {
 	if err := requireDirect(ctx, l.conn); err != nil {
 		return err
 	}
-	_, err := l.conn.Exec(ctx, fmt.Sprintf("SET idle_session_timeout = %d; LISTEN subfleet", lockTimeout.Milliseconds()))
+	_, err := l.conn.Exec(ctx, fmt.Sprintf("%s; SET idle_session_timeout = %d; LISTEN subfleet", sessionSettings, lockTimeout.Milliseconds()))
 	if err != nil {
 		return fmt.Errorf("listening for changes (PostgreSQL must be a primary, version 14 or later): %w", err)
 	}
@@ -92,10 +92,7 @@ func (l *Lease) lock(ctx context.Context, worker *Enlistment) error {
 func RefusePooler(ctx context.Context, pool *pgxpool.Pool) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*LeaseTerm)
 	defer cancel()
-	config := pool.Config().ConnConfig
-	// Poolers refuse most parameters, with an error that would hide the cause.
-	config.RuntimeParams = nil
-	conn, err := pgx.ConnectConfig(ctx, config)
+	conn, err := pgx.ConnectConfig(ctx, pool.Config().ConnConfig)
 	if err != nil {
 		return fmt.Errorf("connecting to PostgreSQL: %w", err)
 	}

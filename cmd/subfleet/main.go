@@ -19,6 +19,7 @@ type commands struct {
 	LogFormat string     `default:"text" enum:"text,json" help:"Log as text or json."`
 
 	API     apiCommand     `cmd:"" name:"api" group:"Nodes" help:"Run an API node."`
+	Worker  workerCommand  `cmd:"" group:"Nodes" help:"Run a worker."`
 	Migrate migrateCommand `cmd:"" group:"Nodes" help:"Bring the database schema up to date."`
 }
 

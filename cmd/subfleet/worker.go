@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
+
+	"subfleet/db"
+	"subfleet/spec"
+	"subfleet/spec/setting"
+	"subfleet/worker"
+	"subfleet/worker/destinations"
+)
+
+const sqlPoolSize = 8
+
+// heapBallast is never touched, so it takes no memory. It makes the collector
+// wait for that much more garbage, which a busy worker with a small heap would
+// otherwise collect hundreds of times a second. A higher GOGC would do the
+// same, but also multiply the heap of a worker with thousands of subscribers.
+const heapBallast = 16 << 20
+
+// workerFlags are common to worker and dev.
+type workerFlags struct {
+	ProgramsDir        string            `type:"existingdir" placeholder:"DIR" help:"The only folder that program handlers are run from."`
+	SecretsDir         string            `type:"existingdir" placeholder:"DIR" help:"The folder whose files {secret: NAME} reads."`
+	SQLPool            map[string]string `mapsep:"none" placeholder:"NAME=URL" help:"A PostgreSQL database for sql handlers. Repeat it for more."`
+	AllowDestination   []string          `placeholder:"RULE" help:"Let brokers and handlers be only these networks or hosts, such as 10.0.0.0/8 or *.example.com."`
+	DenyDestination    []string          `placeholder:"RULE" help:"Refuse these networks or hosts, besides link-local addresses."`
+	MessageMemory      setting.ByteSize  `default:"96MiB" help:"How many bytes of unfinished messages the worker holds."`
+	HistoryRetention   time.Duration     `default:"720h" help:"How long state history and throughput are kept."`
+	MetricsSubscribers int               `default:"200" help:"How many subscribers get metrics of their own; those in trouble go first."`
+}
+
+type workerCommand struct {
+	nodeFlags
+	workerFlags
+	Name      string `help:"The worker's name in states and for drains. Left out, the host's name and the process id."`
+	Listen    string `placeholder:"ADDRESS" help:"Where to serve /healthz, /readyz and /metrics."`
+	Profiling bool   `help:"Also serve /debug/pprof/ there."`
+}
+
+func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
+	keys, err := spec.NewKeyring(c.EncryptionKey)
+	if err != nil {
+		return err
+	}
+	if c.Name == "" {
+		host, err := os.Hostname()
+		if err != nil {
+			return fmt.Errorf("naming the worker after its host failed, so give --name: %w", err)
+		}
+		c.Name = fmt.Sprintf("%s-%d", host, os.Getpid())
+	}
+	pool, err := c.connect(ctx, worker.PoolSize, db.RefusePooler)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	node, closePools, err := c.newWorker(ctx, c.Name, pool, keys, log)
+	if err != nil {
+		return err
+	}
+	defer closePools()
+
+	// Health is served until the drain is over, so it has a context of its own.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
+	group, ctx := errgroup.WithContext(ctx)
+	if c.Listen != "" {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.Listen)
+		if err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		group.Go(func() error { return node.ServeHealth(serving, listener, c.Profiling) })
+	}
+	group.Go(func() error {
+		defer stopServing()
+		return runWorker(ctx, node)
+	})
+	return group.Wait()
+}
+
+func runWorker(ctx context.Context, node *worker.Worker) error {
+	defer runtime.KeepAlive(make([]byte, heapBallast))
+	return node.Run(ctx)
+}
+
+// newWorker also returns a function that closes the worker's SQL pools.
+func (f *workerFlags) newWorker(ctx context.Context, name string, database *pgxpool.Pool, keys *spec.Keyring, log *slog.Logger) (*worker.Worker, func(), error) {
+	rules, err := destinations.New(f.AllowDestination, f.DenyDestination)
+	if err != nil {
+		return nil, nil, err
+	}
+	if f.MessageMemory < 1<<20 || f.HistoryRetention <= 0 {
+		return nil, nil, errors.New("--message-memory must be at least 1MiB, and --history-retention above 0")
+	}
+	options := worker.Options{
+		Name: name, Version: version, Database: database, Keys: keys, Dial: rules.Dial, Log: log,
+		ProgramsDir: f.ProgramsDir, SecretsDir: f.SecretsDir, SQLPools: map[string]*pgxpool.Pool{},
+		MessageMemory: int64(f.MessageMemory), HistoryRetention: f.HistoryRetention, MetricsSubscribers: f.MetricsSubscribers,
+	}
+	closePools := func() {
+		for _, pool := range options.SQLPools {
+			pool.Close()
+		}
+	}
+	for name, url := range f.SQLPool {
+		pool, err := db.Connect(ctx, url, sqlPoolSize)
+		if err != nil {
+			closePools()
+			return nil, nil, fmt.Errorf("--sql-pool %s: %w", name, err)
+		}
+		options.SQLPools[name] = pool
+	}
+	return worker.New(options), closePools, nil
+}

@@ -1,0 +1,86 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"subfleet/db"
+	driverregistry "subfleet/drivers/registry"
+	handlerregistry "subfleet/handlers/registry"
+	"subfleet/spec"
+)
+
+const maxSecretBytes = 1 << 20
+
+// abilities lists, sorted, the needs that this worker can meet now.
+func (w *Worker) abilities() []string {
+	var abilities []string
+	for version := 1; version <= spec.Version; version++ {
+		abilities = append(abilities, spec.NeedVersion+strconv.Itoa(version))
+	}
+	for _, factory := range driverregistry.All {
+		abilities = append(abilities, spec.NeedFactory+factory.ID)
+	}
+	for _, kind := range handlerregistry.All {
+		abilities = append(abilities, spec.NeedHandler+kind.Name)
+	}
+	for name := range w.SQLPools {
+		abilities = append(abilities, spec.NeedPool+name)
+	}
+	for _, id := range w.Keys.IDs() {
+		abilities = append(abilities, spec.NeedKey+id)
+	}
+	for _, name := range filesIn(w.ProgramsDir, 0o111) {
+		abilities = append(abilities, spec.NeedProgram+name)
+	}
+	for _, name := range filesIn(w.SecretsDir, 0o444) {
+		abilities = append(abilities, spec.NeedSecret+name)
+	}
+	slices.Sort(abilities)
+	return abilities
+}
+
+// filesIn names the files in dir that have any of the permission bits.
+func filesIn(dir string, permission fs.FileMode) []string {
+	// A folder that cannot be read offers nothing, and the states of the
+	// subscribers that need it say so.
+	entries, _ := os.ReadDir(dir)
+	var names []string
+	for _, entry := range entries {
+		// Stat follows links, which is how Kubernetes mounts secrets.
+		info, err := os.Stat(filepath.Join(dir, entry.Name()))
+		if err == nil && info.Mode().IsRegular() && info.Mode()&permission != 0 && db.CleanText(entry.Name()) == entry.Name() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+// readSecret returns the content of a file in the secrets folder.
+func (w *Worker) readSecret(name string) (string, error) {
+	if w.SecretsDir == "" {
+		return "", errors.New("this worker has no --secrets-dir")
+	}
+	if !filepath.IsLocal(name) || filepath.Base(name) != name {
+		return "", fmt.Errorf("%q is not the name of a file in --secrets-dir", name)
+	}
+	file, err := os.Open(filepath.Join(w.SecretsDir, name))
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(content) > maxSecretBytes {
+		return "", fmt.Errorf("the secret file %q is larger than 1 MiB", name)
+	}
+	return string(content), nil
+}

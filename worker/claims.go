@@ -1,0 +1,248 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"subfleet/db"
+	"subfleet/drivers"
+	"subfleet/handlers"
+	"subfleet/worker/delivery"
+)
+
+const (
+	// claimBatch bounds the advisory locks of one transaction, and the
+	// subscribers that start or move at once.
+	claimBatch = 500
+	// patience is how long a free claim is left to the worker that should take
+	// it. That worker may be frozen, and keep its lock for some seconds yet.
+	patience = time.Second
+	// takeoverGrace lets a worker whose connection broke cancel its calls.
+	takeoverGrace = 150 * time.Millisecond
+)
+
+// claimFree takes this worker's share of the claims that have no owner.
+func (t *term) claimFree(ctx context.Context) error {
+	waited := t.freeSince
+	t.freeSince = nil
+	if t.leaving.Load() {
+		return nil
+	}
+	free, err := t.queries.ListFreeClaims(ctx, db.ListFreeClaimsParams{Abilities: t.enlistment.Abilities, Most: claimBatch})
+	if err != nil || len(free) == 0 {
+		return err
+	}
+	fleet, err := t.readFleet(ctx)
+	if err != nil || t.draining {
+		return err
+	}
+	// Every worker works out the same placement, and takes its own part of it.
+	now := time.Now()
+	t.freeSince = map[claimKey]time.Time{}
+	var mine []claimKey
+	for i, worker := range fleet.placeAll(free) {
+		key := claimKey{free[i].SubscriberID, free[i].Replica}
+		since, seen := waited[key]
+		if !seen {
+			since = now
+		}
+		t.freeSince[key] = since
+		if worker == t.enlistment.ID || now.Sub(since) > patience {
+			mine = append(mine, key)
+		}
+	}
+	t.recheck, t.unsettled = true, true
+	return t.take(ctx, mine)
+}
+
+func (t *term) readFleet(ctx context.Context) (fleet, error) {
+	workers, err := t.queries.ListWorkerLoads(ctx)
+	if err != nil {
+		return nil, err
+	}
+	active := slices.DeleteFunc(workers, func(w db.ListWorkerLoadsRow) bool { return w.Draining })
+	t.draining = fleet(active).find(t.enlistment.ID) == nil
+	return active, nil
+}
+
+func (t *term) take(ctx context.Context, keys []claimKey) error {
+	params := db.TakeClaimsParams{WorkerID: t.enlistment.ID}
+	for _, key := range keys {
+		if r := t.replicas[key]; r != nil {
+			// The claim was lost under it; two copies must not run side by side.
+			r.abort(errDisowned)
+			t.nextAudit = time.Time{}
+			continue
+		}
+		params.SubscriberIds = append(params.SubscriberIds, key.subscriber)
+		params.Replicas = append(params.Replicas, key.replica)
+	}
+	if len(params.Replicas) == 0 {
+		return nil
+	}
+	claims, err := t.queries.TakeClaims(ctx, params)
+	for _, claim := range claims {
+		t.adopt(claim).start()
+	}
+	return err
+}
+
+func (t *term) adopt(claim db.TakeClaimsRow) *replica {
+	r := newReplica(t.Worker, claim)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.replicas[r.key] = r
+	return r
+}
+
+func (t *term) forget(r *replica) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.replicas, r.key)
+	delete(t.unreported, r)
+}
+
+// auditClaims makes what runs here agree with the claims that this worker
+// holds. They differ after a lost lease, or a write whose answer was lost.
+func (t *term) auditClaims(ctx context.Context) error {
+	claims, err := t.queries.ListOwnClaims(ctx, t.enlistment.ID)
+	if err != nil {
+		return err
+	}
+	t.nextAudit = time.Now().Add(auditInterval)
+	held := make(map[*replica]bool, len(claims))
+	var idle []claimKey
+	for _, claim := range claims {
+		key := claimKey{claim.SubscriberID, claim.Replica}
+		switch r := t.replicas[key]; {
+		case r != nil:
+			held[r] = r.claim.Epoch == claim.Epoch && r.claim.Generation == claim.Generation
+		case claim.Wanted && !t.leaving.Load():
+			idle = append(idle, key)
+		default:
+			t.adopt(db.TakeClaimsRow{
+				SubscriberID: claim.SubscriberID, Replica: claim.Replica, Epoch: claim.Epoch, Generation: claim.Generation,
+			}).end()
+			held[t.replicas[key]] = true
+		}
+	}
+	for _, r := range t.replicas {
+		if !held[r] {
+			r.abort(errDisowned)
+			if r.hasEnded() {
+				t.forget(r)
+			}
+			t.nextAudit, t.recheck = time.Time{}, true
+		}
+	}
+	if len(idle) > 0 {
+		// The next round sees whether it got them all.
+		t.nextAudit, t.recheck = time.Time{}, true
+	}
+	return t.take(ctx, idle[:min(len(idle), claimBatch)])
+}
+
+// stopOutdated stops the replicas whose subscriber was stopped, edited or deleted.
+func (t *term) stopOutdated(ctx context.Context) error {
+	outdated, err := t.queries.ListOutdatedClaims(ctx, t.enlistment.ID)
+	for _, claim := range outdated {
+		r := t.replicas[claimKey{claim.SubscriberID, claim.Replica}]
+		if r == nil {
+			continue
+		}
+		order := stopOrder{departure: drivers.Leaving, extent: extentOf(handlers.Stop(claim.StopMode))}
+		if claim.Wanted && !claim.Seeking {
+			order = handOver("it restarts with a change")
+		}
+		r.stop(order)
+	}
+	return err
+}
+
+func extentOf(stop handlers.Stop) delivery.Extent {
+	switch stop {
+	case handlers.StopNow:
+		return delivery.InFlight
+	case handlers.StopAfterBatch:
+		return delivery.Received
+	}
+	return delivery.NoRepeats
+}
+
+// removeLostWorkers frees the claims of workers whose lock has been free for
+// long enough that they have stopped acting on them.
+func (t *term) removeLostWorkers(ctx context.Context) error {
+	lost := t.lost.Load()
+	if lost == nil {
+		return nil
+	}
+	now := time.Now()
+	known := t.lostSince
+	t.lostSince = map[int32]time.Time{}
+	for _, worker := range *lost {
+		since, seen := known[worker.ID]
+		if !seen {
+			since = now
+		}
+		t.lostSince[worker.ID] = since
+		// A lock that went with its server tells nothing about its worker, which
+		// may not have noticed yet, and should get the chance to come back.
+		grace := takeoverGrace
+		if worker.ServerChanged || t.returning && since.Sub(t.began) < time.Second {
+			grace = db.LeaseTerm
+		}
+		if now.Sub(since) < grace {
+			continue
+		}
+		names, err := t.queries.RemoveLostWorker(ctx, worker.ID)
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			t.Log.Warn("a worker was lost, and its subscribers are free to claim", "worker", name)
+		}
+	}
+	return nil
+}
+
+// balance hands claims over when this worker drains, or has more than its share.
+func (t *term) balance(ctx context.Context) error {
+	if !t.unsettled && time.Until(t.nextAudit) > tickInterval {
+		return nil
+	}
+	fleet, err := t.readFleet(ctx)
+	if err != nil {
+		return err
+	}
+	var held []holding
+	var replicated []string
+	// While claims are on their way between workers, the loads mislead.
+	t.unsettled = len(t.freeSince) > 0
+	for _, r := range t.replicas {
+		if t.draining {
+			r.stop(handOver("its worker is draining"))
+		}
+		t.unsettled = t.unsettled || r.stopping.Err() != nil
+		held = append(held, holding{key: r.key, needs: r.claim.Needs, since: r.claimedAt})
+		if r.claim.Replicas > 1 {
+			replicated = append(replicated, r.key.subscriber)
+		}
+	}
+	if t.unsettled || len(fleet) < 2 || len(held) == 0 {
+		return nil
+	}
+	rows, err := t.queries.ListSiblingWorkers(ctx, replicated)
+	if err != nil {
+		return err
+	}
+	siblings := make(map[string][]int32, len(rows))
+	for _, row := range rows {
+		siblings[row.SubscriberID] = row.Workers
+	}
+	for _, key := range fleet.surplus(t.enlistment.ID, held, siblings) {
+		t.replicas[key].stop(handOver("it moves to a worker with less to do"))
+		t.unsettled = true
+	}
+	return nil
+}

@@ -1,0 +1,157 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"subfleet/db"
+	"subfleet/drivers"
+	"subfleet/spec"
+	"subfleet/worker/delivery"
+)
+
+const lagTimeout = 5 * time.Second
+
+// consume runs one broker connection, until it fails or the replica stops.
+func (r *replica) consume(engine *delivery.Engine) error {
+	plan, err := r.load()
+	if err != nil {
+		return err
+	}
+	traits := plan.Broker.Traits()
+	// Subscribing would take the identity back from whoever has the claim by now.
+	if traits.Sharing != drivers.ByMessage && !r.worker.leased(time.Now()) {
+		return errors.New("waiting for PostgreSQL before subscribing again")
+	}
+	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, r.claim.Replicas, r.log)
+	ctx, cancel := context.WithTimeout(r.stopping, connectTimeout)
+	defer cancel()
+	if err := r.seek(ctx, plan.Broker, sub); err != nil {
+		return err
+	}
+	feed := engine.NewFeed(delivery.Source{
+		Store: r.storeDeadLetters, OnGap: r.gap,
+		ByPartition: traits.Sharing == drivers.ByPartition, Lossy: traits.Lossy != "",
+	})
+	sub.Events = feed
+	consumer, err := plan.Broker.Subscribe(ctx, sub)
+	if err != nil {
+		feed.Close()
+		return err
+	}
+	cancel()
+	lag := newLagWatch(r.stopping, consumer)
+	if again := r.connected(lag); again && traits.Lossy != "" {
+		feed.Gap(0, "the broker kept nothing while the connection was down")
+	}
+
+	err = feed.Run(r.stopping, consumer)
+	lag.close()
+	order := r.order()
+	if order.instruction != "" {
+		// Before the drain, so that a crash in it does not undo the stop.
+		r.endSubscriber(report{Phase: phaseStopped, Reason: "its handler asked it to stop"}, order.instruction)
+	}
+	if traits.StopImmediate && order.departure == drivers.Leaving {
+		order.extent = delivery.InFlight
+	}
+	if err == nil || traits.Lossy != "" {
+		feed.Drain(order.extent)
+	}
+	feed.Close()
+	r.closing("the broker connection", func(ctx context.Context) error { return consumer.Close(ctx, order.departure) })
+	return err
+}
+
+func (w *Worker) subscription(plan *spec.Plan, subscriber string, replica, replicas int32, log *slog.Logger) drivers.Subscription {
+	return drivers.Subscription{
+		Env: w.env(log), Subscriber: subscriber, Replica: int(replica), Replicas: int(replicas),
+		Ordered: plan.Delivery.Ordering != spec.OrderNone, Window: window(plan), BufferBytes: w.memory.Allowance() / 4,
+	}
+}
+
+func (w *Worker) env(log *slog.Logger) drivers.Env {
+	return drivers.Env{Dial: w.Dial, Log: log, Database: w.Database}
+}
+
+func window(plan *spec.Plan) int {
+	return cmp.Or(plan.Broker.Traits().Window, delivery.Window(plan.Delivery))
+}
+
+// seek carries out a pending seek. It is cleared before the first delivery, so
+// a crash either repeats it harmlessly or never again.
+func (r *replica) seek(ctx context.Context, broker drivers.Config, sub drivers.Subscription) error {
+	if r.claim.Seek == nil {
+		return nil
+	}
+	var failure error
+	if seeker, ok := broker.(drivers.Seeker); ok {
+		failure = seeker.Seek(ctx, sub, drivers.Position(*r.claim.Seek))
+	}
+	if failure != nil {
+		failure = fmt.Errorf("seeking to %s: %w", *r.claim.Seek, failure)
+		// One that can never succeed is cleared too, or no start would get past it.
+		if _, fatal := drivers.Classify(failure); !fatal {
+			return failure
+		}
+	}
+	cleared, err := r.worker.queries.FinishSeek(ctx, db.FinishSeekParams{
+		SubscriberID: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch, Generation: r.claim.Generation,
+	})
+	if err != nil || cleared == 0 {
+		// Other replicas may be starting by now, so the table must say what is left to do.
+		r.stop(handOver("it restarts after a seek"))
+		return errors.Join(errDisowned, err)
+	}
+	r.claim.Seek = nil
+	return failure
+}
+
+func (r *replica) gap(count int64, cause string) {
+	r.mu.Lock()
+	cause = r.secrets.scrub(cause)
+	r.lastGap = cause
+	r.mu.Unlock()
+	r.logPaced(slog.LevelWarn, "messages were lost before delivery", "count", count, "cause", cause)
+}
+
+// lagWatch asks a consumer for its backlog, one question at a time.
+type lagWatch struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	lagger drivers.Lagger
+	// asking is held while the broker is asked, and for good after close.
+	asking sync.Mutex
+}
+
+func newLagWatch(ctx context.Context, consumer drivers.Consumer) *lagWatch {
+	watch := &lagWatch{}
+	watch.ctx, watch.cancel = context.WithCancel(ctx)
+	watch.lagger, _ = consumer.(drivers.Lagger)
+	return watch
+}
+
+// ask calls answer later, if the broker answers.
+func (l *lagWatch) ask(answer func(lag int64)) {
+	if l.lagger == nil || !l.asking.TryLock() {
+		return
+	}
+	go func() {
+		defer l.asking.Unlock()
+		ctx, cancel := context.WithTimeout(l.ctx, lagTimeout)
+		defer cancel()
+		if lag, err := l.lagger.Lag(ctx); err == nil {
+			answer(lag)
+		}
+	}()
+}
+
+func (l *lagWatch) close() {
+	l.cancel()
+	l.asking.Lock()
+}

@@ -1,0 +1,214 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"subfleet/db"
+	"subfleet/drivers"
+	"subfleet/worker/delivery"
+)
+
+const redrivePageBytes = 4 << 20
+
+var errRedriveEnded = errors.New("the redrive has no more letters")
+
+// redrive is a goroutine that feeds one redrive's letters to a replica's engine.
+type redrive struct {
+	id    int64
+	stop  context.CancelFunc
+	ended chan struct{}
+}
+
+func (d *redrive) stopAndWait() {
+	if d != nil {
+		d.stop()
+		<-d.ended
+	}
+}
+
+// followRedrives starts the redrives that wait for this worker's subscribers,
+// and stops those that were cancelled.
+func (t *term) followRedrives(ctx context.Context) error {
+	rows, err := t.queries.ListOwnRedrives(ctx, t.enlistment.ID)
+	if err != nil {
+		return err
+	}
+	former := t.redriving
+	t.redriving = map[*replica]struct{}{}
+	for _, row := range rows {
+		if r := t.replicas[claimKey{subscriber: row.SubscriberID}]; r != nil {
+			r.follow(row)
+			t.redriving[r] = struct{}{}
+			delete(former, r)
+		}
+	}
+	for r := range former {
+		r.follow(db.ListOwnRedrivesRow{})
+	}
+	return nil
+}
+
+// follow moves the replica a step towards running the wanted redrive, or none
+// if its id is 0. The supervisor repeats it, and so retries after an error.
+func (r *replica) follow(wanted db.ListOwnRedrivesRow) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if running := r.redrive; running != nil {
+		if running.id != wanted.ID {
+			running.stop()
+		}
+		return
+	}
+	if wanted.ID == 0 || r.engine == nil || r.stopping.Err() != nil {
+		return
+	}
+	ctx, stop := context.WithCancel(r.stopping)
+	started, engine := &redrive{id: wanted.ID, stop: stop, ended: make(chan struct{})}, r.engine
+	r.redrive = started
+	go func() {
+		defer close(started.ended)
+		defer stop()
+		if err := r.runRedrive(ctx, engine, wanted); err != nil && ctx.Err() == nil {
+			r.logPaced(slog.LevelWarn, "a redrive was interrupted, and will go on", "redrive", wanted.ID, "error", err)
+			sleep(ctx, time.Second)
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.redrive = nil
+	}()
+}
+
+func (r *replica) runRedrive(ctx context.Context, engine *delivery.Engine, request db.ListOwnRedrivesRow) error {
+	letters := &redriveConsumer{replica: r, id: request.ID, failed: map[int64]struct{}{}, settled: newSignal()}
+	if request.Rate > 0 {
+		// A twentieth of a second's worth at a time keeps the pace even.
+		letters.pace = rate.NewLimiter(rate.Limit(request.Rate), int(max(1, min(request.Rate/20, 1000))))
+	}
+	feed := engine.NewFeed(delivery.Source{Store: letters.keep, Redrive: true})
+	defer feed.Close()
+	switch err := feed.Run(ctx, letters); {
+	case err == nil:
+		feed.Drain(delivery.InFlight)
+		return nil
+	case !errors.Is(err, errRedriveEnded):
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	return r.worker.queries.FinishRedrive(ctx, request.ID)
+}
+
+// redriveConsumer reads dead letters as a driver reads a broker. A letter is
+// removed when it is acknowledged, so a crash can repeat it but not lose it.
+type redriveConsumer struct {
+	replica *replica
+	id      int64
+	pace    *rate.Limiter
+	// after is the id of the last letter received.
+	after   int64
+	settled signal
+
+	mu sync.Mutex
+	// failed holds the letters that are to stay although they are acknowledged.
+	failed    map[int64]struct{}
+	unsettled int
+}
+
+func (c *redriveConsumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+	if c.pace != nil {
+		into = into[:min(len(into), c.pace.Burst())]
+	}
+	reading, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	rows, err := c.replica.worker.queries.ReadRedrive(reading, db.ReadRedriveParams{
+		RedriveID: c.id, After: c.after, Most: int32(len(into)), MostBytes: redrivePageBytes,
+	})
+	if err == nil && c.pace != nil {
+		err = c.pace.WaitN(ctx, len(rows))
+	}
+	if err != nil {
+		return 0, err
+	}
+	if len(rows) == 0 {
+		return 0, c.awaitSettled(ctx)
+	}
+	for i, row := range rows {
+		into[i] = drivers.Message{
+			ID: string(row.MessageID), Topic: string(row.Topic), Key: row.Key, Body: row.Body,
+			Headers: db.UnpackHeaders(row.Headers), ContentType: string(row.ContentType), Receipt: drivers.Receipt{Offset: row.ID},
+		}
+		if row.PublishedAt != nil {
+			into[i].Time = *row.PublishedAt
+		}
+		c.after = row.ID
+	}
+	c.addUnsettled(len(rows))
+	return len(rows), nil
+}
+
+func (c *redriveConsumer) addUnsettled(n int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unsettled += n
+	return c.unsettled
+}
+
+func (c *redriveConsumer) awaitSettled(ctx context.Context) error {
+	for c.addUnsettled(0) > 0 {
+		select {
+		case <-c.settled:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return errRedriveEnded
+}
+
+// keep records that letters failed again.
+func (c *redriveConsumer) keep(ctx context.Context, letters []delivery.DeadLetter) error {
+	params := db.KeepRedrivenLettersParams{RedriveID: c.id}
+	for _, letter := range letters {
+		params.Ids = append(params.Ids, letter.Receipt.Offset)
+		params.Causes = append(params.Causes, c.replica.scrub(letter.Cause))
+		params.Details = append(params.Details, c.replica.scrub(letter.Detail))
+		params.Attempts = append(params.Attempts, int32(letter.Attempts))
+	}
+	c.mu.Lock()
+	for _, id := range params.Ids {
+		c.failed[id] = struct{}{}
+	}
+	c.mu.Unlock()
+	w := c.replica.worker
+	return w.bulkWrite(ctx, func() error { return w.queries.KeepRedrivenLetters(ctx, params) })
+}
+
+func (c *redriveConsumer) Settle(ctx context.Context, acks drivers.Acks) error {
+	params := db.RemoveRedrivenLettersParams{RedriveID: c.id}
+	c.mu.Lock()
+	for _, receipts := range [][]drivers.Receipt{acks.Prefix, acks.Ahead} {
+		for _, receipt := range receipts {
+			if _, failed := c.failed[receipt.Offset]; !failed {
+				params.Ids = append(params.Ids, receipt.Offset)
+			}
+			delete(c.failed, receipt.Offset)
+		}
+	}
+	c.mu.Unlock()
+	w := c.replica.worker
+	if err := w.bulkWrite(ctx, func() error { return w.queries.RemoveRedrivenLetters(ctx, params) }); err != nil {
+		return err
+	}
+	c.addUnsettled(-len(acks.Prefix) - len(acks.Ahead))
+	c.settled.send()
+	return nil
+}
+
+func (*redriveConsumer) SettlesAhead() bool { return true }
+
+func (*redriveConsumer) Close(context.Context, drivers.Departure) error { return nil }

@@ -1,0 +1,305 @@
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"subfleet/db"
+	"subfleet/drivers"
+	"subfleet/handlers"
+	"subfleet/spec"
+	"subfleet/worker/delivery"
+)
+
+const (
+	connectTimeout = 30 * time.Second
+	closeTimeout   = 10 * time.Second
+	// A connection that lasted steadyAfter starts the backoff afresh.
+	steadyAfter = 5 * time.Second
+)
+
+// Why a replica is aborted, with no drain.
+var (
+	errFenced   = errors.New("its worker lost its lock in PostgreSQL")
+	errDisowned = errors.New("its worker no longer holds the claim")
+)
+
+// stopOrder is how a replica is asked to stop.
+type stopOrder struct {
+	departure drivers.Departure
+	extent    delivery.Extent
+	reason    string
+	// instruction is set if the handler asked for the stop.
+	instruction handlers.Stop
+}
+
+func (o stopOrder) Error() string { return "the subscriber is stopping" }
+
+func handOver(reason string) stopOrder {
+	return stopOrder{departure: drivers.Moving, reason: reason}
+}
+
+// replica runs one claim, from its taking to its release.
+type replica struct {
+	worker    *Worker
+	key       claimKey
+	claim     db.TakeClaimsRow
+	claimedAt time.Time
+	log       *slog.Logger
+
+	// ctx ends when the replica is aborted; stopping also when it is to drain.
+	ctx, stopping  context.Context
+	abort, askStop context.CancelCauseFunc
+	ended          chan struct{}
+	outlivesLease  atomic.Bool
+	deadLetterLog  rate.Sometimes
+
+	// mu guards what the supervisor and the replica's goroutine share.
+	mu sync.Mutex
+	replicaState
+}
+
+func newReplica(w *Worker, claim db.TakeClaimsRow) *replica {
+	r := &replica{
+		worker:    w,
+		key:       claimKey{claim.SubscriberID, claim.Replica},
+		claim:     claim,
+		claimedAt: time.Now(),
+		log:       w.Log.With("subscriber", claim.SubscriberID),
+		ended:     make(chan struct{}),
+	}
+	r.deadLetterLog.Interval = reminderInterval
+	if claim.Replicas > 1 {
+		r.log = r.log.With("replica", claim.Replica)
+	}
+	r.ctx, r.abort = context.WithCancelCause(context.Background())
+	r.stopping, r.askStop = context.WithCancelCause(r.ctx)
+	return r
+}
+
+func (r *replica) start() {
+	r.worker.goroutines.Go(func() {
+		defer r.end()
+		if err := r.keepTrying(r.runHandler); err != nil {
+			r.fail(err)
+		}
+	})
+}
+
+// stop asks the replica to drain and end. The first order counts.
+func (r *replica) stop(order stopOrder) { r.askStop(order) }
+
+func (r *replica) order() stopOrder {
+	order, _ := errors.AsType[stopOrder](context.Cause(r.stopping))
+	return order
+}
+
+func (r *replica) end() {
+	r.abort(nil)
+	// Under the lock, so that one report sees it as either ended or not.
+	r.mu.Lock()
+	close(r.ended)
+	r.mu.Unlock()
+	r.worker.toReport(r)
+}
+
+func (r *replica) hasEnded() bool {
+	select {
+	case <-r.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+// keepTrying repeats attempt, with backoff, until the replica is to stop. It
+// returns an error only if that error should stop the subscriber.
+func (r *replica) keepTrying(attempt func() error) error {
+	pauses := newBackoff(2 * time.Second)
+	for r.stopping.Err() == nil {
+		began := time.Now()
+		err := attempt()
+		if r.stopping.Err() != nil || err == nil {
+			break
+		}
+		if _, fatal := drivers.Classify(err); fatal {
+			return err
+		}
+		if lasted := r.disconnected(err); lasted && time.Since(began) > steadyAfter {
+			pauses.Reset()
+		}
+		sleep(r.stopping, pauses.NextBackOff())
+	}
+	return nil
+}
+
+// fatalIf marks err as one that stops the subscriber, if the condition holds.
+func fatalIf(condition bool, err error) error {
+	if err == nil || !condition {
+		return err
+	}
+	code, _ := drivers.Classify(err)
+	return &drivers.Error{Code: code, Fatal: true, Err: err}
+}
+
+// runHandler opens the handler, and feeds it until the replica stops.
+func (r *replica) runHandler() error {
+	plan, err := r.load()
+	if err != nil {
+		return err
+	}
+	r.outlivesLease.Store(plan.Delivery.OnDatabaseLoss == "continue")
+	stopOnError := plan.Delivery.OnConnectionError == "stop"
+	decoder, err := plan.Decoder.Open(r.worker.env(r.log))
+	if err != nil {
+		return fmt.Errorf("opening the decoder: %w", err)
+	}
+	if decoder != nil {
+		defer decoder.Close()
+	}
+	handler, err := r.openHandler(plan)
+	if err != nil {
+		return fatalIf(stopOnError, err)
+	}
+	defer r.closing("the handler", handler.Close)
+
+	callSeconds := r.worker.metrics.callSeconds.WithLabelValues(plan.Kind.Name)
+	engine, err := delivery.New(r.ctx, delivery.Options{
+		Settings: plan.Delivery, Replicas: int(r.claim.Replicas), Window: window(plan),
+		Handler: handler, Decoder: decoder, Memory: r.worker.memory,
+		Allowed: r.allowed,
+		OnCall:  func(took time.Duration) { callSeconds.Observe(took.Seconds()) },
+		OnStop: func(instruction handlers.Stop) {
+			r.stop(stopOrder{departure: drivers.Leaving, extent: extentOf(instruction), instruction: instruction})
+		},
+	})
+	if err != nil {
+		return fatalIf(true, err)
+	}
+	r.engineStarted(engine, plan)
+	defer r.engineEnded()
+
+	var told string
+	return r.keepTrying(func() error {
+		err := fatalIf(stopOnError, r.consume(engine))
+		listener, listens := handler.(handlers.ErrorListener)
+		if listens && err != nil && r.stopping.Err() == nil && err.Error() != told {
+			told = err.Error()
+			code, fatal := drivers.Classify(err)
+			ctx, cancel := context.WithTimeout(r.stopping, closeTimeout)
+			defer cancel()
+			listener.OnError(ctx, code, r.scrub(told), fatal)
+		}
+		return err
+	})
+}
+
+func (r *replica) openHandler(plan *spec.Plan) (handlers.Handler, error) {
+	ctx, cancel := context.WithTimeout(r.stopping, max(connectTimeout, plan.Delivery.Timeout.Std()))
+	defer cancel()
+	handler, err := plan.Handler.Open(ctx, handlers.Env{
+		Env: r.worker.env(r.log), Subscriber: r.key.subscriber, Replica: int(r.key.replica),
+		Concurrency: plan.Delivery.Concurrency, Batched: plan.Delivery.Batch != nil,
+		ProgramCodes: plan.Factory.ProgramCodes, ProgramsDir: r.worker.ProgramsDir, Pools: r.worker.SQLPools,
+	})
+	switch codes := plan.Factory.ProgramCodes; {
+	case errors.Is(err, handlers.ErrStartRefused):
+		return nil, drivers.Fatalf(codes.StartRefused, "%w", err)
+	case err != nil:
+		return nil, drivers.Errorf(codes.CannotStart, "starting the handler: %w", err)
+	}
+	return handler, nil
+}
+
+// allowed is asked before each call, since a thawed process runs before its
+// timers do.
+func (r *replica) allowed(now time.Time) bool {
+	if r.outlivesLease.Load() || r.worker.leased(now) {
+		return true
+	}
+	r.abort(errFenced)
+	return false
+}
+
+// closing runs close with time to finish, unless the replica was aborted.
+func (r *replica) closing(what string, close func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(r.ctx, closeTimeout)
+	defer cancel()
+	if err := close(ctx); err != nil && r.ctx.Err() == nil {
+		r.log.Debug("closing "+what+" failed", "error", r.scrub(err.Error()))
+	}
+}
+
+// fail stops the subscriber for an error that retrying cannot mend.
+func (r *replica) fail(err error) {
+	code, _ := drivers.Classify(err)
+	message := r.scrub(err.Error())
+	r.log.Error("the subscriber failed, and is stopped", "errorCode", code, "error", message)
+	r.endSubscriber(report{Phase: phaseFailed, Reason: message, ErrorCode: code, ErrorMessage: message}, "")
+}
+
+// endSubscriber sets the desired state to stopped, unless it has changed since
+// the claim was taken.
+func (r *replica) endSubscriber(ending report, mode handlers.Stop) {
+	r.mu.Lock()
+	r.ending = ending
+	r.mu.Unlock()
+	pauses := newBackoff(time.Second)
+	for giveUp := time.Now().Add(time.Minute); time.Now().Before(giveUp); {
+		ctx, cancel := context.WithTimeout(r.ctx, queryTimeout)
+		err := r.worker.queries.EndSubscriber(ctx, db.EndSubscriberParams{
+			SubscriberID: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch, Generation: r.claim.Generation,
+			Actor: "worker:" + r.worker.Name, Ending: ending.json(), StopMode: string(mode),
+		})
+		cancel()
+		if err == nil || !sleep(r.ctx, pauses.NextBackOff()) {
+			return
+		}
+		r.logPaced(slog.LevelWarn, "the stop could not be recorded", "error", err)
+	}
+}
+
+func (r *replica) logPaced(level slog.Level, message string, args ...any) {
+	if r.worker.logBudget.Allow() {
+		r.log.Log(context.Background(), level, message, args...)
+	}
+}
+
+// load reads the subscriber's settings, with its secret files as they are now.
+func (r *replica) load() (*spec.Plan, error) {
+	files := map[string]string{}
+	plan, err := r.worker.load(r.claim.Config, files)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.secrets.add(plan.Secrets)
+	if r.engine == nil {
+		r.secretFiles = files
+	}
+	return plan, nil
+}
+
+// load records in files the secret files that it read.
+func (w *Worker) load(config json.RawMessage, files map[string]string) (*spec.Plan, error) {
+	return spec.Load(config, spec.Secrets{Keys: w.Keys, File: func(name string) (string, error) {
+		secret, err := w.readSecret(name)
+		files[name] = secret
+		return secret, err
+	}})
+}
+
+func (r *replica) scrub(text string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.secrets.scrub(text)
+}

@@ -1,0 +1,254 @@
+package worker
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"subfleet/db"
+	"subfleet/drivers"
+	"subfleet/spec"
+	"subfleet/worker/delivery"
+)
+
+// The phases that a worker reports. The database works out the others.
+const (
+	phaseStarting = "starting"
+	phaseRunning  = "running"
+	phaseRetrying = "retrying"
+	phaseStalled  = "stalled"
+	phaseStopped  = "stopped"
+	phaseFailed   = "failed"
+)
+
+// AMBSS's internal states.
+const (
+	internalIdle      = 22
+	internalOnMessage = 24
+	internalOnError   = 25
+)
+
+const (
+	// An idle subscriber's lag is 0 unless its broker has gone quiet on it.
+	idleLagInterval = 30 * time.Second
+	// quietBrokerAfter is how long a broker may sit on a backlog before that is a stall.
+	quietBrokerAfter = 30 * time.Second
+	// reminderInterval paces the log of a subscriber that keeps failing.
+	reminderInterval = time.Minute
+)
+
+// report is the JSON in claims.report and subscribers.ending.
+type report struct {
+	Phase        string    `json:"phase"`
+	Reason       string    `json:"reason,omitempty"`
+	InternalCode int       `json:"internalCode,omitempty"`
+	ErrorCode    int       `json:"errorCode,omitempty"`
+	ErrorMessage string    `json:"errorMessage,omitempty"`
+	Warning      string    `json:"warning,omitempty"`
+	Lag          *int64    `json:"lag,omitempty"`
+	Blocked      []blocked `json:"blocked,omitempty"`
+}
+
+type blocked struct {
+	ID         string `json:"id"`
+	Key        string `json:"key"`
+	Age        string `json:"age"`
+	Attempts   int    `json:"attempts"`
+	LastAnswer string `json:"lastAnswer"`
+}
+
+func (r report) json() json.RawMessage {
+	// Strings and integers always encode.
+	encoded, _ := json.Marshal(r)
+	return encoded
+}
+
+// replicaState is what is known of a running replica.
+type replicaState struct {
+	secrets secrets
+	// secretFiles holds the files as they were when the handler was opened.
+	secretFiles    map[string]string
+	factory, lossy string
+	engine         *delivery.Engine
+	redrive        *redrive
+
+	// lag is nil unless the replica is subscribed, and failure then says why.
+	lag            *lagWatch
+	failure        error
+	everSubscribed bool
+	lastGap        string
+	ending         report
+
+	// status is the engine's at the last sample, and moved when it last changed.
+	status     delivery.Status
+	moved      time.Time
+	brokerLag  *int64
+	lagAskedAt time.Time
+	// backlogSince is when the broker began to report a backlog.
+	backlogSince time.Time
+
+	// written is what the database has.
+	written         json.RawMessage
+	writtenCounters delivery.Counters
+	loggedPhase     string
+	loggedAt        time.Time
+}
+
+func (r *replica) engineStarted(engine *delivery.Engine, plan *spec.Plan) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.engine, r.factory, r.lossy = engine, plan.Factory.ID, plan.Broker.Traits().Lossy
+}
+
+func (r *replica) engineEnded() {
+	r.mu.Lock()
+	engine, redrive := r.engine, r.redrive
+	r.engine = nil
+	r.mu.Unlock()
+	redrive.stopAndWait()
+	engine.Close()
+	status := engine.Status()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.observe(status, time.Now())
+}
+
+// observe takes in the engine's status. r.mu must be held.
+func (r *replica) observe(status delivery.Status, now time.Time) {
+	if status.Counters != r.status.Counters {
+		r.moved = now
+		r.worker.metrics.count(r.factory, countersSince(r.status.Counters, status.Counters))
+	}
+	r.status = status
+}
+
+// connected reports whether the replica was subscribed before.
+func (r *replica) connected(lag *lagWatch) (again bool) {
+	r.mu.Lock()
+	again = r.everSubscribed
+	r.lag, r.failure, r.everSubscribed = lag, nil, true
+	r.brokerLag, r.lagAskedAt = nil, time.Time{}
+	r.mu.Unlock()
+	r.worker.toReport(r)
+	return again
+}
+
+// disconnected reports whether the replica was subscribed until now.
+func (r *replica) disconnected(err error) (wasSubscribed bool) {
+	r.mu.Lock()
+	wasSubscribed = r.lag != nil
+	news := r.failure == nil
+	r.lag, r.failure = nil, err
+	factory := r.factory
+	r.mu.Unlock()
+	r.worker.metrics.reconnects.WithLabelValues(factory).Inc()
+	if news {
+		r.worker.toReport(r)
+	}
+	return wasSubscribed
+}
+
+// sample reads the engine's status, and asks the broker for its lag when due.
+func (r *replica) sample(now time.Time, replicas int) {
+	r.mu.Lock()
+	if r.engine != nil {
+		r.observe(r.engine.Status(), now)
+	}
+	interval := idleLagInterval
+	if r.status.Held > 0 || r.moved.After(r.lagAskedAt.Add(-tickInterval)) || !r.backlogSince.IsZero() {
+		interval = time.Duration(replicas) * 2 * time.Millisecond
+	}
+	if r.lag != nil && now.Sub(r.lagAskedAt) >= interval {
+		r.lagAskedAt = now
+		r.lag.ask(r.lagAnswered)
+	}
+	news := r.status.Counters != r.writtenCounters || string(r.describe(now).json()) != string(r.written)
+	failing, files := r.status.Health != delivery.Flowing, r.secretFiles
+	r.mu.Unlock()
+	if news {
+		r.worker.toReport(r)
+	}
+	if !failing {
+		return
+	}
+	// The handler may be failing on a token that has been replaced since.
+	for name, former := range files {
+		if secret, err := r.worker.readSecret(name); err == nil && secret != former {
+			r.stop(handOver("it restarts with a changed secret"))
+		}
+	}
+}
+
+func (r *replica) lagAnswered(lag int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.brokerLag = &lag
+	if lag == 0 {
+		r.backlogSince = time.Time{}
+	} else if r.backlogSince.IsZero() {
+		r.backlogSince = time.Now()
+	}
+}
+
+// describe returns the replica's state. r.mu must be held.
+func (r *replica) describe(now time.Time) report {
+	switch {
+	case r.hasEnded() && r.ending.Phase != "":
+		return r.ending
+	case r.hasEnded():
+		return report{Phase: phaseStopped, Reason: r.order().reason}
+	case r.failure != nil:
+		code, _ := drivers.Classify(r.failure)
+		message := r.secrets.scrub(r.failure.Error())
+		return report{Phase: phaseRetrying, Reason: message, InternalCode: internalOnError, ErrorCode: code, ErrorMessage: message}
+	case r.lag == nil:
+		return report{Phase: phaseStarting}
+	}
+	status := &r.status
+	state := report{
+		Phase:  [...]string{delivery.Flowing: phaseRunning, delivery.Retrying: phaseRetrying, delivery.Stalled: phaseStalled}[status.Health],
+		Reason: r.secrets.scrub(status.Reason), ErrorMessage: r.secrets.scrub(status.Detail),
+		InternalCode: internalIdle, Warning: r.lossy,
+	}
+	if status.Held > 0 || now.Sub(r.moved) < tickInterval {
+		state.InternalCode = internalOnMessage
+	}
+	if r.lastGap != "" && r.lossy == "" {
+		state.Warning = "messages were lost before delivery: " + r.lastGap
+	}
+	if r.brokerLag != nil {
+		state.Lag = new(*r.brokerLag + int64(status.Held))
+	}
+	quiet := !r.backlogSince.IsZero() && now.Sub(r.backlogSince) > quietBrokerAfter && now.Sub(r.moved) > quietBrokerAfter
+	if quiet && status.Held == 0 && state.Phase == phaseRunning && r.brokerLag != nil {
+		state.Phase, state.Reason = phaseStalled, fmt.Sprintf("the broker counts a backlog of %d, but delivers none of it", *r.brokerLag)
+	}
+	for _, message := range status.Blocked {
+		state.Blocked = append(state.Blocked, blocked{
+			ID: db.CleanText(message.ID), Key: secrets(nil).scrub(message.Key), Age: now.Sub(message.Since).Round(time.Second).String(),
+			Attempts: message.Attempts, LastAnswer: r.secrets.scrub(message.LastAnswer),
+		})
+	}
+	return state
+}
+
+// logState logs a change of phase, and now and then a failure that lasts.
+// r.mu must be held.
+func (r *replica) logState(state report, now time.Time) {
+	troubled := state.Phase == phaseRetrying || state.Phase == phaseStalled
+	if state.Phase == r.loggedPhase && (!troubled || now.Sub(r.loggedAt) < reminderInterval) {
+		return
+	}
+	r.loggedPhase, r.loggedAt = state.Phase, now
+	switch {
+	case troubled:
+		r.logPaced(slog.LevelWarn, "subscriber is "+state.Phase, "reason", state.Reason)
+	case state.Phase == phaseRunning:
+		r.logPaced(slog.LevelInfo, "subscriber is running")
+	case state.Phase == phaseStopped && state.Reason != "":
+		r.logPaced(slog.LevelInfo, "subscriber stopped here", "reason", state.Reason)
+	case state.Phase == phaseStopped:
+		r.logPaced(slog.LevelInfo, "subscriber stopped here")
+	}
+}

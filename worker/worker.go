@@ -1,0 +1,182 @@
+// Package worker claims subscribers, runs them and reports their state. It
+// learns what to do from PostgreSQL alone.
+//
+// One goroutine, the supervisor, makes every decision about claims and writes
+// every state report. Each claimed replica runs on a goroutine of its own.
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"subfleet/db"
+	"subfleet/drivers"
+	"subfleet/spec"
+	"subfleet/worker/delivery"
+)
+
+// PoolSize is how many pooled database connections a worker needs. Its lease
+// has one more.
+const PoolSize = 8
+
+// Options is how an operator set a worker up.
+type Options struct {
+	Name, Version string
+	Database      *pgxpool.Pool
+	Keys          *spec.Keyring
+	Dial          drivers.DialFunc
+	ProgramsDir   string
+	SecretsDir    string
+	SQLPools      map[string]*pgxpool.Pool
+	// MessageMemory bounds the bytes of unfinished messages.
+	MessageMemory int64
+	// HistoryRetention is how long state history and throughput are kept.
+	HistoryRetention time.Duration
+	// MetricsSubscribers is how many subscribers get metrics of their own.
+	MetricsSubscribers int
+	Log                *slog.Logger
+}
+
+// Worker is one node of the fleet.
+type Worker struct {
+	Options
+	queries *db.Queries
+	memory  *delivery.Memory
+	metrics *metrics
+	// bulkWrites leaves connections for the supervisor when dead letters pile up.
+	bulkWrites *semaphore.Weighted
+	// logBudget keeps ten thousand subscribers that fail together from
+	// flooding the log. Their states still tell all.
+	logBudget  *rate.Limiter
+	goroutines sync.WaitGroup
+	// lease is nil while the worker has none.
+	lease atomic.Pointer[db.Lease]
+	// notified and changed wake the supervisor: for news in the database, and
+	// for news from a replica.
+	notified, changed signal
+
+	// mu guards the maps below. Only the supervisor changes replicas, so it
+	// reads that map without the lock.
+	mu       sync.Mutex
+	replicas map[claimKey]*replica
+	// unreported holds the replicas with something to write.
+	unreported map[*replica]struct{}
+	// tasks holds the ids of the running tasks.
+	tasks map[int64]struct{}
+
+	enlistment db.Enlistment
+	leaving    atomic.Bool
+}
+
+// claimKey names one replica of one subscriber.
+type claimKey struct {
+	subscriber string
+	replica    int32
+}
+
+// New returns a worker that has not started.
+func New(options Options) *Worker {
+	w := &Worker{
+		Options:    options,
+		queries:    db.New(options.Database),
+		memory:     delivery.NewMemory(options.MessageMemory),
+		bulkWrites: semaphore.NewWeighted(PoolSize / 2),
+		logBudget:  rate.NewLimiter(10, 200),
+		notified:   newSignal(),
+		changed:    newSignal(),
+		replicas:   map[claimKey]*replica{},
+		unreported: map[*replica]struct{}{},
+		tasks:      map[int64]struct{}{},
+		enlistment: db.Enlistment{Name: options.Name, Version: options.Version},
+	}
+	w.metrics = newMetrics(w)
+	return w
+}
+
+// Run works until ctx ends, then hands its subscribers over and returns. It
+// outlasts any outage of PostgreSQL, and fails only behind a connection pooler.
+func (w *Worker) Run(ctx context.Context) error {
+	defer w.goroutines.Wait()
+	defer w.stopWithoutDatabase()
+
+	pauses := newBackoff(500 * time.Millisecond)
+	complaints := rate.Sometimes{Interval: 30 * time.Second}
+	for ctx.Err() == nil {
+		returning := w.enlistment.ID != 0
+		w.enlistment.Abilities = w.abilities()
+		lease, err := db.AcquireLease(ctx, w.Database, &w.enlistment)
+		if errors.Is(err, db.ErrPooled) {
+			return err
+		}
+		if err != nil {
+			if ctx.Err() == nil {
+				complaints.Do(func() { w.Log.Warn("waiting for PostgreSQL", "error", err) })
+			}
+			sleep(ctx, pauses.NextBackOff())
+			continue
+		}
+		pauses.Reset()
+		w.Log.Info("worker is ready", "name", w.Name)
+		if err := w.serveTerm(ctx, lease, returning); err != nil {
+			w.metrics.leasesLost.Inc()
+			w.Log.Warn("the worker lost its lock in PostgreSQL, and paused its subscribers", "error", err)
+			// Its other connections have most likely gone the same way.
+			w.Database.Reset()
+		}
+	}
+	return nil
+}
+
+// stopWithoutDatabase drains the replicas that went on through a database outage.
+func (w *Worker) stopWithoutDatabase() {
+	for _, r := range w.replicas {
+		r.stop(handOver("its worker shut down"))
+	}
+}
+
+// Ready reports whether the worker holds its lock and takes subscribers.
+func (w *Worker) Ready() bool {
+	return w.leased(time.Now()) && !w.leaving.Load()
+}
+
+func (w *Worker) leased(now time.Time) bool {
+	lease := w.lease.Load()
+	return lease != nil && lease.ValidAt(now)
+}
+
+// signal wakes one goroutine. Signals that it has not seen yet merge.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func newBackoff(longest time.Duration) *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval: 50 * time.Millisecond, RandomizationFactor: 0.3, Multiplier: 1.7, MaxInterval: longest,
+	}
+}
+
+// sleep reports whether the whole pause passed before ctx ended.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
