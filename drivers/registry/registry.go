@@ -5,8 +5,10 @@ import (
 	"subfleet/drivers"
 	"subfleet/drivers/jetstream"
 	"subfleet/drivers/kafka"
+	"subfleet/drivers/mqtt"
 	"subfleet/drivers/nats"
 	"subfleet/drivers/rabbitmq"
+	"subfleet/drivers/redis"
 )
 
 // All holds every broker, in the order of the docs.
@@ -15,6 +17,10 @@ var All = []drivers.Factory{
 	rabbitmq.Factory,
 	jetstream.Factory,
 	nats.Factory,
+	mqtt.Factory5,
+	mqtt.Factory3,
+	redis.Streams,
+	redis.PubSub,
 }
 
 // Find returns the broker with the given factory id.

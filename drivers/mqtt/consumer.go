@@ -1,0 +1,73 @@
+package mqtt
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"subfleet/drivers"
+)
+
+// consumer reads the replica's session, and any that it has adopted. The index
+// of a session is the partition of its messages.
+type consumer struct {
+	*drivers.Inbox
+	sessions []*session
+}
+
+// open starts reading from link, subscribes to add and then unsubscribes from remove.
+func (c *consumer) open(ctx context.Context, sub *subscriber, link *link, add, remove []string) error {
+	s := newSession(sub, link, c.Inbox, int32(len(c.sessions)))
+	c.sessions = append(c.sessions, s)
+	defer context.AfterFunc(ctx, link.cut)()
+	err := s.start(add, remove)
+	if ctx.Err() != nil {
+		return drivers.Errorf(codeSubscribe, "subscribing at %s: %w", link.address, ctx.Err())
+	}
+	return err
+}
+
+// SettlesAhead is false because MQTT demands acknowledgements in the order of arrival.
+func (c *consumer) SettlesAhead() bool { return false }
+
+// Settle does not wait for the broker: a whole window of acknowledgements fits
+// into the socket's buffer.
+func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
+	for _, s := range c.sessions {
+		for _, receipt := range slices.Backward(acks.Prefix) {
+			if receipt.Partition != s.partition {
+				continue
+			}
+			if err := s.settle(receipt.Offset); err != nil {
+				return err
+			}
+			break
+		}
+	}
+	return nil
+}
+
+func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
+	c.Fail(drivers.ErrClosed)
+	var failures []error
+	for _, s := range c.sessions {
+		select {
+		case <-s.failed:
+			// Receive has told of it.
+			s.close()
+		default:
+			failures = append(failures, s.leave(ctx, s.reading.Wait))
+		}
+		s.reading.Wait()
+	}
+	return errors.Join(failures...)
+}
+
+// abandon frees a consumer that has settled nothing.
+func (c *consumer) abandon() {
+	c.Fail(drivers.ErrClosed)
+	for _, s := range c.sessions {
+		s.close()
+		s.reading.Wait()
+	}
+}

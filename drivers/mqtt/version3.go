@@ -1,0 +1,91 @@
+package mqtt
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/eclipse/paho.mqtt.golang/packets"
+
+	"subfleet/drivers"
+)
+
+// version3 is MQTT 3.1.1.
+type version3 struct{}
+
+func (version3) resendsRetained() bool { return true }
+
+func (version3) writeConnect(w io.Writer, hello hello) error {
+	return (&packets.ConnectPacket{
+		FixedHeader:      packets.FixedHeader{MessageType: packets.Connect},
+		ProtocolName:     "MQTT",
+		ProtocolVersion:  4,
+		ClientIdentifier: hello.clientID,
+		CleanSession:     hello.clean,
+		Keepalive:        uint16(hello.keepAlive / time.Second),
+		// This version allows no password without a user name, but an empty name.
+		UsernameFlag: hello.username != "" || hello.password != "",
+		Username:     hello.username,
+		PasswordFlag: hello.password != "",
+		Password:     []byte(hello.password),
+	}).Write(w)
+}
+
+func (version3) readConnack(p packet) (welcome, error) {
+	var connack packets.ConnackPacket
+	if connack.Unpack(bytes.NewReader(p.body)) != nil {
+		return welcome{}, errMalformed
+	}
+	if code := connack.ReturnCode; code != packets.Accepted {
+		return welcome{}, &refusal{
+			reason:   fmt.Sprintf("%v (0x%02X)", packets.ConnErrors[code], code),
+			personal: code != packets.ErrRefusedServerUnavailable,
+		}
+	}
+	return welcome{resumed: connack.SessionPresent}, nil
+}
+
+func (version3) writeSubscribe(w io.Writer, id uint16, filters []string, topics *Topics) error {
+	return (&packets.SubscribePacket{
+		FixedHeader: packets.FixedHeader{MessageType: packets.Subscribe, Qos: 1},
+		MessageID:   id,
+		Topics:      filters,
+		Qoss:        slices.Repeat([]byte{byte(topics.QoS)}, len(filters)),
+	}).Write(w)
+}
+
+func (version3) readSuback(p packet) ([]byte, error) {
+	var suback packets.SubackPacket
+	err := suback.Unpack(bytes.NewReader(p.body))
+	return suback.ReturnCodes, err
+}
+
+func (version3) writeUnsubscribe(w io.Writer, id uint16, filters []string) error {
+	return (&packets.UnsubscribePacket{
+		FixedHeader: packets.FixedHeader{MessageType: packets.Unsubscribe, Qos: 1},
+		MessageID:   id,
+		Topics:      filters,
+	}).Write(w)
+}
+
+func (version3) readContent(pub publication, into *drivers.Message) error {
+	into.Body = pub.rest
+	return nil
+}
+
+func (version3) writePublish(w io.Writer, id uint16, message *drivers.Message, how Publishing, limit int) error {
+	if size := publishOverhead + len(message.Topic) + len(message.Body); size > limit {
+		return tooLarge(size, limit)
+	}
+	return (&packets.PublishPacket{
+		FixedHeader: packets.FixedHeader{MessageType: packets.Publish, Qos: byte(how.QoS), Retain: how.Retain},
+		MessageID:   id,
+		TopicName:   message.Topic,
+		Payload:     message.Body,
+	}).Write(w)
+}
+
+// publishOverhead is the longest fixed header, the topic's length and the packet identifier.
+const publishOverhead = 5 + 2 + 2

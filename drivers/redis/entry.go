@@ -1,0 +1,102 @@
+package redis
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"subfleet/drivers"
+)
+
+const (
+	defaultBodyField = "body"
+	contentTypeField = "content-type"
+)
+
+// entryID is a place in a stream. The zero value comes before every entry.
+type entryID struct{ millis, sequence uint64 }
+
+func parseID(id string) (entryID, bool) {
+	left, right, _ := strings.Cut(id, "-")
+	millis, badLeft := strconv.ParseUint(left, 10, 64)
+	sequence, badRight := strconv.ParseUint(right, 10, 64)
+	return entryID{millis, sequence}, badLeft == nil && badRight == nil
+}
+
+// idOf reads an id that the server gave.
+func idOf(reply any) entryID {
+	id, _ := parseID(text(reply))
+	return id
+}
+
+func (id entryID) String() string {
+	return strconv.FormatUint(id.millis, 10) + "-" + strconv.FormatUint(id.sequence, 10)
+}
+
+func (id entryID) after(other entryID) bool {
+	return cmp.Or(cmp.Compare(id.millis, other.millis), cmp.Compare(id.sequence, other.sequence)) > 0
+}
+
+// previous is what a group must have read last, for id to come next.
+func (id entryID) previous() entryID {
+	switch {
+	case id.sequence > 0:
+		return entryID{id.millis, id.sequence - 1}
+	case id.millis > 0:
+		return entryID{id.millis - 1, math.MaxUint64}
+	}
+	return id
+}
+
+// lastDateMillis is the end of the year 9999. Ids that producers choose may be any number.
+const lastDateMillis = 253402300799999
+
+func newMessage(stream, id string, fields []any, bodyField string) drivers.Message {
+	message := drivers.Message{ID: stream + "/" + id, Topic: stream, Receipt: drivers.Receipt{Ref: id}}
+	if parsed, _ := parseID(id); parsed.millis <= lastDateMillis {
+		message.Time = time.UnixMilli(int64(parsed.millis))
+	}
+	for i := 0; i+1 < len(fields); i += 2 {
+		switch name, value := text(fields[i]), text(fields[i+1]); {
+		case name == bodyField && message.Body == nil:
+			message.Body = []byte(value)
+		case name == contentTypeField && message.ContentType == "" && value != "":
+			message.ContentType = value
+		default:
+			message.Headers = append(message.Headers, drivers.Header{Name: name, Value: []byte(value)})
+		}
+	}
+	if message.Body == nil {
+		message.Body, message.Headers = fieldsAsJSON(fields)
+		message.ContentType = "application/json"
+	}
+	return message
+}
+
+// fieldsAsJSON keeps the order of the fields. Those that JSON cannot hold exactly
+// come back as headers too.
+func fieldsAsJSON(fields []any) (object []byte, inexact []drivers.Header) {
+	var body bytes.Buffer
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false)
+	write := func(value string, separator byte) {
+		// Encoding a string cannot fail, and ends with a newline.
+		_ = encoder.Encode(value)
+		body.Bytes()[body.Len()-1] = separator
+	}
+	body.WriteByte('{')
+	for i := 0; i+1 < len(fields); i += 2 {
+		name, value := text(fields[i]), text(fields[i+1])
+		write(name, ':')
+		write(value, ',')
+		if !utf8.ValidString(name) || !utf8.ValidString(value) {
+			inexact = append(inexact, drivers.Header{Name: name, Value: []byte(value)})
+		}
+	}
+	return append(bytes.TrimSuffix(body.Bytes(), []byte{','}), '}'), inexact
+}

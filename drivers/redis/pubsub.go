@@ -1,0 +1,191 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"subfleet/drivers"
+	"subfleet/spec/setting"
+)
+
+// PubSubConfig is the brokerConfig of redis-pubsub.
+type PubSubConfig struct {
+	Connection Connection `json:"brokerConnection" doc:"How to reach Redis."`
+	Channels   Channels   `json:"subscribeTopic" doc:"What to subscribe to."`
+}
+
+// Channels is the subscribeTopic of redis-pubsub.
+type Channels struct {
+	Names    []string `json:"channels" doc:"Channels, by name."`
+	Patterns []string `json:"patterns" doc:"Glob patterns, such as orders.*. A message comes once for each channel or pattern that it matches."`
+}
+
+// Check implements setting.Checker.
+func (c *Channels) Check() (problems setting.Problems) {
+	if len(c.Names)+len(c.Patterns) == 0 {
+		problems.Add("channels", "give at least one channel, or patterns")
+	}
+	checkNames(&problems, "channels", c.Names)
+	checkNames(&problems, "patterns", c.Patterns)
+	return problems
+}
+
+func checkNames(problems *setting.Problems, field string, names []string) {
+	seen := map[string]bool{}
+	for i, name := range names {
+		if name == "" || seen[name] {
+			problems.Add(fmt.Sprintf("%s[%d]", field, i), "is empty, or is listed twice")
+		}
+		seen[name] = true
+	}
+}
+
+// Traits implements drivers.Config.
+func (c *PubSubConfig) Traits() drivers.Traits {
+	return drivers.Traits{Lossy: "Redis Pub/Sub keeps no message and repeats none"}
+}
+
+// Probe implements drivers.Config. Listening takes nothing from other listeners.
+func (c *PubSubConfig) Probe(ctx context.Context, sub drivers.Subscription) (string, error) {
+	listener, err := c.Subscribe(ctx, sub)
+	if err != nil {
+		return "", err
+	}
+	return "new messages", listener.Close(ctx, drivers.Leaving)
+}
+
+const (
+	pingEvery = 5 * time.Second
+	// leastInbox is generous, because a burst cannot be fetched again.
+	leastInbox = 8192
+)
+
+// listener has a connection to itself, since Redis drops one that is read too slowly.
+type listener struct {
+	*drivers.Inbox
+	client  *redis.Client
+	pubsub  *redis.PubSub
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Subscribe implements drivers.Config.
+func (c *PubSubConfig) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
+	// Replicas and all nodes of a cluster pass on every message, so any server will do.
+	server, err := c.Connection.connect(ctx, sub.Env, anyNode)
+	if err != nil {
+		return nil, err
+	}
+	defer server.Close()
+	l := &listener{Inbox: drivers.NewInbox(max(sub.Window, leastInbox), sub.BufferBytes)}
+	// A second connection would hide the gap since the first.
+	var dialed atomic.Bool
+	l.client = dedicated(server.seed, commandTimeout, func(ctx context.Context, network, address string) (net.Conn, error) {
+		if dialed.Swap(true) {
+			return nil, net.ErrClosed
+		}
+		return server.seed.Dialer(ctx, network, address)
+	})
+	l.pubsub = l.client.Subscribe(ctx)
+	background, stop := context.WithCancel(context.Background())
+	l.stop = stop
+	if err := l.subscribe(ctx, background, c.Channels); err != nil {
+		_ = l.Close(ctx, drivers.Leaving)
+		return nil, drivers.Errorf(codeSubscribe, "subscribing to the channels: %w", err)
+	}
+	l.running.Go(func() {
+		// A failure to send closes the connection, which the reader reports.
+		every(background, pingEvery, func() { _ = l.pubsub.Ping(background) })
+	})
+	return l, nil
+}
+
+func (l *listener) subscribe(ctx, background context.Context, channels Channels) error {
+	if len(channels.Names) > 0 {
+		if err := l.pubsub.Subscribe(ctx, channels.Names...); err != nil {
+			return err
+		}
+	}
+	if len(channels.Patterns) > 0 {
+		if err := l.pubsub.PSubscribe(ctx, channels.Patterns...); err != nil {
+			return err
+		}
+	}
+	outcome := make(chan error, 2)
+	l.running.Go(func() {
+		err := l.read(background, len(channels.Names)+len(channels.Patterns), sync.OnceFunc(func() { outcome <- nil }))
+		outcome <- err
+		l.End(failure("reading the channels", err))
+	})
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *listener) read(ctx context.Context, subscriptions int, subscribed func()) error {
+	for {
+		// The pings see to it that a live server is never silent for this long.
+		reply, err := l.pubsub.ReceiveTimeout(ctx, pingEvery+commandTimeout)
+		if redis.IsPermissionError(err) && strings.Contains(err.Error(), "'ping'") {
+			// A refusal is as good a sign of life.
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		switch reply := reply.(type) {
+		case *redis.Subscription:
+			if reply.Count == subscriptions {
+				subscribed()
+			}
+		case *redis.Message:
+			message := drivers.Message{Topic: reply.Channel, Body: []byte(reply.Payload)}
+			if l.Offer(message) {
+				continue
+			}
+			// Nobody makes room before Subscribe returns. A refusal then reaches Receive.
+			subscribed()
+			if !l.Put(message) {
+				return drivers.ErrClosed
+			}
+		}
+	}
+}
+
+// every calls act at each interval, until ctx ends.
+func every(ctx context.Context, interval time.Duration, act func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			act()
+		}
+	}
+}
+
+func (l *listener) Settle(context.Context, drivers.Acks) error { return nil }
+
+// SettlesAhead is true so that the engine need not remember finished messages.
+func (l *listener) SettlesAhead() bool { return true }
+
+func (l *listener) Close(context.Context, drivers.Departure) error {
+	l.Fail(drivers.ErrClosed)
+	l.stop()
+	_ = l.pubsub.Close()
+	_ = l.client.Close()
+	l.running.Wait()
+	return nil
+}

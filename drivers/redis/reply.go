@@ -1,0 +1,34 @@
+package redis
+
+// pairs reads a reply that alternates names and values.
+func pairs(reply any) map[string]any {
+	items := list(reply)
+	named := make(map[string]any, len(items)/2)
+	for i := 0; i+1 < len(items); i += 2 {
+		named[text(items[i])] = items[i+1]
+	}
+	return named
+}
+
+// list, text, number and item give a zero value for a nil or for a reply of another type.
+func list(reply any) []any {
+	items, _ := reply.([]any)
+	return items
+}
+
+func text(reply any) string {
+	value, _ := reply.(string)
+	return value
+}
+
+func number(reply any) int64 {
+	value, _ := reply.(int64)
+	return value
+}
+
+func item(reply any, index int) any {
+	if items := list(reply); index < len(items) {
+		return items[index]
+	}
+	return nil
+}
