@@ -176,11 +176,3 @@ func (p *Postgres) query(ctx context.Context, statement string, row ...any) erro
 	}
 	return errors.Join(err, conn.Close(ctx))
 }
-
-// run runs a command to its end.
-func run(t T, cmd *exec.Cmd) {
-	t.Helper()
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", filepath.Base(cmd.Path), err, output)
-	}
-}
