@@ -30,7 +30,9 @@ func startScript(t *testing.T, interpreter, script string, args ...string) (stri
 	return "127.0.0.1:" + port, process
 }
 
-func startNode(t *testing.T) (string, *servers.Process) { return startScript(t, "node", "server.js", "0") }
+func startNode(t *testing.T) (string, *servers.Process) {
+	return startScript(t, "node", "server.js", "0")
+}
 
 // startNginx puts nginx before Node.js. It ends each connection after 7 requests.
 func startNginx(t *testing.T) (string, *servers.Process) {

@@ -1,0 +1,151 @@
+package publish_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/drivers"
+	"subfleet/drivers/registry"
+	"subfleet/handlers"
+	"subfleet/handlers/handlertest"
+	"subfleet/handlers/publish"
+)
+
+type (
+	settings = handlertest.Settings
+	outcomes = []handlers.Outcome
+)
+
+// scripted stands in for Kafka, and does what each body says.
+type scripted struct {
+	down             bool
+	connects, closes int
+	published        []drivers.Outgoing
+}
+
+func (s *scripted) Connect(context.Context, drivers.Env) (drivers.Publisher, error) {
+	if s.connects++; s.down {
+		return nil, io.ErrClosedPipe
+	}
+	return s, nil
+}
+
+func (s *scripted) Close() error {
+	s.closes++
+	return nil
+}
+
+func (s *scripted) Publish(ctx context.Context, messages []drivers.Outgoing, errs []error) {
+	for i, message := range messages {
+		switch string(message.Body) {
+		case "refuse":
+			errs[i] = fmt.Errorf("%w: too large", drivers.ErrRefused)
+		case "break":
+			errs[i] = io.EOF
+		case "hang":
+			<-ctx.Done()
+			errs[i] = ctx.Err()
+		default:
+			s.published = append(s.published, message)
+		}
+	}
+}
+
+func openScripted(t *testing.T, given settings) (handlers.Handler, *scripted) {
+	broker, all := &scripted{}, registry.All
+	registry.All = []drivers.Factory{{ID: "kafka", NewTarget: func() drivers.Target { return broker }}}
+	defer func() { registry.All = all }()
+	given["factory"] = settings{"id": "kafka"}
+	return handlertest.Open(t, publish.Kind, given, handlertest.Env()), broker
+}
+
+func handle(t *testing.T, handler handlers.Handler, bodies ...string) outcomes {
+	call := handlertest.Bodies(bodies...)
+	handler.Handle(t.Context(), call)
+	return handlertest.Outcomes(*call)
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"topic": "t"}`: "factory: is required",
+		`{"factory": {"id": "kafak"}, "topic": "t"}`:                                   "factory.id: unknown factory",
+		`{"factory": {"id": "kafka"}}`:                                                 "topic: give either",
+		`{"factory": {"id": "kafka"}, "topic": "t", "topicExpression": "topic"}`:       "topic: give either",
+		`{"factory": {"id": "kafka"}, "topic": "t", "partition": "topic"}`:             "partition: the expression gives string",
+		`{"factory": {"id": "nats"}, "topic": "t", "partition": "1"}`:                  "partition: only kafka",
+		`{"factory": {"id": "nats"}, "topic": "t", "brokerConnection": {"urlz": "x"}}`: "brokerConnection.urlz: unknown field",
+	} {
+		var bad settings
+		require.NoError(t, json.Unmarshal([]byte(text), &bad))
+		_, err := handlertest.Decode(t, publish.Kind, bad)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestMessagesAreCarriedOnUnchanged(t *testing.T) {
+	handler, broker := openScripted(t, settings{"topic": "json.not-an-expression"})
+	call := handlertest.NewCall(handlertest.Awkward()...)
+	handler.Handle(t.Context(), call)
+	for i, message := range call.Messages {
+		want := message.Message
+		want.Topic = "json.not-an-expression"
+		assert.Equal(t, drivers.Outgoing{Message: want}, broker.published[i])
+		assert.Equal(t, handlers.Done, call.Results[i].Outcome)
+	}
+}
+
+func TestExpressions(t *testing.T) {
+	handler, broker := openScripted(t, settings{
+		"topicExpression": `"to." + json.t`, "key": "json.?k", "partition": "json.?p", "timestamp": "json.?at",
+	})
+	assert.Equal(t, outcomes{handlers.Done, handlers.Rejected, handlers.Rejected, handlers.Rejected, handlers.Done}, handle(t, handler,
+		`{"t": "a", "k": 9007199254740993, "p": 3, "at": 1700000000123}`, `{}`, `{"t": "a", "p": -1}`, `{"t": "a", "at": "noon"}`, `{"t": "b"}`))
+	require.Len(t, broker.published, 2)
+	full, bare := broker.published[0], broker.published[1]
+	assert.Equal(t, "to.a 9007199254740993 3 1700000000123", fmt.Sprintf("%s %s %d %d", full.Topic, full.Key, *full.Partition, full.Time.UnixMilli()))
+	assert.Equal(t, drivers.Outgoing{Message: drivers.Message{ID: "m4", Topic: "to.b", Body: []byte(`{"t": "b"}`)}}, bare)
+}
+
+func TestOriginalBody(t *testing.T) {
+	for original, want := range map[bool]string{false: `"decoded" application/json`, true: "raw "} {
+		handler, broker := openScripted(t, settings{"topicExpression": "json", "originalBody": original})
+		call := handlertest.Bodies("raw")
+		call.Messages[0].Payload, call.Messages[0].PayloadType = []byte(`"decoded"`), "application/json"
+		handler.Handle(t.Context(), call)
+		assert.Equal(t, "decoded", broker.published[0].Topic)
+		assert.Equal(t, want, string(broker.published[0].Body)+" "+broker.published[0].ContentType)
+	}
+}
+
+func TestABrokenConnectionIsReplacedAndClosedByItsLastUser(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		handler, broker := openScripted(t, settings{"topic": "t"})
+		assert.Equal(t, outcomes{handlers.Rejected, handlers.Done}, handle(t, handler, "refuse", "fine"))
+		slow := make(chan outcomes)
+		go func() { slow <- handle(t, handler, "hang") }()
+		synctest.Wait()
+		assert.Equal(t, outcomes{handlers.Done, handlers.Unavailable}, handle(t, handler, "fine", "break"))
+		assert.Equal(t, [2]int{1, 0}, [2]int{broker.connects, broker.closes})
+		assert.Equal(t, outcomes{handlers.Unavailable}, <-slow)
+		assert.Equal(t, 1, broker.closes)
+
+		broker.down = true
+		for range 5 {
+			assert.Equal(t, outcomes{handlers.Unavailable}, handle(t, handler, "fine"))
+		}
+		assert.Equal(t, 2, broker.connects, "calls that come together share one failure")
+		broker.down = false
+		time.Sleep(time.Second)
+		assert.Equal(t, outcomes{handlers.Done}, handle(t, handler, "fine"))
+		handlertest.Close(t, handler)
+		assert.Equal(t, 2, broker.closes)
+	})
+}
