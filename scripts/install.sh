@@ -38,7 +38,8 @@ amqp-publish  amqp-publish     amqp-tools       -                rabbitmq-c
 chromium      chromium         chromium         -                chromium
 java          java             default-jre-headless openjdk      openjdk
 maven         mvn              maven            maven            maven
-curl          curl             curl             curl             curl
+python        python3          python3          python           python
+node          node             nodejs           nodejs           node
 '
 
 say() { echo "install: $*" >&2; }
@@ -112,7 +113,12 @@ from_go() {
 }
 
 get_sqlc() {
-	from_go sqlc "$(awk '$1 == "github.com/sqlc-dev/sqlc" { print substr($2, 2) }' "$root/tools/go.mod")" github.com/sqlc-dev/sqlc/cmd/sqlc
+	local version
+	version=$(awk '$1 == "github.com/sqlc-dev/sqlc" { print $2 }' "$root/tools/go.mod")
+	current sqlc "$version" && return
+	say "building sqlc $version"
+	CGO_ENABLED=0 quietly go -C "$root/tools" build -o "$cache/bin/sqlc" github.com/sqlc-dev/sqlc/cmd/sqlc
+	record sqlc "$version"
 }
 
 get_kafka() {
@@ -130,7 +136,7 @@ exec 9>"$cache/install.lock"
 if have flock; then flock 9; else perl -e 'open(my $lock, ">&=9"); flock($lock, 2) or die $!'; fi
 
 wanted=" $* "
-wanted=${wanted/ test / postgres rabbitmq mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium nats stan kafka }
+wanted=${wanted/ test / postgres rabbitmq mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium python node nats stan kafka }
 wanted=${wanted/ brokers / rabbitmq mosquitto redis nats stan kafka }
 wanted=${wanted/ kafka / java kafka }
 

@@ -1,0 +1,48 @@
+# scripts/install.sh puts the programs that a machine lacks here.
+TOOLS := $(or $(SUBFLEET_CACHE),$(HOME)/.cache/subfleet)/bin
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PKGS ?= ./...
+FAULTS ?= 200
+
+.PHONY: build test demo lint generate bench chaos dist clean
+
+build:
+	CGO_ENABLED=0 go build -ldflags '-X main.version=$(VERSION)' -o bin/subfleet ./cmd/subfleet
+
+# The tests mostly wait for servers, so more of them run at once than there are cores.
+test:
+	@scripts/install.sh test
+	go test -race -parallel 8 -timeout 20m $(ARGS) $(PKGS)
+
+demo: build
+	@scripts/install.sh postgres nats
+	@CGO_ENABLED=0 go build -o bin/demo ./examples/demo
+	@if [ -t 0 ]; then bin/demo --stay; else bin/demo; fi
+
+lint:
+	@scripts/install.sh golangci-lint
+	$(TOOLS)/golangci-lint run $(PKGS)
+
+generate:
+	@scripts/install.sh sqlc
+	$(TOOLS)/sqlc generate
+	go generate ./...
+
+# make bench BENTO=path/to/bento ARGS='--brokers kafka --runs 5'; ARGS=--help lists the flags.
+bench: build
+	@scripts/install.sh postgres brokers
+	@CGO_ENABLED=0 go build -o bin/bench ./test/bench
+	@bin/bench $(if $(BENTO),--bento '$(BENTO)') $(ARGS)
+
+# make chaos FAULTS=1000 SEED=7
+chaos:
+	@scripts/install.sh test
+	SUBFLEET_CHAOS_FAULTS=$(or $(SUBFLEET_CHAOS_FAULTS),$(FAULTS)) SUBFLEET_CHAOS_SEED=$(or $(SEED),$(SUBFLEET_CHAOS_SEED),$$(date +%s)) \
+		go test -v -count=1 -timeout 0 ./test/chaos
+
+dist:
+	scripts/dist.sh '$(VERSION)' $(PLATFORMS)
+
+clean:
+	rm -rf bin dist
