@@ -13,10 +13,10 @@ type Proxy struct {
 	// Addr is host:port.
 	Addr string
 
-	target  string
 	running sync.WaitGroup
 
 	mu       sync.Mutex
+	target   string
 	changed  *sync.Cond
 	listener net.Listener // nil while refusing
 	silent   bool
@@ -92,6 +92,13 @@ func (p *Proxy) Restore(t T) {
 	}
 }
 
+// Retarget sends new connections to another host:port.
+func (p *Proxy) Retarget(addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = addr
+}
+
 // Connections is how many are open.
 func (p *Proxy) Connections() int {
 	p.mu.Lock()
@@ -105,7 +112,10 @@ func (p *Proxy) accept(listener net.Listener) {
 		if err != nil {
 			return
 		}
-		server, err := net.DialTimeout("tcp", p.target, patience)
+		p.mu.Lock()
+		target := p.target
+		p.mu.Unlock()
+		server, err := net.DialTimeout("tcp", target, patience)
 		if err != nil {
 			_ = client.Close()
 			continue

@@ -1,0 +1,68 @@
+package chaos
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/test/traffic"
+)
+
+func setting(t *testing.T, name string, usual int) int {
+	value, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(usual)))
+	require.NoError(t, err, name)
+	return value
+}
+
+// plan has each fault once, and then more by their weights.
+func plan(random *rand.Rand, count int) []fault {
+	planned := slices.Clone(faults)
+	random.Shuffle(len(planned), func(i, j int) { planned[i], planned[j] = planned[j], planned[i] })
+	var urn []fault
+	for _, f := range faults {
+		urn = append(urn, slices.Repeat([]fault{f}, f.weight)...)
+	}
+	for len(planned) < count {
+		planned = append(planned, pick(random, urn))
+	}
+	return planned[:count]
+}
+
+func TestPromisesHoldThroughFaults(t *testing.T) {
+	seed := setting(t, "SUBFLEET_CHAOS_SEED", 1)
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	c := newCluster(t, 3, traffic.Keeping)
+	for _, lane := range c.lanes {
+		lane.ledger.Answer(unreliably)
+	}
+	// This one has a backlog, and is stopped just before each fault.
+	resting := c.newLane("jetstream", traffic.Broker(t, "jetstream", false))
+
+	began := time.Now()
+	for i, fault := range plan(random, setting(t, "SUBFLEET_CHAOS_FAULTS", len(faults))) {
+		t.Logf("%4.0fs  seed %d, fault %d: %s", time.Since(began).Seconds(), seed, i+1, fault.name)
+		c.order("stop", resting.Name)
+		c.client.AwaitPhase(resting.Name, "stopped")
+		calls := resting.ledger.Tally().Calls
+		resting.ledger.MustSend(resting.Stream, keys)
+
+		fault.inject(c, random)
+		c.awaitFlow()
+
+		require.Equal(t, "stopped", c.client.AwaitPhase(resting.Name, "stopped", "running").Phase, "a stop was undone")
+		require.Equal(t, calls, resting.ledger.Tally().Calls, "a stopped subscriber made a call")
+		for _, lane := range c.lanes {
+			require.Zero(t, lane.ledger.Tally().OutOfOrder, "%s broke the order of a key", lane.Factory.ID)
+		}
+		c.order("start", resting.Name)
+	}
+	c.finish()
+	assert.Zero(t, resting.ledger.AwaitAll().OutOfOrder)
+}
