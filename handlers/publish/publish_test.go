@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,9 +27,10 @@ type (
 
 // scripted stands in for Kafka, and does what each body says.
 type scripted struct {
-	down             bool
-	connects, closes int
-	published        []drivers.Outgoing
+	down      bool
+	connects  int
+	closes    atomic.Int64
+	published []drivers.Outgoing
 }
 
 func (s *scripted) Connect(context.Context, drivers.Env) (drivers.Publisher, error) {
@@ -39,7 +41,7 @@ func (s *scripted) Connect(context.Context, drivers.Env) (drivers.Publisher, err
 }
 
 func (s *scripted) Close() error {
-	s.closes++
+	s.closes.Add(1)
 	return nil
 }
 
@@ -133,9 +135,10 @@ func TestABrokenConnectionIsReplacedAndClosedByItsLastUser(t *testing.T) {
 		go func() { slow <- handle(t, handler, "hang") }()
 		synctest.Wait()
 		assert.Equal(t, outcomes{handlers.Done, handlers.Unavailable}, handle(t, handler, "fine", "break"))
-		assert.Equal(t, [2]int{1, 0}, [2]int{broker.connects, broker.closes})
+		assert.Equal(t, 1, broker.connects)
+		assert.Zero(t, broker.closes.Load())
 		assert.Equal(t, outcomes{handlers.Unavailable}, <-slow)
-		assert.Equal(t, 1, broker.closes)
+		assert.EqualValues(t, 1, broker.closes.Load())
 
 		broker.down = true
 		for range 5 {
@@ -146,6 +149,6 @@ func TestABrokenConnectionIsReplacedAndClosedByItsLastUser(t *testing.T) {
 		time.Sleep(time.Second)
 		assert.Equal(t, outcomes{handlers.Done}, handle(t, handler, "fine"))
 		handlertest.Close(t, handler)
-		assert.Equal(t, 2, broker.closes)
+		assert.EqualValues(t, 2, broker.closes.Load())
 	})
 }
