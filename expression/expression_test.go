@@ -45,7 +45,7 @@ func TestFilters(t *testing.T) {
 		`json.lines.all(a, json.lines.exists(b, b.qty >= a.qty))`, `json.customer.tier in ["gold", "silver"]`,
 		`topic.split(".")[1] == "eu" && id == "m1" && bytes(key) == b"k\xff"`, `headers.v == "2" && !("w" in headers)`,
 		`headers.?region.orValue("none") == "none" && json.?customer.?tier.orValue("basic") == "gold"`,
-		`double(json.twice) * 1.5 == 3 && topic.matches("^orders\\.[a-z]+$") && string(json.id) == "9007199254740993"`,
+		`double(json.twice) * 1.5 == 3.0 && topic.matches("^orders\\.[a-z]+$") && string(json.id) == "9007199254740993"`,
 		`body.contains("gold") && !bodyIsNull`, `time == timestamp("2023-11-14T22:13:20Z") && time != null`,
 		`topic.replace(".", "-") == "orders-eu" && ["a", "b"].join("/") == "a/b"`,
 	} {
