@@ -51,8 +51,8 @@ func (c *connection) Check() setting.Problems {
 	if c.TLS == nil && slices.ContainsFunc(endpoints, func(e drivers.Endpoint) bool { return e.Scheme != endpoints[0].Scheme }) {
 		problems.Add("urls", "mixes kafka:// and kafkas://; one cluster is reached in one way")
 	}
-	if c.Mechanism != "" && c.OAuth == nil && endpoints[0].Username == "" {
-		problems.Add("username", "is required with the saslMechanism %s", c.Mechanism)
+	if (c.Mechanism != "" || c.Password != "") && c.OAuth == nil && endpoints[0].Username == "" {
+		problems.Add("username", "is required with a password or a saslMechanism")
 	}
 	return problems
 }

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// firstFetch is small, as nothing is known of the records yet.
-	// A broker always sends one whole batch, however large.
-	firstFetch = 16 << 10
+	// firstFetch asks for a sample, as nothing is known of the records yet. A
+	// broker always sends one whole batch, however large.
+	firstFetch = 1
 	// largestFetch is past the size at which larger fetches gain anything.
 	largestFetch = 8 << 20
 

@@ -80,7 +80,11 @@ func (c *config) Seek(ctx context.Context, sub drivers.Subscription, to drivers.
 	if err != nil {
 		return err
 	}
-	if err := g.evict(ctx, g.replicasFrom(0, found.described)); err != nil {
+	ours := g.replicasFrom(0, found.described)
+	if len(ours) < len(found.described.Members) {
+		return failure(errHasMembers, "seeking in group %s", g.name)
+	}
+	if err := g.evict(ctx, ours); err != nil {
 		return err
 	}
 	return g.store(ctx, offsets)

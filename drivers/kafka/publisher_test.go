@@ -1,0 +1,128 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"subfleet/drivers"
+	"subfleet/drivers/drivertest"
+	"subfleet/test/servers"
+)
+
+func (s *scene) publishWith(settings object, messages ...drivers.Outgoing) []error {
+	w := s.Worker()
+	w.Connection["producer"] = settings
+	publisher, err := w.Connect()
+	require.NoError(s.T, err)
+	for i := range messages {
+		if messages[i].Topic == "" {
+			messages[i].Topic = s.Name
+		}
+	}
+	errs := make([]error, len(messages))
+	s.Do(func(ctx context.Context) { publisher.Publish(ctx, messages, errs) })
+	require.NoError(s.T, publisher.Close())
+	return errs
+}
+
+func withBody(body []byte) drivers.Outgoing {
+	return drivers.Outgoing{Message: drivers.Message{Body: body}}
+}
+
+func TestCompressionsAndAcks(t *testing.T) {
+	s := newScene(t, 1)
+	r, stored := s.Subscribe(), outsider(t, s.server, kgo.ConsumeTopics(s.Name))
+	// In the order of the protocol's numbers for them.
+	for codec, name := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
+		body := bytes.Repeat([]byte(name), 1000)
+		settings := object{"compression": name, "acks": []string{"all", "1", "0"}[codec%3], "linger": "1ms"}
+		require.NoError(t, errors.Join(s.publishWith(settings, withBody(body))...))
+		assert.Equal(t, body, r.Take(1)[0].Body)
+		attributes := stored.PollRecords(t.Context(), 1).Records()[0]
+		assert.EqualValues(t, codec, attributes.Attrs.CompressionType(), name)
+		assert.Equal(t, codec%3 == 0, attributes.ProducerID >= 0, "only acks all is idempotent")
+	}
+}
+
+func TestKeysGoWhereJavaPutsThem(t *testing.T) {
+	s := newScene(t, 7)
+	var lines strings.Builder
+	var messages []drivers.Outgoing
+	for i := range 40 {
+		fmt.Fprintf(&lines, "key-%d:kcat\n", i)
+		messages = append(messages, drivers.Outgoing{Message: drivers.Message{Key: fmt.Appendf(nil, "key-%d", i)}})
+	}
+	require.NoError(t, errors.Join(s.publishWith(nil, messages...)...))
+	// murmur2 is librdkafka's copy of the Java client's partitioner.
+	kcat := exec.CommandContext(t.Context(), servers.Program(t, "kcat"), "-P", "-b", s.server.OpenAddr, "-t", s.Name, "-K:", "-X", "partitioner=murmur2")
+	kcat.Stdin = strings.NewReader(lines.String())
+	output, err := kcat.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+
+	places := map[string]bool{}
+	for _, message := range s.Subscribe().Take(80) {
+		places[fmt.Sprint(string(message.Key), " in ", message.Receipt.Partition)] = true
+	}
+	assert.Len(t, places, 40)
+}
+
+func TestPartitionTimeAndContentType(t *testing.T) {
+	s := newScene(t, 3)
+	at := time.Now().Add(-time.Hour).Truncate(time.Millisecond)
+	chosen := drivers.Outgoing{Message: drivers.Message{Key: []byte("k"), Time: at, ContentType: "text/csv"}, Partition: new(int32(1))}
+	require.NoError(t, errors.Join(s.publishWith(nil, chosen)...))
+	r := s.Subscribe()
+	got := r.Take(1)[0]
+	assert.Equal(t, s.Name+"/1/0", got.ID)
+	assert.True(t, at.Equal(got.Time))
+	assert.Equal(t, "text/csv", got.ContentType)
+
+	require.NoError(t, errors.Join(s.publishWith(nil, make([]drivers.Outgoing, 3)...)...))
+	assert.ElementsMatch(t, []string{s.Name + "/0/0", s.Name + "/1/1", s.Name + "/2/0"}, ids(r.Take(3)))
+}
+
+func TestOnlyCulpritsAreRefused(t *testing.T) {
+	t.Parallel()
+	s := sceneOn(t, servers.Kafka(t), 1, map[string]*string{"max.message.bytes": new("50000")})
+	number := func(n int) drivers.Outgoing { return withBody(fmt.Append(nil, n)) }
+	errs := s.publishWith(object{"linger": "50ms"},
+		number(0), withBody(make([]byte, 60_000)),
+		number(1), withBody(make([]byte, 2<<20)),
+		number(2), drivers.Outgoing{Partition: new(int32(1))},
+		number(3), drivers.Outgoing{Partition: new(int32(-1))},
+		number(4), drivers.Outgoing{Message: drivers.Message{Topic: "no spaces"}},
+		number(5))
+	for i, err := range errs {
+		if i%2 == 0 {
+			assert.NoError(t, err, i)
+		} else {
+			assert.ErrorIs(t, err, drivers.ErrRefused, i)
+		}
+	}
+	s.Subscribe().Expect(0, 6)
+}
+
+func TestRecordLargerThanABatchKeepsItsPlace(t *testing.T) {
+	s := newScene(t, 1)
+	large := strings.Repeat("x", 100_000)
+	errs := s.publishWith(object{"batchSize": 16384, "bufferMemory": "32KiB"}, withBody([]byte("a")), withBody([]byte(large)), withBody([]byte("b")))
+	require.NoError(t, errors.Join(errs...))
+	assert.Equal(t, []string{"a", large, "b"}, drivertest.Bodies(s.Subscribe().Take(3)))
+}
+
+func TestMissingTopicIsNoFaultOfTheMessage(t *testing.T) {
+	s := newScene(t, 0)
+	err := s.publishWith(nil, withBody(nil))[0]
+	requireCode(t, drivers.CodeInvalidTopic, err)
+	assert.NotErrorIs(t, err, drivers.ErrRefused)
+}
