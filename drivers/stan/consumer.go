@@ -1,0 +1,245 @@
+package stan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/stan.go"
+	"github.com/nats-io/stan.go/pb"
+
+	"subfleet/drivers"
+)
+
+// never is the ack wait. A deadline cannot be extended, and none is needed: the
+// server sends unacknowledged messages again when their client leaves or returns.
+const never = 10 * 365 * 24 * time.Hour
+
+type consumer struct {
+	*session
+	topic        *subscribeTopic
+	sub          drivers.Subscription
+	subscription stan.Subscription
+	maxInflight  int
+	// alive ends with the subscription.
+	alive context.Context
+	end   context.CancelFunc
+
+	inbox *drivers.Inbox
+	// taken is what Receive has out of the inbox, but has not returned.
+	taken []drivers.Message
+	// previous is the last sequence that was sent for the first time.
+	previous uint64
+
+	highest                  atomic.Uint64
+	arrived, returned, acked atomic.Int64
+}
+
+// Subscribe implements drivers.Config.
+func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
+	// The inbox needs no limits, since arrive sheds bodies and maxInflight holds.
+	con := &consumer{topic: &c.Topic, sub: sub, inbox: drivers.NewInbox(math.MaxInt, math.MaxInt)}
+	con.alive, con.end = context.WithCancel(context.Background())
+	var err error
+	if con.session, err = c.Connection.open(ctx, sub.Env, c.Topic.clientID(sub), con.fail); err != nil {
+		con.end()
+		return nil, err
+	}
+	if con.maxInflight, err = con.chooseMaxInflight(ctx); err == nil {
+		con.subscription, err = con.attach(ctx, con.topic, sub, c.Topic.StartFrom, con.maxInflight, con.arrive)
+	}
+	if err != nil {
+		con.fail(err)
+		con.drop()
+		return nil, err
+	}
+	return con, nil
+}
+
+// chooseMaxInflight turns a bound in bytes into the server's bound in messages,
+// by the size of the channel's last message.
+func (c *consumer) chooseMaxInflight(ctx context.Context) (int, error) {
+	// An empty channel says nothing, so this wait is all that tells it is empty.
+	const wait, fewest = 200 * time.Millisecond, 16
+	if c.topic.MaxInflight > 0 {
+		return c.topic.MaxInflight, nil
+	}
+	sample, err := c.peek(ctx, c.topic.Channel, stan.StartWithLastReceived(), wait)
+	if errors.Is(err, errNoMessage) {
+		return c.sub.Window, nil
+	}
+	if err != nil {
+		return 0, drivers.Errorf(codeSubscribe, "subscribing to channel %s: %w", c.topic.Channel, err)
+	}
+	return min(c.sub.Window, max(c.sub.BufferBytes/2/(len(sample.Data)+1), fewest)), nil
+}
+
+func (c *consumer) fail(err error) {
+	c.inbox.Fail(err)
+	c.end()
+}
+
+// arrive is the subscription's callback. It must not wait for Receive, as the
+// library would buffer what follows without bound.
+func (c *consumer) arrive(m *stan.Msg) {
+	if !m.Redelivered && c.topic.QueueGroup == "" {
+		if c.previous != 0 && m.Sequence > c.previous+1 {
+			c.explainJump(c.previous+1, m.Sequence)
+		}
+		c.previous = m.Sequence
+	}
+	c.highest.Store(max(c.highest.Load(), m.Sequence))
+	c.arrived.Add(1)
+	message := drivers.Message{
+		ID: m.Subject + "/" + strconv.FormatUint(m.Sequence, 10), Topic: m.Subject,
+		Time: time.Unix(0, m.Timestamp), Receipt: drivers.Receipt{Offset: int64(m.Sequence)},
+	}
+	// The server cannot be told to pause. Past the bound, of which taken has the
+	// other half, the body is left out here and read again in its turn.
+	if _, held := c.inbox.Held(); held <= c.sub.BufferBytes/2 {
+		message.Body = bodyOf(m)
+	}
+	c.inbox.Put(message)
+}
+
+func bodyOf(m *stan.Msg) []byte {
+	if m.Data == nil {
+		return []byte{}
+	}
+	return m.Data
+}
+
+// explainJump tells messages that the channel's limits removed from those that
+// NATS dropped on the way, which only a new subscription brings again.
+func (c *consumer) explainJump(from, to uint64) {
+	first, err := c.peek(c.alive, c.topic.Channel, stan.StartAtSequence(from), requestTimeout)
+	switch {
+	case err != nil:
+		c.fail(drivers.Errorf(codeLost, "looking for message %d of channel %s: %w", from, c.topic.Channel, err))
+	case first.Sequence < to:
+		c.fail(drivers.Errorf(codeLost, "message %d of channel %s was dropped on its way", first.Sequence, c.topic.Channel))
+	default:
+		c.reportGap(from, to)
+	}
+}
+
+func (c *consumer) reportGap(from, to uint64) {
+	c.sub.Events.Gap(int64(to-from),
+		fmt.Sprintf("the limits of channel %s removed messages %d to %d before they were read", c.topic.Channel, from, to-1))
+}
+
+// Receive implements drivers.Consumer.
+func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+	for {
+		if err := c.inbox.Err(); err != nil {
+			return 0, err
+		}
+		if len(c.taken) == 0 {
+			n, err := c.inbox.Receive(ctx, into)
+			if err != nil {
+				return 0, err
+			}
+			whole := wholeMessages(into[:n])
+			c.taken = append(c.taken, into[whole:n]...)
+			if whole > 0 {
+				c.returned.Add(int64(whole))
+				return whole, nil
+			}
+		}
+		if c.taken[0].Body == nil {
+			if err := c.readAgain(ctx); err != nil {
+				return 0, err
+			}
+		}
+		if n := copy(into, c.taken[:wholeMessages(c.taken)]); n > 0 {
+			clear(c.taken[:n])
+			c.taken = c.taken[n:]
+			c.returned.Add(int64(n))
+			return n, nil
+		}
+	}
+}
+
+// wholeMessages counts the messages before the first whose body was shed.
+func wholeMessages(messages []drivers.Message) int {
+	for i := range messages {
+		if messages[i].Body == nil {
+			return i
+		}
+	}
+	return len(messages)
+}
+
+// readAgain restores the body of the first message taken, or drops it if it is gone.
+func (c *consumer) readAgain(ctx context.Context) error {
+	receipt := c.taken[0].Receipt
+	sequence := uint64(receipt.Offset)
+	found, err := c.peek(ctx, c.topic.Channel, stan.StartAtSequence(sequence), requestTimeout)
+	if err != nil {
+		return drivers.Errorf(codeLost, "reading message %d of channel %s: %w", sequence, c.topic.Channel, err)
+	}
+	if found.Sequence == sequence {
+		c.taken[0].Body = bodyOf(found)
+		return nil
+	}
+	c.reportGap(sequence, sequence+1)
+	c.taken = c.taken[1:]
+	c.returned.Add(1)
+	return c.Settle(ctx, drivers.Acks{Ahead: []drivers.Receipt{receipt}})
+}
+
+// SettlesAhead implements drivers.Consumer: each message has its own ack.
+func (c *consumer) SettlesAhead() bool { return true }
+
+// Settle implements drivers.Consumer.
+func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
+	message := stan.Msg{MsgProto: pb.MsgProto{Subject: c.topic.Channel}, Sub: c.subscription}
+	for _, receipts := range [][]drivers.Receipt{acks.Prefix, acks.Ahead} {
+		for _, receipt := range receipts {
+			message.Sequence = uint64(receipt.Offset)
+			if err := message.Ack(); err != nil {
+				return drivers.Errorf(codeLost, "acknowledging message %d of channel %s: %w", message.Sequence, c.topic.Channel, err)
+			}
+		}
+		c.acked.Add(int64(len(receipts)))
+	}
+	return nil
+}
+
+// Lag implements drivers.Lagger. The protocol has no such question, but a server
+// holds nothing back unless maxInflight is reached, and then the channel has a
+// last message to look at.
+func (c *consumer) Lag(ctx context.Context) (int64, error) {
+	var unsent int64
+	if c.arrived.Load()-c.acked.Load() >= int64(c.maxInflight)/2+1 {
+		last, err := c.peek(ctx, c.topic.Channel, stan.StartWithLastReceived(), time.Second)
+		if err != nil && !errors.Is(err, errNoMessage) {
+			return 0, drivers.Errorf(codeLost, "finding the end of channel %s: %w", c.topic.Channel, err)
+		}
+		if err == nil {
+			// Each replica reports its share of a queue group's backlog.
+			unsent = max(int64(last.Sequence)-int64(c.highest.Load()), 0) / int64(max(c.sub.Replicas, 1))
+		}
+	}
+	returned := c.returned.Load()
+	return unsent + c.arrived.Load() - returned, nil
+}
+
+// Close implements drivers.Consumer. The server answers after the acks before it.
+func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
+	lost := c.inbox.Err() != nil
+	c.fail(drivers.ErrClosed)
+	// Unsubscribe would delete the position.
+	if err := c.call(ctx, c.subscription.Close); err != nil {
+		c.drop()
+		if lost {
+			return nil
+		}
+		return drivers.Errorf(codeCloseSubscription, "closing the subscription to channel %s: %w", c.topic.Channel, err)
+	}
+	return c.close(ctx)
+}
