@@ -105,8 +105,6 @@ func (c *consumer) fetchOptions(settings *subscribeTopic) []kgo.Opt {
 		kgo.FetchIsolationLevel(isolation),
 		// Transaction markers take up offsets, which commits and lag must pass.
 		kgo.KeepControlRecords(),
-		kgo.FetchMaxBytes(firstFetch),
-		kgo.FetchMaxPartitionBytes(firstFetch),
 		// A partition that becomes ready waits for the fetch in flight to end.
 		kgo.FetchMaxWait(500 * time.Millisecond),
 		kgo.MaxDecompressBatchBytes(int(settings.MaxBatchBytes)),

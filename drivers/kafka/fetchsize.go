@@ -11,6 +11,9 @@ const (
 	// firstFetch asks for a sample, as nothing is known of the records yet. A
 	// broker always sends one whole batch, however large.
 	firstFetch = 1
+	// firstShare lasts until a partition has been read from: a fetch session
+	// tells the broker a partition's limit only along with a new offset.
+	firstShare = 256 << 10
 	// largestFetch is past the size at which larger fetches gain anything.
 	largestFetch = 8 << 20
 
@@ -48,6 +51,7 @@ func (s *fetchSizer) OnNewClient(client *kgo.Client) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clients = append(s.clients, client)
+	client.UpdateFetchMaxBytes(firstFetch, firstShare)
 }
 
 // OnFetchBatchRead implements kgo.HookFetchBatchRead.

@@ -1,13 +1,16 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -130,10 +133,15 @@ func (g *group) committed(ctx context.Context) (kadm.Offsets, error) {
 
 // describe returns no members for a group that does not exist.
 func (g *group) describe(ctx context.Context) (kadm.DescribedGroup, error) {
-	groups, err := g.admin.DescribeGroups(ctx, g.name)
-	if err == nil {
-		err = groups.Error()
-	}
+	// The client does not wait for a coordinator here, and the first group of a
+	// cluster has none until its offsets topic is made.
+	groups, err := backoff.Retry(ctx, func() (kadm.DescribedGroups, error) {
+		groups, err := g.admin.DescribeGroups(ctx, g.name)
+		if err = cmp.Or(err, groups.Error()); err != nil && !kerr.IsRetriable(err) {
+			return nil, backoff.Permanent(err)
+		}
+		return groups, err
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(200*time.Millisecond)), backoff.WithMaxElapsedTime(patience))
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return kadm.DescribedGroup{}, failure(err, "describing group %s", g.name)
 	}
@@ -175,65 +183,6 @@ func (g *group) evict(ctx context.Context, instances []string) error {
 		return failure(err, "removing %s from group %s", strings.Join(instances, ", "), g.name)
 	}
 	return nil
-}
-
-// survey is what a replica finds before it joins.
-type survey struct {
-	topics    kadm.TopicDetails
-	described kadm.DescribedGroup
-	committed kadm.Offsets
-	// starts is startFrom in each partition that it applies to.
-	starts kadm.Offsets
-}
-
-func (g *group) survey(ctx context.Context) (found survey, err error) {
-	if found.topics, err = g.topics(ctx); err != nil {
-		return found, err
-	}
-	if found.described, err = g.describe(ctx); err != nil {
-		return found, err
-	}
-	if found.committed, err = g.committed(ctx); err != nil {
-		return found, err
-	}
-	// startFrom is for a first encounter. What appears later (a partition, a
-	// match of the pattern, a topic made anew) holds only messages published
-	// since then, and is read from its beginning.
-	joined := found.described.JoinTopics()
-	if len(g.replicasFrom(0, found.described)) == 0 {
-		joined = nil
-	}
-	var fresh []string
-	for topic := range found.topics {
-		if len(found.committed[topic]) == 0 && !slices.Contains(joined, topic) {
-			fresh = append(fresh, topic)
-		}
-	}
-	if g.settings.TopicPattern != "" && len(fresh) < len(found.topics) && g.settings.StartFrom == drivers.Latest {
-		fresh = nil
-	}
-	found.starts, err = g.offsetsAt(ctx, g.settings.StartFrom, fresh)
-	return found, err
-}
-
-// unowned reports a settled group in which some partition has no reader. An
-// owner that died while handing partitions over leaves that, as does an edit of
-// the topics, and a static member's return brings no rebalance to mend it.
-func (s survey) unowned() (some bool) {
-	if s.described.State != "Stable" {
-		return false
-	}
-	assigned := s.described.AssignedPartitions()
-	s.topics.EachPartition(func(partition kadm.PartitionDetail) {
-		some = some || !assigned.Lookup(partition.Topic, partition.Partition)
-	})
-	return some
-}
-
-func (s survey) leaders() int {
-	leaders := map[int32]bool{}
-	s.topics.EachPartition(func(partition kadm.PartitionDetail) { leaders[partition.Leader] = true })
-	return len(leaders)
 }
 
 // errHasMembers is a refusal to change a group that somebody consumes in.

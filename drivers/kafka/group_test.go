@@ -136,8 +136,8 @@ func TestReplicasComeAndGoWithUnfinishedMessages(t *testing.T) {
 func TestDeadReplicaThatWasScaledAwayIsRemoved(t *testing.T) {
 	s := newScene(t, 2)
 	s.SubscribeTopic["sessionTimeout"] = "20m"
-	s.sendTo(0, 0, 1)
-	s.sendTo(1, 0, 1)
+	s.sendTo(0, 0, 2*drained)
+	s.sendTo(1, 0, 2*drained)
 	first := startEngine(s, 0, 2)
 	second := startEngine(s, 1, 2)
 	second.expectPartitions(1)

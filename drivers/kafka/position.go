@@ -170,13 +170,3 @@ func (c *config) Probe(ctx context.Context, sub drivers.Subscription) (string, e
 	}
 	return position, nil
 }
-
-// start returns where reading begins, or unknown for the start of the log.
-func (s survey) start(id partitionID) int64 {
-	for _, offsets := range []kadm.Offsets{s.committed, s.starts} {
-		if offset, ok := offsets.Lookup(id.topic, id.index); ok {
-			return offset.At
-		}
-	}
-	return unknown
-}

@@ -194,7 +194,7 @@ func TestPartitionsTakeTurns(t *testing.T) {
 		s.sendTo(partition, 0, 300)
 	}
 	r := s.Subscribe()
-	// The first fetch may go out before every partition is ready.
+	// The first fetch is a sample of one partition.
 	messages := r.Take(1200)
 	mixed := 0
 	for i := 1; i < len(messages); i++ {

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"subfleet/drivers"
+	"subfleet/drivers/natsconn"
 	"subfleet/spec/setting"
 )
 
@@ -39,6 +40,23 @@ var Factory = drivers.Factory{
 type config struct {
 	Connection connection     `json:"brokerConnection" doc:"How to reach the cluster."`
 	Topic      subscribeTopic `json:"subscribeTopic" doc:"What to consume."`
+}
+
+type connection struct {
+	natsconn.Settings
+	ClusterID string `json:"clusterId" required:"true" doc:"The streaming server's cluster id."`
+}
+
+// Check implements setting.Checker.
+func (c *connection) Check() setting.Problems {
+	problems := c.Settings.Check()
+	if err := natsconn.CheckSubject(c.ClusterID, false); err != nil {
+		problems.Add("clusterId", "%v", err)
+	}
+	if c.InboxPrefix != "_INBOX" {
+		problems.Add("inboxPrefix", "cannot be changed for NATS Streaming")
+	}
+	return problems
 }
 
 type subscribeTopic struct {

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/stan.go"
 
 	"subfleet/drivers"
+	"subfleet/drivers/natsconn"
 )
 
 const (
@@ -25,9 +25,10 @@ const (
 // session is one client of the streaming server, on a NATS connection of its
 // own: closing that is the only way to interrupt the library's calls.
 type session struct {
-	nats   *nats.Conn
+	nats   *natsconn.Conn
 	stream stan.Conn
 	calls  sync.WaitGroup
+	lost   func(error)
 }
 
 // passingID is a client id for work that has no position.
@@ -35,21 +36,17 @@ func passingID() string { return "subfleet-" + rand.Text() }
 
 // open connects. lost is told, perhaps twice, when the session is of no more use.
 func (c *connection) open(ctx context.Context, env drivers.Env, clientID string, lost func(error)) (*session, error) {
-	report := func(cause error) {
-		if strings.Contains(cause.Error(), "client has been replaced") {
-			cause = fmt.Errorf("%w, or the server has forgotten client %s", drivers.ErrTakenOver, clientID)
-		}
-		lost(drivers.Errorf(codeLost, "the connection to NATS Streaming was lost: %w", cause))
-	}
-	conn, err := c.dial(ctx, env, report)
+	// Dial's codes are JetStream's, which AMBSS numbers alike up to here.
+	conn, err := c.Dial(ctx, env)
 	if err != nil {
 		return nil, err
 	}
-	s := &session{nats: conn}
+	s := &session{nats: conn, lost: lost}
+	conn.Watch(s)
 	err = s.call(ctx, func() (err error) {
-		s.stream, err = stan.Connect(c.ClusterID, clientID, stan.NatsConn(conn),
+		s.stream, err = stan.Connect(c.ClusterID, clientID, stan.NatsConn(conn.Conn),
 			stan.ConnectWait(requestTimeout), stan.Pings(pingSeconds, missedPings),
-			stan.SetConnectionLostHandler(func(_ stan.Conn, cause error) { report(cause) }))
+			stan.SetConnectionLostHandler(s.pingFailed))
 		return err
 	})
 	if err == nil {
@@ -60,6 +57,21 @@ func (c *connection) open(ctx context.Context, env drivers.Env, clientID string,
 		err = errors.New("no streaming server answers to that name; check brokerConnection.clusterId")
 	}
 	return nil, drivers.Errorf(codeConnect, "connecting to cluster %s as %s: %w", c.ClusterID, clientID, err)
+}
+
+// Lost implements natsconn.Watcher.
+func (s *session) Lost(err error) { s.lost(&drivers.Error{Code: codeLost, Err: err}) }
+
+// Trouble implements natsconn.Watcher. The connection has no other user, so a
+// refused subject or a dropped message concerns this one.
+func (s *session) Trouble(err error) { s.Lost(err) }
+
+func (s *session) pingFailed(_ stan.Conn, cause error) {
+	// The server has no other sign for this, nor one that tells the two apart.
+	if strings.Contains(cause.Error(), "client has been replaced") {
+		cause = fmt.Errorf("%w, or the server has forgotten it", drivers.ErrTakenOver)
+	}
+	s.Lost(cause)
 }
 
 // call returns when ctx ends, and leaves the library's call for drop to end.
