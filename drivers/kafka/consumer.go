@@ -105,6 +105,7 @@ func (c *consumer) fetchOptions(settings *subscribeTopic) []kgo.Opt {
 		kgo.FetchIsolationLevel(isolation),
 		// Transaction markers take up offsets, which commits and lag must pass.
 		kgo.KeepControlRecords(),
+		kgo.FetchMaxBytes(firstFetch),
 		// A partition that becomes ready waits for the fetch in flight to end.
 		kgo.FetchMaxWait(500 * time.Millisecond),
 		kgo.MaxDecompressBatchBytes(int(settings.MaxBatchBytes)),
@@ -155,6 +156,7 @@ func (c *consumer) join(ctx context.Context, outside *group) (err error) {
 	c.begun.open()
 	c.background.Go(c.keepCommitting)
 	c.background.Go(c.tidyGroup)
+	c.background.Go(c.watchTopics)
 	if len(c.found.topics) == 0 {
 		outside.sub.Log.Warn("no topic matches topicPattern yet", "pattern", outside.settings.TopicPattern)
 		return nil
@@ -176,29 +178,6 @@ func (c *consumer) awaitPartitions(ctx context.Context, outside *group) error {
 				return nil
 			}
 		}
-	}
-}
-
-// surplusGrace lets a replica that was scaled away, but is alive, drain and
-// commit before it is taken for dead.
-const surplusGrace = 2 * time.Second
-
-// tidyGroup mends what former owners left, which Kafka would leave for a
-// session time-out or for ever.
-func (c *consumer) tidyGroup() {
-	g := c.group
-	if len(g.replicasFrom(g.sub.Replicas, c.found.described)) > 0 && c.pause(surplusGrace) {
-		// Looking again spares a replica that has come back under its name.
-		now, err := g.describe(c.reading)
-		if err == nil {
-			err = g.evict(c.reading, g.replicasFrom(g.sub.Replicas, survivors(c.found.described, now)))
-		}
-		if err != nil && c.reading.Err() == nil {
-			g.sub.Log.Warn("removed replicas keep their partitions until sessionTimeout", "error", err)
-		}
-	}
-	if c.found.unowned() && c.await(c.reading, c.joined) == nil {
-		g.client.ForceRebalance()
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -204,12 +203,4 @@ func (g *group) store(ctx context.Context, offsets kadm.Offsets) error {
 		return failure(err, "setting the offsets of group %s", g.name)
 	}
 	return nil
-}
-
-// survivors keeps the members that were already there before.
-func survivors(before, now kadm.DescribedGroup) kadm.DescribedGroup {
-	now.Members = slices.DeleteFunc(now.Members, func(member kadm.DescribedGroupMember) bool {
-		return !slices.ContainsFunc(before.Members, func(old kadm.DescribedGroupMember) bool { return old.MemberID == member.MemberID })
-	})
-	return now
 }

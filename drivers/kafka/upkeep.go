@@ -1,0 +1,60 @@
+package kafka
+
+import (
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"subfleet/drivers"
+)
+
+// surplusGrace lets a replica that was scaled away, but is alive, drain and
+// commit before it is taken for dead.
+const surplusGrace = 2 * time.Second
+
+// tidyGroup mends what former owners left, which Kafka would leave for a
+// session time-out or for ever.
+func (c *consumer) tidyGroup() {
+	g := c.group
+	if len(g.replicasFrom(g.sub.Replicas, c.found.described)) > 0 && c.pause(surplusGrace) {
+		// Looking again spares a replica that has come back under its name.
+		now, err := g.describe(c.reading)
+		if err == nil {
+			err = g.evict(c.reading, g.replicasFrom(g.sub.Replicas, survivors(c.found.described, now)))
+		}
+		if err != nil && c.reading.Err() == nil {
+			g.sub.Log.Warn("removed replicas keep their partitions until sessionTimeout", "error", err)
+		}
+	}
+	if c.found.unowned() && c.await(c.reading, c.joined) == nil {
+		g.client.ForceRebalance()
+	}
+}
+
+// survivors keeps the members that were already there before.
+func survivors(before, now kadm.DescribedGroup) kadm.DescribedGroup {
+	now.Members = slices.DeleteFunc(now.Members, func(member kadm.DescribedGroupMember) bool {
+		return !slices.ContainsFunc(before.Members, func(old kadm.DescribedGroupMember) bool { return old.MemberID == member.MemberID })
+	})
+	return now
+}
+
+// watchTopics ends reading when a topic is deleted, or made anew under the same
+// name. The client would wait for the old one in silence.
+func (c *consumer) watchTopics() {
+	known := c.found.topics
+	for c.pause(c.group.settings.MetadataRefresh.Std()) {
+		now, err := c.group.topics(c.reading)
+		if err != nil {
+			c.fail(err)
+			return
+		}
+		for name, topic := range known {
+			if current, exists := now[name]; !exists || current.ID != topic.ID {
+				c.fail(drivers.Errorf(drivers.CodeInvalidTopic, "topic %s was deleted", name))
+			}
+		}
+		known = now
+	}
+}
