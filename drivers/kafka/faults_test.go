@@ -34,8 +34,8 @@ func refuseCommits(fake *kfake.Cluster, refusal *kerr.Error, times int32) *atomi
 	left := new(atomic.Int32)
 	left.Store(times)
 	fake.ControlKey(int16(kmsg.OffsetCommit), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		if left.Add(-1) > 0 {
-			fake.KeepControl()
+		if fake.KeepControl(); left.Add(-1) == 0 {
+			fake.DropControl()
 		}
 		topic := request.(*kmsg.OffsetCommitRequest).Topics[0]
 		response := request.ResponseKind().(*kmsg.OffsetCommitResponse)
@@ -70,11 +70,10 @@ func TestRefusedCommitEndsTheSubscription(t *testing.T) {
 	assert.ErrorIs(t, err, kerr.GroupAuthorizationFailed)
 }
 
-func TestLeadersAndCoordinatorMove(t *testing.T) {
+func TestCoordinatorMoves(t *testing.T) {
 	s, fake := fakeScene(t)
 	r := s.Subscribe()
 	for round := range 3 {
-		require.NoError(t, fake.MoveTopicPartition("t", 0, int32(round)))
 		fake.RehashCoordinators()
 		s.Send(10*round, 10*round+10)
 		r.Ack(r.Expect(10*round, 10*round+10))
@@ -82,4 +81,18 @@ func TestLeadersAndCoordinatorMove(t *testing.T) {
 	r.Close(drivers.Leaving)
 	s.Send(30, 31)
 	s.Subscribe().Expect(30, 31)
+}
+
+// Until it has a record of its own, kfake's new leader denies knowing the former
+// epoch, as a real one does after an unclean election.
+func TestLeaderThatLostRecordsIsAGap(t *testing.T) {
+	s, fake := fakeScene(t)
+	s.Send(0, 5)
+	w := s.Worker()
+	r := w.Subscribe()
+	r.Expect(0, 5)
+	require.NoError(t, fake.MoveTopicPartition("t", 0, (fake.LeaderFor("t", 0)+1)%3))
+	r.Expect(0, 5)
+	require.Len(t, w.Gaps(), 1)
+	assert.Contains(t, w.Gaps()[0].Cause, "lost records")
 }

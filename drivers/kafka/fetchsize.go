@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"math"
 	"sync"
 	"unsafe"
 
@@ -75,6 +76,8 @@ func (s *fetchSizer) observe(batch kgo.FetchBatchMetrics) (total, perPartition i
 	brokers := float64(max(min(s.brokers, s.partitions), 1))
 	limit := min(max(float64(s.bufferBytes)/(2*brokers)*s.wire/s.memory, 1), largestFetch)
 	// An equal share puts every partition into every fetch, if a batch fits it.
-	share := max(limit*brokers/float64(max(s.partitions, 1)), s.largestBatch*1.1)
-	return int32(limit), int32(min(share, limit))
+	share := limit * brokers / float64(max(s.partitions, 1))
+	// The broker cuts a batch off at the limit, and that piece is sent in vain.
+	batches := max(math.Floor(share/s.largestBatch), 1)
+	return int32(limit), int32(min((batches+0.05)*s.largestBatch, limit))
 }

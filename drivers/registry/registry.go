@@ -9,6 +9,7 @@ import (
 	"subfleet/drivers/nats"
 	"subfleet/drivers/rabbitmq"
 	"subfleet/drivers/redis"
+	"subfleet/drivers/stan"
 )
 
 // All holds every broker, in the order of the docs.
@@ -17,6 +18,7 @@ var All = []drivers.Factory{
 	rabbitmq.Factory,
 	jetstream.Factory,
 	nats.Factory,
+	stan.Factory,
 	mqtt.Factory5,
 	mqtt.Factory3,
 	redis.Streams,

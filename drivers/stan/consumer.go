@@ -211,8 +211,8 @@ func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
 }
 
 // Lag implements drivers.Lagger. The protocol has no such question, but a server
-// holds nothing back unless maxInflight is reached, and then the channel has a
-// last message to look at.
+// holds nothing back while far from maxInflight, and nearer to it the channel
+// has a last message to look at.
 func (c *consumer) Lag(ctx context.Context) (int64, error) {
 	var unsent int64
 	if c.arrived.Load()-c.acked.Load() >= int64(c.maxInflight)/2+1 {
