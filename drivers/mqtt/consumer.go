@@ -51,11 +51,10 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	c.Fail(drivers.ErrClosed)
 	var failures []error
 	for _, s := range c.sessions {
-		select {
-		case <-s.failed:
+		if s.isBroken() {
 			// Receive has told of it.
 			s.close()
-		default:
+		} else {
 			failures = append(failures, s.leave(ctx, s.reading.Wait))
 		}
 		s.reading.Wait()

@@ -53,6 +53,13 @@ func (l *ledger) add(pub publication, wanted bool) (sequence int64, isNew bool) 
 	return sequence, true
 }
 
+func (l *ledger) isOpen(id uint16) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, open := l.open[id]
+	return open
+}
+
 // pay writes the acknowledgements before the first message numbered above sequence.
 func (l *ledger) pay(w *bufio.Writer, sequence int64) {
 	l.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -36,6 +37,7 @@ type link struct {
 	writeMu sync.Mutex
 	writer  *bufio.Writer
 
+	pings     atomic.Int64
 	stopPings func()
 	running   sync.WaitGroup
 }
@@ -109,11 +111,16 @@ func (l *link) ping(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			if l.send(func(w *bufio.Writer) error { return writeBare(w, packets.PINGREQ) }) != nil {
+			if l.send(l.writePing) != nil {
 				return
 			}
 		}
 	}
+}
+
+func (l *link) writePing(w *bufio.Writer) error {
+	l.pings.Add(1)
+	return writeBare(w, packets.PINGREQ)
 }
 
 // watchedReader times only the waits for the broker, not the pauses between reads.

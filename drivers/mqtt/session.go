@@ -3,19 +3,12 @@ package mqtt
 import (
 	"bufio"
 	"errors"
-	"slices"
 	"sync"
+	"time"
 
 	"github.com/eclipse/paho.golang/packets"
 
 	"subfleet/drivers"
-)
-
-const (
-	// filtersPerPacket is what the strictest brokers take in one request.
-	filtersPerPacket = 8
-	// maxGuesses bounds the filters that one connection unsubscribes from on suspicion.
-	maxGuesses = 4096
 )
 
 // session reads the messages of one client id into an inbox. A full inbox stops
@@ -35,10 +28,12 @@ type session struct {
 	failure       error
 
 	// The rest belongs to the reading goroutine.
-	lastID      uint16
-	unconfirmed map[uint16][]string
-	toRemove    []string
-	guessed     map[string]bool
+	skips              skipWatch
+	received, pingedAt int64
+	lastID             uint16
+	unconfirmed        map[uint16][]string
+	toRemove           []string
+	guessed            map[string]bool
 	// pastHead means that a message or a SUBACK has come.
 	pastHead     bool
 	wantRetained bool
@@ -60,8 +55,8 @@ func newSession(sub *subscriber, link *link, inbox *drivers.Inbox, partition int
 	return s
 }
 
-// start returns once the broker has confirmed the subscription, or has filled
-// the inbox from a stored one. In that case a refusal reaches Receive.
+// start returns once the broker has confirmed the subscription, or has sent
+// much from a stored one. In that case a refusal reaches Receive.
 func (s *session) start(add, remove []string) error {
 	s.toRemove = remove
 	s.reading.Go(func() {
@@ -75,7 +70,7 @@ func (s *session) start(add, remove []string) error {
 		}
 		s.failure = err
 		close(s.failed)
-		if s.sub.topics.traits().Lossy != "" {
+		if s.sub.topics.traits().Lossy != "" || errors.Is(err, errSkipped) {
 			s.inbox.End(err)
 		} else {
 			s.inbox.Fail(err)
@@ -108,74 +103,25 @@ func (s *session) read(add []string) error {
 			if len(s.unconfirmed) == 0 {
 				s.markReady()
 			}
+			if s.skips.answer(s.pings.Load()+int64(len(s.unconfirmed)), s.keepAlive/2) {
+				err = s.skipped()
+			}
 		}
 	}
 	return err
-}
-
-func (s *session) nextID() uint16 {
-	s.lastID = max(s.lastID+1, 1)
-	return s.lastID
-}
-
-func (s *session) subscribe(filters []string) error {
-	if len(filters) == 0 {
-		return s.finishSubscribing()
-	}
-	return s.send(func(w *bufio.Writer) error {
-		for chunk := range slices.Chunk(filters, filtersPerPacket) {
-			id := s.nextID()
-			s.unconfirmed[id] = chunk
-			if err := s.sub.version.writeSubscribe(w, id, chunk, s.sub.topics); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-func (s *session) confirm(suback packet) error {
-	s.pastHead = true
-	filters := s.unconfirmed[suback.id()]
-	codes, err := s.sub.version.readSuback(suback)
-	if err != nil || len(codes) != len(filters) {
-		return errMalformed
-	}
-	for i, code := range codes {
-		if code >= firstFailure {
-			return drivers.Errorf(codeSubscribe, "the broker at %s refused the subscription to %q: %s; check the user's rights", s.address, filters[i], reason(code))
-		}
-		if code == 0 && s.sub.topics.QoS > 0 {
-			return drivers.Errorf(codeSubscribe, "the broker at %s grants %q only QoS 0, which can lose messages; set subscribeTopic.qos to 0 to accept that", s.address, filters[i])
-		}
-	}
-	if delete(s.unconfirmed, suback.id()); len(s.unconfirmed) > 0 {
-		return nil
-	}
-	return s.finishSubscribing()
-}
-
-// finishSubscribing ends with a ping. By its answer the broker has removed the
-// filters, and has sent the first of any retained messages.
-func (s *session) finishSubscribing() error {
-	return s.send(func(w *bufio.Writer) error {
-		return errors.Join(s.writeUnsubscribe(w, s.toRemove), writeBare(w, packets.PINGREQ))
-	})
-}
-
-func (s *session) writeUnsubscribe(w *bufio.Writer, filters []string) error {
-	for chunk := range slices.Chunk(filters, filtersPerPacket) {
-		if err := s.sub.version.writeUnsubscribe(w, s.nextID(), chunk); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *session) receive(p packet) error {
 	pub, err := p.publication()
 	if err != nil {
 		return err
+	}
+	if s.skips.message(pub.id, s.owed.isOpen) {
+		return s.skipped()
+	}
+	if s.received++; s.received == steadyRun {
+		// The SUBACK may be far behind, or among what was skipped.
+		s.markReady()
 	}
 	if string(pub.topic) != s.topic {
 		s.topic = string(pub.topic)
@@ -210,36 +156,32 @@ func (s *session) receive(p packet) error {
 	if s.inbox.Offer(message) {
 		return nil
 	}
+	return s.awaitRoom(message)
+}
+
+// awaitRoom pings while it holds the broker back. If the broker discards packets
+// meanwhile, an answer will be missing.
+func (s *session) awaitRoom(message drivers.Message) error {
 	s.markReady()
+	since := time.Now()
 	if !s.inbox.Put(message) {
 		return drivers.ErrClosed
 	}
-	return nil
-}
-
-// dropStaleFilter unsubscribes from a filter that an edit has removed. MQTT cannot
-// list a session's filters, so it names all that match the message that came.
-// None of those is wanted, or the message would have matched.
-func (s *session) dropStaleFilter() error {
-	if !s.resumed {
-		return drivers.Fatalf(drivers.CodeInvalidTopic, "the broker at %s sent the topic %q, which matches none of subscribeTopic.topics; set subscribeTopic.deliverUnmatched if it rewrites topics", s.address, s.topic)
-	}
-	if len(s.guessed) >= maxGuesses || s.guessed[s.filters.shares[0]+s.topic] {
+	longHeld := time.Since(since) > longHold
+	if !longHeld && s.received < s.pingedAt+pingEveryHeld {
 		return nil
 	}
-	if len(s.guessed) == 0 {
-		s.sub.Log.Warn("dropping messages of a topic that the subscriber no longer lists", "topic", s.topic)
+	s.pingedAt = s.received
+	err := s.send(s.writePing)
+	if longHeld {
+		// The ping has to reach the broker before reading makes room there.
+		time.Sleep(longHold / 20)
 	}
-	var guesses []string
-	for _, plain := range filtersMatching(s.topic) {
-		for _, share := range s.filters.shares {
-			if filter := share + plain; !s.guessed[filter] {
-				s.guessed[filter] = true
-				guesses = append(guesses, filter)
-			}
-		}
-	}
-	return s.send(func(w *bufio.Writer) error { return s.writeUnsubscribe(w, guesses) })
+	return err
+}
+
+func (s *session) skipped() error {
+	return drivers.Errorf(codeLost, "reading from %s: %w", s.address, errSkipped)
 }
 
 // settle acknowledges the messages up to sequence, and the unwanted ones that follow.
@@ -248,4 +190,14 @@ func (s *session) settle(sequence int64) error {
 		return s.lost(err)
 	}
 	return nil
+}
+
+// isBroken means that the broker can no longer be told anything.
+func (s *session) isBroken() bool {
+	select {
+	case <-s.failed:
+		return !errors.Is(s.failure, errSkipped)
+	default:
+		return false
+	}
 }
