@@ -106,7 +106,7 @@ func TestNothingOutlivesAKilledWorker(t *testing.T) {
 	worker.Env = append(os.Environ(), variable+"="+string(p))
 	require.NoError(t, worker.Start())
 	p.awaitMessages(t, 1)
-	require.True(t, alive(t, p.events(t, "process")[0].PIDs[1]))
+	require.True(t, p.alive(t, 0))
 	require.NoError(t, worker.Process.Kill())
 	require.Error(t, worker.Wait())
 	p.awaitEnd(t, 0)

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
-	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -28,7 +26,7 @@ type recorded struct {
 	Type, Subscriber, JavaPackage, Message string
 	Code                                   int
 	Immediate                              bool
-	PIDs                                   []int
+	Lock                                   string
 	Env                                    map[string]string
 	Args                                   []string
 	Key, Body                              *string
@@ -81,14 +79,14 @@ func (p puppet) awaitMessages(t testing.TB, count int) {
 
 // awaitEnd waits until the nth run of the program, and its child, are dead.
 func (p puppet) awaitEnd(t testing.TB, n int) {
-	for _, pid := range p.events(t, "process")[n].PIDs {
-		require.Eventually(t, func() bool { return !alive(t, pid) }, handlertest.Patience, 20*time.Millisecond)
-	}
+	require.Eventually(t, func() bool { return !p.alive(t, n) }, handlertest.Patience, 20*time.Millisecond)
 }
 
-// alive is false for a zombie too, as a container may have nothing that reaps orphans.
-func alive(t testing.TB, pid int) bool {
-	state, err := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(pid)).Output()
-	assert.NotErrorIs(t, err, exec.ErrNotFound)
-	return len(state) > 0 && !strings.Contains(string(state), "Z")
+func (p puppet) alive(t testing.TB, n int) bool {
+	lock, err := os.Open(p.events(t, "process")[n].Lock)
+	if !assert.NoError(t, err) {
+		return true
+	}
+	defer lock.Close()
+	return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil
 }

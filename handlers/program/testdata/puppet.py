@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 """Does what each message's body says. Arguments: a file to record in, and the answer to start."""
+import fcntl
 import json
 import os
 import subprocess
@@ -7,8 +8,11 @@ import sys
 import time
 
 record = open(sys.argv[1], "a", buffering=1)
-child = subprocess.Popen(["sleep", "120"], stdin=subprocess.DEVNULL)
-print(json.dumps({"type": "process", "pids": [os.getpid(), child.pid], "env": dict(os.environ), "args": sys.argv[3:]}), file=record)
+# This lock is free once both this process and its child are dead.
+lock = open(f"{sys.argv[1]}.{os.getpid()}", "w")
+fcntl.flock(lock, fcntl.LOCK_EX)
+subprocess.Popen(["sleep", "120"], stdin=subprocess.DEVNULL, pass_fds=[lock.fileno()])
+print(json.dumps({"type": "process", "lock": lock.name, "env": dict(os.environ), "args": sys.argv[3:]}), file=record)
 held = None
 
 
