@@ -176,3 +176,9 @@ func (p *Postgres) query(ctx context.Context, statement string, row ...any) erro
 	}
 	return errors.Join(err, conn.Close(ctx))
 }
+
+// PostgresProgram returns the path of a program, such as pg_dump, of the shared server's version.
+func PostgresProgram(t T, name string) string {
+	t.Helper()
+	return usePostgres(t).server.Program(name)
+}
