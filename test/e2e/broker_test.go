@@ -67,7 +67,7 @@ func TestAHandlerSlowerThanEveryBrokerDeadlineCausesNoRepeat(t *testing.T) {
 		})
 		l.send(1200)
 		assert.Zero(t, l.AwaitAll().Repeated)
-		assert.Zero(t, s.count(fmt.Sprintf("SELECT count(*) FROM reporting.state_history WHERE subscriber = '%s' AND phase = 'retrying'", l.Name)))
+		assert.Zero(t, s.count(fmt.Sprintf("SELECT count(*) FROM reporting.state_history WHERE subscriber_id = '%s' AND phase = 'retrying'", l.Name)))
 	})
 }
 

@@ -67,7 +67,7 @@ func TestShutdownsEditsAndMovesSpendNoAttempt(t *testing.T) {
 	first.Start(t)
 	s.Do("POST workers/"+second.Name+"/drain", nil)
 	awaitFlowOn(first)
-	s.Do("DELETE workers/"+second.Name+"/drain", nil)
+	s.Do("POST workers/"+second.Name+"/undrain", nil)
 	fleet.Eventually(t, "the undrained worker to get its share", func() bool {
 		return s.count("SELECT count(*) FROM reporting.subscribers WHERE 'worker-1' = ANY (workers)") == len(lanes)/2
 	})
