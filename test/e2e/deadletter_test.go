@@ -21,7 +21,7 @@ type redrive struct {
 
 func (l *lane) redrive(request object) (path string) {
 	l.scene.Do("POST subscribers/"+l.Name+"/dead-letters/redrive", request)
-	return fmt.Sprintf("subscribers/%s/dead-letters/redrives/%d", l.Name, l.scene.count("SELECT max(id) FROM redrives WHERE subscriber_id = '"+l.Name+"'"))
+	return fmt.Sprintf("subscribers/%s/redrives/%d", l.Name, l.scene.count("SELECT max(id) FROM redrives WHERE subscriber_id = '"+l.Name+"'"))
 }
 
 func (s *scene) awaitRedrive(path string) (progress redrive) {

@@ -144,7 +144,7 @@ func TestMessagesAreForwardedToAnotherBrokerInOrder(t *testing.T) {
 	from, to := s.plan("rabbitmq", 20), s.plan("kafka", 20)
 	s.Create(to.Name, to.Config(from.Ledger.URL, nil))
 	from.subscribeWith(object{"publish": object{
-		"factory": object{"id": "kafka"}, "brokerConnection": to.Connection(to.Broker.URL), "topic": to.Name, "keyExpression": "json.key",
+		"factory": object{"id": "kafka"}, "brokerConnection": to.Connection(to.Broker.URL), "topic": to.Name, "key": "json.key",
 	}}, nil)
 	from.send(2000)
 	assert.Zero(t, from.AwaitAll().Repeated)
