@@ -39,8 +39,9 @@ const (
 
 // Lagger is a Consumer that knows its backlog.
 type Lagger interface {
-	// Lag counts the messages that Receive has not returned yet. It is called
-	// at the same time as Receive and Settle, never after Close.
+	// Lag counts the messages that Receive has not returned yet; where sharing
+	// is ByMessage, those that wait for any replica. It is called at the same
+	// time as Receive and Settle, never after Close.
 	Lag(ctx context.Context) (int64, error)
 }
 

@@ -68,10 +68,11 @@ func (r report) json() json.RawMessage {
 type replicaState struct {
 	secrets secrets
 	// secretFiles holds the files as they were when the handler was opened.
-	secretFiles    map[string]string
-	factory, lossy string
-	engine         *delivery.Engine
-	redrive        *redrive
+	secretFiles map[string]string
+	factory     string
+	traits      drivers.Traits
+	engine      *delivery.Engine
+	redrive     *redrive
 
 	// lag is nil unless the replica is subscribed, and failure then says why.
 	lag            *lagWatch
@@ -98,7 +99,7 @@ type replicaState struct {
 func (r *replica) engineStarted(engine *delivery.Engine, plan *spec.Plan) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.engine, r.factory, r.lossy = engine, plan.Factory.ID, plan.Broker.Traits().Lossy
+	r.engine, r.factory, r.traits = engine, plan.Factory.ID, plan.Broker.Traits()
 }
 
 func (r *replica) engineEnded() {
@@ -183,6 +184,10 @@ func (r *replica) sample(now time.Time, replicas int) {
 func (r *replica) lagAnswered(lag int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.key.replica > 0 && r.traits.Sharing == drivers.ByMessage {
+		// The replicas share one backlog, which the first of them reports.
+		lag = 0
+	}
 	r.brokerLag = &lag
 	if lag == 0 {
 		r.backlogSince = time.Time{}
@@ -209,12 +214,12 @@ func (r *replica) describe(now time.Time) report {
 	state := report{
 		Phase:  [...]string{delivery.Flowing: phaseRunning, delivery.Retrying: phaseRetrying, delivery.Stalled: phaseStalled}[status.Health],
 		Reason: r.secrets.scrub(status.Reason), ErrorMessage: r.secrets.scrub(status.Detail),
-		InternalCode: internalIdle, Warning: r.lossy,
+		InternalCode: internalIdle, Warning: r.traits.Lossy,
 	}
 	if status.Held > 0 || now.Sub(r.moved) < tickInterval {
 		state.InternalCode = internalOnMessage
 	}
-	if r.lastGap != "" && r.lossy == "" {
+	if r.lastGap != "" && r.traits.Lossy == "" {
 		state.Warning = "messages were lost before delivery: " + r.lastGap
 	}
 	if r.brokerLag != nil {

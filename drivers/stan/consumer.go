@@ -221,8 +221,7 @@ func (c *consumer) Lag(ctx context.Context) (int64, error) {
 			return 0, drivers.Errorf(codeLost, "finding the end of channel %s: %w", c.topic.Channel, err)
 		}
 		if err == nil {
-			// Each replica reports its share of a queue group's backlog.
-			unsent = max(int64(last.Sequence)-int64(c.highest.Load()), 0) / int64(max(c.sub.Replicas, 1))
+			unsent = max(int64(last.Sequence)-int64(c.highest.Load()), 0)
 		}
 	}
 	returned := c.returned.Load()
