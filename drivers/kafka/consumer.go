@@ -117,6 +117,12 @@ func (c *consumer) fetchOptions(settings *subscribeTopic) []kgo.Opt {
 }
 
 func (c *consumer) memberOptions(g *group) []kgo.Opt {
+	// A rebalance waits for each member's next heartbeat, and the client often
+	// asks for one when it takes over the member that leads the group.
+	heartbeat := time.Second
+	if g.sub.Replicas > 1 {
+		heartbeat = 250 * time.Millisecond
+	}
 	options := append(c.fetchOptions(g.settings),
 		kgo.ConsumerGroup(g.name),
 		kgo.InstanceID(g.sub.ReplicaName()),
@@ -124,8 +130,7 @@ func (c *consumer) memberOptions(g *group) []kgo.Opt {
 		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.StickyBalancer()),
 		kgo.SessionTimeout(g.settings.SessionTimeout.Std()),
 		kgo.RebalanceTimeout(g.settings.RebalanceTimeout.Std()),
-		// Members learn of a rebalance, or that they were replaced, by heartbeat.
-		kgo.HeartbeatInterval(time.Second),
+		kgo.HeartbeatInterval(heartbeat),
 		kgo.DisableAutoCommit(),
 		kgo.OnPartitionsAssigned(c.assigned),
 		kgo.AdjustFetchOffsetsFn(c.startOffsets),
