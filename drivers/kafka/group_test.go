@@ -97,11 +97,20 @@ func TestEditedTopicsReachAStaticMember(t *testing.T) {
 	other := s.Name + "-other"
 	createTopic(t, s.server, other, 1, nil)
 	s.produce(s.client, numbered(other, 0, 0, 3))
+	s.sendTo(0, 0, 2*drained)
+	s.sendTo(1, 0, 2*drained)
 	startEngine(s, 0, 2)
 	// The second is not the group's leader, whose return the client mends itself.
-	s.replica(1, 2).Subscribe().Close(drivers.Moving)
+	second := startEngine(s, 1, 2)
+	second.expectPartitions(1)
+	second.stop(drivers.Moving)
 	s.SubscribeTopic["topics"] = []string{s.Name, other}
-	s.replica(1, 2).Subscribe().Expect(0, 3)
+	startEngine(s, 1, 2).expect(3, func(messages []drivers.Message) int {
+		if messages[0].Topic != other {
+			return 0
+		}
+		return len(messages)
+	})
 }
 
 func TestReplicasComeAndGoWithUnfinishedMessages(t *testing.T) {
