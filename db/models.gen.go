@@ -18,3 +18,38 @@ type AuditLog struct {
 	Before json.RawMessage
 	After  json.RawMessage
 }
+
+type Configuration struct {
+	ID        string
+	Document  json.RawMessage
+	Revision  int64
+	ImportSet *string
+	CreatedAt time.Time
+	UpdatedAt time.Time
+}
+
+type Subscriber struct {
+	ID         string
+	Document   json.RawMessage
+	Config     json.RawMessage
+	Needs      []string
+	Replicas   int32
+	Revision   int64
+	Started    bool
+	Generation int64
+	StopMode   string
+	Seek       *string
+	Ending     json.RawMessage
+	HeldConfig json.RawMessage
+	HeldNeeds  []string
+	Rollout    *int64
+	ImportSet  *string
+	CreatedAt  time.Time
+	UpdatedAt  time.Time
+}
+
+type SubscriberState struct {
+	ID    string
+	Phase string
+	State json.RawMessage
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"subfleet/drivers"
 	"subfleet/spec/setting"
@@ -126,4 +127,36 @@ func checkRevealed(config object, keys *Keyring, check func(object) setting.Prob
 		hidden = append(hidden, p.Path)
 	}
 	return opened.needs, append(opened.malformed, opened.clear.scrub(without(check(config), hidden))...)
+}
+
+// CheckPosition says whether the subscriber with this deduced config can be
+// moved to a position. The error is a setting.Problems.
+func CheckPosition(config json.RawMessage, position string, keys *Keyring) error {
+	merged, err := normaliseStored(config)
+	if err != nil {
+		return problem("", "%s", err)
+	}
+	factory, known := FindFactory(textAt(merged, "factory.id"))
+	if !known {
+		return problem("", "this release does not know the subscriber's broker")
+	}
+	reveal(merged, Secrets{Keys: keys})
+	broker := factory.NewConfig()
+	// It was checked when it was stored; only a masked URL can be at fault now.
+	setting.DecodeValue(merged["brokerConfig"], broker)
+	seeker, seeks := broker.(drivers.Seeker)
+	switch {
+	case !seeks || !factory.Capabilities.Seek:
+		return problem("", "%s keeps no log to seek in", factory.Title)
+	case position == "":
+		return problem("position", "is required: earliest, latest, a time such as 2026-01-31T08:00:00Z, or a position in the broker's own form")
+	case len(position) > MaxDocumentBytes || !utf8.ValidString(position) || strings.ContainsRune(position, 0):
+		return problem("position", "must be text of at most %d bytes", MaxDocumentBytes)
+	case drivers.Position(position).Portable():
+		return nil
+	}
+	if err := seeker.CheckPosition(position); err != nil {
+		return problem("position", "%s", err)
+	}
+	return nil
 }

@@ -52,4 +52,8 @@ func subtract(own, inherited object, at *outline) (removed bool) {
 	return removed
 }
 
-func sortedNames[V any](members map[string]V) []string { return slices.Sorted(maps.Keys(members)) }
+func sortedNames[V any](members map[string]V) []string {
+	names := slices.AppendSeq(make([]string, 0, len(members)), maps.Keys(members))
+	slices.Sort(names)
+	return names
+}

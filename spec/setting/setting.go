@@ -35,6 +35,8 @@ type Problem struct {
 	// Path names the field, such as "subscribeTopic.topics[0]".
 	Path  string `json:"path"`
 	Cause string `json:"cause"`
+	// Line is set for a fault in a file.
+	Line int `json:"line,omitempty"`
 }
 
 // Problems is every fault of a document, so that users can fix them in one go.
@@ -64,6 +66,9 @@ func (p Problems) Error() string {
 	lines := make([]string, len(p))
 	for i, problem := range p {
 		lines[i] = strings.TrimPrefix(problem.Path+": "+problem.Cause, ": ")
+		if problem.Line > 0 {
+			lines[i] = fmt.Sprintf("line %d: %s", problem.Line, lines[i])
+		}
 	}
 	return strings.Join(lines, "; ")
 }

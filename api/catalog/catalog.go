@@ -1,0 +1,110 @@
+// Package catalog holds the configurations and subscribers: each operation is
+// one transaction, with its audit rows. It knows nothing of HTTP.
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"subfleet/db"
+	"subfleet/spec"
+)
+
+// Catalog is safe for concurrent use, also by several nodes. A request at fault
+// gets an *Error; any other error comes from the database.
+type Catalog struct {
+	pool *pgxpool.Pool
+	keys *spec.Keyring
+}
+
+// New returns a catalog that seals secrets with keys, which may be nil.
+func New(pool *pgxpool.Pool, keys *spec.Keyring) *Catalog {
+	return &Catalog{pool: pool, keys: keys}
+}
+
+// Precondition is the revisions of which a write expects one, as If-Match does.
+// Nil accepts any.
+type Precondition []int64
+
+func (p Precondition) check(kind, id string, revision int64) error {
+	if p != nil && !slices.Contains(p, revision) {
+		return refuse(Stale, "%s %q has changed since it was read; read it again", kind, id)
+	}
+	return nil
+}
+
+// UpdateOptions qualify an edit.
+type UpdateOptions struct {
+	IfMatch Precondition
+	// Restart allows the edit to reach started subscribers.
+	Restart bool
+}
+
+// The two kinds of object.
+const (
+	KindConfiguration = "configuration"
+	KindSubscriber    = "subscriber"
+)
+
+// lock takes the catalog's lock: alone to change configurations, and shared to
+// rely on them.
+type lock func(*db.Queries, context.Context) error
+
+var (
+	alone  lock = (*db.Queries).LockCatalog
+	shared lock = (*db.Queries).ShareCatalog
+)
+
+func unlocked(*db.Queries, context.Context) error { return nil }
+
+const (
+	deadlockDetected = "40P01"
+	// Workers write claims while we do, so a deadlock is rare but possible.
+	maxTries = 5
+)
+
+// write commits what plan asks for, with its audit rows. plan may run again.
+func (c *Catalog) write(ctx context.Context, actor string, take lock, plan func(*edit) error) (err error) {
+	for range maxTries {
+		err = db.InTransaction(ctx, c.pool, func(q *db.Queries) error {
+			if err := take(q, ctx); err != nil {
+				return err
+			}
+			e := newEdit(q, c.keys, actor)
+			if err := plan(e); err != nil || e.dryRun {
+				return err
+			}
+			return e.flush(ctx)
+		})
+		if failure, fromServer := errors.AsType[*pgconn.PgError](err); !fromServer || failure.Code != deadlockDetected {
+			break
+		}
+	}
+	return err
+}
+
+// toJSON is for our own plain values, which always marshal.
+func toJSON(value any) json.RawMessage {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// validIDs leaves out what can name nothing, and that PostgreSQL might refuse.
+func validIDs(ids ...string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !spec.ValidID(id) })
+}
+
+func orEmpty(text *string) string {
+	if text == nil {
+		return ""
+	}
+	return *text
+}

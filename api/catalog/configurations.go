@@ -1,0 +1,161 @@
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"subfleet/db"
+	"subfleet/spec"
+	"subfleet/spec/setting"
+)
+
+// Configuration is a configuration as reads show it.
+type Configuration struct {
+	ID string
+	// Document is as written, with its secrets masked.
+	Document             json.RawMessage
+	Revision             int64
+	Set                  string
+	CreatedAt, UpdatedAt time.Time
+}
+
+func showConfiguration(row db.Configuration, c *spec.Configuration) Configuration {
+	return Configuration{
+		ID: row.ID, Document: c.Masked(), Revision: row.Revision,
+		Set: orEmpty(row.ImportSet), CreatedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt,
+	}
+}
+
+func readConfiguration(ctx context.Context, q *db.Queries, id string) (db.Configuration, *spec.Configuration, error) {
+	rows, err := q.ReadConfigurations(ctx, validIDs(id))
+	if err != nil {
+		return db.Configuration{}, nil, err
+	}
+	if len(rows) == 0 {
+		return db.Configuration{}, nil, notFound(KindConfiguration, id)
+	}
+	c, err := spec.StoredConfiguration(rows[0].Document)
+	return rows[0], c, err
+}
+
+// Configuration reads one.
+func (c *Catalog) Configuration(ctx context.Context, id string) (Configuration, error) {
+	row, found, err := readConfiguration(ctx, db.New(c.pool), id)
+	if err != nil {
+		return Configuration{}, err
+	}
+	return showConfiguration(row, found), nil
+}
+
+// CreateConfiguration stores the JSON in body, and returns its id.
+func (c *Catalog) CreateConfiguration(ctx context.Context, actor string, body []byte) (id string, err error) {
+	given, err := spec.ParseConfiguration(body, "")
+	if err != nil {
+		return "", invalid("the configuration", err)
+	}
+	return given.ID, c.write(ctx, actor, alone, func(e *edit) error {
+		if err := e.readReferenced(ctx, []string{given.ID}); err != nil {
+			return err
+		}
+		if e.configurations[given.ID] != nil {
+			return refuse(Exists, "%s exists already", named(KindConfiguration, given.ID))
+		}
+		_, problems := e.putConfiguration(given, nil)
+		return invalid(named(KindConfiguration, given.ID), problems.Err())
+	})
+}
+
+// UpdateConfiguration replaces one, and deduces its subscribers anew. If that
+// changes several started ones, the workers restart them in waves.
+func (c *Catalog) UpdateConfiguration(ctx context.Context, actor, id string, body []byte, options UpdateOptions) error {
+	return c.write(ctx, actor, alone, func(e *edit) error {
+		row, former, err := readConfiguration(ctx, e.q, id)
+		if err != nil {
+			return err
+		}
+		if err := options.IfMatch.check(KindConfiguration, id, row.Revision); err != nil {
+			return err
+		}
+		given, err := spec.ParseConfiguration(body, id)
+		if err != nil {
+			return invalid(named(KindConfiguration, id), err)
+		}
+		changed, problems := e.putConfiguration(given, former)
+		if len(problems) > 0 {
+			return invalid(named(KindConfiguration, id), problems)
+		}
+		dependents, err := e.lockDependents(ctx, id)
+		if err != nil {
+			return err
+		}
+		if started := startedIDs(dependents); len(started) > 0 && !options.Restart {
+			return refuse(WrongState, "%s is referenced by started subscribers (%s); stop them, or ask for restart=true",
+				named(KindConfiguration, id), listIDs(started))
+		}
+		if !changed {
+			return nil
+		}
+		for _, dependent := range dependents {
+			broken, err := e.reinherit(dependent)
+			if err != nil {
+				return err
+			}
+			if problems = append(problems, broken...); len(problems) >= spec.MaxProblems {
+				break
+			}
+		}
+		return invalid("a subscriber that references "+named(KindConfiguration, id), problems.Err())
+	})
+}
+
+// lockDependents also reads the other configurations that they reference.
+func (e *edit) lockDependents(ctx context.Context, id string) ([]stored, error) {
+	ids, err := e.q.ListDependents(ctx, []string{id})
+	if err != nil {
+		return nil, err
+	}
+	dependents, err := e.lockSubscribers(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	var referenced []string
+	for _, dependent := range dependents {
+		referenced = append(referenced, dependent.References...)
+	}
+	slices.Sort(referenced)
+	return dependents, e.readReferenced(ctx, slices.Compact(referenced))
+}
+
+func startedIDs(subscribers []stored) (ids []string) {
+	for _, s := range subscribers {
+		if s.row.Started {
+			ids = append(ids, s.ID)
+		}
+	}
+	return ids
+}
+
+// DeleteConfiguration removes one that no subscriber references.
+func (c *Catalog) DeleteConfiguration(ctx context.Context, actor, id string, ifMatch Precondition) error {
+	return c.write(ctx, actor, alone, func(e *edit) error {
+		row, former, err := readConfiguration(ctx, e.q, id)
+		if err != nil {
+			return err
+		}
+		if err := ifMatch.check(KindConfiguration, id, row.Revision); err != nil {
+			return err
+		}
+		dependents, err := e.q.ListDependents(ctx, []string{id})
+		if len(dependents) > 0 {
+			return stillReferenced(id, dependents)
+		}
+		e.deleteConfiguration(former)
+		return err
+	})
+}
+
+func stillReferenced(id string, subscribers []string) error {
+	return refuse(WrongState, "configuration %q is referenced by subscribers (%s); edit or delete them first", setting.Shorten(id), listIDs(subscribers))
+}

@@ -1,0 +1,284 @@
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"subfleet/db"
+	"subfleet/spec"
+	"subfleet/spec/setting"
+)
+
+// Change is what a write does to one object.
+type Change struct {
+	// Kind is KindConfiguration or KindSubscriber.
+	Kind   string `json:"kind"`
+	ID     string `json:"id"`
+	Action Action `json:"action"`
+	// Differences are set for an update and for inherit.
+	Differences []spec.Difference `json:"differences,omitempty"`
+	// Restart means that the subscriber is started, and is restarted or stopped.
+	Restart bool `json:"restart,omitempty"`
+}
+
+// Action is the verb of a Change, and of its audit row.
+type Action string
+
+// The actions.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	// Inherit is a change of a subscriber through a configuration.
+	Inherit Action = "inherit"
+	// Adopt makes an object, which is otherwise unchanged, part of an import's set.
+	Adopt  Action = "adopt"
+	Delete Action = "delete"
+)
+
+// When an edit reaches the workers; see the query EditSubscribers.
+const (
+	effectNow      = "now"
+	effectRoll     = "roll"
+	effectBack     = "back"
+	effectCosmetic = "cosmetic"
+)
+
+// maxEditBytes stops a large configuration from being multiplied by a large
+// number of subscribers until memory runs out.
+const maxEditBytes = 256 << 20
+
+// edit gathers the writes of one transaction, so that each kind is one statement.
+type edit struct {
+	q      *db.Queries
+	keys   *spec.Keyring
+	dryRun bool
+	// configurations are those read so far, as they will be after the edit.
+	configurations map[string]*spec.Configuration
+	changes        []Change
+	configBytes    int
+
+	putConfigurations     db.PutConfigurationsParams
+	created               db.InsertSubscribersParams
+	edited                db.EditSubscribersParams
+	unreferenced          []string
+	references            db.InsertReferencesParams
+	deletedSubscribers    []string
+	deletedConfigurations []string
+	adoptedConfigurations []string
+	adoptedSubscribers    []string
+	audits                db.AuditChangesParams
+}
+
+func newEdit(q *db.Queries, keys *spec.Keyring, actor string) *edit {
+	return &edit{
+		q: q, keys: keys, configurations: map[string]*spec.Configuration{},
+		changes: []Change{}, audits: db.AuditChangesParams{Actor: db.CleanText(actor)},
+	}
+}
+
+func (e *edit) audit(action, object string, before, after json.RawMessage) {
+	a := &e.audits
+	a.Actions, a.Objects = append(a.Actions, action), append(a.Objects, object)
+	a.Befores, a.Afters = append(a.Befores, before), append(a.Afters, after)
+}
+
+func (e *edit) record(change Change, before, after json.RawMessage) {
+	e.changes = append(e.changes, change)
+	e.audit(string(change.Action), change.Kind+"s/"+change.ID, before, after)
+}
+
+// readReferenced adds the configurations with these ids to those read so far.
+func (e *edit) readReferenced(ctx context.Context, ids []string) error {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { _, known := e.configurations[id]; return known })
+	if len(ids) == 0 {
+		return nil
+	}
+	rows, err := e.q.ReadConfigurations(ctx, ids)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if e.configurations[row.ID], err = spec.StoredConfiguration(row.Document); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// putConfiguration creates given, or replaces former with it if they differ.
+func (e *edit) putConfiguration(given, former *spec.Configuration) (changed bool, problems setting.Problems) {
+	accepted, problems := given.Accept(former, e.keys)
+	if len(problems) > 0 {
+		e.configurations[given.ID] = nil
+		return false, problems
+	}
+	e.configurations[given.ID] = accepted
+	change := Change{Kind: KindConfiguration, ID: given.ID, Action: Create}
+	var before json.RawMessage
+	if former != nil {
+		if change.Differences = accepted.Differences(former); len(change.Differences) == 0 {
+			return false, nil
+		}
+		change.Action, before = Update, former.Masked()
+	}
+	put := &e.putConfigurations
+	put.Ids, put.Documents = append(put.Ids, given.ID), append(put.Documents, accepted.JSON())
+	e.record(change, before, accepted.Masked())
+	return true, nil
+}
+
+func (e *edit) deleteConfiguration(former *spec.Configuration) {
+	delete(e.configurations, former.ID)
+	e.deletedConfigurations = append(e.deletedConfigurations, former.ID)
+	e.record(Change{Kind: KindConfiguration, ID: former.ID, Action: Delete}, former.Masked(), nil)
+}
+
+func (e *edit) accept(given *spec.Subscriber, formerConfig json.RawMessage, dropInherited bool) (*spec.Deduced, setting.Problems) {
+	return given.Accept(spec.Circumstances{
+		Configurations: e.configurations, FormerConfig: formerConfig, DropInherited: dropInherited, Keys: e.keys,
+	})
+}
+
+func (e *edit) spend(deduced *spec.Deduced) error {
+	if e.configBytes += len(deduced.Config); e.configBytes > maxEditBytes {
+		return refuse(Invalid, "the merged configs of the subscribers that this changes come to more than %s; change fewer at once",
+			setting.ByteSize(maxEditBytes))
+	}
+	return nil
+}
+
+func (e *edit) createSubscriber(deduced *spec.Deduced) error {
+	c := &e.created
+	c.Ids, c.Documents = append(c.Ids, deduced.ID), append(c.Documents, deduced.JSON())
+	c.Configs, c.Needs = append(c.Configs, deduced.Config), append(c.Needs, toJSON(deduced.Needs))
+	c.Replicas, c.Started = append(c.Replicas, replicasOf(deduced)), append(c.Started, deduced.StartOnCreation)
+	e.reference(deduced)
+	e.record(Change{Kind: KindSubscriber, ID: deduced.ID, Action: Create}, nil, deduced.Masked(nil))
+	return e.spend(deduced)
+}
+
+func replicasOf(deduced *spec.Deduced) int32 {
+	return int32(deduced.Replicas) //nolint:gosec // Validation bounds it.
+}
+
+func (e *edit) reference(deduced *spec.Deduced) {
+	r := &e.references
+	for _, id := range deduced.References {
+		r.SubscriberIds, r.ConfigurationIds = append(r.SubscriberIds, deduced.ID), append(r.ConfigurationIds, id)
+	}
+}
+
+// editSubscriber replaces former if deduced differs from it. With force it does
+// so anyway, and restarts it.
+func (e *edit) editSubscriber(deduced *spec.Deduced, former stored, force bool) (changed bool, err error) {
+	written := deduced.Differences(former.Subscriber)
+	merged, err := deduced.ConfigDifferences(former.row.Config)
+	if err != nil || len(written)+len(merged) == 0 && !force {
+		return false, err
+	}
+	effect := effectNow
+	switch {
+	case force, replicasOf(deduced) != former.row.Replicas:
+	case len(merged) == 0:
+		effect = effectCosmetic
+	case runsAlready(deduced, former.row.HeldConfig):
+		effect = effectBack
+	case len(written) == 0 && former.row.Started:
+		effect = effectRoll
+	}
+	change := Change{
+		Kind: KindSubscriber, ID: deduced.ID, Action: Update, Differences: written,
+		Restart: former.row.Started && (effect == effectNow || effect == effectRoll),
+	}
+	before, after := former.Masked(nil), deduced.Masked(nil)
+	if len(written) == 0 && !force {
+		change.Action, change.Differences = Inherit, merged
+		if before, err = former.MaskedWith(former.row.Config, nil); err != nil {
+			return false, err
+		}
+		if after, err = deduced.MaskedWith(deduced.Config, nil); err != nil {
+			return false, err
+		}
+	}
+	e.record(change, before, after)
+	d := &e.edited
+	d.Ids, d.Documents = append(d.Ids, deduced.ID), append(d.Documents, deduced.JSON())
+	d.Configs, d.Needs = append(d.Configs, deduced.Config), append(d.Needs, toJSON(deduced.Needs))
+	d.Replicas, d.Effects = append(d.Replicas, replicasOf(deduced)), append(d.Effects, effect)
+	if !slices.Equal(deduced.References, former.References) {
+		e.unreferenced = append(e.unreferenced, deduced.ID)
+		e.reference(deduced)
+	}
+	return true, e.spend(deduced)
+}
+
+func runsAlready(deduced *spec.Deduced, heldConfig json.RawMessage) bool {
+	if heldConfig == nil {
+		return false
+	}
+	differences, err := deduced.ConfigDifferences(heldConfig)
+	return err == nil && len(differences) == 0
+}
+
+// reinherit deduces a subscriber anew, since a configuration of its changed.
+func (e *edit) reinherit(former stored) (setting.Problems, error) {
+	deduced, problems := e.accept(former.Subscriber, former.row.Config, false)
+	if deduced == nil {
+		var nested setting.Problems
+		nested.Nest("subscribers["+former.ID+"]", problems)
+		return nested, nil
+	}
+	_, err := e.editSubscriber(deduced, former, false)
+	return nil, err
+}
+
+func (e *edit) deleteSubscriber(former stored) {
+	e.deletedSubscribers = append(e.deletedSubscribers, former.ID)
+	e.record(Change{Kind: KindSubscriber, ID: former.ID, Action: Delete, Restart: former.row.Started}, former.Masked(nil), nil)
+}
+
+// flush writes in the order that the foreign keys ask for.
+func (e *edit) flush(ctx context.Context) error {
+	// One subscriber alone has nobody to be tried out on.
+	if first := slices.Index(e.edited.Effects, effectRoll); first >= 0 && !slices.Contains(e.edited.Effects[first+1:], effectRoll) {
+		e.edited.Effects[first] = effectNow
+	}
+	set := e.created.ImportSet
+	for _, statement := range []struct {
+		rows int
+		run  func() error
+	}{
+		{len(e.putConfigurations.Ids), func() error { return e.q.PutConfigurations(ctx, e.putConfigurations) }},
+		{len(e.deletedSubscribers), func() error { return e.q.DeleteSubscribers(ctx, e.deletedSubscribers) }},
+		{len(e.created.Ids), func() error { return e.insertSubscribers(ctx) }},
+		{len(e.edited.Ids), func() error { return e.q.EditSubscribers(ctx, e.edited) }},
+		{len(e.unreferenced), func() error { return e.q.DeleteReferences(ctx, e.unreferenced) }},
+		{len(e.references.SubscriberIds), func() error { return e.q.InsertReferences(ctx, e.references) }},
+		{len(e.deletedConfigurations), func() error { return e.q.DeleteConfigurations(ctx, e.deletedConfigurations) }},
+		{len(e.adoptedConfigurations), func() error {
+			return e.q.AdoptConfigurations(ctx, db.AdoptConfigurationsParams{ImportSet: set, Ids: e.adoptedConfigurations})
+		}},
+		{len(e.adoptedSubscribers), func() error {
+			return e.q.AdoptSubscribers(ctx, db.AdoptSubscribersParams{ImportSet: set, Ids: e.adoptedSubscribers})
+		}},
+		{len(e.audits.Actions), func() error { return e.q.AuditChanges(ctx, e.audits) }},
+	} {
+		if statement.rows == 0 {
+			continue
+		}
+		if err := statement.run(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// insertSubscribers can clash only for a single one: an import holds the lock alone.
+func (e *edit) insertSubscribers(ctx context.Context) error {
+	inserted, err := e.q.InsertSubscribers(ctx, e.created)
+	if err == nil && inserted < int64(len(e.created.Ids)) {
+		return refuse(Exists, "%s exists already", named(KindSubscriber, e.created.Ids[0]))
+	}
+	return err
+}

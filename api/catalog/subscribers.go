@@ -1,0 +1,228 @@
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+
+	"subfleet/db"
+	"subfleet/spec"
+)
+
+// stored is a subscriber's row, with its document parsed.
+type stored struct {
+	*spec.Subscriber
+	row db.Subscriber
+}
+
+func parseRows(rows []db.Subscriber, err error) ([]stored, error) {
+	if err != nil {
+		return nil, err
+	}
+	subscribers := make([]stored, len(rows))
+	for i, row := range rows {
+		subscribers[i].row = row
+		if subscribers[i].Subscriber, err = spec.StoredSubscriber(row.Document); err != nil {
+			return nil, err
+		}
+	}
+	return subscribers, nil
+}
+
+func (e *edit) lockSubscribers(ctx context.Context, ids []string) ([]stored, error) {
+	return parseRows(e.q.LockSubscribers(ctx, ids))
+}
+
+func (e *edit) lockSubscriber(ctx context.Context, id string, ifMatch Precondition) (stored, error) {
+	found, err := e.lockSubscribers(ctx, validIDs(id))
+	if err != nil {
+		return stored{}, err
+	}
+	if len(found) == 0 {
+		return stored{}, notFound(KindSubscriber, id)
+	}
+	return found[0], ifMatch.check(KindSubscriber, id, found[0].row.Revision)
+}
+
+// deduce accepts one subscriber against the stored configurations.
+func (e *edit) deduce(ctx context.Context, given *spec.Subscriber, formerConfig json.RawMessage) (*spec.Deduced, error) {
+	if err := e.readReferenced(ctx, given.References); err != nil {
+		return nil, err
+	}
+	deduced, problems := e.accept(given, formerConfig, formerConfig != nil)
+	return deduced, invalid(named(KindSubscriber, given.ID), problems.Err())
+}
+
+// CreateSubscriber stores the JSON in body, and returns its id.
+func (c *Catalog) CreateSubscriber(ctx context.Context, actor string, body []byte) (id string, err error) {
+	given, err := spec.ParseSubscriber(body, "")
+	if err != nil {
+		return "", invalid("the subscriber", err)
+	}
+	return given.ID, c.write(ctx, actor, shared, func(e *edit) error {
+		// Asked first, since a copy of a read would be refused for its masks.
+		if existing, err := e.q.ReadSubscribers(ctx, []string{given.ID}); err != nil {
+			return err
+		} else if len(existing) > 0 {
+			return refuse(Exists, "%s exists already", named(KindSubscriber, given.ID))
+		}
+		deduced, err := e.deduce(ctx, given, nil)
+		if err != nil {
+			return err
+		}
+		return e.createSubscriber(deduced)
+	})
+}
+
+// UpdateSubscriber replaces one, leaving out what equals the inherited value. It
+// neither starts nor stops it.
+func (c *Catalog) UpdateSubscriber(ctx context.Context, actor, id string, body []byte, options UpdateOptions) error {
+	return c.write(ctx, actor, shared, func(e *edit) error {
+		former, err := e.lockSubscriber(ctx, id, options.IfMatch)
+		if err != nil {
+			return err
+		}
+		if former.row.Started && !options.Restart {
+			return refuse(WrongState, "%s is started; stop it, or ask for restart=true", named(KindSubscriber, id))
+		}
+		given, err := spec.ParseSubscriber(body, id)
+		if err != nil {
+			return invalid(named(KindSubscriber, id), err)
+		}
+		deduced, err := e.deduce(ctx, given, former.row.Config)
+		if err != nil {
+			return err
+		}
+		_, err = e.editSubscriber(deduced, former, true)
+		return err
+	})
+}
+
+// DeleteOptions qualify the deletion of a subscriber.
+type DeleteOptions struct {
+	IfMatch Precondition
+	// Purge also removes its dead letters, redrives, history and position.
+	Purge bool
+}
+
+// DeleteSubscriber removes a stopped one.
+func (c *Catalog) DeleteSubscriber(ctx context.Context, actor, id string, options DeleteOptions) error {
+	return c.write(ctx, actor, shared, func(e *edit) error {
+		former, err := e.lockSubscriber(ctx, id, options.IfMatch)
+		if err != nil {
+			return err
+		}
+		if former.row.Started {
+			return refuse(WrongState, "%s is started; stop it first", named(KindSubscriber, id))
+		}
+		e.deleteSubscriber(former)
+		if !options.Purge {
+			return nil
+		}
+		e.audit("purge", "subscribers/"+id, nil, nil)
+		if err := e.q.PurgeSubscriber(ctx, id); err != nil {
+			return err
+		}
+		_, err = e.q.CreateTask(ctx, db.CreateTaskParams{
+			Kind: db.TaskForget, SubscriberID: id, Config: former.row.Config, Replicas: former.row.Replicas, Needs: former.row.Needs,
+		})
+		return err
+	})
+}
+
+// Validated is a subscriber that could be stored.
+type Validated struct {
+	ID string
+	// Document is deduced, with its secrets masked.
+	Document json.RawMessage
+	// Probe is the task that has a worker test its connection.
+	Probe db.CreateTaskParams
+}
+
+// Validate checks body as a create would or, if its id exists, an update. It
+// stores nothing.
+func (c *Catalog) Validate(ctx context.Context, body []byte) (Validated, error) {
+	given, err := spec.ParseSubscriber(body, "")
+	if err != nil {
+		return Validated{}, invalid("the subscriber", err)
+	}
+	e := newEdit(db.New(c.pool), c.keys, "")
+	existing, err := e.q.ReadSubscribers(ctx, []string{given.ID})
+	if err != nil {
+		return Validated{}, err
+	}
+	var formerConfig json.RawMessage
+	if len(existing) > 0 {
+		formerConfig = existing[0].Config
+	}
+	deduced, err := e.deduce(ctx, given, formerConfig)
+	if err != nil {
+		return Validated{}, err
+	}
+	document, err := deduced.MaskedWith(deduced.Config, nil)
+	return Validated{ID: given.ID, Document: document, Probe: db.CreateTaskParams{
+		Kind: db.TaskProbe, SubscriberID: given.ID, Config: deduced.Config, Replicas: replicasOf(deduced), Needs: deduced.Needs,
+	}}, err
+}
+
+// Start has the workers run a stopped subscriber. It does not wait for them.
+func (c *Catalog) Start(ctx context.Context, actor, id string) error {
+	return c.setStarted(ctx, actor, db.SetSubscriberStartedParams{ID: id, Started: true})
+}
+
+// StopOptions are AMBSS's parameters of a stop.
+type StopOptions struct {
+	// CloseAfterBatch first finishes the messages that were fetched.
+	CloseAfterBatch bool
+	// CloseDurable also removes the position at the broker. It outranks the other.
+	CloseDurable bool
+}
+
+// Stop has the workers stop a started subscriber. It does not wait for them.
+func (c *Catalog) Stop(ctx context.Context, actor, id string, options StopOptions) error {
+	stop := db.SetSubscriberStartedParams{ID: id}
+	switch {
+	case options.CloseDurable:
+		stop.StopMode = "durable"
+	case options.CloseAfterBatch:
+		stop.StopMode = "afterBatch"
+	}
+	return c.setStarted(ctx, actor, stop)
+}
+
+func (c *Catalog) setStarted(ctx context.Context, actor string, wanted db.SetSubscriberStartedParams) error {
+	type desire struct {
+		Started bool   `json:"started"`
+		Mode    string `json:"mode,omitempty"`
+	}
+	action, state := "stop", "stopped"
+	if wanted.Started {
+		action, state = "start", "started"
+	}
+	return c.write(ctx, actor, unlocked, func(e *edit) error {
+		former, err := e.lockSubscriber(ctx, wanted.ID, nil)
+		if err != nil {
+			return err
+		}
+		if former.row.Started == wanted.Started {
+			return refuse(WrongState, "%s is %s already", named(KindSubscriber, wanted.ID), state)
+		}
+		e.audit(action, "subscribers/"+wanted.ID, toJSON(desire{Started: former.row.Started}), toJSON(desire{wanted.Started, wanted.StopMode}))
+		return e.q.SetSubscriberStarted(ctx, wanted)
+	})
+}
+
+// Seek moves a subscriber to a position: at once if it is started, and otherwise
+// at its next start.
+func (c *Catalog) Seek(ctx context.Context, actor, id, position string) error {
+	return c.write(ctx, actor, unlocked, func(e *edit) error {
+		former, err := e.lockSubscriber(ctx, id, nil)
+		if err != nil {
+			return err
+		}
+		if err := spec.CheckPosition(former.row.Config, position, c.keys); err != nil {
+			return invalid("a seek of "+named(KindSubscriber, id), err)
+		}
+		e.audit("seek", "subscribers/"+id, nil, toJSON(map[string]string{"position": position}))
+		return e.q.SeekSubscriber(ctx, db.SeekSubscriberParams{ID: id, Position: position})
+	})
+}

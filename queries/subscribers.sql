@@ -1,0 +1,124 @@
+-- name: LockSubscribers :many
+SELECT * FROM subscribers
+WHERE id = ANY (@ids::text[])
+ORDER BY id
+FOR NO KEY UPDATE;
+
+-- name: ListSubscriberIDs :many
+SELECT id FROM subscribers WHERE @import_set::text = '' OR import_set = @import_set::text ORDER BY id;
+
+-- name: ListSubscriberDocuments :many
+SELECT document, started FROM subscribers
+WHERE @import_set::text = '' OR import_set = @import_set::text
+ORDER BY id;
+
+-- name: ListSubscriberTraits :many
+-- Patterns are matched in Go, whose time is linear in the text. A value is dug
+-- out of config only if a pattern asks for it; see spec.Traits.
+SELECT s.id,
+       coalesce(CASE WHEN @factory_id::boolean THEN config #>> '{factory,id}' END, '')::text AS factory_id,
+       coalesce(CASE WHEN @object_file_name::boolean THEN coalesce(
+           config #>> '{adeliaPgm,objectFileName}', config #>> '{handler,program,name}') END, '')::text AS object_file_name,
+       coalesce(CASE WHEN @java_package::boolean THEN coalesce(
+           config #>> '{adeliaPgm,javaPackage}', config #>> '{handler,program,javaPackage}') END, '')::text AS java_package,
+       coalesce(CASE WHEN @custom_object_mapper::boolean THEN coalesce(
+           config #>> '{adeliaPgm,customObjectMapper}', config #>> '{decoder,format}') END, '')::text AS custom_object_mapper,
+       coalesce(CASE WHEN @adelia_pool_name::boolean THEN coalesce(
+           config #>> '{adeliaPgm,adeliaPoolName}', config #>> '{handler,program,adeliaPoolName}',
+           config #>> '{handler,sql,pool}', config ->> 'adeliaPoolName') END, '')::text AS adelia_pool_name
+FROM subscribers s
+WHERE @state_code::integer IN (0, CASE WHEN started THEN 2 ELSE 1 END)
+  AND (@import_set::text = '' OR import_set = @import_set::text)
+  AND (@configuration_id::text = '' OR s.id IN (
+      SELECT subscriber_id FROM subscriber_references WHERE configuration_id = @configuration_id::text));
+
+-- name: KeepSubscribersInPhase :many
+SELECT id FROM subscriber_states WHERE id = ANY (@ids::text[]) AND phase = @phase::text ORDER BY id;
+
+-- name: ReadSubscriberStates :many
+SELECT id, phase, state FROM subscriber_states WHERE id = ANY (@ids::text[]);
+
+-- name: ReadSubscribers :many
+SELECT * FROM subscribers WHERE id = ANY (@ids::text[]) ORDER BY id;
+
+-- name: InsertSubscribers :execrows
+INSERT INTO subscribers (id, document, config, needs, replicas, started, import_set)
+SELECT id, document, config, ARRAY(SELECT jsonb_array_elements_text(needs)), replicas, started, nullif(@import_set::text, '')
+FROM (
+    SELECT unnest(@ids::text[]) AS id, unnest(@documents::jsonb[]) AS document, unnest(@configs::jsonb[]) AS config,
+           unnest(@needs::jsonb[]) AS needs, unnest(@replicas::integer[]) AS replicas, unnest(@started::boolean[]) AS started
+) given
+ON CONFLICT (id) DO NOTHING;
+
+-- name: EditSubscribers :exec
+-- An edit takes effect 'now', is left to 'roll', puts 'back' what a held
+-- subscriber still runs, or is 'cosmetic'.
+WITH next_rollout AS MATERIALIZED (SELECT nextval('revisions') AS number)
+UPDATE subscribers s
+SET document = given.document, config = given.config, replicas = given.replicas,
+    needs = ARRAY(SELECT jsonb_array_elements_text(given.needs)),
+    revision = nextval('revisions'), updated_at = now(),
+    generation = CASE WHEN given.effect = 'now' THEN nextval('revisions') ELSE s.generation END,
+    held_config = CASE given.effect WHEN 'roll' THEN coalesce(s.held_config, s.config) WHEN 'cosmetic' THEN s.held_config END,
+    held_needs = CASE given.effect WHEN 'roll' THEN coalesce(s.held_needs, s.needs) WHEN 'cosmetic' THEN s.held_needs END,
+    rollout = CASE given.effect WHEN 'roll' THEN (SELECT number FROM next_rollout) WHEN 'cosmetic' THEN s.rollout END,
+    -- A position means nothing to another kind of broker.
+    seek = CASE WHEN given.effect <> 'now' OR s.config -> 'factory' = given.config -> 'factory' THEN s.seek END
+FROM (
+    SELECT unnest(@ids::text[]) AS id, unnest(@documents::jsonb[]) AS document, unnest(@configs::jsonb[]) AS config,
+           unnest(@needs::jsonb[]) AS needs, unnest(@replicas::integer[]) AS replicas, unnest(@effects::text[]) AS effect
+) given
+WHERE s.id = given.id;
+
+-- name: AdoptSubscribers :exec
+UPDATE subscribers SET import_set = @import_set::text WHERE id = ANY (@ids::text[]);
+
+-- name: DeleteReferences :exec
+DELETE FROM subscriber_references WHERE subscriber_id = ANY (@subscriber_ids::text[]);
+
+-- name: InsertReferences :exec
+INSERT INTO subscriber_references (subscriber_id, configuration_id)
+SELECT unnest(@subscriber_ids::text[]), unnest(@configuration_ids::text[])
+ON CONFLICT DO NOTHING;
+
+-- name: DeleteSubscribers :exec
+DELETE FROM subscribers WHERE id = ANY (@ids::text[]);
+
+-- name: PurgeSubscriber :exec
+WITH letters AS (
+    DELETE FROM dead_letters WHERE dead_letters.subscriber_id = @id::text
+), requests AS (
+    DELETE FROM redrives WHERE redrives.subscriber_id = @id::text
+), states AS (
+    DELETE FROM state_history WHERE state_history.subscriber_id = @id::text
+)
+DELETE FROM throughput WHERE throughput.subscriber_id = @id::text;
+
+-- name: SetSubscriberStarted :exec
+UPDATE subscribers
+SET started = @started, stop_mode = @stop_mode, ending = NULL,
+    generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
+WHERE id = @id;
+
+-- name: SeekSubscriber :exec
+UPDATE subscribers
+SET seek = @position::text, generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
+WHERE id = @id;
+
+-- name: ResealSubscribers :exec
+UPDATE subscribers s
+SET document = given.document, config = given.config, held_config = given.held_config,
+    needs = ARRAY(SELECT jsonb_array_elements_text(given.needs)),
+    held_needs = CASE WHEN given.held_config IS NOT NULL THEN ARRAY(SELECT jsonb_array_elements_text(given.held_needs)) END
+FROM (
+    SELECT unnest(@ids::text[]) AS id, unnest(@documents::jsonb[]) AS document,
+           unnest(@configs::jsonb[]) AS config, unnest(@needs::jsonb[]) AS needs,
+           unnest(@held_configs::jsonb[]) AS held_config, unnest(@held_needs::jsonb[]) AS held_needs
+) given
+WHERE s.id = given.id;
+
+-- name: LockTaskConfigs :many
+SELECT id, config, needs FROM tasks WHERE config IS NOT NULL AND result IS NULL ORDER BY id FOR UPDATE;
+
+-- name: ResealTask :exec
+UPDATE tasks SET config = @config, needs = @needs WHERE id = @id;
