@@ -72,24 +72,15 @@ type testCase struct {
 func Run(t *testing.T, h Harness) {
 	can := h.Factory.Capabilities
 	remote := !can.BuiltIn
-	for _, c := range []testCase{
+	RunPositions(t, h)
+	h.run(t, []testCase{
 		{"Declarations", Plain, true, declarations},
 		{"ExactBodies", Plain, true, exactBodies},
 		{"ExactKeys", Plain, can.Keys, exactKeys},
 		{"ExactHeaders", Plain, can.Headers, exactHeaders},
-		{"Order", Plain, true, order},
 		{"IdleReceive", Plain, true, idleReceive},
-		{"StuckMessage", Plain, true, stuckMessage},
 		{"Replicas", Plain, true, replicas},
 		{"BoundedBuffer", Plain, can.Keeps && remote, boundedBuffer},
-		{"Redelivery", Plain, can.Keeps, redelivery},
-		{"PrefixAcks", Plain, can.Keeps, prefixAcks},
-		{"AcksAhead", Plain, can.Keeps, acksAhead},
-		{"StopAndStart", Plain, can.Keeps, stopAndStart},
-		{"LongHold", Impatient, true, longHold},
-		{"KilledOwner", Plain, can.Keeps && remote, killedOwner},
-		{"FrozenOwner", Plain, can.Keeps, frozenOwner},
-		{"ConnectionCut", Plain, remote, connectionCut},
 		{"BrokerRestart", Restartable, remote, brokerRestart},
 		{"SilentBroker", Plain, remote, silentBroker},
 		{"Unreachable", Plain, remote, unreachable},
@@ -100,13 +91,35 @@ func Run(t *testing.T, h Harness) {
 		{"StartFromEarliest", Plain, can.StartFrom, startFromEarliest},
 		{"StartFromLatest", Plain, can.StartFrom, startFromLatest},
 		{"StartFromTime", Plain, can.StartFrom, startFromTime},
-		{"Lag", Plain, can.Lag, lag},
 		{"Seek", Plain, can.Seek, seek},
 		{"Forget", Plain, Forgets(h.Factory), forget},
 		{"Probe", Plain, true, probe},
 		{"ConcurrentPublish", Plain, true, concurrentPublish},
 		{"UnconfirmedPublish", Plain, can.ConfirmedPublish && remote, unconfirmedPublish},
-	} {
+	})
+}
+
+// RunPositions is the part of Run that is worth repeating for each further kind
+// of topic that keeps its position in a way of its own.
+func RunPositions(t *testing.T, h Harness) {
+	can := h.Factory.Capabilities
+	h.run(t, []testCase{
+		{"Order", Plain, true, order},
+		{"StuckMessage", Plain, true, stuckMessage},
+		{"Redelivery", Plain, can.Keeps, redelivery},
+		{"PrefixAcks", Plain, can.Keeps, prefixAcks},
+		{"AcksAhead", Plain, can.Keeps, acksAhead},
+		{"StopAndStart", Plain, can.Keeps, stopAndStart},
+		{"LongHold", Impatient, true, longHold},
+		{"KilledOwner", Plain, can.Keeps && !can.BuiltIn, killedOwner},
+		{"FrozenOwner", Plain, can.Keeps, frozenOwner},
+		{"ConnectionCut", Plain, !can.BuiltIn, connectionCut},
+		{"Lag", Plain, can.Lag, lag},
+	})
+}
+
+func (h Harness) run(t *testing.T, cases []testCase) {
+	for _, c := range cases {
 		if c.applies {
 			t.Run(c.name, func(t *testing.T) {
 				t.Parallel()
