@@ -11,10 +11,10 @@ import (
 	"subfleet/drivers"
 )
 
-// follow reads as a worker does, subscribing again after an error, until it
+// Follow reads as a worker does, subscribing again after an error, until it
 // has seen every number below end. Those below next may repeat; none may be
 // skipped.
-func (w *Worker) follow(r *Reader, next, end int) {
+func (w *Worker) Follow(r *Reader, next, end int) {
 	t := w.scene.T
 	t.Helper()
 	for deadline := time.Now().Add(2 * Patience); next < end; {
@@ -66,7 +66,7 @@ func frozenOwner(s *Scene) {
 	old.Network.Thaw()
 	frozen.Abandon()
 	s.Send(60, 70)
-	heir.follow(r, 60, 70)
+	heir.Follow(r, 60, 70)
 }
 
 func connectionCut(s *Scene) {
@@ -106,7 +106,7 @@ func survive(w *Worker, fault func()) {
 		r.Abandon()
 		r = w.Resubscribe()
 	}
-	w.follow(r, 150, 505)
+	w.Follow(r, 150, 505)
 }
 
 // resume checks that a broker that keeps nothing flows again, and that the

@@ -133,6 +133,10 @@ func (d *durable) takeOverAdopted(ctx context.Context) error {
 		return nil
 	}
 	first, last := max(resumeAt(d.info), d.stream.CachedInfo().State.FirstSeq), d.info.Delivered.Stream
+	// A narrow filter can spread a few messages over a vast range.
+	if last > first+1<<20 && d.canReset() {
+		return d.reset(ctx, first)
+	}
 	// The server does not say which sequences are pending, and ignores the others.
 	// The first pass clears its queue of redeliveries, which may be in any order.
 	for _, refusal := range []string{`-NAK {"delay":60000000000}`, "-NAK"} {

@@ -19,6 +19,7 @@ import (
 // always rolled back; if the worker dies, they return to the queue as usual.
 type acknowledger struct {
 	channel *amqp.Channel
+	gate    *gate
 	// Delivery tags count from 1, so the last one is also the number delivered.
 	delivered, settled atomic.Int64
 
@@ -40,7 +41,7 @@ func (a *acknowledger) settle(acks drivers.Acks) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.shielded {
-		if err := a.channel.TxRollback(); err != nil {
+		if err := a.gate.await(a.channel.TxRollback); err != nil {
 			return err
 		}
 		a.shielded = false
@@ -58,7 +59,7 @@ func (a *acknowledger) settle(acks drivers.Acks) error {
 	a.count(acks.Prefix)
 	a.count(acks.Ahead)
 	if a.transactional {
-		if err := a.channel.TxCommit(); err != nil {
+		if err := a.gate.await(a.channel.TxCommit); err != nil {
 			return err
 		}
 	}
@@ -79,7 +80,7 @@ func (a *acknowledger) shield() error {
 		return nil
 	}
 	if !a.transactional {
-		if err := a.channel.Tx(); err != nil {
+		if err := a.gate.await(a.channel.Tx); err != nil {
 			return err
 		}
 		a.transactional = true

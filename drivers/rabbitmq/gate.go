@@ -14,6 +14,8 @@ type gate struct {
 	limit int
 	room  chan struct{}
 	shut  atomic.Bool
+	// slack raises the limit while an answer is awaited.
+	slack atomic.Int64
 }
 
 func (g *gate) pass(closed <-chan struct{}) {
@@ -30,7 +32,17 @@ func (g *gate) pass(closed <-chan struct{}) {
 
 func (g *gate) full() bool {
 	_, bytes := g.inbox.Held()
-	return bytes >= g.limit
+	return bytes >= g.limit+int(g.slack.Load())
+}
+
+// await runs a call whose answer may lie behind unread messages. If more are
+// unread than a socket's buffers hold, the broker drops us in any case.
+func (g *gate) await(call func() error) error {
+	const socketBuffers = 16 << 20
+	g.slack.Add(socketBuffers)
+	defer g.slack.Add(-socketBuffers)
+	g.recheck()
+	return call()
 }
 
 // recheck is called after the inbox has shrunk.

@@ -91,7 +91,7 @@ func (c *consumer) consume(exclusive bool) error {
 	if err != nil {
 		return drivers.Errorf(codeConsume, "consuming from the queue %q: %w", queue, err)
 	}
-	c.acks.channel = channel
+	c.acks.channel, c.acks.gate = channel, c.gate
 	c.running.Go(func() { c.pump(deliveries, closed, cancelled) })
 	c.running.Go(func() { c.acks.shieldUntil(c.link.socket.closed, c.config.Topic.ConsumerTimeout.Std()) })
 	return nil
