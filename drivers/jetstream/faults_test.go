@@ -70,12 +70,12 @@ func TestRetentionWhileAway(t *testing.T) {
 	s.Send(0, 15)
 	w := s.Worker()
 	r := w.Subscribe()
-	r.Ack(r.Expect(5, 10))
+	r.Ack(r.Expect(5, 15))
 	r.Close(drivers.Leaving)
 	require.Empty(t, w.Gaps(), "what went before the first start is no gap")
 	s.Send(15, 50)
 	w.Subscribe().Expect(40, 50)
-	assert.EqualValues(t, 30, w.Lost())
+	assert.EqualValues(t, 25, w.Lost())
 }
 
 func TestRetentionWhileBehind(t *testing.T) {

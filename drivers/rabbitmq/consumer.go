@@ -12,13 +12,14 @@ import (
 )
 
 type consumer struct {
-	config  *Config
-	sub     drivers.Subscription
-	link    *link
-	inbox   *drivers.Inbox
-	gate    *gate
-	acks    acknowledger
-	running sync.WaitGroup
+	config   *Config
+	sub      drivers.Subscription
+	link     *link
+	inbox    *drivers.Inbox
+	gate     *gate
+	acks     acknowledger
+	prefetch int
+	running  sync.WaitGroup
 	// asking is set while a question about the lag is unanswered.
 	asking atomic.Bool
 }
@@ -30,14 +31,14 @@ func (c *consumer) pump(deliveries <-chan amqp.Delivery, closed <-chan *amqp.Err
 		c.acks.delivered.Store(int64(delivery.DeliveryTag))
 		c.inbox.Put(toMessage(&delivery))
 	}
+	if c.gate.shut.Load() && c.link.IsClosed() {
+		fittingPrefetch.Store(c.sub.ReplicaName(), max(int(c.acks.outstanding())-c.gate.excess(), 1))
+	}
 	queue := c.config.Topic.Queue.Name
 	if _, byBroker := <-cancelled; byBroker {
 		c.inbox.Fail(drivers.Errorf(codeCancelled, "the broker cancelled the subscription: the queue %q was deleted or is unavailable", queue))
 	} else {
 		c.inbox.Fail(drivers.Errorf(codeLost, "the subscription to the queue %q was lost: %w", queue, cmp.Or(<-closed, amqp.ErrClosed)))
-	}
-	if c.gate.shut.Load() && c.link.IsClosed() {
-		fittingPrefetch.Store(c.sub.ReplicaName(), max(int(c.acks.outstanding()), 1))
 	}
 	c.gate.recheck()
 }
@@ -99,7 +100,12 @@ func (c *consumer) Lag(ctx context.Context) (int64, error) {
 		return 0, ctx.Err()
 	case err := <-answer:
 		held, _ := c.inbox.Held()
-		return int64(state.Messages + held), err
+		lag := int64(state.Messages + held)
+		if state.Messages > 0 && c.gate.shut.Load() {
+			// The broker has used up the prefetch, and the rest of it is unread.
+			lag += max(0, int64(c.prefetch)-c.acks.outstanding())
+		}
+		return lag, err
 	}
 }
 

@@ -136,11 +136,14 @@ func TestTightLimits(t *testing.T) {
 		for range 40 {
 			s.Publish(drivers.Message{Body: make([]byte, 1<<20)})
 		}
+		s.SubscribeTopic["consumerTimeout"] = "4s"
 		w := s.Worker()
 		w.Subscription.BufferBytes = 2 << 20
 		r := w.Subscribe()
 		r.Take(2)
-		s.Eventually(func(t *assert.CollectT) { assert.Zero(t, w.Network.Open(), "the broker drops a client that does not read") })
+		s.Eventually(func(t *assert.CollectT) {
+			assert.Zero(t, w.Network.Open(), "the broker drops a client that does not read")
+		})
 		r.Abandon()
 
 		r = w.Subscribe()

@@ -35,6 +35,12 @@ func (g *gate) full() bool {
 	return bytes >= g.limit+int(g.slack.Load())
 }
 
+// excess estimates how many of the inbox's messages lie beyond the limit.
+func (g *gate) excess() int {
+	messages, bytes := g.inbox.Held()
+	return messages * max(bytes-g.limit, 0) / max(bytes, 1)
+}
+
 // await runs a call whose answer may lie behind unread messages. If more are
 // unread than a socket's buffers hold, the broker drops us in any case.
 func (g *gate) await(call func() error) error {

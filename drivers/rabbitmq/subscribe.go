@@ -16,7 +16,7 @@ import (
 func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
 	inbox := drivers.NewInbox(math.MaxInt, math.MaxInt)
 	reader := &consumer{
-		config: c, sub: sub, inbox: inbox,
+		config: c, sub: sub, inbox: inbox, prefetch: c.prefetch(sub),
 		gate: &gate{inbox: inbox, limit: max(sub.BufferBytes, 1), room: make(chan struct{}, 1)},
 	}
 	var err error
@@ -81,7 +81,7 @@ func (c *consumer) consume(exclusive bool) error {
 		return err
 	}
 	closed, cancelled := channel.NotifyClose(make(chan *amqp.Error, 1)), channel.NotifyCancel(make(chan string, 1))
-	if err := channel.Qos(c.prefetch(), 0, false); err != nil {
+	if err := channel.Qos(c.prefetch, 0, false); err != nil {
 		return drivers.Errorf(codePrefetch, "setting the prefetch count: %w", err)
 	}
 	// AMQP's own automatic mode ignores the prefetch, so that one lost
@@ -97,12 +97,12 @@ func (c *consumer) consume(exclusive bool) error {
 	return nil
 }
 
-func (c *consumer) prefetch() int {
-	count := c.config.Topic.Prefetch
+func (c *Config) prefetch(sub drivers.Subscription) int {
+	count := c.Topic.Prefetch
 	if count == 0 {
-		count = min(max(c.sub.Window, 1), math.MaxUint16)
+		count = min(max(sub.Window, 1), math.MaxUint16)
 	}
-	if fitting, ok := fittingPrefetch.Load(c.sub.ReplicaName()); ok {
+	if fitting, ok := fittingPrefetch.Load(sub.ReplicaName()); ok {
 		return min(count, fitting.(int))
 	}
 	return count
