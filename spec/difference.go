@@ -18,16 +18,18 @@ type Difference struct {
 
 // Differences lists what changes from former to c. Both are accepted or stored.
 func (c *Configuration) Differences(former *Configuration) []Difference {
-	return differences(withoutNulls(former.document), withoutNulls(c.document), configOutline(), "")
+	at := configOutline()
+	return differences(withoutNulls(former.document, at), withoutNulls(c.document, at), at, "")
 }
 
 // Differences lists what changes from former to s as written, apart from
 // startOnCreation, which means nothing to a subscriber that exists.
 func (s *Subscriber) Differences(former *Subscriber) []Difference {
-	before, after := withoutNulls(former.document), withoutNulls(s.document)
+	at := subscriberOutline()
+	before, after := withoutNulls(former.document, at), withoutNulls(s.document, at)
 	delete(before, "startOnCreation")
 	delete(after, "startOnCreation")
-	return differences(before, after, subscriberOutline(), "")
+	return differences(before, after, at, "")
 }
 
 // ConfigDifferences lists what a worker would find changed since formerConfig.
@@ -60,7 +62,7 @@ func (o *outline) maskedJSON(value any) json.RawMessage {
 	if value == nil {
 		return nil
 	}
-	return encode(o.rewrite(copyValue(value, true), "", func(at *outline, path string, value any) any {
+	return encode(o.rewrite(cloneValue(value), "", func(at *outline, path string, value any) any {
 		if !at.secret() {
 			return value
 		}

@@ -26,7 +26,7 @@ func overlay(base, over object, at *outline) {
 		if upper, upperBranches := inner.branch(value); lowerBranches && upperBranches {
 			overlay(lower, upper, inner)
 		} else {
-			base[name] = copyValue(value, false)
+			base[name] = cloneValue(value)
 		}
 	}
 }

@@ -115,10 +115,11 @@ func (o *outline) items() *outline {
 }
 
 // branch returns value as an object whose members count one by one. An object
-// that stands for a secret is a single value.
+// that stands for a secret, or that a setting takes as any JSON, is a single value.
 func (o *outline) branch(value any) (object, bool) {
 	members, isObject := value.(object)
-	return members, isObject && !o.secret()
+	single := o.secret() || o.is(setting.KindAny) && o.fields == nil
+	return members, isObject && !single
 }
 
 // rewrite replaces, in place, each secret and address with what visit returns.

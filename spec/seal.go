@@ -17,6 +17,8 @@ type sealer struct {
 	listed map[[2]string][]secret
 	// moved are the sections whose address is not the former one.
 	moved map[string]bool
+	// lengths counts the items of each list of secrets in the next config.
+	lengths map[string]int
 }
 
 // seal changes written in place. former and next are the normalised configs
@@ -32,7 +34,11 @@ func seal(written, former, next object, keys *Keyring) (problems setting.Problem
 		return value
 	})
 	if len(s.stored) > 0 {
-		s.moved = movedSections(former, next)
+		s.moved, s.lengths = movedSections(former, next), map[string]int{}
+		configOutline().rewriteSecrets(next, func(_ bool, path string, value any) any {
+			s.lengths[withoutIndex(path)]++
+			return value
+		})
 	}
 	configOutline().rewriteSecrets(written, func(isURL bool, path string, value any) any {
 		given, err := parseSecret(value)
@@ -100,6 +106,8 @@ func (s *sealer) keep(mask string, isURL bool, path string) (secret, error) {
 		return secret{}, errors.New("is masked, but no secret is stored for it; write the secret itself")
 	case !found, s.moved[section(path)]:
 		return secret{}, errors.New("is masked, but the address that it is sent to has changed; write the secret again")
+	case !isURL && s.lengths[withoutIndex(path)] < len(s.listed[[2]string{withoutIndex(path), ""}]):
+		return secret{}, errors.New("is masked in a list that has become shorter, so it is not clear which secret stays; write it again")
 	}
 	return former, nil
 }

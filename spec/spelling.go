@@ -42,7 +42,7 @@ type fragment struct {
 
 func normalise(written object) (fragment, setting.Problems) {
 	var problems setting.Problems
-	f := fragment{values: withoutNulls(written)}
+	f := fragment{values: withoutNulls(written, configOutline())}
 	for _, s := range spellings {
 		value := take(f.values, s.written)
 		if value == nil {

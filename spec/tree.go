@@ -82,30 +82,39 @@ func nested(path string, value any) object {
 	return object{name: value}
 }
 
-func clone(from object) object { return copyObject(from, true) }
-
-func withoutNulls(from object) object { return copyObject(from, false) }
-
-func copyObject(from object, keepNulls bool) object {
+func clone(from object) object {
 	copied := make(object, len(from))
 	for name, member := range from {
-		if member != nil || keepNulls {
-			copied[name] = copyValue(member, keepNulls)
-		}
+		copied[name] = cloneValue(member)
 	}
 	return copied
 }
 
-func copyValue(value any, keepNulls bool) any {
+func cloneValue(value any) any {
 	switch value := value.(type) {
 	case object:
-		return copyObject(value, keepNulls)
+		return clone(value)
 	case []any:
 		copied := make([]any, len(value))
 		for i, item := range value {
-			copied[i] = copyValue(item, keepNulls)
+			copied[i] = cloneValue(item)
 		}
 		return copied
 	}
 	return value
+}
+
+// withoutNulls returns a copy. Within a single value, such as an Avro schema,
+// null has a meaning and stays.
+func withoutNulls(from object, at *outline) object {
+	copied := make(object, len(from))
+	for name, member := range from {
+		inner := at.field(name)
+		if members, branches := inner.branch(member); branches {
+			copied[name] = withoutNulls(members, inner)
+		} else if member != nil {
+			copied[name] = cloneValue(member)
+		}
+	}
+	return copied
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -162,3 +163,6 @@ func valueOfTag(text string, shape *Shape) any {
 		return text
 	}
 }
+
+// SameFields says whether two objects have fields of the same names.
+func (s *Shape) SameFields(other *Shape) bool { return slices.Equal(s.Names(), other.Names()) }
