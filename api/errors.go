@@ -1,5 +1,28 @@
 package api
 
-import "subfleet/api/rest"
+import (
+	"errors"
+	"net/http"
 
-func translate(error) *rest.Error { return nil }
+	"subfleet/api/catalog"
+	"subfleet/api/rest"
+)
+
+var faultStatuses = map[catalog.Fault]int{
+	catalog.Invalid:    http.StatusBadRequest,
+	catalog.NotFound:   http.StatusNotFound,
+	catalog.WrongState: http.StatusMethodNotAllowed,
+	catalog.Exists:     http.StatusConflict,
+	catalog.Stale:      http.StatusPreconditionFailed,
+}
+
+// translate words the catalog's refusals as HTTP.
+func translate(err error) *rest.Error {
+	refusal, ok := errors.AsType[*catalog.Error](err)
+	if !ok {
+		return nil
+	}
+	failure := rest.Errorf(faultStatuses[refusal.Fault], "%s", refusal.Message)
+	failure.Problems = refusal.Problems
+	return failure
+}

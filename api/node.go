@@ -21,8 +21,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"subfleet/api/auth"
+	"subfleet/api/catalog"
 	"subfleet/api/rest"
 	"subfleet/db"
+	"subfleet/spec"
 )
 
 // Prefix is the path of the AMBSS routes and of ours.
@@ -43,6 +45,8 @@ type Options struct {
 	Auth     auth.Settings
 	Log      *slog.Logger
 	Version  string
+	// Keys seals stored secrets. Without it, a literal secret is refused.
+	Keys *spec.Keyring
 	// TLS makes the node serve HTTPS.
 	TLS *tls.Config
 	// PublicURL is where clients reach the node, if its load balancer does not say.
@@ -61,6 +65,7 @@ type Options struct {
 type Node struct {
 	options  Options
 	queries  *db.Queries
+	catalog  *catalog.Catalog
 	verifier *auth.Verifier
 	router   *rest.Router
 	leaving  atomic.Bool
@@ -81,7 +86,10 @@ func New(options Options) (*Node, error) {
 	if options.Metrics == nil {
 		options.Metrics = newRegistry()
 	}
-	n := &Node{options: options, queries: db.New(options.Pool), verifier: verifier, closing: make(chan struct{})}
+	n := &Node{
+		options: options, queries: db.New(options.Pool), catalog: catalog.New(options.Pool, options.Keys),
+		verifier: verifier, closing: make(chan struct{}),
+	}
 
 	mux := chi.NewRouter()
 	mux.Use(measure(options.Metrics, options.Pool), recoverPanics(options.Log), n.setCommonHeaders)
@@ -93,6 +101,10 @@ func New(options Options) (*Node, error) {
 		Timeout: cmp.Or(options.RequestTimeout, defaultRequestTimeout), Translate: translate,
 	})
 	n.routeHealth()
+	n.routeConfigurations()
+	n.routeSubscribers()
+	n.routeLifecycle()
+	n.routeFiles()
 	n.routeDeadLetters()
 	n.routeRedrives()
 	n.routeTasks()

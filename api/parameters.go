@@ -8,8 +8,6 @@ import (
 	"subfleet/api/rest"
 )
 
-const subscriberPath = Prefix + "/subscribers/{id}"
-
 // The structs here are exported because huma fills only exported embedded ones.
 
 // SubscriberID is the id in a subscriber's path.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -15,19 +16,69 @@ import (
 )
 
 // taskTimeout leaves a worker time to give up on a broker that does not answer.
-const taskTimeout = 45 * time.Second
+const taskTimeout = 20 * time.Second
 
 // SkipRequest names a message that holds its key.
 type SkipRequest struct {
 	ID string `json:"id" minLength:"1" doc:"The message's id in state.blocked."`
 }
 
+// Validation is the answer about a subscriber that could be stored.
+type Validation struct {
+	Valid      bool            `json:"valid" doc:"False if the connection was tested and failed."`
+	Subscriber json.RawMessage `json:"subscriber" doc:"Deduced, with secrets masked."`
+	Connection *Connection     `json:"connection,omitempty"`
+}
+
+// Connection is the outcome of a worker's attempt to reach a broker.
+type Connection struct {
+	Position  string `json:"position,omitempty" doc:"Where the subscriber would start."`
+	ErrorCode int    `json:"errorCode,omitempty"`
+	Error     string `json:"error,omitempty"`
+}
+
 func (n *Node) routeTasks() {
+	rest.Register(n.router, rest.Operation{
+		Route: "POST " + subscribersPath + "/validate", ID: "validateSubscriber", Tag: "Subscribers", Slow: true,
+		Errors: []int{http.StatusGatewayTimeout}, Takes: one(subscriberSchema),
+		Summary: "Check a subscriber, and store nothing",
+	}, n.validate)
 	rest.Register(n.router, rest.Operation{
 		Route: "POST " + subscriberPath + "/skip", ID: "skip", Tag: "Subscribers", Slow: true,
 		Errors:  []int{http.StatusConflict, http.StatusGatewayTimeout},
 		Summary: "Make a blocking message a dead letter",
 	}, n.skip)
+}
+
+func (n *Node) validate(ctx context.Context, in *struct {
+	Connect bool `query:"connect" doc:"Also have a worker connect to the broker, and find the starting position."`
+	RawBody []byte
+},
+) (*rest.Body[Validation], error) {
+	validated, err := n.catalog.Validate(ctx, in.RawBody)
+	if err != nil {
+		return nil, err
+	}
+	validation := Validation{Valid: true, Subscriber: validated.Document}
+	if in.Connect {
+		result, err := n.probe(ctx, validated.Probe)
+		if err != nil {
+			return nil, err
+		}
+		validation.Valid, validation.Connection = result.Error == "", new(Connection(result))
+	}
+	return &rest.Body[Validation]{Body: validation}, nil
+}
+
+func (n *Node) probe(ctx context.Context, probe db.CreateTaskParams) (db.TaskResult, error) {
+	if able, err := n.queries.AnyWorkerCanRun(ctx, probe.Needs); err != nil || !able {
+		return db.TaskResult{Error: "no active worker has all of " + strings.Join(probe.Needs, ", ")}, err
+	}
+	task, err := n.queries.CreateTask(ctx, probe)
+	if err != nil {
+		return db.TaskResult{}, err
+	}
+	return n.awaitTask(ctx, task)
 }
 
 func (n *Node) skip(ctx context.Context, in *struct {
@@ -81,7 +132,7 @@ func (n *Node) awaitTask(ctx context.Context, task int64) (result db.TaskResult,
 		return result, nil
 	}
 	if err == nil {
-		err = rest.Errorf(http.StatusGatewayTimeout, "no worker answered in time; read the state to see whether it acted")
+		err = rest.Errorf(http.StatusGatewayTimeout, "no worker answered in time")
 	}
 	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), readinessTimeout)
 	defer cancel()

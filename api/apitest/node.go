@@ -16,11 +16,15 @@ import (
 	"subfleet/api"
 	"subfleet/api/auth"
 	"subfleet/db"
+	"subfleet/spec"
 	"subfleet/test/servers"
 )
 
 // Patience is how long a test waits for what should come at once.
 const Patience = 30 * time.Second
+
+// EncryptionKey seals the secrets of every node, unless a test gives it other keys.
+const EncryptionKey = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAE="
 
 // Node is a running API node. Its embedded Client is the administrator "ada".
 type Node struct {
@@ -49,9 +53,11 @@ func StartOn(t testing.TB, databaseURL string, adjust ...func(*api.Options)) *No
 	require.NoError(t, err)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
+	keys, err := spec.NewKeyring([]string{EncryptionKey})
+	require.NoError(t, err)
 
 	options := api.Options{
-		Pool: pool, Listener: listener, Auth: auth.Settings{PublicKeys: public}, RequestTimeout: 2 * Patience,
+		Pool: pool, Keys: keys, Listener: listener, Auth: auth.Settings{PublicKeys: public}, RequestTimeout: 2 * Patience,
 		Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	for _, change := range adjust {

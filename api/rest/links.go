@@ -19,12 +19,16 @@ func NewPage[T any](ctx context.Context, r *Router, items []T, limit int, cursor
 	if limit == 0 || len(items) <= limit {
 		return &Page[T]{Body: items}
 	}
+	return &Page[T]{Link: r.NextPage(ctx, cursor(items[limit-1])), Body: items[:limit]}
+}
+
+// NextPage returns a Link header that repeats the request, after an item.
+func (r *Router) NextPage(ctx context.Context, after string) string {
 	request := requestOf(ctx)
 	query := request.URL.Query()
-	query.Set("after", cursor(items[limit-1]))
+	query.Set("after", after)
 	// %20 means a space to every operation, and + does not.
-	next := r.URL(ctx, request.URL.EscapedPath()) + "?" + strings.ReplaceAll(query.Encode(), "+", "%20")
-	return &Page[T]{Link: "<" + next + `>; rel="next"`, Body: items[:limit]}
+	return "<" + r.URL(ctx, request.URL.EscapedPath()) + "?" + strings.ReplaceAll(query.Encode(), "+", "%20") + `>; rel="next"`
 }
 
 // URL returns the address of an escaped path, as the operation's caller reaches it.

@@ -11,6 +11,7 @@ import (
 
 	"subfleet/api"
 	"subfleet/api/auth"
+	"subfleet/spec"
 )
 
 const apiConnections = 16
@@ -19,6 +20,7 @@ type apiCommand struct {
 	nodeFlags
 	Listen         string        `default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where to serve (${default})."`
 	PublicURL      string        `placeholder:"URL" help:"Where clients reach the API, if the load balancer does not pass that on."`
+	Import         string        `placeholder:"FILE" help:"Import this YAML file at start, restarting the subscribers that it changes."`
 	TLSCert        string        `and:"tls" placeholder:"FILE" help:"PEM certificate chain, to serve HTTPS."`
 	TLSKey         string        `and:"tls" placeholder:"FILE" help:"Its PEM private key."`
 	RequestTimeout time.Duration `default:"15s" help:"How long an ordinary request may wait for PostgreSQL."`
@@ -60,6 +62,9 @@ func (c *apiCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	if options.Auth, err = c.Auth.settings(); err != nil {
 		return err
 	}
+	if options.Keys, err = spec.NewKeyring(c.EncryptionKey); err != nil {
+		return fmt.Errorf("reading --encryption-key: %w", err)
+	}
 	if c.TLSCert != "" {
 		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
 		if err != nil {
@@ -77,6 +82,11 @@ func (c *apiCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	node, err := api.New(options)
 	if err != nil {
 		return err
+	}
+	if c.Import != "" {
+		if err := node.ImportFile(ctx, c.Import); err != nil {
+			return err
+		}
 	}
 	return node.Run(ctx)
 }
