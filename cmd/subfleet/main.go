@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"subfleet/cli"
 )
 
 // version is set by the linker in release builds.
@@ -21,6 +23,8 @@ type commands struct {
 	API     apiCommand     `cmd:"" name:"api" group:"Nodes" help:"Run an API node."`
 	Worker  workerCommand  `cmd:"" group:"Nodes" help:"Run a worker."`
 	Migrate migrateCommand `cmd:"" group:"Nodes" help:"Bring the database schema up to date."`
+
+	Client cli.Commands `embed:""`
 }
 
 func main() {
@@ -37,7 +41,7 @@ func main() {
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
 	slog.SetDefault(root.logger())
-	command.FatalIfErrorf(command.Run(slog.Default()))
+	command.FatalIfErrorf(command.Run(slog.Default(), root.Client.Session(os.Stdin, os.Stdout, os.Stderr)))
 }
 
 func (c *commands) logger() *slog.Logger {

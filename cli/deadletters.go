@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/alecthomas/kong"
+
+	"subfleet/api"
+)
+
+type deadLettersCommand struct {
+	List   listLettersCommand  `cmd:"" default:"withargs" help:"List dead letters, oldest first. This is the default."`
+	Causes countLettersCommand `cmd:"" help:"Count dead letters by cause."`
+	Show   showLetterCommand   `cmd:"" help:"Show one dead letter."`
+	Purge  purgeLettersCommand `cmd:"" help:"Delete dead letters."`
+}
+
+type subscriberArgument struct {
+	Subscriber string `arg:"" help:"The subscriber's id."`
+}
+
+// condition refuses an empty value, which an unset shell variable gives, and
+// which would select every letter.
+type condition string
+
+// Decode implements kong.MapperValue.
+func (c *condition) Decode(ctx *kong.DecodeContext) error {
+	var text string
+	if err := ctx.Scan.PopValueInto("text", &text); err != nil {
+		return err
+	}
+	if text == "" {
+		return errors.New("the value is empty")
+	}
+	*c = condition(text)
+	return nil
+}
+
+// letterSelection is a subscriber and a filter on its dead letters.
+type letterSelection struct {
+	subscriberArgument
+	Cause condition `placeholder:"TEXT" help:"Only letters with this cause."`
+	Text  condition `placeholder:"TEXT" help:"Only letters with this text in the body or the handler's answer."`
+	Key   condition `env:"-" placeholder:"TEXT" help:"Only letters with this key."`
+	Topic condition `placeholder:"TEXT" help:"Only letters from this topic."`
+	period
+}
+
+func (l letterSelection) filter() api.DeadLetterFilter {
+	return api.DeadLetterFilter{
+		Cause: string(l.Cause), Text: string(l.Text), Key: string(l.Key), Topic: string(l.Topic), Since: l.Since.at, Until: l.Until.at,
+	}
+}
+
+func (l letterSelection) narrow(r request) request {
+	filter := l.filter()
+	return l.period.narrow(r).with("cause", filter.Cause).with("text", filter.Text).with("key", filter.Key).with("topic", filter.Topic)
+}
+
+type listLettersCommand struct {
+	letterSelection
+	Limit int `default:"50" help:"The most letters to list; 0 lists all."`
+}
+
+func (c *listLettersCommand) Run(ctx context.Context, s *Session) error {
+	answer, err := s.sendPaged(ctx, c.narrow(get("subscribers", c.Subscriber, "dead-letters")), c.Limit)
+	if err != nil {
+		return err
+	}
+	return show(s, answer, func(t *table, letters []api.DeadLetter) {
+		t.row("ID", "TIME", "CAUSE", "ATTEMPTS", "KEY", "BODY")
+		for _, letter := range letters {
+			t.row(number(letter.ID), clock(letter.Time), shorten(letter.Cause, 40), number(letter.Attempts),
+				orDash(shorten(bytesOf(letter.Key, letter.KeyBase64), 24)), shorten(bytesOf(letter.Body, letter.BodyBase64), 60))
+		}
+	})
+}
+
+func bytesOf(text *string, raw []byte) string {
+	if text != nil {
+		return *text
+	}
+	return string(raw)
+}
+
+type countLettersCommand struct{ letterSelection }
+
+func (c *countLettersCommand) Run(ctx context.Context, s *Session) error {
+	return sendAndShow(ctx, s, c.narrow(get("subscribers", c.Subscriber, "dead-letters", "causes")), func(t *table, counts []api.CauseCount) {
+		t.row("COUNT", "CAUSE", "FIRST", "LAST")
+		for _, count := range counts {
+			t.row(number(count.Count), count.Cause, clock(count.First), clock(count.Last))
+		}
+	})
+}
+
+type showLetterCommand struct {
+	subscriberArgument
+	Letter int64 `arg:"" help:"The dead letter's id."`
+	Body   bool  `help:"Write only the body: its exact bytes to a file or pipe, and escaped to a terminal."`
+}
+
+func (c *showLetterCommand) Run(ctx context.Context, s *Session) error {
+	if c.Body {
+		body, err := s.send(ctx, get("subscribers", c.Subscriber, "dead-letters", number(c.Letter), "body"))
+		if err != nil {
+			return err
+		}
+		if isTerminal(s.out) {
+			body = []byte(printable(string(body)) + "\n")
+		}
+		_, err = s.out.Write(body)
+		return err
+	}
+	return sendAndShow(ctx, s, get("subscribers", c.Subscriber, "dead-letters", number(c.Letter)), func(t *table, letter api.DeadLetter) {
+		t.field("Time", clock(letter.Time))
+		t.field("Cause", letter.Cause)
+		t.field("Answer", letter.Detail)
+		t.field("Attempts", number(letter.Attempts))
+		t.field("Message", bytesOf(letter.MessageID, letter.MessageIDBase64))
+		t.field("Topic", bytesOf(letter.Topic, letter.TopicBase64))
+		t.field("Key", bytesOf(letter.Key, letter.KeyBase64))
+		t.field("Content type", bytesOf(letter.ContentType, letter.ContentTypeBase64))
+		for _, header := range letter.Headers {
+			t.field("Header", bytesOf(header.Name, header.NameBase64)+": "+bytesOf(header.Value, header.ValueBase64))
+		}
+		t.field("Size", number(letter.Size))
+		t.field("Body", bytesOf(letter.Body, letter.BodyBase64))
+	})
+}
+
+type purgeLettersCommand struct {
+	letterSelection
+	All bool `env:"-" help:"Delete every letter, when there is no filter."`
+}
+
+func (c *purgeLettersCommand) Run(ctx context.Context, s *Session) error {
+	if c.filter() == (api.DeadLetterFilter{}) && !c.All {
+		return failf(exitInvalid, "give a filter such as --cause, or --all to delete every dead letter of %q", c.Subscriber)
+	}
+	return sendAndShow(ctx, s, c.narrow(remove("subscribers", c.Subscriber, "dead-letters")), func(t *table, purge api.Purge) {
+		t.field("Deleted", number(purge.Deleted))
+	})
+}

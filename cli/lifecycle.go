@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"subfleet/api"
+)
+
+type subscriberArguments struct {
+	Subscribers []string `arg:"" name:"subscriber" help:"The subscribers' ids."`
+}
+
+// change posts to each subscriber, also after one was refused, and shows their states.
+func change[Body any](ctx context.Context, s *Session, ids []string, verb string, body Body) error {
+	var answers []json.RawMessage
+	var failures []error
+	for _, id := range ids {
+		answer, err := sendJSON(ctx, s, post(subscribers, id, verb), body)
+		if err == nil {
+			var changed subscriber
+			if changed, err = decode[subscriber](answer); err == nil {
+				answers = append(answers, answer)
+			}
+			if verb != "stop" && changed.State.Phase == "failed" {
+				err = failf(exitFailed, "subscriber %q failed: %s", id, changed.State.Reason)
+			}
+		}
+		failures = append(failures, err)
+	}
+	if len(answers) > 0 {
+		list, err := json.Marshal(answers)
+		failures = append(failures, err, show(s, list, subscriberTable))
+	}
+	return errors.Join(failures...)
+}
+
+type startCommand struct{ subscriberArguments }
+
+func (c *startCommand) Run(ctx context.Context, s *Session) error {
+	return change(ctx, s, c.Subscribers, "start", struct{}{})
+}
+
+type stopCommand struct {
+	subscriberArguments
+	AfterBatch bool `xor:"mode" help:"First finish every message already received."`
+	Durable    bool `xor:"mode" env:"-" help:"Also remove the position at the broker."`
+}
+
+func (c *stopCommand) Run(ctx context.Context, s *Session) error {
+	return change(ctx, s, c.Subscribers, "stop", api.StopRequest{CloseAfterBatch: c.AfterBatch, CloseDurable: c.Durable})
+}
+
+type seekCommand struct {
+	subscriberArgument
+	Position string `arg:"" help:"earliest, latest, a time such as 2026-01-31T08:00:00Z, or a position in the broker's own form."`
+}
+
+func (c *seekCommand) Run(ctx context.Context, s *Session) error {
+	return change(ctx, s, []string{c.Subscriber}, "seek", api.SeekRequest{Position: c.Position})
+}
+
+type skipCommand struct {
+	subscriberArgument
+	Message string `arg:"" help:"The message's id, as describe shows it."`
+}
+
+func (c *skipCommand) Run(ctx context.Context, s *Session) error {
+	if _, err := sendJSON(ctx, s, post(subscribers, c.Subscriber, "skip"), api.SkipRequest{ID: c.Message}); err != nil {
+		return err
+	}
+	s.notef("Skipped message %s; it becomes a dead letter.", c.Message)
+	return nil
+}
+
+type deleteCommand struct {
+	What  []string `arg:"" help:"subscribers (the default) or configurations; then their ids."`
+	Purge bool     `env:"-" help:"Also delete a subscriber's dead letters, history and position at the broker."`
+}
+
+func (c *deleteCommand) Run(ctx context.Context, s *Session) error {
+	kind, ids := splitKind(c.What)
+	if len(ids) == 0 || kind == workers {
+		return failf(exitInvalid, "delete takes subscribers or configurations, and their ids")
+	}
+	var failures []error
+	for _, id := range ids {
+		_, err := s.send(ctx, remove(kind, id).withFlag("purge", c.Purge))
+		if failures = append(failures, err); err == nil {
+			s.notef("Deleted %s %s.", strings.TrimSuffix(kind, "s"), id)
+		}
+	}
+	return errors.Join(failures...)
+}
