@@ -60,7 +60,7 @@ func (s *Session) printData(answer []byte, format string) error {
 	if err != nil {
 		return fmt.Errorf("converting the answer to YAML: %w", err)
 	}
-	_, err = s.out.Write(converted)
+	_, err = fmt.Fprint(s.out, escapeControls(string(converted)))
 	return err
 }
 
@@ -95,7 +95,8 @@ func yamlTree(decoder *json.Decoder) (*yaml.Node, error) {
 	return node, err
 }
 
-// escapeControls escapes, in JSON text, the controls that JSON itself allows.
+// escapeControls escapes the controls that JSON and YAML allow between double
+// quotes, which is the only place where they can be.
 func escapeControls(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
