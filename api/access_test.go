@@ -1,0 +1,94 @@
+package api_test
+
+import (
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/api"
+	"subfleet/api/apitest"
+	"subfleet/api/auth"
+)
+
+var publicRoutes = []string{
+	"GET /healthz", "HEAD /healthz", "GET /readyz", "HEAD /readyz", "GET /metrics",
+	"GET /ambss/v3/api-docs", "GET /ambss/swagger-ui", "GET /ambss/swagger-ui/*", "GET /ambss/schema.json",
+}
+
+// userRoutes are all that USER may call; a new route is for ADMIN until it is added here.
+var userRoutes = []string{
+	"GET /configurations", "GET /configurations/{id}", "GET /configurations/{id}/subscribers",
+	"GET /subscribers", "GET /subscribers/{id}", "GET /subscribers/{id}/configurations", "GET /subscribers/{id}/origins",
+	"GET /subscribers/{id}/start", "POST /subscribers/{id}/start", "POST /subscribers/{id}/stop",
+	"GET /subscribers/{id}/history", "GET /subscribers/{id}/redrives", "GET /subscribers/{id}/redrives/{redrive}",
+	"GET /workers", "GET /me",
+}
+
+func TestEveryRouteAsksForItsRole(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	nobody, roleless, user := node.With("Authorization", ""), node.As("eve", "GUEST"), node.As("bo", auth.User)
+	parameters := regexp.MustCompile(`\{[^}]*\}|\*`)
+	var public, forUser []string
+	require.NoError(t, chi.Walk(node.Routes(), func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+		route := method + " " + pattern
+		request := parameters.ReplaceAllString(route, "1")
+		answer := nobody.Do(request)
+		if answer.Status != http.StatusUnauthorized {
+			public = append(public, route)
+			return nil
+		}
+		assert.Contains(t, answer.Header.Get("WWW-Authenticate"), "Bearer", route)
+		roleless.Do(request).Fails(403)
+		if user.Do(request).Status != http.StatusForbidden {
+			forUser = append(forUser, strings.Replace(route, api.Prefix, "", 1))
+		}
+		assert.False(t, slices.Contains([]int{401, 403, 500}, node.Do(request).Status), route)
+		return nil
+	}))
+	assert.ElementsMatch(t, publicRoutes, public)
+	assert.ElementsMatch(t, userRoutes, forUser)
+}
+
+func TestWithoutAuthForeignPagesAreRefused(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t, apitest.NoAuth, func(options *api.Options) { options.PublicURL = "https://fleet.example.com" })
+	curl := node.With("Authorization", "").With("Content-Type", "application/x-www-form-urlencoded")
+	curl.Do("POST subscribers", subscriber("orders", false)).Is(201)
+	browser := curl.With("User-Agent", "Mozilla/5.0").With("Accept-Language", "en")
+
+	for name, client := range map[string]apitest.Client{
+		"another site":    browser.With("Sec-Fetch-Site", "cross-site"),
+		"another port":    browser.With("Sec-Fetch-Site", "same-site"),
+		"by its origin":   curl.With("Origin", "http://other.example.com"),
+		"a sandbox":       curl.With("Origin", "null"),
+		"by its referrer": browser.With("Referer", "http://other.example.com/page"),
+		"with no trace":   browser,
+		"a rebound name":  browser.With("Sec-Fetch-Site", "same-origin").With("Host", "other.example.com:8080"),
+	} {
+		t.Log(name)
+		client.Do("GET subscribers/orders/start").Fails(403)
+	}
+	browser.With("Origin", "http://other.example.com").Do("POST subscribers", subscriber("other", true)).Fails(403)
+	assert.Equal(t, 1, apitest.Value[int](node, `SELECT count(*) FROM audit_log`))
+
+	for name, client := range map[string]apitest.Client{
+		"curl":           curl,
+		"localhost":      curl.With("Host", "localhost:8080"),
+		"the public URL": curl.With("Host", "fleet.example.com"),
+		"its own page":   browser.With("Sec-Fetch-Site", "same-origin"),
+		"its own origin": browser.With("Origin", node.URL),
+		"a typed URL":    browser.With("Sec-Fetch-Site", "none"),
+	} {
+		t.Log(name)
+		client.Do("GET subscribers/orders/start").Is(200)
+		client.Do("POST subscribers/orders/stop", `{}`).Is(200)
+	}
+	browser.With("Sec-Fetch-Site", "cross-site").Do("GET /ambss/swagger-ui/index.html").Is(200)
+}
