@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"subfleet/api"
 	"subfleet/api/auth"
 	"subfleet/spec"
@@ -27,6 +29,9 @@ type apiCommand struct {
 	ShutdownDelay  time.Duration `default:"2s" help:"How long to go on serving after SIGTERM, with /readyz failing."`
 
 	Auth authFlags `embed:"" group:"Authentication"`
+
+	// metrics is set by dev, which serves its worker's as well.
+	metrics *prometheus.Registry
 }
 
 type authFlags struct {
@@ -58,6 +63,7 @@ func (f authFlags) settings() (settings auth.Settings, err error) {
 func (c *apiCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	options := api.Options{
 		Log: log, Version: version, PublicURL: c.PublicURL, RequestTimeout: c.RequestTimeout, ShutdownDelay: c.ShutdownDelay,
+		Metrics: c.metrics,
 	}
 	if options.Auth, err = c.Auth.settings(); err != nil {
 		return err

@@ -20,9 +20,11 @@ type commands struct {
 	LogLevel  slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
 	LogFormat string     `default:"text" enum:"text,json" help:"Log as text or json."`
 
+	Dev     devCommand     `cmd:"" group:"Nodes" help:"Run PostgreSQL, an API node and a worker on this machine, to try things out."`
 	API     apiCommand     `cmd:"" name:"api" group:"Nodes" help:"Run an API node."`
 	Worker  workerCommand  `cmd:"" group:"Nodes" help:"Run a worker."`
 	Migrate migrateCommand `cmd:"" group:"Nodes" help:"Bring the database schema up to date."`
+	Version versionCommand `cmd:"" group:"Nodes" help:"Print the version."`
 
 	Client cli.Commands `embed:""`
 }
