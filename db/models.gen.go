@@ -19,6 +19,62 @@ type AuditLog struct {
 	After  json.RawMessage
 }
 
+type BusClient struct {
+	ID           string
+	Name         string
+	Description  string
+	Address      string
+	PasswordHash string
+	Admin        bool
+	ImportSet    *string
+}
+
+type BusDelivery struct {
+	QueueID     int32
+	MessageID   int64
+	Priority    int32
+	PublishedAt time.Time
+	Sender      string
+	SenderName  string
+	ContentType []byte
+	Key         []byte
+	Tags        []byte
+	Body        []byte
+	Attachment  []byte
+}
+
+type BusExposer struct {
+	Topic    string
+	ClientID string
+}
+
+type BusRight struct {
+	ClientID string
+	Topic    string
+	Action   string
+}
+
+type BusSubscription struct {
+	ID            int32
+	Topic         string
+	ClientID      *string
+	SubscriberID  *string
+	MaxMessages   int64
+	ExpiresAt     *time.Time
+	Callback      string
+	Configuration string
+	Depth         int64
+	Status        string
+}
+
+type BusTopic struct {
+	ID          string
+	Name        string
+	Description string
+	Public      bool
+	ImportSet   *string
+}
+
 type Configuration struct {
 	ID        string
 	Document  json.RawMessage

@@ -47,4 +47,5 @@ type Retry struct {
 	Backoff     setting.Duration `json:"backoff" default:"200ms" min:"1ms" max:"24h" doc:"The pause after the first attempt. It doubles after each further one."`
 	MaxBackoff  setting.Duration `json:"maxBackoff" default:"1m" min:"1ms" max:"24h" doc:"The longest pause."`
 	OnExhausted string           `json:"onExhausted" default:"deadLetter" enum:"deadLetter,block" doc:"deadLetter stores the message and goes on. block holds its key, and retries until it succeeds or is skipped."`
+	OnRejected  string           `json:"onRejected" default:"deadLetter" enum:"deadLetter,retry" doc:"deadLetter stores a rejected message at once. retry treats a rejection as any other failure."`
 }

@@ -3,6 +3,7 @@ package registry
 
 import (
 	"subfleet/drivers"
+	"subfleet/drivers/bus"
 	"subfleet/drivers/jetstream"
 	"subfleet/drivers/kafka"
 	"subfleet/drivers/mqtt"
@@ -23,6 +24,7 @@ var All = []drivers.Factory{
 	mqtt.Factory3,
 	redis.Streams,
 	redis.PubSub,
+	bus.Factory,
 }
 
 // Find returns the broker with the given factory id.

@@ -134,7 +134,7 @@ func (e *Engine) fail(it *item, result handlers.Result, inCrowd bool, now time.T
 		}
 	}
 	t.attempts++
-	if rejected || e.exhausted(it) && !inCrowd {
+	if rejected && e.Settings.Retry.OnRejected != "retry" || e.exhausted(it) && !inCrowd {
 		t.awaitsProbe = !e.condemn(it)
 		return
 	}

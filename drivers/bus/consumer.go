@@ -1,0 +1,264 @@
+package bus
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"subfleet/bus"
+	"subfleet/db"
+	"subfleet/drivers"
+)
+
+const (
+	// senderHeader tells a handler which client published a message.
+	senderHeader = "bus-sender"
+	// fetchMessages is large since each fetch must step over all that is held.
+	fetchMessages = 1000
+	// recheckInterval is how soon a callback that keeps failing is given up,
+	// once its copy was deleted or its subscription has ended.
+	recheckInterval = 500 * time.Millisecond
+)
+
+type consumer struct {
+	settings subscribeTopic
+	sub      drivers.Subscription
+	topics   map[int32]string
+	watcher  *watcher
+	release  func()
+	// woken has a signal when there may be something to fetch.
+	woken chan struct{}
+	// drained means that the last fetch found nothing.
+	drained atomic.Bool
+
+	// Only Receive uses these.
+	fetched   []db.BusDelivery
+	partition int32
+
+	mu sync.Mutex
+	// held is what was fetched and not yet deleted, by message.
+	held map[int64]place
+	// unsettled counts those of them that Receive has returned.
+	unsettled int64
+}
+
+type place struct{ queue, priority int32 }
+
+func newConsumer(ctx context.Context, settings subscribeTopic, sub drivers.Subscription, queues []db.BusSubscription) (*consumer, error) {
+	c := &consumer{settings: settings, sub: sub, topics: map[int32]string{}, woken: make(chan struct{}, 1), held: map[int64]place{}}
+	for _, queue := range queues {
+		c.topics[queue.ID] = queue.Topic
+	}
+	var err error
+	if c.watcher, c.release, err = acquireWatcher(ctx, sub.Database); err != nil {
+		return nil, err
+	}
+	c.watcher.add(c)
+	c.wake()
+	return c, nil
+}
+
+func (c *consumer) wake() {
+	select {
+	case c.woken <- struct{}{}:
+	default:
+	}
+}
+
+// A callback holds one copy at a time, so that the next one is always that of
+// the highest priority, and never one that the client has deleted meanwhile.
+func (c *consumer) isCallback() bool { return c.settings.Client != "" }
+
+func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+	for len(c.fetched) == 0 {
+		if err := c.refill(ctx); err != nil {
+			return 0, err
+		}
+	}
+	n := min(len(into), len(c.fetched))
+	for i := range n {
+		into[i] = c.message(&c.fetched[i])
+	}
+	clear(c.fetched[:n])
+	c.fetched = c.fetched[n:]
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unsettled += int64(n)
+	return n, nil
+}
+
+func (c *consumer) heldMessages() []int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.held))
+}
+
+func (c *consumer) refill(ctx context.Context) error {
+	var recheck <-chan time.Time
+	if c.isCallback() && len(c.heldMessages()) > 0 {
+		recheck = time.After(recheckInterval)
+	}
+	var err error
+	select {
+	case <-c.woken:
+		err = c.fetch(ctx)
+	case <-recheck:
+		err = c.withdrawStale(ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if err != nil {
+		c.wake()
+		return fmt.Errorf("reading from the bus: %w", err)
+	}
+	return nil
+}
+
+func (c *consumer) fetch(ctx context.Context) error {
+	wanted := db.FirstBusCopiesParams{Held: c.heldMessages(), Most: fetchMessages, MostBytes: int64(max(c.sub.BufferBytes, 1))}
+	if c.isCallback() && len(wanted.Held) > 0 {
+		return nil
+	}
+	c.drained.Store(false)
+	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) (err error) {
+		if c.isCallback() {
+			wanted.Most = 1
+		}
+		if wanted.Queues, err = c.dueQueues(ctx, queries); err == nil {
+			c.fetched, err = queries.FirstBusCopies(ctx, wanted)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if len(c.fetched) == 0 {
+		c.drained.Store(true)
+		return nil
+	}
+	c.wake()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.fetched {
+		c.held[c.fetched[i].MessageID] = place{c.fetched[i].QueueID, c.fetched[i].Priority}
+	}
+	return nil
+}
+
+// dueQueues leaves out the subscriptions that may not be called back at present.
+func (c *consumer) dueQueues(ctx context.Context, queries *db.Queries) (due []int32, err error) {
+	if !c.isCallback() {
+		return slices.Collect(maps.Keys(c.topics)), nil
+	}
+	queues, err := queries.ListBusQueuesOfClient(ctx, c.settings.Client)
+	for _, queue := range queues {
+		if c.topics[queue.ID] != "" && queue.Status == bus.Live {
+			due = append(due, queue.ID)
+		}
+	}
+	return due, err
+}
+
+// withdrawStale takes a callback's copy back from the engine if it is no longer due.
+func (c *consumer) withdrawStale(ctx context.Context) error {
+	c.mu.Lock()
+	held := maps.Clone(c.held)
+	c.mu.Unlock()
+	stale := false
+	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) error {
+		due, err := c.dueQueues(ctx, queries)
+		for message, at := range held {
+			var found []db.BusDelivery
+			if err == nil && slices.Contains(due, at.queue) {
+				found, err = queries.FindBusCopy(ctx, db.FindBusCopyParams{QueueID: at.queue, MessageID: message})
+			}
+			stale = len(found) == 0
+		}
+		return err
+	})
+	if err != nil || !stale {
+		return err
+	}
+	c.sub.Events.Revoke([]int32{c.partition}, false)
+	c.partition++
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.held)
+	c.unsettled = 0
+	c.wake()
+	return nil
+}
+
+func (c *consumer) message(row *db.BusDelivery) drivers.Message {
+	found := bus.NewCopy(row, c.topics[row.QueueID])
+	id := found.ID
+	if !c.isCallback() {
+		id = id.OfMessage()
+	}
+	message := drivers.Message{
+		ID: id.String(), Topic: found.Topic, Key: found.Key, Time: found.PublishedAt,
+		Receipt: drivers.Receipt{Partition: c.partition, Offset: row.MessageID},
+	}
+	message.Body, message.ContentType = found.Encode(c.settings.Encoding)
+	// The envelopes hold the tags, which might not fit in a request's headers.
+	if c.settings.Encoding == bus.AsBody || c.settings.Encoding == bus.AsRembus {
+		message.Headers = slices.DeleteFunc(found.Tags, func(tag drivers.Header) bool { return tag.Name == senderHeader })
+		if found.Sender != "" {
+			message.Headers = append(message.Headers, drivers.Header{Name: senderHeader, Value: []byte(found.Sender)})
+		}
+	}
+	return message
+}
+
+func (*consumer) SettlesAhead() bool { return true }
+
+func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
+	var copies db.AcknowledgeBusCopiesParams
+	c.mu.Lock()
+	for _, receipt := range slices.Concat(acks.Prefix, acks.Ahead) {
+		if at, held := c.held[receipt.Offset]; held {
+			copies.Queues, copies.Priorities = append(copies.Queues, at.queue), append(copies.Priorities, at.priority)
+			copies.Messages = append(copies.Messages, receipt.Offset)
+		}
+	}
+	c.mu.Unlock()
+	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) error { return queries.AcknowledgeBusCopies(ctx, copies) })
+	if err != nil {
+		return fmt.Errorf("removing copies from the bus: %w", err)
+	}
+	// Only now, or a fetch under way could return them again.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, message := range copies.Messages {
+		delete(c.held, message)
+	}
+	c.unsettled = max(c.unsettled-int64(len(copies.Messages)), 0)
+	if c.isCallback() {
+		c.wake()
+	}
+	return nil
+}
+
+// Lag asks nothing of the database while the subscriber is idle.
+func (c *consumer) Lag(ctx context.Context) (lag int64, err error) {
+	if c.drained.Load() && len(c.woken) == 0 {
+		return 0, nil
+	}
+	err = c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) (err error) {
+		lag, err = queries.SumBusDepths(ctx, slices.Collect(maps.Keys(c.topics)))
+		return err
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return max(lag-c.unsettled, 0), err
+}
+
+func (c *consumer) Close(context.Context, drivers.Departure) error {
+	c.watcher.remove(c)
+	c.release()
+	return nil
+}
