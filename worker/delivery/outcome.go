@@ -35,6 +35,7 @@ type trouble struct {
 
 func (e *Engine) troubleOf(it *item) *trouble {
 	if it.trouble == nil {
+		it.detach()
 		it.trouble = &trouble{}
 		e.troubled[it] = struct{}{}
 	}

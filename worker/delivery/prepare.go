@@ -90,6 +90,9 @@ func (f *Feed) prepare(ctx context.Context, message *drivers.Message) (*item, er
 			return it.refuse("delivery.key failed", err), nil
 		}
 	}
+	if e.filter != nil && !it.filtered {
+		it.detach()
+	}
 	return it, nil
 }
 

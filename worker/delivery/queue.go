@@ -1,11 +1,15 @@
 package delivery
 
 import (
+	"bytes"
 	"container/heap"
 	"math"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"subfleet/drivers"
 	"subfleet/handlers"
 )
 
@@ -25,6 +29,21 @@ type item struct {
 	filtered bool
 	// trouble is nil until something goes wrong with it.
 	trouble *trouble
+}
+
+// detach gives the item bytes of its own. A driver may cut many messages from
+// one buffer, all of which a message that outstays the others would keep alive.
+func (it *item) detach() {
+	undecoded := len(it.Body) > 0 && len(it.Payload) > 0 && &it.Body[0] == &it.Payload[0] && len(it.Body) == len(it.Payload)
+	it.Body, it.Key, it.Headers = bytes.Clone(it.Body), bytes.Clone(it.Key), slices.Clone(it.Headers)
+	for i, header := range it.Headers {
+		it.Headers[i] = drivers.Header{Name: strings.Clone(header.Name), Value: bytes.Clone(header.Value)}
+	}
+	if undecoded {
+		it.Payload = it.Body
+	} else {
+		it.Payload = bytes.Clone(it.Payload)
+	}
 }
 
 // queue holds one key's items, in the broker's order.
@@ -73,6 +92,9 @@ func (e *Engine) enqueue(it *item, ordered bool, now time.Time) {
 	q.resize(1, len(it.Payload))
 	if it.prev != nil {
 		it.prev.next = it
+		if q.head.trouble != nil {
+			it.detach()
+		}
 		return
 	}
 	q.head = it
