@@ -108,15 +108,13 @@ func kafkaAdmin(t *testing.T) *kadm.Client {
 	return kadm.NewClient(client)
 }
 
-func jetStreamOf(t *testing.T, l *lane) jetstream.Stream {
+func jetStreamOf(t *testing.T, l *lane) jetstream.JetStream {
 	conn, err := nats.Connect(l.Broker.URLWithCredentials())
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
 	js, err := jetstream.New(conn)
 	require.NoError(t, err)
-	stream, err := js.Stream(t.Context(), l.Name)
-	require.NoError(t, err)
-	return stream
+	return js
 }
 
 func redisOf(t *testing.T, l *lane) *redis.Client {
@@ -142,7 +140,7 @@ func TestConsumptionResumesAfterTheBrokerRemovesItsPart(t *testing.T) {
 			l.await("the code of a missing queue", func(state fleet.State) bool { return state.ErrorCode == -404 })
 			l.Create()
 		case "jetstream":
-			require.NoError(t, jetStreamOf(t, l).DeleteConsumer(t.Context(), "subfleet-"+l.Name))
+			require.NoError(t, jetStreamOf(t, l).DeleteConsumer(t.Context(), l.Name, "subfleet-"+l.Name))
 		default:
 			require.NoError(t, redisOf(t, l).XGroupDestroy(t.Context(), l.Name, "subfleet-"+l.Name).Err())
 		}
@@ -166,7 +164,8 @@ func TestMessagesLostToRetentionAreReported(t *testing.T) {
 			_, err = kafkaAdmin(t).DeleteRecords(t.Context(), ends.Offsets())
 			require.NoError(t, err)
 		case "jetstream":
-			require.NoError(t, jetStreamOf(t, l).Purge(t.Context()))
+			_, err := jetStreamOf(t, l).UpdateStream(t.Context(), jetstream.StreamConfig{Name: l.Name, Subjects: []string{l.Name}, MaxMsgs: 5})
+			require.NoError(t, err)
 		default:
 			require.NoError(t, redisOf(t, l).XTrimMaxLen(t.Context(), l.Name, 0).Err())
 		}
