@@ -1,0 +1,104 @@
+// Command bench measures subfleet beside a bare client loop and, if given its
+// binary, Bento: in turns, on the same real brokers, handler and messages. It
+// reads /proc, so it needs Linux.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+
+	"github.com/alecthomas/kong"
+
+	"subfleet/test/servers"
+	"subfleet/test/traffic"
+)
+
+type options struct {
+	Brokers    []string `default:"${brokers}" enum:"${brokers}" help:"Any of ${brokers}."`
+	Scenarios  []string `default:"${scenarios}" enum:"${scenarios}" help:"Any of ${scenarios}."`
+	Contenders []string `default:"subfleet,bare,bento" enum:"subfleet,bare,bento" help:"Any of subfleet, bare, bento."`
+	Runs       int      `default:"3" help:"Rounds, in each of which every contender runs once."`
+	Messages   int      `help:"Messages in a run; for idle, subscribers. Left out, enough for a few seconds."`
+	Size       int      `default:"1024" help:"Bytes in a message."`
+	Keys       int      `default:"1000" help:"Different keys."`
+
+	Subfleet       string `default:"bin/subfleet" type:"existingfile" help:"The subfleet binary."`
+	Bento          string `type:"existingfile" help:"The Bento binary. Left out, Bento does not run."`
+	Delivery       string `default:"{}" placeholder:"JSON" help:"Fields to add to subfleet's delivery, for experiments."`
+	Profile        string `type:"path" placeholder:"DIR" help:"Write a CPU profile of each of subfleet's runs here."`
+	ProfileSeconds int    `default:"2" help:"How long to profile, from the first message."`
+}
+
+func main() {
+	if job := os.Getenv(bareJobVariable); job != "" {
+		runBare(job)
+		return
+	}
+	var o options
+	command := kong.Parse(&o, kong.Name("bench"), kong.Vars{
+		"brokers":   "rabbitmq,jetstream,kafka,mqtt5,mqtt3,redis-streams,stan,nats,redis-pubsub",
+		"scenarios": "single,batch,keyed,latency,idle",
+	})
+	if o.Runs < 1 || o.Keys < 1 || o.Messages < 0 || o.Messages == 1 || o.Size < smallestSize {
+		command.Fatalf("--runs and --keys must be at least 1, --messages 2 and --size %d", smallestSize)
+	}
+	// The handler shares the cores with the contenders, so it should take little of them.
+	debug.SetGCPercent(400)
+
+	var results report
+	var failures []error
+	for _, factory := range o.Brokers {
+		failures = append(failures, servers.Standalone(func(t servers.T) { o.measureBroker(t, factory, &results) }))
+	}
+	servers.StopShared()
+	fmt.Printf("%d cores, %s/%s, %s. Messages of %d bytes with %d keys. Medians of %d runs.\n",
+		runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), o.Size, o.Keys, o.Runs)
+	results.print(os.Stdout)
+	command.FatalIfErrorf(errors.Join(append(failures, results.failures...)...))
+}
+
+func (o *options) measureBroker(t servers.T, factory string, results *report) {
+	var broker *servers.Broker
+	for _, scenario := range scenarios {
+		if !slices.Contains(o.Scenarios, scenario.name) || scenario.only != "" && scenario.only != factory {
+			continue
+		}
+		if broker == nil {
+			broker = startBroker(t, factory)
+		}
+		trial := trial{options: o, scenario: scenario, factory: factory, broker: broker, count: o.Messages}
+		if trial.count == 0 {
+			trial.count = scenario.defaultCount(factory, o.Size)
+		}
+		trial.prepare(t)
+		contenders := slices.DeleteFunc(slices.Clone(o.Contenders), func(name string) bool {
+			return name == "bento" && (o.Bento == "" || factory == "mqtt5") // Bento has no MQTT 5.
+		})
+		for round := range o.Runs {
+			for turn := range contenders {
+				// A different one goes first each round.
+				contender := contenders[(turn+round)%len(contenders)]
+				var result result
+				err := servers.Standalone(func(t servers.T) { result = trial.run(t, contender, round) })
+				results.add(cell{scenario.name, factory, contender}, result, err)
+			}
+		}
+	}
+}
+
+func startBroker(t servers.T, factory string) *servers.Broker {
+	switch factory {
+	case "kafka":
+		return servers.NewKafkaForSpeed(t).Broker
+	case "mqtt5", "mqtt3":
+		// MQTT 3.1.1 gives a client no way to raise Mosquitto's 20.
+		return servers.NewMosquitto(t, "max_inflight_messages 1024").Broker
+	case "stan":
+		return servers.NewSTAN(t, "--max_msgs", "0", "--max_bytes", "0")
+	}
+	return traffic.Broker(t, factory, true)
+}
