@@ -85,7 +85,9 @@ func TestExamplesAreValid(t *testing.T) {
 		}
 		return err
 	}
-	for _, start := range []string{"README.md", "docs", "examples"} {
+	starts, err := fs.Glob(root, "*.md")
+	require.NoError(t, err)
+	for _, start := range append(starts, "docs", "examples") {
 		require.NoError(t, fs.WalkDir(root, start, visit))
 	}
 	assert.Positive(t, checked)

@@ -2,8 +2,10 @@ package spec
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -69,7 +71,7 @@ func ParseFile(data []byte) (*File, error) {
 	if mostValues(data) > maxFileValues {
 		return nil, problem("", "the file has more than %d keys and values; split it", maxFileValues)
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(data), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(2*MaxDepth))))
+	loader, err := yaml.NewLoader(bytes.NewReader(asYAML(data)), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(2*MaxDepth))))
 	if err != nil {
 		return nil, err
 	}
@@ -94,8 +96,27 @@ func ParseFile(data []byte) (*File, error) {
 	return r.file, nil
 }
 
-// mostValues estimates, before the parser spends 200 bytes on each, how many
-// keys and values there can be: each line or comma brings at most about two.
+// onlyJSON finds what JSON allows in a string and YAML reads otherwise: a
+// surrogate pair, or an unescaped control character or line separator. It takes
+// an escaped backslash too, so as not to begin in the middle of one.
+var onlyJSON = regexp.MustCompile(`\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|[\x{7f}-\x{9f}\x{2028}\x{2029}\x{fffe}\x{ffff}]`)
+
+// asYAML respells those few things if data is JSON.
+func asYAML(data []byte) []byte {
+	if !json.Valid(bytes.TrimPrefix(data, []byte("\uFEFF"))) {
+		return data
+	}
+	return onlyJSON.ReplaceAllFunc(data, func(found []byte) []byte {
+		var character string
+		if err := json.Unmarshal([]byte(`"`+string(found)+`"`), &character); err != nil {
+			return found
+		}
+		return []byte(strings.Trim(strconv.QuoteToASCII(character), `"`))
+	})
+}
+
+// mostValues estimates the keys and values from what separates them, before the
+// parser spends 200 bytes on each.
 func mostValues(data []byte) (count int) {
 	for _, separator := range []string{"\n", ",", "- ", ": ", "? ", "[", "{"} {
 		count += bytes.Count(data, []byte(separator))

@@ -126,7 +126,33 @@ func checkRevealed(config object, keys *Keyring, check func(object) setting.Prob
 	for _, p := range slices.Concat(opened.malformed, opened.unreadable) {
 		hidden = append(hidden, p.Path)
 	}
+	standIn(config, hidden)
 	return opened.needs, append(opened.malformed, opened.clear.scrub(without(check(config), hidden))...)
+}
+
+// standIn spares Checkers the URLs that cannot be read, as one fault would keep
+// them from looking for others. A lone URL is an HTTP one, and a broker's list
+// may be empty.
+func standIn(config object, hidden []string) {
+	if len(hidden) == 0 {
+		return
+	}
+	var lists []string
+	configOutline().rewriteSecrets(config, func(isURL bool, path string, value any) any {
+		if !isURL || value != setting.Mask {
+			return value
+		}
+		if list := withoutIndex(path); list != path {
+			lists = append(lists, list)
+			return value
+		}
+		return "https://secret.invalid"
+	})
+	slices.Sort(lists)
+	for _, list := range slices.Compact(lists) {
+		items, _ := take(config, list).([]any)
+		overlay(config, nested(list, slices.DeleteFunc(items, func(item any) bool { return item == setting.Mask })), configOutline())
+	}
 }
 
 // CheckPosition says whether the subscriber with this deduced config can be

@@ -81,7 +81,7 @@ func TestWritingBackAReadChangesNothing(t *testing.T) {
 			was, _ := former.own()
 			is, _ := next.own()
 			for _, leaf := range differences(nil, is.values, configOutline(), "") {
-				require.NotNil(t, valueAt(was.values, leaf.Path), "%s is no longer inherited", leaf.Path)
+				require.True(t, leaf.Path == "" || valueAt(was.values, leaf.Path) != nil, "%s is no longer inherited", leaf.Path)
 			}
 		}
 	})

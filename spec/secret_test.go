@@ -116,6 +116,9 @@ func TestSecretFiles(t *testing.T) {
 	assert.Subset(t, deduced.Needs, []Need{"secret:broker", "secret:hook", "secret:pass"})
 	assert.Contains(t, read(t, deduced), `"password":{"secret":"pass"}`)
 
+	_, problems := try(t, Circumstances{}, `{"replicas":2,`+string(deduced.JSON())[1:])
+	require.ErrorContains(t, problems, "replicas: must be 1", "a URL that cannot be read excuses nothing else")
+
 	files := map[string]string{"broker": "amqp://h\n", "pass": "\uFEFF two words \r\n", "hook": "https://hooks/services/MARKER"}
 	secrets := Secrets{File: func(name string) (string, error) {
 		if text, found := files[name]; found {

@@ -169,10 +169,11 @@ func (s *Subscriber) Accept(in Circumstances) (*Deduced, setting.Problems) {
 		plan, invalid = decodePlan(config)
 		return invalid
 	})
-	problems.Nest("config", own.respell(invalid, s.config()))
-	if plan.Broker != nil {
+	inBroker := func(p setting.Problem) bool { return section(p.Path) == "brokerConfig" }
+	if plan.Broker != nil && !slices.ContainsFunc(invalid, inBroker) {
 		problems = append(problems, plan.checkSharing(s.Replicas)...)
 	}
+	problems.Nest("config", own.respell(invalid, s.config()))
 	if len(problems) > 0 {
 		return nil, problems
 	}

@@ -34,16 +34,13 @@ type factoryFields struct {
 type decodeFunc func(value, into any) setting.Problems
 
 // decodePlan decodes a merged config whose secrets are text. The plan has a
-// Broker and a Handler if those parts are valid.
+// Broker and a Handler, valid or not, if the config names known ones.
 func decodePlan(config object) (*Plan, setting.Problems) {
 	fields, factory, problems := decodeCommon(config, setting.DecodeValue)
 	plan := &Plan{Factory: factory, Decoder: fields.Decoder, Delivery: fields.Delivery}
 	if factory.NewConfig != nil {
-		broker := factory.NewConfig()
-		invalid := setting.DecodeValue(config["brokerConfig"], broker)
-		if problems.Nest("brokerConfig", invalid); len(invalid) == 0 {
-			plan.Broker = broker
-		}
+		plan.Broker = factory.NewConfig()
+		problems.Nest("brokerConfig", setting.DecodeValue(config["brokerConfig"], plan.Broker))
 	} else if valueAt(config, "factory.id") == nil {
 		problems.Add("factory.id", "is required: one of %s", strings.Join(factoryIDs(), ", "))
 	}
@@ -126,7 +123,7 @@ func decodeCommon(config object, decode decodeFunc) (fields configFields, factor
 	return fields, factory, problems
 }
 
-// decodeHandler returns no Config if value names no handler, or an invalid one.
+// decodeHandler returns no Config if value names no known kind of handler.
 func decodeHandler(value any, decode decodeFunc) (handlers.Kind, handlers.Config, setting.Problems) {
 	named, isObject := value.(object)
 	names := sortedNames(named)
@@ -145,10 +142,8 @@ func decodeHandler(value any, decode decodeFunc) (handlers.Kind, handlers.Config
 	}
 	config := kind.NewConfig()
 	var problems setting.Problems
-	if problems.Nest(kind.Name, decode(named[kind.Name], config)); len(problems) > 0 {
-		return kind, nil, problems
-	}
-	return kind, config, nil
+	problems.Nest(kind.Name, decode(named[kind.Name], config))
+	return kind, config, problems
 }
 
 // check holds the rules that tags cannot express. given is what the user wrote.
