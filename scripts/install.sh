@@ -78,7 +78,7 @@ from_conda() {
 from_packages() {
 	local name program debian conda brew apt=() brews=()
 	while read -r name program debian conda brew; do
-		[[ -n $name && " $* " == *" $name "* ]] && ! have "$program" || continue
+		if [[ -z $name || " $* " != *" $name "* ]] || have "$program"; then continue; fi
 		if [ "$(id -u)" != 0 ] || ! have apt-get; then
 			from_conda "$conda" </dev/null && continue
 		fi

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -28,7 +26,7 @@ type devCommand struct {
 	Listen       string `default:"127.0.0.1:8080" placeholder:"ADDRESS" help:"Where to serve, on loopback (${default})."`
 	DataDir      string `type:"path" placeholder:"DIR" help:"Where to keep the database and its key. Left out, ~/.local/share/subfleet."`
 	DatabasePort uint16 `placeholder:"PORT" help:"PostgreSQL's port on loopback. Left out, a free one."`
-	Import       []byte `type:"filecontent" placeholder:"FILE" help:"A YAML file to import at start. Subscribers that it changes are restarted."`
+	Import       string `type:"existingfile" placeholder:"FILE" help:"A YAML file to import at start. Subscribers that it changes are restarted."`
 	workerFlags
 }
 
@@ -67,9 +65,6 @@ func (c *devCommand) run(ctx context.Context, log *slog.Logger) (err error) {
 	group.Go(func() error {
 		root := "http://" + address.String()
 		if err := awaitAPI(ctx, root); err != nil {
-			return err
-		}
-		if err := c.importFile(ctx, root, log); err != nil {
 			return err
 		}
 		database, _ := url.Parse(node.DatabaseURL)
@@ -114,7 +109,7 @@ func (c *devCommand) runNodes(ctx context.Context, flags nodeFlags, address *net
 	if err != nil {
 		return err
 	}
-	server.EncryptionKey = flags.EncryptionKey
+	server.EncryptionKey, server.Import = flags.EncryptionKey, c.Import
 	server.metrics = prometheus.NewRegistry()
 	server.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	server.metrics.MustRegister(node.Collectors()...)
@@ -145,44 +140,16 @@ func freeLoopbackAddress(text string) (*net.TCPAddr, error) {
 	return address, listener.Close()
 }
 
+// awaitAPI returns once the node serves, which is after its import.
 func awaitAPI(ctx context.Context, root string) error {
-	for ctx.Err() == nil {
-		if _, err := callDevAPI(ctx, http.MethodGet, root+"/readyz", nil); err == nil {
-			break
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, root+"/healthz", nil)
+	if err != nil {
+		return err
+	}
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if response, err := http.DefaultClient.Do(request); err == nil {
+			return response.Body.Close()
 		}
-		time.Sleep(20 * time.Millisecond)
 	}
 	return ctx.Err()
-}
-
-func (c *devCommand) importFile(ctx context.Context, root string, log *slog.Logger) error {
-	if len(c.Import) == 0 {
-		return nil
-	}
-	answer, err := callDevAPI(ctx, http.MethodPost, root+api.Prefix+"/import?restart=true", c.Import)
-	if err != nil {
-		return fmt.Errorf("--import: %w", err)
-	}
-	log.Debug("imported the file", "answer", answer)
-	return nil
-}
-
-func callDevAPI(ctx context.Context, method, address string, yaml []byte) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(yaml))
-	if err != nil {
-		return "", err
-	}
-	request.Header.Set("Content-Type", "application/yaml")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s", response.Status, bytes.TrimSpace(answer))
-	}
-	return string(answer), err
 }

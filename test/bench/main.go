@@ -76,7 +76,8 @@ func (o *options) measureBroker(t servers.T, factory string, results *report) {
 		}
 		trial.prepare(t)
 		contenders := slices.DeleteFunc(slices.Clone(o.Contenders), func(name string) bool {
-			return name == "bento" && (o.Bento == "" || factory == "mqtt5") // Bento has no MQTT 5.
+			// Bento 1.20 has no MQTT 5, and from Redis Pub/Sub not every message arrives.
+			return name == "bento" && (o.Bento == "" || factory == "mqtt5" || factory == "redis-pubsub")
 		})
 		for round := range o.Runs {
 			for turn := range contenders {
@@ -97,6 +98,9 @@ func startBroker(t servers.T, factory string) *servers.Broker {
 	case "mqtt5", "mqtt3":
 		// MQTT 3.1.1 gives a client no way to raise Mosquitto's 20.
 		return servers.NewMosquitto(t, "max_inflight_messages 1024").Broker
+	case "redis-streams", "redis-pubsub":
+		// Rewriting the file would take a core at some moment of a run.
+		return servers.NewRedis(t, "appendonly no")
 	case "stan":
 		return servers.NewSTAN(t, "--max_msgs", "0", "--max_bytes", "0")
 	}

@@ -97,7 +97,7 @@ func TestImportsAFile(t *testing.T) {
 `, handler), 0o600))
 	}
 	write("lag")
-	require.Regexp(t, `--import: .*lag`, refusal(t, "--data-dir", dir, "--import", file))
+	require.Regexp(t, `import.*lag`, refusal(t, "--data-dir", dir, "--import", file))
 
 	write("log")
 	address := fmt.Sprint("127.0.0.1:", servers.FreePort(t))
