@@ -98,7 +98,7 @@ func New(options Options) (*Node, error) {
 	}
 	n.router = rest.NewRouter(mux, rest.Options{
 		Version: cmp.Or(options.Version, "dev"), Verifier: verifier, PublicURL: publicURL, Log: options.Log,
-		Timeout: cmp.Or(options.RequestTimeout, defaultRequestTimeout), Translate: translate,
+		Timeout: cmp.Or(options.RequestTimeout, defaultRequestTimeout), Ping: options.Pool.Ping, Translate: translate,
 	})
 	n.routeHealth()
 	n.routeConfigurations()

@@ -95,7 +95,9 @@ func TestDatabaseThatHangsIs503(t *testing.T) {
 	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer silent.Close()
-	apitest.StartOn(t, "postgres://nobody@"+silent.Addr().String()+"/none", impatient).Do("GET workers").Fails(503, "in time")
+	cutOff := apitest.StartOn(t, "postgres://nobody@"+silent.Addr().String()+"/none?connect_timeout=600", impatient)
+	cutOff.Do("GET workers").Fails(503, "in time")
+	cutOff.Do("GET export").Fails(503, "in time")
 
 	node := apitest.Start(t, impatient)
 	blocker, err := node.Pool.Begin(t.Context())
@@ -108,7 +110,7 @@ func TestDatabaseThatHangsIs503(t *testing.T) {
 
 func TestShutdownFailsReadinessAndFinishesRequests(t *testing.T) {
 	t.Parallel()
-	node := apitest.Start(t, func(options *api.Options) { options.ShutdownDelay = 3 * time.Second })
+	node := apitest.Start(t, func(options *api.Options) { options.ShutdownDelay = 5 * time.Second })
 	entered, release := make(chan struct{}), make(chan struct{})
 	node.Routes().Get("/slow", func(http.ResponseWriter, *http.Request) {
 		close(entered)

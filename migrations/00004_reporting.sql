@@ -21,8 +21,10 @@ CREATE VIEW reporting.subscribers AS
 SELECT s.id, t.phase, s.started,
        t.state ->> 'reason' AS reason,
        (t.state ->> 'errorCode')::integer AS error_code,
+       -- needs has our own name for the broker, and also for that of a publish handler.
        (SELECT substr(need, 9) FROM unnest(s.needs) need WHERE need LIKE 'factory:%'
-        ORDER BY need = 'factory:' || (s.config #>> '{factory,id}') DESC LIMIT 1) AS factory,
+        ORDER BY need = 'factory:' || (s.config #>> '{factory,id}') DESC,
+                 need = 'factory:' || (s.config #>> '{handler,publish,factory,id}') LIMIT 1) AS factory,
        (SELECT substr(need, 9) FROM unnest(s.needs) need WHERE need LIKE 'handler:%' LIMIT 1) AS handler,
        s.replicas,
        ARRAY(SELECT jsonb_array_elements_text(t.state -> 'workers')) AS workers,

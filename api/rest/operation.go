@@ -69,6 +69,9 @@ func Register[In, Out any](r *Router, op Operation, handle func(context.Context,
 	}, func(ctx context.Context, in *In) (*Out, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
+		if err := r.checkBeforeSlow(ctx, op); err != nil {
+			return nil, r.Explain(requestOf(ctx), err)
+		}
 		out, err := handle(ctx, in)
 		if err != nil {
 			return nil, r.Explain(requestOf(ctx), err)
@@ -76,6 +79,16 @@ func Register[In, Out any](r *Router, op Operation, handle func(context.Context,
 		return out, nil
 	})
 	r.describe(op, method, path)
+}
+
+// checkBeforeSlow spares a caller two minutes of waiting for a database that hangs.
+func (r *Router) checkBeforeSlow(ctx context.Context, op Operation) error {
+	if !op.Slow {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	return r.ping(ctx)
 }
 
 // admit runs before the parameters and the body are read.

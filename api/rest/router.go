@@ -29,6 +29,8 @@ type Options struct {
 	PublicURL *url.URL
 	// Timeout bounds an operation that is not Slow.
 	Timeout time.Duration
+	// Ping checks that the database answers.
+	Ping func(context.Context) error
 	// Translate words the errors of the layers below, and returns nil for others.
 	Translate func(error) *Error
 	Log       *slog.Logger
@@ -44,6 +46,7 @@ type Router struct {
 	verifier  *auth.Verifier
 	publicURL *url.URL
 	timeout   time.Duration
+	ping      func(context.Context) error
 	translate func(error) *Error
 	log       *slog.Logger
 	outages   rate.Sometimes
@@ -79,7 +82,7 @@ func NewRouter(mux chi.Router, options Options) *Router {
 	})
 	return &Router{
 		Mux: mux, api: humachi.New(mux, config), verifier: options.Verifier, publicURL: options.PublicURL,
-		timeout: options.Timeout, translate: options.Translate, log: options.Log,
+		timeout: options.Timeout, ping: options.Ping, translate: options.Translate, log: options.Log,
 		outages: rate.Sometimes{Interval: 10 * time.Second},
 	}
 }
