@@ -138,8 +138,11 @@ func TestReaderSeesOnlyTheViewsAndTheyHoldNoSecretOrPayload(t *testing.T) {
 		for _, private := range []string{"marker", fmt.Sprintf("%x", "marker"), sealed} {
 			assert.NotContains(t, content, private, relation)
 		}
-		assert.Contains(t, string(page), apitest.Value[string](node, "SELECT '| `' || string_agg(column_name, '`, `' ORDER BY ordinal_position) || '` |'"+
-			" FROM information_schema.columns WHERE table_schema = 'reporting' AND table_name = $1", view))
+		columns := apitest.Value[string](node, "SELECT '| `' || string_agg(column_name, '`, `' ORDER BY ordinal_position) || '` |'"+
+			" FROM information_schema.columns WHERE table_schema = 'reporting' AND table_name = $1", view)
+		if !strings.Contains(string(page), columns) {
+			t.Errorf("docs/reporting.md has no row for the view %s that ends in %s", view, columns)
+		}
 	}
 	var kinds string
 	require.NoError(t, reader.QueryRow(t.Context(), `SELECT factory || ' ' || handler FROM reporting.subscribers`).Scan(&kinds))
