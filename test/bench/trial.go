@@ -91,6 +91,10 @@ func (trial *trial) run(t servers.T, contender string, round int) result {
 			time.Sleep(20 * time.Millisecond)
 			return h.probes.Load() > 0 || !process.Running()
 		})
+		// Connections are opened, and the broker's code is compiled, before the clock starts.
+		for began := time.Now(); time.Since(began) < time.Second; time.Sleep(200 * time.Microsecond) {
+			check(t, stream.Publish(ctx, trial.message(probe)))
+		}
 		h.requests.Store(0)
 		helpers.Go(func() { trial.publishLive(ctx, t, stream, h, sent) })
 	}
