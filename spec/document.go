@@ -98,6 +98,9 @@ func (c *Configuration) Accept(former *Configuration, keys *Keyring) (*Configura
 	}
 	problems = append(problems, seal(accepted.document, former.fragment.values, accepted.fragment.values, keys)...)
 	accepted.normalise()
+	if size := len(accepted.JSON()); size > MaxDocumentBytes {
+		problems.Add("", "it has %d bytes once sealed; the limit is %d", size, MaxDocumentBytes)
+	}
 	_, invalid := checkRevealed(accepted.fragment.values, keys, checkFragment)
 	return accepted, append(problems, accepted.fragment.respell(invalid, accepted.document)...)
 }

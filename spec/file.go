@@ -2,10 +2,8 @@ package spec
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -81,7 +79,7 @@ func ParseFile(data []byte) (*File, error) {
 		if err := loader.Load(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, malformedYAML(err)
+			return nil, malformedYAML(err, data)
 		}
 		for _, root := range document.Content {
 			r.readDocument(root)
@@ -96,52 +94,12 @@ func ParseFile(data []byte) (*File, error) {
 	return r.file, nil
 }
 
-// onlyJSON finds what JSON allows in a string and YAML reads otherwise: a
-// surrogate pair, or an unescaped control character or line separator. It takes
-// an escaped backslash too, so as not to begin in the middle of one.
-var onlyJSON = regexp.MustCompile(`\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|[\x{7f}-\x{9f}\x{2028}\x{2029}\x{fffe}\x{ffff}]`)
-
-// asYAML respells those few things if data is JSON.
-func asYAML(data []byte) []byte {
-	if !json.Valid(bytes.TrimPrefix(data, []byte("\uFEFF"))) {
-		return data
-	}
-	return onlyJSON.ReplaceAllFunc(data, func(found []byte) []byte {
-		var character string
-		if err := json.Unmarshal([]byte(`"`+string(found)+`"`), &character); err != nil {
-			return found
-		}
-		return []byte(strings.Trim(strconv.QuoteToASCII(character), `"`))
-	})
-}
-
-// mostValues estimates the keys and values from what separates them, before the
-// parser spends 200 bytes on each.
-func mostValues(data []byte) (count int) {
-	for _, separator := range []string{"\n", ",", "- ", ": ", "? ", "[", "{"} {
-		count += bytes.Count(data, []byte(separator))
-	}
-	return count
-}
-
-func malformedYAML(err error) setting.Problems {
-	if fault, known := errors.AsType[*yaml.LoadError](err); known {
-		cause := strings.TrimSpace(fault.Message + " " + fault.ContextMsg)
-		// The name may be a password that begins with a star.
-		if strings.HasPrefix(cause, "unknown anchor") {
-			cause = "an alias names no anchor; text that begins with * needs quotes"
-		}
-		return setting.Problems{{Line: fault.Mark.Line, Cause: "malformed YAML: " + cause}}
-	}
-	return problem("", "malformed YAML: %s", err)
-}
-
 func (r *fileReader) readDocument(root *yaml.Node) {
 	if isNull(root) {
 		return
 	}
 	if root.Kind != yaml.MappingNode {
-		r.report(root, "", "a document must be a map with the keys configurations and subscribers")
+		r.report(root, "", "a document must be a map with the keys configurations and subscribers%s", hint([]byte(root.Value), 1))
 		return
 	}
 	var names []string

@@ -119,7 +119,9 @@ func TestUnreadableFiles(t *testing.T) {
 	}
 	for _, c := range []struct{ text, want string }{
 		{"", "no configurations or subscribers section"},
-		{"subscribers:\n\t- id: a\n", "line 2: malformed YAML"},
+		{"subscribers:\n\t- id: a\n", "indent with spaces"},
+		{"subscribers:\u00A0\n  - id: a\n", "no-break space"},
+		{"subscribers: [\n{]", "line 2: malformed YAML"},
 		{"subscribers: [\xff]", "malformed YAML"},
 		{"subscribers: [{password: *MARKER}]", "text that begins with * needs quotes"},
 		{aliases + "subscribers: [{config: *a25}]", "aliases"},

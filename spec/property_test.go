@@ -2,6 +2,7 @@ package spec
 
 import (
 	"encoding/json"
+	"flag"
 	"maps"
 	"strings"
 	"testing"
@@ -11,6 +12,14 @@ import (
 
 	"subfleet/spec/setting"
 )
+
+// TestMain fixes the seed, unless -rapid.seed gives another.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // choices are settings that are valid together, each with some of its values.
 var choices = map[string][]any{

@@ -56,7 +56,7 @@ func decodePlan(config object) (*Plan, setting.Problems) {
 	if plan.Handler != nil {
 		plan.Delivery.complete(objectAt(config, "delivery"), plan.Handler.Traits())
 	} else if len(invalid) == 0 {
-		problems.Add("handler", "is required: one of %s", strings.Join(handlerKinds(), ", "))
+		problems.Add("handler", "is required: one of %s, with its settings or {}", strings.Join(handlerKinds(), ", "))
 	}
 	return plan, problems
 }

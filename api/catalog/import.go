@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"subfleet/db"
 	"subfleet/spec"
 	"subfleet/spec/setting"
 )
@@ -47,7 +46,11 @@ func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options
 	if err != nil {
 		return report, invalid("the file", err)
 	}
-	err = c.write(ctx, actor, alone, func(e *edit) error {
+	take := alone
+	if options.DryRun {
+		take = shared
+	}
+	err = c.write(ctx, actor, take, func(e *edit) error {
 		e.dryRun, e.created.ImportSet = options.DryRun, options.Set
 		run := importRun{edit: e, file: file, options: options, problems: slices.Clone(file.Problems)}
 		for _, section := range []func(context.Context) error{run.planConfigurations, run.planSubscribers} {
@@ -223,36 +226,4 @@ func (r *importRun) conclude() (Report, error) {
 		return Report{}, refuse(WrongState, "the import changes started subscribers (%s); stop them, or ask for restart", listIDs(started))
 	}
 	return Report{DryRun: r.dryRun, Changes: r.changes, Unchanged: r.unchanged, NeedsRestart: len(started) > 0}, nil
-}
-
-// Export returns, as YAML with secrets sealed, everything or the named set.
-func (c *Catalog) Export(ctx context.Context, set string) ([]byte, error) {
-	var problems setting.Problems
-	if checkSet(set, &problems); len(problems) > 0 {
-		return nil, invalid("the export", problems)
-	}
-	var (
-		subscribers    []db.ListSubscriberDocumentsRow
-		configurations []db.Configuration
-	)
-	// The lock holds the configurations still between the two reads.
-	err := c.write(ctx, "", shared, func(e *edit) (err error) {
-		if subscribers, err = e.q.ListSubscriberDocuments(ctx, set); err == nil {
-			configurations, err = e.q.ListConfigurations(ctx)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	var export spec.Export
-	for _, row := range configurations {
-		if set == "" || set == orEmpty(row.ImportSet) {
-			export.Configurations = append(export.Configurations, row.Document)
-		}
-	}
-	for _, row := range subscribers {
-		export.Subscribers = append(export.Subscribers, spec.ExportedSubscriber{Document: row.Document, Started: row.Started})
-	}
-	return export.YAML()
 }

@@ -38,6 +38,9 @@ func CheckFragment(value, settings any) Problems {
 	return d.problems
 }
 
+// mostUnknown bounds the search for nearest names in one object.
+const mostUnknown = 20
+
 type decoder struct {
 	fragment bool
 	problems Problems
@@ -79,8 +82,12 @@ func (d *decoder) decodeObject(value any, into reflect.Value, shape *Shape, path
 		}
 	}
 	slices.Sort(unknown)
-	for _, name := range unknown {
-		d.problems.Add(Join(path, name), "%s", Unknown("field", name, shape.Names()))
+	for i, name := range unknown {
+		if i == mostUnknown {
+			d.problems.Add(path, "has %d more unknown fields", len(unknown)-i)
+			break
+		}
+		d.problems.Add(Join(path, Shorten(name)), "%s", Unknown("field", name, shape.Names()))
 	}
 	for i := range shape.Fields {
 		field := &shape.Fields[i]

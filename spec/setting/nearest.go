@@ -18,6 +18,9 @@ func Unknown(what, name string, valid []string) string {
 			nearest, least = candidate, distance
 		}
 	}
+	if len(valid) == 1 {
+		return fmt.Sprintf("unknown %s; only %q is valid here", what, nearest)
+	}
 	if least <= max(2, len(name)/3) {
 		return fmt.Sprintf("unknown %s; did you mean %q?", what, nearest)
 	}

@@ -1,0 +1,41 @@
+package catalog
+
+import (
+	"context"
+
+	"subfleet/db"
+	"subfleet/spec"
+	"subfleet/spec/setting"
+)
+
+// Export returns, as YAML with secrets sealed, everything or the named set.
+func (c *Catalog) Export(ctx context.Context, set string) ([]byte, error) {
+	var problems setting.Problems
+	if checkSet(set, &problems); len(problems) > 0 {
+		return nil, invalid("the export", problems)
+	}
+	var (
+		subscribers    []db.ListSubscriberDocumentsRow
+		configurations []db.Configuration
+	)
+	// The lock holds the configurations still between the two reads.
+	err := c.write(ctx, "", shared, func(e *edit) (err error) {
+		if subscribers, err = e.q.ListSubscriberDocuments(ctx, set); err == nil {
+			configurations, err = e.q.ListConfigurations(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var export spec.Export
+	for _, row := range configurations {
+		if set == "" || set == orEmpty(row.ImportSet) {
+			export.Configurations = append(export.Configurations, row.Document)
+		}
+	}
+	for _, row := range subscribers {
+		export.Subscribers = append(export.Subscribers, spec.ExportedSubscriber{Document: row.Document, Started: row.Started})
+	}
+	return export.YAML()
+}
