@@ -62,12 +62,7 @@ func (o *outline) maskedJSON(value any) json.RawMessage {
 	if value == nil {
 		return nil
 	}
-	return encode(o.rewrite(cloneValue(value), "", func(at *outline, path string, value any) any {
-		if !at.secret() {
-			return value
-		}
-		return maskValue(!at.is(setting.KindSecret), path, value)
-	}))
+	return encode(o.rewriteSecrets(cloneValue(value), maskValue))
 }
 
 // Origin says where one value of a deduced config comes from.

@@ -153,8 +153,8 @@ func (o *outline) leadsOn() bool {
 }
 
 // rewriteSecrets is rewrite for the places that may hold a secret.
-func (o *outline) rewriteSecrets(document object, visit func(isURL bool, path string, value any) any) {
-	o.rewrite(document, "", func(at *outline, path string, value any) any {
+func (o *outline) rewriteSecrets(within any, visit func(isURL bool, path string, value any) any) any {
+	return o.rewrite(within, "", func(at *outline, path string, value any) any {
 		if !at.secret() {
 			return value
 		}

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"net/url"
 	"regexp"
@@ -76,16 +75,6 @@ func masked(document object, at *outline) object {
 	shown := clone(document)
 	at.rewriteSecrets(shown, maskValue)
 	return shown
-}
-
-// MaskConfig returns a deduced config as reads show it.
-func MaskConfig(config json.RawMessage) (json.RawMessage, error) {
-	values, err := readStored(config)
-	if err != nil {
-		return nil, err
-	}
-	configOutline().rewriteSecrets(values, maskValue)
-	return encode(values), nil
 }
 
 // clearTexts gathers secrets in each form in which a library might quote them.

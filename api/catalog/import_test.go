@@ -160,6 +160,10 @@ func BenchmarkAmongTenThousand(b *testing.B) {
 	}
 	measure("Export", func() error { _, err := f.Export(ctx, ""); return err })
 	measure("Read", func() error { _, err := f.Subscriber(ctx, "s5000", catalog.Deduced); return err })
+	measure("ListInPhase", func() error {
+		_, err := f.Subscribers(ctx, catalog.Filter{Phase: "pending", Limit: 50}, catalog.Deduced)
+		return err
+	})
 	measure("FilteredList", func() error {
 		_, err := f.Subscribers(ctx, catalog.Filter{ID: `s12\d\d`, FactoryID: "kafka", StateCode: 2}, catalog.Deduced)
 		return err
