@@ -13,6 +13,8 @@ type Call struct {
 	// Results has a place for each message, and starts as all Failed.
 	Results  []Result
 	Deadline time.Time
+	// Traceparent names the call's span in the W3C form, if the worker traces.
+	Traceparent string
 	// Stop is the handler's instruction to stop the subscriber, if it gave one.
 	Stop Stop
 }

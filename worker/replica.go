@@ -17,6 +17,7 @@ import (
 	"subfleet/handlers"
 	"subfleet/spec"
 	"subfleet/worker/delivery"
+	"subfleet/worker/tracing"
 )
 
 const (
@@ -171,10 +172,13 @@ func (r *replica) runHandler() error {
 	}
 	defer r.closing("the handler", handler.Close)
 
+	traced := r.worker.Tracer.Wrap(handler, tracing.Subscriber{
+		ID: r.key.subscriber, Replica: int(r.key.replica), Broker: plan.Factory.ID, Handler: plan.Kind.Name,
+	})
 	callSeconds := r.worker.metrics.callSeconds.WithLabelValues(plan.Kind.Name)
 	engine, err := delivery.New(r.ctx, delivery.Options{
 		Settings: plan.Delivery, Replicas: int(r.claim.Replicas), Window: window(plan),
-		Handler: handler, Decoder: decoder, Memory: r.worker.memory,
+		Handler: traced, Decoder: decoder, Memory: r.worker.memory,
 		Allowed: r.allowed,
 		OnCall:  func(took time.Duration) { callSeconds.Observe(took.Seconds()) },
 		OnStop: func(instruction handlers.Stop) {

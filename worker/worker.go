@@ -22,6 +22,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/spec"
 	"subfleet/worker/delivery"
+	"subfleet/worker/tracing"
 )
 
 // PoolSize is how many pooled database connections a worker needs. Its lease
@@ -43,7 +44,9 @@ type Options struct {
 	HistoryRetention time.Duration
 	// MetricsSubscribers is how many subscribers get metrics of their own.
 	MetricsSubscribers int
-	Log                *slog.Logger
+	// Tracer is nil unless handler calls are traced.
+	Tracer *tracing.Tracer
+	Log    *slog.Logger
 }
 
 // Worker is one node of the fleet.

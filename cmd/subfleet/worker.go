@@ -18,6 +18,7 @@ import (
 	"subfleet/spec/setting"
 	"subfleet/worker"
 	"subfleet/worker/destinations"
+	"subfleet/worker/tracing"
 )
 
 const sqlPoolSize = 8
@@ -38,6 +39,7 @@ type workerFlags struct {
 	MessageMemory      setting.ByteSize  `default:"96MiB" help:"How many bytes of unfinished messages the worker holds."`
 	HistoryRetention   time.Duration     `default:"720h" help:"How long state history and throughput are kept."`
 	MetricsSubscribers int               `default:"200" help:"How many subscribers get metrics of their own; those in trouble go first."`
+	OTLPEndpoint       string            `placeholder:"URL" help:"Send a span for each handler call to this OTLP/HTTP collector. The OTEL_ variables work too."`
 }
 
 type workerCommand struct {
@@ -65,11 +67,11 @@ func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer pool.Close()
-	node, closePools, err := c.newWorker(ctx, c.Name, pool, keys, log)
+	node, release, err := c.newWorker(ctx, c.Name, pool, keys, log)
 	if err != nil {
 		return err
 	}
-	defer closePools()
+	defer release()
 
 	// Health is served until the drain is over, so it has a context of its own.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
@@ -94,7 +96,7 @@ func runWorker(ctx context.Context, node *worker.Worker) error {
 	return node.Run(ctx)
 }
 
-// newWorker also returns a function that closes the worker's SQL pools.
+// newWorker also returns a function that closes the worker's SQL pools, and sends its last spans.
 func (f *workerFlags) newWorker(ctx context.Context, name string, database *pgxpool.Pool, keys *spec.Keyring, log *slog.Logger) (*worker.Worker, func(), error) {
 	rules, err := destinations.New(f.AllowDestination, f.DenyDestination)
 	if err != nil {
@@ -108,7 +110,12 @@ func (f *workerFlags) newWorker(ctx context.Context, name string, database *pgxp
 		ProgramsDir: f.ProgramsDir, SecretsDir: f.SecretsDir, SQLPools: map[string]*pgxpool.Pool{},
 		MessageMemory: int64(f.MessageMemory), HistoryRetention: f.HistoryRetention, MetricsSubscribers: f.MetricsSubscribers,
 	}
-	closePools := func() {
+	options.Tracer, err = tracing.New(ctx, tracing.Options{Endpoint: f.OTLPEndpoint, Worker: name, Version: version, Log: log})
+	if err != nil {
+		return nil, nil, err
+	}
+	release := func() {
+		options.Tracer.Close()
 		for _, pool := range options.SQLPools {
 			pool.Close()
 		}
@@ -116,10 +123,10 @@ func (f *workerFlags) newWorker(ctx context.Context, name string, database *pgxp
 	for name, url := range f.SQLPool {
 		pool, err := db.Connect(ctx, url, sqlPoolSize)
 		if err != nil {
-			closePools()
+			release()
 			return nil, nil, fmt.Errorf("--sql-pool %s: %w", name, err)
 		}
 		options.SQLPools[name] = pool
 	}
-	return worker.New(options), closePools, nil
+	return worker.New(options), release, nil
 }

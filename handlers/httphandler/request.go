@@ -87,6 +87,7 @@ func (e *encoder) add(x *exchange, call *handlers.Call) {
 		dst = e.appendAttributes(dst, call.Messages[0])
 		body = call.Messages[0].Payload
 	}
+	dst = e.appendTrace(dst, call)
 	if len(e.signingKeys) > 0 {
 		dst = e.appendSignature(dst, call.Messages, body)
 	}
@@ -119,13 +120,6 @@ func (e *encoder) appendAttributes(dst []byte, m *handlers.Message) []byte {
 		// Not a ce- header: some libraries percent-decode those and some do
 		// not, and a form that is decoded twice cannot be read back.
 		dst = append(appendForm(append(dst, "Subfleet-Headers: "...), m.Headers), "\r\n"...)
-		parent, state := traceContext(m.Headers)
-		if parent != nil {
-			dst = appendHeader(dst, "Traceparent", parent)
-		}
-		if len(state) > 0 {
-			dst = appendHeader(dst, "Tracestate", state)
-		}
 	}
 	mediaType := e.declaredType(m)
 	if mediaType == "" {

@@ -4,7 +4,29 @@ import (
 	"strings"
 
 	"subfleet/drivers"
+	"subfleet/handlers"
 )
+
+// appendTrace appends the headers that continue the call's span or, if the
+// worker does not trace, the producer's.
+func (e *encoder) appendTrace(dst []byte, call *handlers.Call) []byte {
+	var parent, state []byte
+	if len(call.Messages) == 1 {
+		parent, state = traceContext(call.Messages[0].Headers)
+	}
+	switch {
+	case call.Traceparent != "":
+		dst = appendHeader(dst, "Traceparent", call.Traceparent)
+	case parent != nil && !e.batched:
+		dst = appendHeader(dst, "Traceparent", parent)
+	default:
+		return dst
+	}
+	if len(state) > 0 {
+		dst = appendHeader(dst, "Tracestate", state)
+	}
+	return dst
+}
 
 // traceContext returns the message's W3C trace headers, if they are valid.
 func traceContext(headers []drivers.Header) (parent, state []byte) {

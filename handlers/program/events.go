@@ -51,13 +51,16 @@ func errorEvent(code int, message string, immediate bool) []byte {
 	}{"error", code, message, immediate})
 }
 
-func appendMessageEvent(dst []byte, messages []*handlers.Message, batched bool) []byte {
+func appendMessageEvent(dst []byte, call *handlers.Call, batched bool) []byte {
 	dst = append(dst, `"type":"message",`...)
+	if call.Traceparent != "" {
+		dst = append(appendText(dst, "traceparent", []byte(call.Traceparent)), ',')
+	}
 	if !batched {
-		return appendMessage(dst, messages[0])
+		return appendMessage(dst, call.Messages[0])
 	}
 	dst = append(dst, `"messages":[`...)
-	for i, message := range messages {
+	for i, message := range call.Messages {
 		if i > 0 {
 			dst = append(dst, ',')
 		}

@@ -157,7 +157,7 @@ func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
 // back, and would otherwise run beside its own retry.
 func (h *handler) exchange(ctx context.Context, p *process, call *handlers.Call) (got response) {
 	c, _ := callers.Get().(*caller)
-	c.event = appendMessageEvent(c.event[:0], call.Messages, h.env.Batched)
+	c.event = appendMessageEvent(c.event[:0], call, h.env.Batched)
 	p.ask(c.event, c.responses)
 	c.timer.Reset(time.Until(call.Deadline))
 	select {
