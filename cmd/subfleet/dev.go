@@ -95,11 +95,11 @@ func (c *devCommand) runNodes(ctx context.Context, flags nodeFlags, address *net
 		return err
 	}
 	defer pool.Close()
-	node, closePools, err := c.newWorker(ctx, "dev", pool, keys, log)
+	node, release, err := c.newWorker(ctx, "dev", pool, keys, log)
 	if err != nil {
 		return err
 	}
-	defer closePools()
+	defer release()
 
 	// Parsed, so that every other flag has its default.
 	var server apiCommand
