@@ -28,6 +28,7 @@ var userRoutes = []string{
 	"GET /subscribers/{id}/start", "POST /subscribers/{id}/start", "POST /subscribers/{id}/stop",
 	"GET /subscribers/{id}/history", "GET /subscribers/{id}/redrives", "GET /subscribers/{id}/redrives/{redrive}",
 	"GET /workers", "GET /me",
+	"GET /bus/topics", "GET /bus/topics/{topic}", "GET /bus/clients", "GET /bus/clients/{client}", "GET /bus/queues",
 }
 
 func TestEveryRouteAsksForItsRole(t *testing.T) {
@@ -40,6 +41,12 @@ func TestEveryRouteAsksForItsRole(t *testing.T) {
 		route := method + " " + pattern
 		request := parameters.ReplaceAllString(route, "1")
 		answer := nobody.Do(request)
+		// The bus's dialects refuse in their own ways.
+		if regexp.MustCompile(`^/(RestService|rembus|des)/`).MatchString(pattern) {
+			assert.Contains(t, answer.Body, "a bus client's id and password", route)
+			assert.Contains(t, user.Do(request).Body, "this needs the role ADMIN", route)
+			return nil
+		}
 		if answer.Status != http.StatusUnauthorized {
 			public = append(public, route)
 			return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 
+	"subfleet/api/busgate"
 	"subfleet/api/catalog"
 	"subfleet/api/rest"
 )
@@ -16,11 +17,11 @@ var faultStatuses = map[catalog.Fault]int{
 	catalog.Stale:      http.StatusPreconditionFailed,
 }
 
-// translate words the catalog's refusals as HTTP.
+// translate words the catalog's and the bus's refusals as HTTP.
 func translate(err error) *rest.Error {
 	refusal, ok := errors.AsType[*catalog.Error](err)
 	if !ok {
-		return nil
+		return busgate.Translate(err)
 	}
 	failure := rest.Errorf(faultStatuses[refusal.Fault], "%s", refusal.Message)
 	failure.Problems = refusal.Problems

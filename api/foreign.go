@@ -51,8 +51,12 @@ func isFromForeignPage(r *http.Request, public *url.URL) bool {
 		return err != nil || page.Host == "" || page.Host != rest.Origin(r).Host && page.Host != public.Host
 	}
 	// A page can have a GET sent with no trace of its source, as for an image.
+	return isFromBrowser(r) && strings.HasSuffix(r.URL.Path, "/start")
+}
+
+func isFromBrowser(r *http.Request) bool {
 	_, hasLanguage := r.Header["Accept-Language"]
-	return hasLanguage && strings.HasPrefix(r.UserAgent(), "Mozilla/") && strings.HasSuffix(r.URL.Path, "/start")
+	return hasLanguage && strings.HasPrefix(r.UserAgent(), "Mozilla/")
 }
 
 // opensPage lets a link from elsewhere lead to the pages, which change nothing.

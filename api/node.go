@@ -59,6 +59,7 @@ type Options struct {
 	// Metrics is served at /metrics, and gets the node's own. Left out, the
 	// node makes a registry that also has the Go runtime's.
 	Metrics *prometheus.Registry
+	Bus     BusOptions
 }
 
 // Node is one API node.
@@ -68,6 +69,7 @@ type Node struct {
 	catalog  *catalog.Catalog
 	verifier *auth.Verifier
 	router   *rest.Router
+	bus      busRoutes
 	leaving  atomic.Bool
 	// closing ends the waits of the requests in flight, at shutdown.
 	closing chan struct{}
@@ -111,6 +113,7 @@ func New(options Options) (*Node, error) {
 	n.routeHistory()
 	n.routeWorkers()
 	n.routeAudit()
+	n.routeBus(publicURL)
 	return n, n.routeDocs()
 }
 
@@ -124,6 +127,7 @@ func (n *Node) Run(ctx context.Context) error {
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	background.Go(func() { n.verifier.Run(serving, n.options.Log) })
+	n.runBus(serving, &background)
 
 	server := &http.Server{
 		Handler: n.router.Mux, TLSConfig: n.options.TLS,
@@ -133,14 +137,17 @@ func (n *Node) Run(ctx context.Context) error {
 		MaxHeaderBytes: 64 << 10,
 		ErrorLog:       slog.NewLogLogger(n.options.Log.Handler(), slog.LevelDebug),
 	}
-	ended := make(chan error, 1)
-	background.Go(func() {
-		if server.TLSConfig != nil {
-			ended <- server.ServeTLS(n.options.Listener, "", "")
-		} else {
-			ended <- server.Serve(n.options.Listener)
-		}
-	})
+	listeners := n.listeners(server)
+	ended := make(chan error, len(listeners))
+	for _, listener := range listeners {
+		background.Go(func() {
+			if n.options.TLS != nil {
+				ended <- server.ServeTLS(listener, "", "")
+			} else {
+				ended <- server.Serve(listener)
+			}
+		})
+	}
 	n.options.Log.Info("the API is listening", "address", n.options.Listener.Addr().String(),
 		"tls", n.options.TLS != nil, "auth", !n.verifier.Disabled())
 
@@ -148,6 +155,8 @@ func (n *Node) Run(ctx context.Context) error {
 	case err := <-ended:
 		return errors.Join(fmt.Errorf("serving the API: %w", err), server.Close())
 	case <-ctx.Done():
+	case <-n.bus.dismissed.Done():
+		n.options.Log.Info("shutting down, as a Rembus admin asked")
 	}
 	n.leaving.Store(true)
 	time.Sleep(n.options.ShutdownDelay)

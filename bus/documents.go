@@ -204,3 +204,26 @@ func (c *Client) Subscription(topic string) *Subscription {
 	}
 	return nil
 }
+
+// Unsubscribe refuses a topic that the client is not subscribed to.
+func (c *Client) Unsubscribe(topic string) error {
+	if c.Subscription(topic) == nil {
+		return Refuse(Unknown, "the client %q is not subscribed to %q", c.ID, setting.Shorten(topic))
+	}
+	c.Subscriptions = slices.DeleteFunc(c.Subscriptions, func(s Subscription) bool { return s.Topic == topic })
+	return nil
+}
+
+// Grant adds rights on a topic.
+func (r *Rights) Grant(topic string, rights ...string) {
+	for _, right := range rights {
+		*r.Of(right) = append(*r.Of(right), topic)
+	}
+}
+
+// Withdraw removes rights on a topic.
+func (r *Rights) Withdraw(topic string, rights ...string) {
+	for _, right := range rights {
+		*r.Of(right) = slices.DeleteFunc(*r.Of(right), func(other string) bool { return other == topic })
+	}
+}

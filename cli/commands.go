@@ -37,6 +37,8 @@ type Commands struct {
 	Undrain     undrainCommand     `cmd:"" group:"Operating" help:"Let a drained worker run subscribers again."`
 	Audit       auditCommand       `cmd:"" group:"Operating" help:"Show who changed what."`
 
+	Bus busCommand `cmd:"" group:"Bus" help:"Publish to, pull from and administer the built-in bus."`
+
 	Keygen     keygenCommand     `cmd:"" group:"Setting up" help:"Make an encryption key, or a key pair for tokens."`
 	MakeToken  tokenCommand      `cmd:"" group:"Setting up" name:"token" help:"Sign a token with a private key."`
 	Whoami     whoamiCommand     `cmd:"" group:"Setting up" help:"Show the name and role that the API knows you by."`

@@ -167,7 +167,7 @@ func (q *Queries) KeepSubscribersInPhase(ctx context.Context, arg KeepSubscriber
 
 const listSubscriberDocuments = `-- name: ListSubscriberDocuments :many
 SELECT document, started FROM subscribers
-WHERE $1::text = '' OR import_set = $1::text
+WHERE ($1::text = '' OR import_set = $1::text) AND id NOT LIKE 'bus-callback:%'
 ORDER BY id
 `
 
@@ -176,6 +176,7 @@ type ListSubscriberDocumentsRow struct {
 	Started  bool
 }
 
+// An export leaves out the bus's callbacks, which follow from its clients.
 func (q *Queries) ListSubscriberDocuments(ctx context.Context, importSet string) ([]ListSubscriberDocumentsRow, error) {
 	rows, err := q.db.Query(ctx, listSubscriberDocuments, importSet)
 	if err != nil {

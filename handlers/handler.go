@@ -38,6 +38,8 @@ type Traits struct {
 	Concurrency, BatchMessages int
 	// Program and Pool name what a worker must have in order to run it.
 	Program, Pool string
+	// KafkaInOrder means that it takes only Kafka's records, in strict order.
+	KafkaInOrder bool
 }
 
 // Env is what a worker lends to a handler.

@@ -8,8 +8,9 @@ FOR NO KEY UPDATE;
 SELECT id FROM subscribers WHERE @import_set::text = '' OR import_set = @import_set::text ORDER BY id;
 
 -- name: ListSubscriberDocuments :many
+-- An export leaves out the bus's callbacks, which follow from its clients.
 SELECT document, started FROM subscribers
-WHERE @import_set::text = '' OR import_set = @import_set::text
+WHERE (@import_set::text = '' OR import_set = @import_set::text) AND id NOT LIKE 'bus-callback:%'
 ORDER BY id;
 
 -- name: ListSubscriberTraits :many

@@ -13,6 +13,7 @@ import (
 type Export struct {
 	Configurations []json.RawMessage
 	Subscribers    []ExportedSubscriber
+	Bus            BusSection
 }
 
 // ExportedSubscriber is a stored subscriber, and whether it is to start.
@@ -42,7 +43,8 @@ func (e Export) YAML() ([]byte, error) {
 		document["startOnCreation"] = stored.Started
 		w.item(document, subscriberOutline(), 1)
 	}
-	return w.Bytes(), nil
+	err := w.bus(e.Bus)
+	return w.Bytes(), err
 }
 
 // yamlWriter writes JSON values in block style. It quotes all text that any

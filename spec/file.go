@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 
+	"subfleet/bus"
 	"subfleet/spec/setting"
 )
 
@@ -27,6 +28,8 @@ const (
 type File struct {
 	Configurations []Entry[*Configuration]
 	Subscribers    []Entry[*Subscriber]
+	BusTopics      []Entry[*bus.Topic]
+	BusClients     []Entry[*bus.Client]
 	// Problems are those that reading found. The entries have yet to be accepted,
 	// so that all their problems can be reported together with these.
 	Problems setting.Problems
@@ -58,6 +61,7 @@ var sections = []struct {
 	{"subscribers", func(r *fileReader, node *yaml.Node) {
 		r.file.Subscribers = append(r.file.Subscribers, readEntries(r, node, "subscribers", subscriberOutline(), newSubscriber)...)
 	}},
+	{"bus", (*fileReader).readBus},
 }
 
 // ParseFile reads every document of a file. Its error, a setting.Problems, is for
@@ -139,7 +143,7 @@ func readEntries[T any](r *fileReader, node *yaml.Node, section string, at *outl
 			here.path = section + "[" + setting.Shorten(m.name) + "]"
 		}
 		document, faults := r.readObject(m.value, at)
-		if id := textAt(document, "id"); ValidID(id) && m.name == "" {
+		if id := textAt(document, "id"); (ValidID(id) || strings.HasPrefix(section, "bus.") && bus.CheckTopicID(id) == nil) && m.name == "" {
 			here.path = section + "[" + id + "]"
 		}
 		for _, fault := range faults {

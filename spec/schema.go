@@ -23,7 +23,7 @@ func FileSchema() ([]byte, error) {
 		"$schema":    "https://json-schema.org/draft/2020-12/schema",
 		"title":      "subfleet configurations and subscribers",
 		"type":       "object",
-		"properties": object{"configurations": section("Configuration"), "subscribers": section("Subscriber")},
+		"properties": object{"configurations": section("Configuration"), "subscribers": section("Subscriber"), "bus": b.bus()},
 		"$defs":      SchemaDefinitions(b.prefix),
 	}, "", "  ")
 	return append(schema, '\n'), err

@@ -55,6 +55,9 @@ func decodePlan(config object) (*Plan, setting.Problems) {
 	problems.Nest("handler", invalid)
 	if plan.Handler != nil {
 		plan.Delivery.complete(objectAt(config, "delivery"), plan.Handler.Traits())
+		if plan.Handler.Traits().KafkaInOrder && (factory.ID != "kafka" || plan.Delivery.Ordering != OrderStrict) {
+			problems.Add("handler."+plan.Kind.Name, "needs the factory kafka and delivery.ordering strict, since it knows a repeat by its offset")
+		}
 	} else if len(invalid) == 0 {
 		problems.Add("handler", "is required: one of %s, with its settings or {}", strings.Join(handlerKinds(), ", "))
 	}

@@ -12,7 +12,7 @@ import (
 
 // Change is what a write does to one object.
 type Change struct {
-	// Kind is KindConfiguration or KindSubscriber.
+	// Kind is KindConfiguration, KindSubscriber, KindBusTopic or KindBusClient.
 	Kind   string `json:"kind"`
 	ID     string `json:"id"`
 	Action Action `json:"action"`
@@ -68,6 +68,7 @@ type edit struct {
 	adoptedConfigurations []string
 	adoptedSubscribers    []string
 	audits                db.AuditChangesParams
+	busStatements         []func(context.Context) error
 }
 
 func newEdit(q *db.Queries, keys *spec.Keyring, actor string) *edit {
@@ -262,6 +263,7 @@ func (e *edit) flush(ctx context.Context) error {
 		{len(e.adoptedSubscribers), func() error {
 			return e.q.AdoptSubscribers(ctx, db.AdoptSubscribersParams{ImportSet: set, Ids: e.adoptedSubscribers})
 		}},
+		{len(e.busStatements), func() error { return e.flushBus(ctx) }},
 		{len(e.audits.Actions), func() error { return e.q.AuditChanges(ctx, e.audits) }},
 	} {
 		if statement.rows == 0 {

@@ -17,18 +17,21 @@ func (c *Catalog) Export(ctx context.Context, set string) ([]byte, error) {
 	var (
 		subscribers    []db.ListSubscriberDocumentsRow
 		configurations []db.Configuration
+		export         spec.Export
 	)
 	// The lock holds the configurations still between the two reads.
 	err := c.write(ctx, "", shared, func(e *edit) (err error) {
 		if subscribers, err = e.q.ListSubscriberDocuments(ctx, set); err == nil {
 			configurations, err = e.q.ListConfigurations(ctx)
 		}
+		if err == nil {
+			export.Bus, err = e.exportBus(ctx, set)
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	var export spec.Export
 	for _, row := range configurations {
 		if set == "" || set == orEmpty(row.ImportSet) {
 			export.Configurations = append(export.Configurations, row.Document)

@@ -46,6 +46,9 @@ func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options
 	if err != nil {
 		return report, invalid("the file", err)
 	}
+	if err := c.hashPasswords(ctx, file); err != nil {
+		return report, err
+	}
 	take := alone
 	if options.DryRun {
 		take = shared
@@ -53,7 +56,7 @@ func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options
 	err = c.write(ctx, actor, take, func(e *edit) error {
 		e.dryRun, e.created.ImportSet = options.DryRun, options.Set
 		run := importRun{edit: e, file: file, options: options, problems: slices.Clone(file.Problems)}
-		for _, section := range []func(context.Context) error{run.planConfigurations, run.planSubscribers} {
+		for _, section := range []func(context.Context) error{run.planConfigurations, run.planBus, run.planSubscribers} {
 			if err := section(ctx); err != nil {
 				return err
 			}
@@ -73,6 +76,8 @@ type importRun struct {
 	// touched are the configurations that change or go.
 	touched   []string
 	unchanged int
+	// callbacks are the subscribers that the bus section has dealt with.
+	callbacks map[string]bool
 }
 
 // settle ends the planning of one of the file's objects, and reports whether it
@@ -171,7 +176,7 @@ func (r *importRun) planSubscribers(ctx context.Context) error {
 		return nil
 	}
 	for _, former := range concerned {
-		if _, outside := left[former.ID]; outside && len(r.problems) < spec.MaxProblems {
+		if _, outside := left[former.ID]; outside && !r.callbacks[former.ID] && len(r.problems) < spec.MaxProblems {
 			if err := r.planOutsider(former); err != nil {
 				return err
 			}

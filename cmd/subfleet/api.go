@@ -29,6 +29,7 @@ type apiCommand struct {
 	ShutdownDelay  time.Duration `default:"2s" help:"How long to go on serving after SIGTERM, with /readyz failing."`
 
 	Auth authFlags `embed:"" group:"Authentication"`
+	Bus  busFlags  `embed:"" group:"Bus"`
 
 	// metrics is set by dev, which serves its worker's as well.
 	metrics *prometheus.Registry
@@ -84,6 +85,9 @@ func (c *apiCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	defer options.Pool.Close()
 	if options.Listener, err = new(net.ListenConfig).Listen(ctx, "tcp", c.Listen); err != nil {
 		return fmt.Errorf("opening --listen: %w", err)
+	}
+	if options.Bus, err = c.Bus.options(ctx); err != nil {
+		return err
 	}
 	node, err := api.New(options)
 	if err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ type devCommand struct {
 
 func (c *devCommand) Run(ctx context.Context, log *slog.Logger) error {
 	err := c.run(ctx, log)
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+	if errors.Is(err, context.Canceled) {
 		return nil
 	}
 	return err
@@ -110,12 +111,14 @@ func (c *devCommand) runNodes(ctx context.Context, flags nodeFlags, address *net
 		return err
 	}
 	server.EncryptionKey, server.Import = flags.EncryptionKey, c.Import
+	server.Bus.AllowDestination, server.Bus.DenyDestination = c.AllowDestination, c.DenyDestination
 	server.metrics = prometheus.NewRegistry()
 	server.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	server.metrics.MustRegister(node.Collectors()...)
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return server.Run(ctx, log) })
+	// The API node can also be ended by Rembus's shutdown command.
+	group.Go(func() error { return cmp.Or(server.Run(ctx, log), context.Canceled) })
 	group.Go(func() error { return runWorker(ctx, node) })
 	return group.Wait()
 }

@@ -16,6 +16,9 @@ import (
 // version is set by the linker in release builds.
 var version = "dev"
 
+// logLevel can be changed while a node runs, by Rembus's enable_debug.
+var logLevel slog.LevelVar
+
 type commands struct {
 	LogLevel  slog.Level `default:"info" help:"Least level to log: debug, info, warn or error."`
 	LogFormat string     `default:"text" enum:"text,json" help:"Log as text or json."`
@@ -47,7 +50,8 @@ func main() {
 }
 
 func (c *commands) logger() *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
+	logLevel.Set(c.LogLevel)
+	options := &slog.HandlerOptions{Level: &logLevel}
 	if c.LogFormat == "json" {
 		return slog.New(slog.NewJSONHandler(os.Stderr, options))
 	}

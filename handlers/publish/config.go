@@ -29,6 +29,7 @@ type Config struct {
 	Key              string          `json:"key" doc:"CEL expression for the key. Left out, the message's own."`
 	Partition        string          `json:"partition" doc:"CEL expression for the Kafka partition. Left out or null, the key decides."`
 	Timestamp        string          `json:"timestamp" doc:"CEL expression for the time: a timestamp, RFC 3339 text or milliseconds since 1970. Left out, the message's own."`
+	Body             string          `json:"body" doc:"CEL expression for the body: text or bytes as they are, a map or list as JSON. Left out, the payload."`
 	OriginalBody     bool            `json:"originalBody" doc:"Send the body as it came, even if the subscriber has a decoder."`
 }
 
@@ -83,6 +84,9 @@ func (c *Config) mapping() (m *mapping, problems setting.Problems) {
 	if c.Partition != "" && c.Factory.ID != "kafka" {
 		problems.Add("partition", "only kafka has partitions")
 	}
+	if c.Body != "" && c.OriginalBody {
+		problems.Add("body", "cannot be given with originalBody")
+	}
 	compile := func(path, text string, gives expression.Type) *expression.Program {
 		if text == "" {
 			return nil
@@ -100,6 +104,7 @@ func (c *Config) mapping() (m *mapping, problems setting.Problems) {
 		key:          compile("key", c.Key, expression.Key),
 		partition:    compile("partition", c.Partition, expression.Int),
 		timestamp:    compile("timestamp", c.Timestamp, expression.Time),
+		body:         compile("body", c.Body, expression.Any),
 	}
 	return m, problems
 }

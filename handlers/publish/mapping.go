@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -15,7 +16,7 @@ type mapping struct {
 	fixedTopic   string
 	originalBody bool
 	// Each of these is nil if it was left out.
-	topic, key, partition, timestamp *expression.Program
+	topic, key, partition, timestamp, body *expression.Program
 }
 
 // apply names the setting whose expression failed, if one did.
@@ -49,7 +50,21 @@ func (m *mapping) apply(message *handlers.Message, in *expression.Input) (out dr
 			return out, "timestamp", err
 		}
 	}
+	if m.body != nil {
+		if out.Body, out.ContentType, err = m.bodyOf(in); err != nil {
+			return out, "body", err
+		}
+	}
 	return out, "", nil
+}
+
+func (m *mapping) bodyOf(in *expression.Input) (body []byte, contentType string, err error) {
+	value, err := m.body.Value(in)
+	if document, isJSON := value.(json.RawMessage); isJSON || err != nil {
+		return document, "application/json", err
+	}
+	body, err = m.body.Bytes(in)
+	return body, "", err
 }
 
 func (m *mapping) partitionOf(in *expression.Input) (*int32, error) {

@@ -8,6 +8,7 @@ import (
 	"subfleet/handlers/program"
 	"subfleet/handlers/publish"
 	"subfleet/handlers/sqlhandler"
+	"subfleet/handlers/window"
 )
 
 // All holds every kind of handler, in the order of the docs.
@@ -16,6 +17,7 @@ var All = []handlers.Kind{
 	program.Kind,
 	sqlhandler.Kind,
 	publish.Kind,
+	window.Kind,
 	loghandler.Kind,
 }
 

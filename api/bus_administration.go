@@ -1,0 +1,267 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"strconv"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"subfleet/api/auth"
+	"subfleet/api/catalog"
+	"subfleet/api/rest"
+	"subfleet/bus"
+	"subfleet/db"
+	"subfleet/spec"
+)
+
+const (
+	busPath       = Prefix + "/bus"
+	busTopicPath  = busPath + "/topics/{topic}"
+	busClientPath = busPath + "/clients/{client}"
+	busTag        = "Bus"
+)
+
+// BusTopicID is the topic in a path.
+type BusTopicID struct {
+	Topic string `path:"topic" doc:"The topic's id."`
+}
+
+// BusClientID is the client in a path.
+type BusClientID struct {
+	Client string `path:"client" doc:"The client's id."`
+}
+
+type busRight struct {
+	BusClientID
+	BusTopicID
+	Right string `path:"right" enum:"publish,subscribe,call,expose"`
+}
+
+// BusQueue is what waits for one client or subscriber on one topic.
+type BusQueue struct {
+	ID          int32      `json:"id"`
+	Topic       string     `json:"topic"`
+	Client      string     `json:"client,omitempty"`
+	Subscriber  string     `json:"subscriber,omitempty"`
+	Status      string     `json:"status" enum:"live,expired,suspended,abandoned"`
+	Depth       int64      `json:"depth" doc:"Copies that wait or are being delivered."`
+	MaxMessages int64      `json:"maxMessages"`
+	ExpiresAt   *time.Time `json:"expiresAt,omitempty"`
+	Callback    string     `json:"callback,omitempty"`
+}
+
+// BusPurge is the outcome of emptying a queue.
+type BusPurge struct {
+	Removed int64 `json:"removed"`
+}
+
+// busStored answers a PUT: 201 if it created something, and otherwise 204.
+type busStored struct{ Status int }
+
+func answerStored(created bool, err error) (*busStored, error) {
+	if created {
+		return &busStored{http.StatusCreated}, err
+	}
+	return &busStored{http.StatusNoContent}, err
+}
+
+func schemaOf[T any](n *Node) *huma.Schema {
+	return n.router.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")
+}
+
+func busOperation(route, id, summary string) rest.Operation {
+	return rest.Operation{Route: route, ID: id, Tag: busTag, Summary: summary}
+}
+
+func takingDocument[T any](n *Node, op rest.Operation) rest.Operation {
+	op.Takes = rest.JSON(schemaOf[T](n))
+	return op
+}
+
+func forUsers(op rest.Operation) rest.Operation {
+	op.Role = auth.User
+	return op
+}
+
+func (n *Node) routeBusAdministration() {
+	n.routeBusTopics()
+	n.routeBusClients()
+	n.routeBusClientParts()
+	n.routeBusQueues()
+}
+
+func (n *Node) routeBusTopics() {
+	rest.Register(n.router, forUsers(busOperation("GET "+busPath+"/topics", "listBusTopics", "List the declared topics")),
+		func(ctx context.Context, _ *struct{}) (*rest.Body[[]bus.Topic], error) {
+			topics, err := n.catalog.BusTopics(ctx)
+			return &rest.Body[[]bus.Topic]{Body: topics}, err
+		})
+	rest.Register(n.router, forUsers(busOperation("GET "+busTopicPath, "getBusTopic", "Read a declared topic")),
+		func(ctx context.Context, in *BusTopicID) (*rest.Body[bus.Topic], error) {
+			topic, err := n.catalog.BusTopic(ctx, in.Topic)
+			return &rest.Body[bus.Topic]{Body: topic}, err
+		})
+	rest.Register(n.router, takingDocument[bus.Topic](n, busOperation("PUT "+busTopicPath, "putBusTopic", "Declare a topic (201), or replace it")),
+		func(ctx context.Context, in *struct {
+			BusTopicID
+			RawBody []byte
+		},
+		) (*busStored, error) {
+			return answerStored(n.catalog.PutBusTopic(ctx, auth.CallerOf(ctx).Name, in.Topic, in.RawBody))
+		})
+	remove := busOperation("DELETE "+busTopicPath, "deleteBusTopic", "Delete a topic that nobody uses")
+	remove.Errors = []int{http.StatusMethodNotAllowed}
+	rest.Register(n.router, remove, func(ctx context.Context, in *BusTopicID) (*struct{}, error) {
+		return nil, n.catalog.DeleteBusTopic(ctx, auth.CallerOf(ctx).Name, in.Topic)
+	})
+}
+
+func (n *Node) routeBusClients() {
+	rest.Register(n.router, forUsers(busOperation("GET "+busPath+"/clients", "listBusClients", "List the clients")),
+		func(ctx context.Context, _ *struct{}) (*rest.Body[[]bus.Client], error) {
+			clients, err := n.catalog.BusClients(ctx)
+			return &rest.Body[[]bus.Client]{Body: clients}, err
+		})
+	rest.Register(n.router, forUsers(busOperation("GET "+busClientPath, "getBusClient", "Read a client")),
+		func(ctx context.Context, in *BusClientID) (*rest.Body[bus.Client], error) {
+			client, err := n.catalog.BusClient(ctx, in.Client)
+			return &rest.Body[bus.Client]{Body: client}, err
+		})
+	rest.Register(n.router, takingDocument[bus.Client](n, busOperation("PUT "+busClientPath, "putBusClient",
+		"Create a client (201), or replace it with its rights and subscriptions")),
+		func(ctx context.Context, in *struct {
+			BusClientID
+			RawBody []byte
+		},
+		) (*busStored, error) {
+			return answerStored(n.catalog.PutBusClient(ctx, auth.CallerOf(ctx).Name, in.Client, in.RawBody))
+		})
+	rest.Register(n.router, busOperation("DELETE "+busClientPath, "deleteBusClient", "Delete a client, with its queues and callbacks"),
+		func(ctx context.Context, in *BusClientID) (*struct{}, error) {
+			return nil, n.catalog.DeleteBusClient(ctx, auth.CallerOf(ctx).Name, in.Client)
+		})
+}
+
+func (n *Node) changeBusClient(ctx context.Context, id string, change func(*bus.Client) error) (*struct{}, error) {
+	return nil, n.catalog.EditBus(ctx, auth.CallerOf(ctx).Name, func(e *catalog.BusEdit) error { return e.ChangeClient(ctx, id, false, change) })
+}
+
+func (n *Node) routeBusClientParts() {
+	const rightPath, subscriptionPath = busClientPath + "/rights/{right}/{topic}", busClientPath + "/subscriptions/{topic}"
+	changeRight := func(change func(*bus.Rights, string, ...string)) func(context.Context, *busRight) (*struct{}, error) {
+		return func(ctx context.Context, in *busRight) (*struct{}, error) {
+			return n.changeBusClient(ctx, in.Client, func(c *bus.Client) error {
+				change(&c.Rights, in.Topic, in.Right)
+				return nil
+			})
+		}
+	}
+	rest.Register(n.router, busOperation("PUT "+rightPath, "grantBusRight", "Give a client a right on a topic"), changeRight((*bus.Rights).Grant))
+	rest.Register(n.router, busOperation("DELETE "+rightPath, "withdrawBusRight", "Withdraw a right"), changeRight((*bus.Rights).Withdraw))
+	rest.Register(n.router, takingDocument[bus.Subscription](n, busOperation("PUT "+subscriptionPath, "putBusSubscription",
+		"Subscribe a client to a topic, and give it the right to")), n.putBusSubscription)
+	rest.Register(n.router, busOperation("DELETE "+subscriptionPath, "deleteBusSubscription", "Remove a subscription, and discard its queue"),
+		func(ctx context.Context, in *struct {
+			BusClientID
+			BusTopicID
+		},
+		) (*struct{}, error) {
+			return n.changeBusClient(ctx, in.Client, func(c *bus.Client) error { return c.Unsubscribe(in.Topic) })
+		})
+	rest.Register(n.router, busOperation("DELETE "+busClientPath+"/password", "deleteBusPassword", "Remove a client's password"),
+		func(ctx context.Context, in *BusClientID) (*struct{}, error) {
+			return n.changeBusClient(ctx, in.Client, func(c *bus.Client) error {
+				c.PasswordHash = ""
+				return nil
+			})
+		})
+}
+
+func (n *Node) putBusSubscription(ctx context.Context, in *struct {
+	BusClientID
+	BusTopicID
+	RawBody []byte
+},
+) (*struct{}, error) {
+	subscription, err := spec.ParseBusObject[bus.Subscription](in.RawBody, "topic", in.Topic)
+	if err != nil {
+		return nil, rest.Errorf(http.StatusBadRequest, "the subscription is not valid: %s", err)
+	}
+	return n.changeBusClient(ctx, in.Client, func(c *bus.Client) error {
+		c.Rights.Grant(in.Topic, bus.Subscribe)
+		if existing := c.Subscription(in.Topic); existing != nil {
+			*existing = *subscription
+		} else {
+			c.Subscriptions = append(c.Subscriptions, *subscription)
+		}
+		return nil
+	})
+}
+
+type busQueueID struct {
+	Queue int32 `path:"queue" doc:"The queue's id."`
+}
+
+func (n *Node) routeBusQueues() {
+	const path = busPath + "/queues"
+	rest.Register(n.router, forUsers(busOperation("GET "+path, "listBusQueues", "List the queues, with their depths")),
+		func(ctx context.Context, _ *struct{}) (*rest.Body[[]BusQueue], error) {
+			rows, err := n.queries.ListBusQueues(ctx)
+			return &rest.Body[[]BusQueue]{Body: convert(rows, showBusQueue)}, err
+		})
+	purge := busOperation("DELETE "+path+"/{queue}/messages", "purgeBusQueue", "Discard what waits in a queue")
+	purge.Slow = true
+	rest.Register(n.router, purge, func(ctx context.Context, in *busQueueID) (*rest.Body[BusPurge], error) {
+		queue, err := n.auditBusQueue(ctx, in.Queue, "purge", func(*db.Queries, BusQueue) error { return nil })
+		if err != nil {
+			return nil, err
+		}
+		removed, err := n.bus.gate.Queues.Purge(ctx, queue.ID, queue.Depth)
+		return &rest.Body[BusPurge]{Body: BusPurge{removed}}, err
+	})
+	drop := busOperation("DELETE "+path+"/{queue}", "deleteBusQueue", "Remove the queues of a subscriber that was deleted, by any one of them")
+	drop.Errors = []int{http.StatusMethodNotAllowed}
+	rest.Register(n.router, drop, func(ctx context.Context, in *busQueueID) (*struct{}, error) {
+		_, err := n.auditBusQueue(ctx, in.Queue, "delete", func(queries *db.Queries, queue BusQueue) error {
+			dropped, err := queries.DropAbandonedBusQueues(ctx, queue.Subscriber)
+			if err == nil && dropped == 0 {
+				return rest.Errorf(http.StatusMethodNotAllowed, "the queue has an owner; remove the subscription, or delete the subscriber with purge=true")
+			}
+			return err
+		})
+		return nil, err
+	})
+}
+
+func showBusQueue(row db.BusSubscription) BusQueue {
+	queue := BusQueue{
+		ID: row.ID, Topic: row.Topic, Status: row.Status, Depth: row.Depth, MaxMessages: row.MaxMessages, ExpiresAt: row.ExpiresAt, Callback: row.Callback,
+	}
+	if row.ClientID != nil {
+		queue.Client = *row.ClientID
+	} else {
+		queue.Subscriber = *row.SubscriberID
+	}
+	return queue
+}
+
+func (n *Node) auditBusQueue(ctx context.Context, id int32, action string, act func(*db.Queries, BusQueue) error) (queue BusQueue, err error) {
+	err = db.InTransaction(ctx, n.options.Pool, func(queries *db.Queries) error {
+		rows, err := queries.GetBusQueue(ctx, id)
+		if err != nil {
+			return err
+		}
+		if len(rows) == 0 {
+			return rest.Errorf(http.StatusNotFound, "the bus has no queue %d", id)
+		}
+		queue = showBusQueue(rows[0])
+		if err := act(queries, queue); err != nil {
+			return err
+		}
+		return audit(ctx, queries, action, "bus/queues/"+strconv.Itoa(int(id)), queue)
+	})
+	return queue, err
+}
