@@ -133,8 +133,10 @@ func TestAlertsDashboardAndManualUseTheRealMetrics(t *testing.T) {
 	assert.Equal(t, names, matches("(?m)^\\| `(Subfleet\\w+)`", manual))
 
 	var dashboard struct {
-		Templating struct{ List []struct{ Type, Query string } }
-		Panels     []struct {
+		Templating struct {
+			List []struct{ Type, Query string }
+		}
+		Panels []struct {
 			Targets []struct{ Expr, LegendFormat string }
 		}
 	}
