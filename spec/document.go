@@ -75,7 +75,7 @@ func StoredConfiguration(data json.RawMessage) (*Configuration, error) {
 		return nil, err
 	}
 	c := &Configuration{ID: textAt(document, "id"), document: document}
-	c.normalise()
+	_ = c.normalise() // It had no problems when it was stored.
 	return c, nil
 }
 
@@ -97,7 +97,7 @@ func (c *Configuration) Accept(former *Configuration, keys *Keyring) (*Configura
 		former = &Configuration{}
 	}
 	problems = append(problems, seal(accepted.document, former.fragment.values, accepted.fragment.values, keys)...)
-	accepted.normalise()
+	_ = accepted.normalise() // Its problems are noted above.
 	if size := len(accepted.JSON()); size > MaxDocumentBytes {
 		problems.Add("", "it has %d bytes once sealed; the limit is %d", size, MaxDocumentBytes)
 	}

@@ -169,7 +169,7 @@ func CheckPosition(config json.RawMessage, position string, keys *Keyring) error
 	reveal(merged, Secrets{Keys: keys})
 	broker := factory.NewConfig()
 	// It was checked when it was stored; only a masked URL can be at fault now.
-	setting.DecodeValue(merged["brokerConfig"], broker)
+	_ = setting.DecodeValue(merged["brokerConfig"], broker)
 	seeker, seeks := broker.(drivers.Seeker)
 	switch {
 	case !seeks || !factory.Capabilities.Seek:

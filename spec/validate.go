@@ -181,7 +181,7 @@ func (d *Delivery) complete(given object, handler handlers.Traits) {
 	if handler.BatchMessages > 0 && valueAt(given, "batch.maxMessages") == nil {
 		if d.Batch == nil {
 			d.Batch = &Batch{}
-			setting.DecodeValue(nil, d.Batch)
+			_ = setting.DecodeValue(nil, d.Batch) // Defaults are valid.
 		}
 		d.Batch.MaxMessages = handler.BatchMessages
 	}

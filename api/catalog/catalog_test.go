@@ -17,6 +17,7 @@ import (
 	"subfleet/api/catalog"
 	"subfleet/db"
 	"subfleet/spec"
+	"subfleet/spec/setting"
 	"subfleet/test/servers"
 )
 
@@ -76,13 +77,13 @@ func (f fixture) read(id string) catalog.Subscriber {
 	return found
 }
 
-func (f fixture) refused(err error, fault catalog.Fault, saying string) *catalog.Error {
+func (f fixture) refused(err error, fault catalog.Fault, saying string) []setting.Problem {
 	f.t.Helper()
 	var refusal *catalog.Error
 	require.ErrorAs(f.t, err, &refusal)
 	assert.Equal(f.t, fault, refusal.Fault, refusal.Message)
 	assert.Contains(f.t, refusal.Message, saying)
-	return refusal
+	return refusal.Problems
 }
 
 func broker(timeout string) string {

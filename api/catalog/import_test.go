@@ -67,7 +67,7 @@ subscribers:
   fine: {}
 `), catalog.ImportOptions{})
 	var found []string
-	for _, problem := range f.refused(err, catalog.Invalid, "line 3: configurations[bad].delivery.timeout").Problems {
+	for _, problem := range f.refused(err, catalog.Invalid, "line 3: configurations[bad].delivery.timeout") {
 		found = append(found, fmt.Sprint(problem.Line, " ", problem.Path))
 	}
 	assert.Equal(t, []string{"3 configurations[bad].delivery.timeout", "7 subscribers[lacking].config.handler", "8 subscribers.fine"}, found)
