@@ -1,0 +1,75 @@
+package console
+
+import (
+	"subfleet/decoders"
+	brokers "subfleet/drivers/registry"
+	kinds "subfleet/handlers/registry"
+	"subfleet/spec"
+	"subfleet/spec/setting"
+)
+
+// settings is what the editor draws its forms from. It is made of the same
+// declarations as the JSON Schema, and keeps their order and their kinds.
+type settings struct {
+	Brokers  []choice `json:"brokers"`
+	Handlers []choice `json:"handlers"`
+	Decoder  field    `json:"decoder"`
+	Delivery field    `json:"delivery"`
+}
+
+// choice is one broker or one kind of handler.
+type choice struct {
+	ID       string `json:"id"`
+	Title    string `json:"title"`
+	Settings field  `json:"settings"`
+	// Target is a broker's brokerConnection in the publish handler.
+	Target *field `json:"target,omitempty"`
+	Seek   bool   `json:"seek,omitempty"`
+}
+
+type field struct {
+	Name     string   `json:"name,omitempty"`
+	Kind     string   `json:"kind"`
+	Doc      string   `json:"doc,omitempty"`
+	Default  string   `json:"default,omitempty"`
+	Enum     []string `json:"enum,omitempty"`
+	Required bool     `json:"required,omitempty"`
+	Optional bool     `json:"optional,omitempty"`
+	Fields   []field  `json:"fields,omitempty"`
+	Item     *field   `json:"item,omitempty"`
+}
+
+var kindNames = map[setting.Kind]string{
+	setting.KindAny: "any", setting.KindString: "text", setting.KindBool: "bool", setting.KindInteger: "number",
+	setting.KindNumber: "number", setting.KindSecret: "secret", setting.KindURL: "text", setting.KindDuration: "text",
+	setting.KindByteSize: "size", setting.KindObject: "object", setting.KindList: "list", setting.KindMap: "map",
+}
+
+func describeSettings() settings {
+	all := settings{Decoder: describe(setting.ShapeOf(&decoders.Config{})), Delivery: describe(setting.ShapeOf(&spec.Delivery{}))}
+	for _, factory := range brokers.All {
+		broker := choice{ID: factory.ID, Title: factory.Title, Settings: describe(setting.ShapeOf(factory.NewConfig())), Seek: factory.Capabilities.Seek}
+		if factory.NewTarget != nil {
+			broker.Target = new(describe(setting.ShapeOf(factory.NewTarget())))
+		}
+		all.Brokers = append(all.Brokers, broker)
+	}
+	for _, kind := range kinds.All {
+		all.Handlers = append(all.Handlers, choice{ID: kind.Name, Title: kind.Title, Settings: describe(setting.ShapeOf(kind.NewConfig()))})
+	}
+	return all
+}
+
+func describe(shape *setting.Shape) field {
+	described := field{Kind: kindNames[shape.Kind]}
+	if shape.Elem != nil {
+		described.Item = new(describe(shape.Elem))
+	}
+	for _, declared := range shape.Fields {
+		inner := describe(declared.Shape)
+		inner.Name, inner.Doc, inner.Default, inner.Enum = declared.Name, declared.Doc, declared.Default, declared.Enum
+		inner.Required, inner.Optional = declared.Required, declared.Optional
+		described.Fields = append(described.Fields, inner)
+	}
+	return described
+}

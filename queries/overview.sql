@@ -1,0 +1,36 @@
+-- One statement, so that the counts and the page agree. Only the phase is worked
+-- out for every subscriber; the rest of the state, for those on the page.
+-- name: ReadOverview :one
+WITH found AS MATERIALIZED (
+    SELECT s.id, t.phase,
+           CASE WHEN t.phase IN ('failed', 'stalled', 'retrying', 'pending')
+                    THEN array_position('{failed,stalled,retrying,pending}'::text[], t.phase)
+                WHEN t.phase = 'running' AND s.id IN (SELECT subscriber_id FROM claims WHERE report ? 'blocked') THEN 5
+                -- Not EXISTS, for which the planner may read every letter.
+                WHEN (SELECT true FROM dead_letters d WHERE d.subscriber_id = s.id ORDER BY d.subscriber_id, d.id LIMIT 1) THEN 6
+                ELSE 6 + array_position('{stopping,starting,running,stopped}'::text[], t.phase) END AS rank
+    FROM subscribers s JOIN subscriber_states t ON t.id = s.id
+    WHERE (@search::text = '' OR strpos(lower(s.id COLLATE "default"), lower(@search::text)) > 0
+           OR s.needs && ARRAY['factory:' || @search::text, 'handler:' || @search::text])
+      AND (@worker::text = '' OR s.id IN (
+           SELECT c.subscriber_id FROM claims c JOIN live_workers w ON w.id = c.worker_id WHERE w.name = @worker::text))
+), shown AS MATERIALIZED (
+    SELECT id, rank FROM found WHERE @phase::text IN ('', phase) OR @phase::text = 'attention' AND rank <= 6
+), page AS MATERIALIZED (
+    SELECT id, rank FROM shown ORDER BY rank, id OFFSET @skipped::integer LIMIT @max_rows::integer
+)
+SELECT jsonb_build_object(
+    'phases', (SELECT coalesce(jsonb_object_agg(phase, count), '{}') FROM (SELECT phase, count(*) FROM found GROUP BY phase) counts),
+    'attention', (SELECT count(*) FROM found WHERE rank <= 6),
+    'matches', (SELECT count(*) FROM shown),
+    'subscribers', (
+        SELECT coalesce(jsonb_agg(jsonb_build_object(
+            'id', r.id, 'phase', r.phase, 'started', r.started, 'reason', r.reason, 'errorCode', r.error_code,
+            'factory', r.factory, 'handler', r.handler, 'workers', r.workers, 'lag', r.lag, 'delivered', r.delivered,
+            'blockedMessages', CASE WHEN r.phase IN ('running', 'retrying', 'stalled') THEN
+                (SELECT sum(jsonb_array_length(c.report -> 'blocked')) FROM claims c WHERE c.subscriber_id = r.id) END,
+            'storedDeadLetters', (SELECT count(*) FROM (
+                SELECT FROM dead_letters d WHERE d.subscriber_id = r.id LIMIT @max_letters::integer) letters)
+        ) ORDER BY page.rank, r.id), '[]')
+        FROM page CROSS JOIN LATERAL (SELECT * FROM reporting.subscribers one WHERE one.id = page.id LIMIT 1) r)
+)::jsonb AS overview;
