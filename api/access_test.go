@@ -18,6 +18,7 @@ import (
 
 var publicRoutes = []string{
 	"GET /healthz", "HEAD /healthz", "GET /readyz", "HEAD /readyz", "GET /metrics",
+	"GET /", "GET /console/*", "GET /console/setup.json", "GET /console/settings.json",
 	"GET /ambss/v3/api-docs", "GET /ambss/swagger-ui", "GET /ambss/swagger-ui/*", "GET /ambss/schema.json",
 }
 
@@ -27,8 +28,8 @@ var userRoutes = []string{
 	"GET /subscribers", "GET /subscribers/{id}", "GET /subscribers/{id}/configurations", "GET /subscribers/{id}/origins",
 	"GET /subscribers/{id}/start", "POST /subscribers/{id}/start", "POST /subscribers/{id}/stop",
 	"GET /subscribers/{id}/history", "GET /subscribers/{id}/redrives", "GET /subscribers/{id}/redrives/{redrive}",
-	"GET /workers", "GET /me",
 	"GET /bus/topics", "GET /bus/topics/{topic}", "GET /bus/clients", "GET /bus/clients/{client}", "GET /bus/queues",
+	"GET /workers", "GET /me", "GET /overview",
 }
 
 func TestEveryRouteAsksForItsRole(t *testing.T) {

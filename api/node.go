@@ -22,6 +22,7 @@ import (
 
 	"subfleet/api/auth"
 	"subfleet/api/catalog"
+	"subfleet/api/console"
 	"subfleet/api/rest"
 	"subfleet/db"
 	"subfleet/spec"
@@ -47,6 +48,8 @@ type Options struct {
 	Version  string
 	// Keys seals stored secrets. Without it, a literal secret is refused.
 	Keys *spec.Keyring
+	// SignIn lets the console sign people in at the OIDC issuer.
+	SignIn console.Client
 	// TLS makes the node serve HTTPS.
 	TLS *tls.Config
 	// PublicURL is where clients reach the node, if its load balancer does not say.
@@ -114,6 +117,13 @@ func New(options Options) (*Node, error) {
 	n.routeWorkers()
 	n.routeAudit()
 	n.routeBus(publicURL)
+	n.routeOverview()
+	if err := console.Mount(mux, console.Options{
+		Verifier: verifier, Issuer: options.Auth.Issuer, Client: options.SignIn, PublicURL: publicURL,
+		Version: cmp.Or(options.Version, "dev"), Log: options.Log,
+	}); err != nil {
+		return nil, err
+	}
 	return n, n.routeDocs()
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"subfleet/api"
 	"subfleet/api/auth"
+	"subfleet/api/console"
 	"subfleet/spec"
 )
 
@@ -44,6 +46,14 @@ type authFlags struct {
 	NameClaim    string `default:"sub" help:"Path of the claim that names the caller in the audit log."`
 	AdminRole    string `default:"ADMIN" help:"The token's name for the role that may do everything."`
 	UserRole     string `default:"USER" help:"The token's name for the role that may read state, start and stop."`
+
+	OIDCClientID     string   `name:"oidc-client-id" placeholder:"ID" help:"Let the console sign people in at the issuer, as this client."`
+	OIDCClientSecret string   `name:"oidc-client-secret" placeholder:"SECRET" help:"That client's secret, unless it is a public one."`
+	OIDCScopes       []string `name:"oidc-scopes" default:"profile" placeholder:"SCOPE" help:"What the console asks for besides openid (${default})."`
+}
+
+func (f authFlags) signIn() console.Client {
+	return console.Client{ID: f.OIDCClientID, Secret: f.OIDCClientSecret, Scopes: f.OIDCScopes}
 }
 
 func (f authFlags) settings() (settings auth.Settings, err error) {
@@ -58,13 +68,13 @@ func (f authFlags) settings() (settings auth.Settings, err error) {
 	}
 	// Checked here as well, so that a mistake shows before the database is migrated.
 	_, err = auth.NewVerifier(settings)
-	return settings, err
+	return settings, cmp.Or(err, f.signIn().Check(f.OIDCIssuer))
 }
 
 func (c *apiCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	options := api.Options{
 		Log: log, Version: version, PublicURL: c.PublicURL, RequestTimeout: c.RequestTimeout, ShutdownDelay: c.ShutdownDelay,
-		Metrics: c.metrics,
+		Metrics: c.metrics, SignIn: c.Auth.signIn(),
 	}
 	if options.Auth, err = c.Auth.settings(); err != nil {
 		return err

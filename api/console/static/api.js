@@ -1,0 +1,51 @@
+// The REST API, as whoever is signed in.
+import { exchange } from './http.js';
+import { credentials, renew } from './session.js';
+
+// path`subscribers/${id}` escapes what is put into it.
+export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
+
+// withQuery leaves out what is empty. It writes a space as %20, since the lists take + for a plus.
+export function withQuery(address, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== '' && value !== false);
+  return given.length ? `${address}?${given.map(([name, value]) => path`${name}=${value}`).join('&')}` : address;
+}
+
+export async function request(method, route, { query, etag, ...options } = {}) {
+  for (;;) {
+    const sent = credentials();
+    try {
+      const headers = { ...sent, ...etag && { 'If-Match': etag } };
+      return await exchange(method, withQuery(`ambss/v1/${route}`, query), { ...options, headers });
+    } catch (failure) {
+      if (failure.status !== 401) throw failure;
+      await renew(sent, failure);
+    }
+  }
+}
+
+// A read gives up sooner, so that a frozen node does not pass for a quiet fleet.
+export const get = async (route, query, timeout = 20_000) => (await request('GET', route, { query, timeout })).body;
+export const post = async (route, body, query) => (await request('POST', route, { body, query })).body;
+
+// getPage returns {items, next}, where next is the value of after for the following page.
+export async function getPage(route, query) {
+  const { body, headers } = await request('GET', route, { query });
+  const link = headers.get('Link')?.match(/<(.*)>/)[1];
+  return { items: body, next: link && new URL(link).searchParams.get('after') };
+}
+
+export async function download(route, query, name) {
+  const link = document.createElement('a');
+  link.href = URL.createObjectURL((await request('GET', route, { query, raw: true })).body);
+  link.download = name;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+let settings;
+
+// getSettings describes every broker's and handler's settings.
+export async function getSettings() {
+  return settings ??= (await exchange('GET', 'console/settings.json')).body;
+}

@@ -1,0 +1,111 @@
+// The frame around the pages, and which address leads to which.
+import { h, replace } from './dom.js';
+import { editConfiguration, editSubscriber } from './editor/editor.js';
+import { supported } from './json.js';
+import { failed, loading, Page } from './page.js';
+import { audit } from './pages/audit.js';
+import { bus } from './pages/bus.js';
+import { configuration, configurations } from './pages/configurations.js';
+import { importFile } from './pages/import.js';
+import { overview } from './pages/overview.js';
+import { subscriber } from './pages/subscriber.js';
+import { workers } from './pages/workers.js';
+import { begin, isAdmin, session, signOut } from './session.js';
+import { empty, linkButton, tabs } from './widgets.js';
+
+const sections = [
+  { href: '#/', label: 'Subscribers', routes: [
+    [/^#\/$/, overview],
+    [/^#\/new-subscriber$/, editSubscriber, 'admin'],
+    [/^#\/subscribers\/([^/]+)\/edit$/, editSubscriber, 'admin'],
+    [/^#\/subscribers\/([^/]+)\/(dead-letters)$/, subscriber, 'admin'],
+    [/^#\/subscribers\/([^/]+)(?:\/(settings|history))?$/, subscriber],
+  ] },
+  { href: '#/configurations', label: 'Configurations', routes: [
+    [/^#\/configurations$/, configurations],
+    [/^#\/new-configuration$/, editConfiguration, 'admin'],
+    [/^#\/configurations\/([^/]+)\/edit$/, editConfiguration, 'admin'],
+    [/^#\/configurations\/([^/]+)$/, configuration],
+  ] },
+  { href: '#/workers', label: 'Workers', routes: [[/^#\/workers$/, workers]] },
+  { href: '#/bus', label: 'Bus', admin: true, routes: [[/^#\/bus(?:\/(clients))?$/, bus]] },
+  { href: '#/import', label: 'Import', admin: true, routes: [[/^#\/import$/, importFile]] },
+  { href: '#/audit', label: 'Audit', admin: true, routes: [[/^#\/audit$/, audit]] },
+];
+
+const [app, top, main, gate] = ['app', 'top', 'main', 'gate'].map(id => document.getElementById(id));
+let page;
+
+const deadEnd = (title, text) => page => page.show(title, empty(title, text, linkButton('#/', 'Go to the subscribers')));
+
+function resolve(address) {
+  for (const section of sections) {
+    for (const [pattern, draw, admin] of section.routes) {
+      const parts = address.match(pattern)?.slice(1);
+      if (!parts) continue;
+      if ((admin || section.admin) && !isAdmin()) return { draw: deadEnd('Not for your role', 'This page needs the role ADMIN.') };
+      return { section, draw: page => draw(page, ...parts.map(part => part && decodeURIComponent(part))) };
+    }
+  }
+  return { draw: deadEnd('Not found', 'The console has no such page.') };
+}
+
+async function visit() {
+  const [address, query] = (location.hash || '#/').split(/\?(.*)/);
+  const { section, draw } = resolve(address);
+  const isFirst = !page;
+  page?.leave();
+  for (const dialog of document.querySelectorAll('dialog')) dialog.close();
+  const current = page = new Page(address, query);
+  drawTop(section);
+  replace(main, current.root);
+  current.show(section?.label ?? 'Console', loading());
+  if (!isFirst) main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  try {
+    await draw(current);
+  } catch (failure) {
+    current.show('Error', failed(failure, visit));
+  }
+}
+
+function drawTop(current) {
+  const { caller, setup } = session;
+  replace(top,
+    h('button.skip', { onclick: () => main.focus() }, 'Skip to the content'),
+    h('a.brand', { href: '#/', title: `Version ${setup.version}` }, h('img', { src: 'console/logo.svg', alt: '', width: 24, height: 24 }), 'subfleet'),
+    tabs('Sections', sections.filter(section => !section.admin || isAdmin()).map(({ href, label }) => [href, label]), current?.href),
+    h('.caller', setup.signIn === 'none'
+      ? h('span.muted', 'No authentication')
+      : [h('span.who', caller.name), h('span.tag', caller.role), h('button.quiet', { onclick: signOut }, 'Sign out')]));
+}
+
+function navigate({ oldURL }) {
+  if (page.hasEdits() && !confirm('Leave this page, and lose what you changed?')) history.pushState(null, '', oldURL);
+  else visit();
+}
+
+function focusSearch(event) {
+  const search = main.querySelector('input[type=search]');
+  if (event.key !== '/' || !search || event.target.matches('input, textarea, select')) return;
+  event.preventDefault();
+  search.focus();
+}
+
+async function start() {
+  try {
+    await begin();
+  } catch (failure) {
+    return replace(gate, failed(failure, start));
+  }
+  replace(gate);
+  app.hidden = false;
+  session.onchange = visit;
+  addEventListener('hashchange', navigate);
+  addEventListener('keydown', focusSearch);
+  addEventListener('beforeunload', event => page.hasEdits() && event.preventDefault());
+  return visit();
+}
+
+if (supported) start();
+else replace(gate, empty('This browser is too old', 'It cannot read 64-bit numbers in JSON exactly (JSON.rawJSON), so an edit could change them.'));

@@ -1,0 +1,55 @@
+import { h, svg } from './dom.js';
+import { brief, dateTime } from './format.js';
+
+const [width, height] = [600, 100];
+
+// roundUp returns the next number that halves well.
+function roundUp(value) {
+  const magnitude = 10 ** Math.floor(Math.log10(value));
+  return magnitude * [1, 2, 4, 6, 8, 10].find(step => step * magnitude >= value);
+}
+
+function clock(time, period) {
+  const parts = period > 2 * 86_400_000 ? { month: 'short', day: 'numeric' } : { hour: '2-digit', minute: '2-digit', hourCycle: 'h23' };
+  return new Date(time).toLocaleString(undefined, parts);
+}
+
+// chart draws series, each {field, label, tone}, of points that have a time and
+// those fields, oldest first. Pointing at it reads out a point.
+export function chart({ title, unit, series, points, since, until, absent }) {
+  const period = until - since;
+  const known = field => points.filter(point => point[field] != null);
+  const peak = Math.max(0, ...series.flatMap(({ field }) => known(field).map(point => point[field])));
+  const top = peak ? roundUp(peak) : 1;
+  const x = point => (width * Math.max(point.time - since, 0) / period).toFixed(1);
+  const y = value => (height * (1 - value / top)).toFixed(1);
+
+  const readout = point => series.map(({ field, label, tone }) =>
+    h(`span.reading.${tone}`, h('b', brief(point?.[field])), unit, ' ', label));
+  const point = event => {
+    const { left, width } = event.currentTarget.getBoundingClientRect();
+    const time = since + period * (event.clientX - left) / width;
+    const nearest = points.findLast(point => point.time <= time);
+    const tip = event.currentTarget.closest('figure').querySelector('.tip');
+    tip.dataset.text = nearest ? [dateTime(time), ...series.map(({ field, label }) => `${brief(nearest[field])}${unit} ${label}`)].join('\n') : '';
+  };
+  const lines = series.map(({ field, tone }) => {
+    const drawn = known(field);
+    if (!drawn.length) return null;
+    const line = drawn.map(point => `${x(point)},${y(point[field])}`).join(' ');
+    return svg('g', { class: tone },
+      svg('polygon', { points: `${x(drawn[0])},${height} ${line} ${x(drawn.at(-1))},${height}` }),
+      svg('polyline', { points: line }));
+  });
+  return h('figure.card.chart',
+    h('figcaption', h('h2', title), h('.readings', readout(points.at(-1)))),
+    h('.plot',
+      h('.scale', { 'aria-hidden': 'true' }, [top, top / 2, 0].map(value => h('span', brief(value)))),
+      svg('svg', {
+        viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', role: 'img', onpointermove: point,
+        'aria-label': `${title} since ${dateTime(since)}; at most ${brief(peak)}${unit}`,
+      }, [0, height / 2, height].map(level => svg('line', { x1: 0, x2: width, y1: level, y2: level })), lines.reverse()),
+      h('.tip'),
+      !lines.some(Boolean) && h('p.absent', absent),
+      h('.times', { 'aria-hidden': 'true' }, [since, since + period / 2, until].map(time => h('span', clock(time, period))))));
+}

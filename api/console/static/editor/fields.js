@@ -1,0 +1,67 @@
+// The control for one setting, by its kind.
+import { h } from '../dom.js';
+import { isNumber, isObject, parse, pretty } from '../json.js';
+
+const jsonNumber = /^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$/;
+const isText = value => typeof value === 'string';
+const isLine = value => isText(value) && /^[^\r\n]+$/.test(value);
+const isFile = value => isObject(value) && isText(value.secret);
+// An input would drop the line breaks of SQL and of PEM.
+const takesLines = path => path.at(-1) === 'statement' || path.at(-2) === 'tls' && /^(ca|cert|key)/.test(path.at(-1));
+
+// control returns an element that shows value and calls change with the new
+// one, which is undefined for a field that was emptied.
+export function control(field, path, value, placeholder, change) {
+  const attributes = { id: `field-${path.join('.')}`, placeholder, spellcheck: 'false', autocomplete: 'off', 'aria-describedby': `about-${path.join('.')}` };
+  const fits = test => value == null || test(value);
+  const input = (text, read, lines) => {
+    const element = h(lines ? 'textarea' : 'input', { ...attributes, rows: lines && 1, oninput: () => change(element.value === '' ? undefined : read(element.value, element)) });
+    element.value = text ?? '';
+    return element;
+  };
+  const choices = field.kind === 'bool' ? [true, false] : field.enum;
+  const lines = takesLines(path) || isText(value) && value.includes('\n');
+
+  if (choices && fits(value => choices.includes(value))) {
+    return h('select', { ...attributes, placeholder: null, onchange: ({ target }) => change(choices[target.selectedIndex - 1]) },
+      h('option', { value: '' }, placeholder || 'not set'),
+      choices.map(choice => h('option', { selected: choice === value }, String(choice))));
+  }
+  if ((field.kind === 'number' || field.kind === 'size') && fits(value => isNumber(value) || isText(value))) {
+    return input(isNumber(value) ? JSON.stringify(value) : value, text => jsonNumber.test(text.trim()) ? parse(text) : text);
+  }
+  if (field.kind === 'text' && fits(isText)) return input(value, text => text, lines);
+  if (field.kind === 'secret' && fits(value => isText(value) || isFile(value))) return secret(field, value, lines, input, change);
+  if (field.item?.kind === 'text' && field.kind === 'list' && fits(value => Array.isArray(value) && value.every(isLine))) {
+    return input(value?.join('\n'), text => text.split('\n').filter(Boolean), true);
+  }
+  attributes.placeholder ||= { list: 'JSON, such as [ ]', map: 'JSON, such as {"name": "value"}' }[field.kind] ?? 'JSON';
+  const area = input(value == null ? '' : pretty(value), readJSON, true);
+  area.classList.add('code');
+  return area;
+}
+
+// What is not JSON stays text, and the API says at the field what it expected.
+function readJSON(text) {
+  try {
+    return parse(text);
+  } catch {
+    return text;
+  }
+}
+
+function secret(field, value, lines, input, change) {
+  const source = h('select', { 'aria-label': `Where ${field.name} comes from` },
+    h('option', 'Value'), h('option', { selected: isFile(value) }, 'Secret file'));
+  const text = input(isFile(value) ? value.secret : value, text => source.selectedIndex ? { secret: text } : text, lines);
+  const conceal = () => lines || text.setAttribute('type', source.selectedIndex ? 'text' : 'password');
+  // A browser must not fill in the password of whoever is signed in.
+  text.autocomplete = 'new-password';
+  source.onchange = () => {
+    text.value = '';
+    change(undefined);
+    conceal();
+  };
+  conceal();
+  return h('.joined', text, source);
+}

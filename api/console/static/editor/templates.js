@@ -1,0 +1,28 @@
+// The settings that most people give, by broker and by handler, each with an
+// example. The form shows these at once, and folds the rest away.
+
+const connection = url => ({ 'brokerConnection.urls': url, 'brokerConnection.username': '', 'brokerConnection.password': '' });
+const mqtt = { ...connection('mqtt://localhost:1883'), 'subscribeTopic.topics': 'sensors/+/temperature' };
+
+export const brokerTemplates = {
+  'kafka': { ...connection('kafka://localhost:9092'), 'subscribeTopic.topics': 'orders', 'subscribeTopic.startFrom': '' },
+  'rabbitmq': { ...connection('amqp://localhost:5672'), 'subscribeTopic.queue.name': 'orders' },
+  'jetstream': { ...connection('nats://localhost:4222'), 'subscribeTopic.stream': 'ORDERS', 'subscribeTopic.startFrom': '' },
+  'nats': { ...connection('nats://localhost:4222'), 'subscribeTopic.subjects': 'orders.>' },
+  'stan': { ...connection('nats://localhost:4222'), 'brokerConnection.clusterId': 'test-cluster', 'subscribeTopic.channel': 'orders' },
+  'mqtt5': mqtt,
+  'mqtt3': mqtt,
+  'redis-streams': { ...connection('redis://localhost:6379'), 'subscribeTopic.streams': 'orders', 'subscribeTopic.startFrom': '' },
+  'redis-pubsub': { ...connection('redis://localhost:6379'), 'subscribeTopic.channels': 'orders' },
+  'bus': { 'subscribeTopic.topics': 'orders' },
+};
+
+export const handlerTemplates = {
+  http: { url: 'http://localhost:9000/orders', bearerToken: '' },
+  program: { name: 'orders.py', args: '' },
+  sql: { pool: 'main', statement: 'INSERT INTO orders (id) VALUES ($1)', params: 'json.id' },
+  publish: { ...connection(''), topic: 'orders' },
+};
+
+export const deliveryTemplate = { ordering: '', key: 'json.customerId', concurrency: '', filter: 'json.total > 0' };
+export const decoderTemplate = { format: '' };

@@ -1,0 +1,52 @@
+import { getPage, path, request } from '../api.js';
+import { h } from '../dom.js';
+import { pretty } from '../json.js';
+import { isAdmin } from '../session.js';
+import { ask, badge, button, card, crumb, empty, heading, linkButton, pager, searchBox, table, toast } from '../widgets.js';
+
+const limit = 50;
+
+// The list takes a regular expression that matches the whole id.
+const containing = text => text && `(?i).*${text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}.*`;
+
+export function configurations(page) {
+  const search = () => page.query.get('search');
+  const load = () => getPage('configurations', { id: containing(search()), after: page.query.get('after'), limit });
+  const create = label => isAdmin() && linkButton('#/new-configuration', label, '.primary');
+  const none = () => search()
+    ? empty('No configuration matches', 'Change the search to see others.')
+    : empty('No configurations yet', 'A configuration holds settings that several subscribers share, such as a broker’s address.', create('Create a configuration'));
+  page.show('Configurations',
+    heading('Configurations', searchBox('Search by id', search(), search => page.filter({ search })), create('New configuration')),
+    page.live(load, ({ items, next }) => [h('.card', items.length ? list(items) : none()), pager(page, next)]));
+}
+
+function list(items) {
+  return table([
+    { title: 'Configuration', kind: 'title', cell: ({ id }) => h('a', { href: path`#/configurations/${id}` }, id) },
+    { title: 'Broker', cell: ({ factory }) => factory?.id },
+    { title: 'Sets', kind: 'wide', cell: ({ id, factory, ...rest }) => Object.keys(rest).map(name => h('span.tag', name)) },
+  ], items, ({ id }) => id);
+}
+
+export function configuration(page, id) {
+  const route = path`configurations/${id}`;
+  const load = () => Promise.all([request('GET', route), getPage(`${route}/subscribers`, { after: page.query.get('after'), limit })]);
+  const remove = etag => button('Delete', () => ask({
+    title: `Delete ${id}?`, text: 'No subscriber uses it.', verb: 'Delete', danger: true,
+    async run() {
+      await request('DELETE', route, { etag });
+      toast(`${id} is deleted`);
+      location.hash = '#/configurations';
+    },
+  }));
+  page.show(id, crumb('#/configurations', 'Configurations'), page.live(load, ([{ body, headers }, users]) => [
+    heading(id, isAdmin() && [linkButton(`#/${route}/edit`, 'Edit'), !users.items.length && remove(headers.get('ETag'))]),
+    h('.columns',
+      card('Settings', null, h('pre.document', pretty(body))),
+      h('.stack', card('Used by', null, users.items.length ? table([
+        { title: 'Subscriber', kind: 'title', cell: ({ id }) => h('a', { href: path`#/subscribers/${id}` }, id) },
+        { title: 'Phase', cell: ({ state }) => badge(state.phase) },
+      ], users.items, ({ id }) => id) : empty('No subscriber', 'Choose it under Configurations when you edit one.')), pager(page, users.next))),
+  ], 5));
+}

@@ -1,0 +1,48 @@
+// From a subscriber's state to what is wrong, and what to do about it.
+import { path } from '../api.js';
+import { plural, sentence } from '../format.js';
+import { isAdmin } from '../session.js';
+import { linkButton, toneOf } from '../widgets.js';
+import { start } from './operations.js';
+
+// The overview counts no further.
+const mostLetters = 10_000;
+
+export const letterCount = n => n >= mostLetters ? `${plural(n, 'dead letter').replace(' ', '+ ')}` : plural(n, 'dead letter');
+
+// diagnose takes a subscriber as the overview lists it. It returns {tone, problem,
+// advice, actions}, or null if all is well. The first action is the most useful.
+export function diagnose(page, { id, phase, reason = '', errorCode, blockedMessages, storedDeadLetters }) {
+  const home = path`#/subscribers/${id}`;
+  const forAdmin = (href, label) => isAdmin() && linkButton(href, label);
+  const letters = forAdmin(`${home}/dead-letters`, 'Review dead letters');
+  const found = (advice, actions, problem = sentence(reason), tone = toneOf(phase)) =>
+    ({ tone, problem: problem || sentence(phase), advice, actions: actions.filter(Boolean) });
+
+  if (phase === 'failed') {
+    return found('Retrying cannot mend this. Correct the cause, then start it.', [forAdmin(`${home}/edit`, 'Edit settings'), start(page, id)]);
+  }
+  if (phase === 'pending') {
+    return found('Start a worker, undrain one, or give one what is missing.', [linkButton('#/workers', 'See workers')]);
+  }
+  const inTrouble = phase === 'retrying' || phase === 'stalled';
+  if (inTrouble && reason.includes('maxConsecutiveDeadLetters')) {
+    return found('The handler refuses everything. See why in the dead letters, and mend it.', [letters]);
+  }
+  if (inTrouble && reason.startsWith('the handler')) {
+    return found('Bring the handler back, or correct its address. Delivery resumes by itself.', [forAdmin(`${home}/edit?section=handler`, 'Check handler')]);
+  }
+  if (blockedMessages && (!inTrouble || reason.includes('see blocked'))) {
+    const problem = blockedMessages === 1 ? '1 failing message holds up its key' : `${blockedMessages} failing messages hold up their keys`;
+    const actions = [page.address !== home && linkButton(home, 'See messages')];
+    return found(`Mend the handler, or skip ${blockedMessages === 1 ? 'the message' : 'them'}.`, actions, problem, inTrouble ? toneOf(phase) : 'warn');
+  }
+  if (inTrouble && errorCode) {
+    return found('Check the broker and the connection settings. It reconnects by itself.', [forAdmin(`${home}/edit?section=broker`, 'Check connection')]);
+  }
+  if (inTrouble) return found('It resumes by itself once this is mended.', [forAdmin(`${home}/edit`, 'Edit settings')]);
+  if (storedDeadLetters) {
+    return found('Redrive them once the cause is mended, or purge them.', [letters], `${letterCount(storedDeadLetters)} stored`, 'warn');
+  }
+  return null;
+}
