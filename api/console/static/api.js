@@ -1,4 +1,5 @@
 // The REST API, as whoever is signed in.
+import { h } from './dom.js';
 import { exchange } from './http.js';
 import { credentials, renew } from './session.js';
 
@@ -36,10 +37,10 @@ export async function getPage(route, query) {
 }
 
 export async function download(route, query, name) {
-  const link = document.createElement('a');
-  link.href = URL.createObjectURL((await request('GET', route, { query, raw: true })).body);
-  link.download = name;
+  const { body } = await request('GET', route, { query, raw: true });
+  const link = document.body.appendChild(h('a', { href: URL.createObjectURL(body), download: name }));
   link.click();
+  link.remove();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 

@@ -1,0 +1,32 @@
+// What a visitor does, for the browser tests. Each returns whether it could be done.
+
+const front = () => [...document.querySelectorAll('dialog[open]')].at(-1) ?? document.body;
+const visible = selector => [...front().querySelectorAll(selector)].filter(element => element.checkVisibility());
+
+const sees = (...texts) => texts.every(text => document.body.innerText.includes(text));
+const lacks = (...texts) => texts.every(text => !document.body.innerText.includes(text));
+const has = selector => visible(selector).length > 0;
+const isLoaded = () => has('h1, .empty') && !has('.loading');
+const hasProblem = (path, text) => visible('.field').some(field => field.dataset.path === path && field.querySelector('.problem').innerText.includes(text));
+
+// Finding and clicking are one step, so that a refresh cannot come between them.
+const click = (label, inRow) => {
+  const control = visible('a, button, summary, label').find(element =>
+    element.innerText.split('\n').includes(label) && (!inRow || element.closest('tr')?.innerText.includes(inRow)));
+  if (!control || control.disabled || control.ariaBusy) return false;
+  control.scrollIntoView({ block: 'center' });
+  const { x, y, width, height } = control.getClientRects()[0];
+  if (!control.contains(document.elementFromPoint(x + width / 2, y + height / 2))) return false;
+  control.click();
+  return true;
+};
+
+const fill = (name, value) => {
+  const control = visible('input, textarea, select').find(element =>
+    element.name === name || element.id === `field-${name}` || element.ariaLabel?.startsWith(name));
+  if (!control) return false;
+  control.focus();
+  control.value = value;
+  for (const type of ['input', 'change']) control.dispatchEvent(new Event(type, { bubbles: true }));
+  return true;
+};
