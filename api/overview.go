@@ -11,7 +11,7 @@ import (
 )
 
 // maxCountedLetters keeps an overview quick when dead letters pile up.
-const maxCountedLetters = 10_000
+const maxCountedLetters = 1000
 
 // Overview is the subscribers at a glance.
 type Overview struct {
@@ -34,7 +34,7 @@ type Glance struct {
 	Lag               *int64   `json:"lag,omitempty"`
 	Delivered         int64    `json:"delivered"`
 	BlockedMessages   int64    `json:"blockedMessages" doc:"The length of state.blocked."`
-	StoredDeadLetters int64    `json:"storedDeadLetters" doc:"Counted up to 10,000."`
+	StoredDeadLetters int64    `json:"storedDeadLetters" doc:"Counted up to 1,000."`
 }
 
 func (n *Node) routeOverview() {

@@ -11,13 +11,16 @@ import (
 )
 
 const readOverview = `-- name: ReadOverview :one
-WITH found AS MATERIALIZED (
+WITH RECURSIVE with_letters (id) AS (
+    SELECT min(d.subscriber_id) FROM dead_letters d
+    UNION ALL
+    SELECT (SELECT min(d.subscriber_id) FROM dead_letters d WHERE d.subscriber_id > l.id) FROM with_letters l WHERE l.id IS NOT NULL
+), found AS MATERIALIZED (
     SELECT s.id, t.phase,
            CASE WHEN t.phase IN ('failed', 'stalled', 'retrying', 'pending')
                     THEN array_position('{failed,stalled,retrying,pending}'::text[], t.phase)
                 WHEN t.phase = 'running' AND s.id IN (SELECT subscriber_id FROM claims WHERE report ? 'blocked') THEN 5
-                -- Not EXISTS, for which the planner may read every letter.
-                WHEN (SELECT true FROM dead_letters d WHERE d.subscriber_id = s.id ORDER BY d.subscriber_id, d.id LIMIT 1) THEN 6
+                WHEN s.id IN (SELECT id FROM with_letters) THEN 6
                 ELSE 6 + array_position('{stopping,starting,running,stopped}'::text[], t.phase) END AS rank
     FROM subscribers s JOIN subscriber_states t ON t.id = s.id
     WHERE ($2::text = '' OR strpos(lower(s.id COLLATE "default"), lower($2::text)) > 0
@@ -40,7 +43,7 @@ SELECT jsonb_build_object(
             'blockedMessages', CASE WHEN r.phase IN ('running', 'retrying', 'stalled') THEN
                 (SELECT sum(jsonb_array_length(c.report -> 'blocked')) FROM claims c WHERE c.subscriber_id = r.id) END,
             'storedDeadLetters', (SELECT count(*) FROM (
-                SELECT FROM dead_letters d WHERE d.subscriber_id = r.id LIMIT $1::integer) letters)
+                SELECT FROM dead_letters d WHERE d.subscriber_id BETWEEN r.id AND r.id ORDER BY d.subscriber_id LIMIT $1::integer) letters)
         ) ORDER BY page.rank, r.id), '[]')
         FROM page CROSS JOIN LATERAL (SELECT id, phase, started, reason, error_code, factory, handler, replicas, workers, configurations, lag, delivered, filtered, failures, dead_letters, import_set, created_at, updated_at FROM reporting.subscribers one WHERE one.id = page.id LIMIT 1) r)
 )::jsonb AS overview
@@ -57,6 +60,10 @@ type ReadOverviewParams struct {
 
 // One statement, so that the counts and the page agree. Only the phase is worked
 // out for every subscriber; the rest of the state, for those on the page.
+//
+// dead_letters is read only by ranges in the order of its index. Asked for an
+// equal id, the planner scans the table for each subscriber when one of them has
+// nearly all of the letters.
 func (q *Queries) ReadOverview(ctx context.Context, arg ReadOverviewParams) (json.RawMessage, error) {
 	row := q.db.QueryRow(ctx, readOverview,
 		arg.MaxLetters,

@@ -20,7 +20,7 @@ import (
 )
 
 // patience covers a subscriber that must stall first, on a busy machine.
-const patience = 20 * time.Second
+const patience = time.Minute
 
 //go:embed testdata/visitor.js
 var visitor string
@@ -75,7 +75,7 @@ func (b *browser) note(message chromedp.ConsoleMessage) {
 	switch {
 	case message.Source == "network":
 		b.refused = append(b.refused, message.URL+" "+message.Text)
-	case message.Source != "recommendation":
+	case message.Type != chromedp.ConsoleDebug:
 		b.t.Errorf("the browser's console has %s: %s (%s:%d)", message.Type, message.Text, message.URL, message.Line+1)
 	}
 }

@@ -40,8 +40,9 @@ func TestFindingAndClearingABlockedMessage(t *testing.T) {
 
 	b.visit("#/")
 	b.until("isLoaded")
-	b.do(chromedp.KeyEvent("/ACC"))
+	b.do(chromedp.KeyEvent("/" + kb.Backspace + "ACC"))
 	b.lacks("orders")
+	b.sees("accounts")
 	evaluate[bool](b, `document.querySelector('td.title a').focus(), true`)
 	s.publish(healthy, slices.Repeat([]string{"more"}, 40)...)
 	b.sees("42")
@@ -146,7 +147,7 @@ func TestAUserIsOfferedNothingThatIsRefused(t *testing.T) {
 		b.sees(shown)
 		b.until("isLoaded")
 		for _, control := range b.texts("#app a, #app button") {
-			assert.NotRegexp(t, `^(New |Edit|Seek|Skip$|Delete|Duplicate|Drain|Import|Audit|Bus|Check |Who )|[dD]ead letters`, control, address)
+			assert.NotRegexp(t, `^(New |Edit|Seek|Skip$|Delete|Duplicate|Drain|Import|Audit|Purge|Check |Who )|[dD]ead letters`, control, address)
 		}
 		b.lacks("pill")
 	}
@@ -178,5 +179,5 @@ func TestAnOutageIsShownAndOutlasted(t *testing.T) {
 	b.lacks("The API does not answer")
 
 	b.visit("#/subscribers/nobody")
-	b.sees("Not found", `Subscriber "nobody" does not exist`)
+	b.sees("Not found", `subscriber "nobody"`)
 }

@@ -28,7 +28,7 @@ const sections = [
     [/^#\/configurations\/([^/]+)$/, configuration],
   ] },
   { href: '#/workers', label: 'Workers', routes: [[/^#\/workers$/, workers]] },
-  { href: '#/bus', label: 'Bus', admin: true, routes: [[/^#\/bus(?:\/(clients))?$/, bus]] },
+  { href: '#/bus', label: 'Bus', routes: [[/^#\/bus(?:\/(clients|queues))?$/, bus]] },
   { href: '#/import', label: 'Import', admin: true, routes: [[/^#\/import$/, importFile]] },
   { href: '#/audit', label: 'Audit', admin: true, routes: [[/^#\/audit$/, audit]] },
 ];

@@ -14,13 +14,22 @@ function clock(time, period) {
   return new Date(time).toLocaleString(undefined, parts);
 }
 
+// stretches splits the points where the field is not known, so that no line claims to know.
+function stretches(points, field) {
+  const found = [[]];
+  for (const point of points) {
+    if (point[field] == null) found.push([]);
+    else found.at(-1).push(point);
+  }
+  return found.filter(stretch => stretch.length);
+}
+
 // chart draws series, each {field, label, tone}, of points that have a time and
 // those fields, oldest first. Pointing at it reads out a point.
-export function chart({ title, unit, series, points, since, until, absent }) {
+export function chart({ title, unit, series, points, since, until, least, absent }) {
   const period = until - since;
-  const known = field => points.filter(point => point[field] != null);
-  const peak = Math.max(0, ...series.flatMap(({ field }) => known(field).map(point => point[field])));
-  const top = peak ? roundUp(peak) : 1;
+  const peak = Math.max(0, ...series.flatMap(({ field }) => points.map(point => point[field] ?? 0)));
+  const top = roundUp(Math.max(peak, least));
   const x = point => (width * Math.max(point.time - since, 0) / period).toFixed(1);
   const y = value => (height * (1 - value / top)).toFixed(1);
 
@@ -33,14 +42,12 @@ export function chart({ title, unit, series, points, since, until, absent }) {
     const tip = event.currentTarget.closest('figure').querySelector('.tip');
     tip.dataset.text = nearest ? [dateTime(time), ...series.map(({ field, label }) => `${brief(nearest[field])}${unit} ${label}`)].join('\n') : '';
   };
-  const lines = series.map(({ field, tone }) => {
-    const drawn = known(field);
-    if (!drawn.length) return null;
+  const lines = series.flatMap(({ field, tone }) => stretches(points, field).map(drawn => {
     const line = drawn.map(point => `${x(point)},${y(point[field])}`).join(' ');
     return svg('g', { class: tone },
       svg('polygon', { points: `${x(drawn[0])},${height} ${line} ${x(drawn.at(-1))},${height}` }),
       svg('polyline', { points: line }));
-  });
+  }));
   return h('figure.card.chart',
     h('figcaption', h('h2', title), h('.readings', readout(points.at(-1)))),
     h('.plot',
@@ -50,6 +57,6 @@ export function chart({ title, unit, series, points, since, until, absent }) {
         'aria-label': `${title} since ${dateTime(since)}; at most ${brief(peak)}${unit}`,
       }, [0, height / 2, height].map(level => svg('line', { x1: 0, x2: width, y1: level, y2: level })), lines.reverse()),
       h('.tip'),
-      !lines.some(Boolean) && h('p.absent', absent),
+      !lines.length && h('p.absent', absent),
       h('.times', { 'aria-hidden': 'true' }, [since, since + period / 2, until].map(time => h('span', clock(time, period))))));
 }

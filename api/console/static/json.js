@@ -11,6 +11,18 @@ export function parse(text) {
 
 export const isNumber = value => typeof value === 'number' || JSON.isRawJSON(value);
 export const isObject = value => value !== null && typeof value === 'object' && !Array.isArray(value) && !JSON.isRawJSON(value);
+
+export function parseObject(text) {
+  let parsed;
+  try {
+    parsed = parse(text);
+  } catch (error) {
+    throw new Error(`this is not JSON: ${error.message}`);
+  }
+  if (!isObject(parsed)) throw new Error('this must be a JSON object');
+  return parsed;
+}
+
 export const pretty = value => JSON.stringify(value, null, 2);
 
 const token = /"[^"\\]*(?:\\.[^"\\]*)*"|[{[]\s*[}\]]|[^\s"{}[\],:]+|\S/g;

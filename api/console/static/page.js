@@ -38,6 +38,7 @@ export class Page {
 
   // filter changes the query in the address, and goes back to the first page unless told another.
   filter(changes) {
+    if (this.#left.signal.aborted) return Promise.resolve();
     const query = { ...Object.fromEntries(this.query), after: null, offset: null, ...changes };
     const address = withQuery(this.address, query);
     this.query = new URLSearchParams(address.split('?')[1]);
@@ -57,6 +58,7 @@ export class Page {
     let timer, latest, shownAt;
     const refresh = async () => {
       clearTimeout(timer);
+      if (signal.aborted) return;
       const turn = latest = { began: performance.now() };
       const [data, failure] = await load().then(data => [data], failure => [null, failure]);
       if (turn !== latest || signal.aborted) return;
@@ -74,9 +76,9 @@ export class Page {
       this.#showOutages();
       // A slow answer is a busy database, which is then asked less often.
       const pause = Math.max((seconds ?? 3) * 1000, Math.min(4 * (performance.now() - turn.began), 15_000));
-      if (seconds || failure?.isOutage) timer = setTimeout(() => document.hidden || signal.aborted || refresh(), pause);
+      if (seconds || failure?.isOutage) timer = setTimeout(() => document.hidden || refresh(), pause);
     };
-    if (seconds) document.addEventListener('visibilitychange', () => document.hidden || refresh(), { signal });
+    document.addEventListener('visibilitychange', () => document.hidden || refresh(), { signal });
     this.#refreshers.push(refresh);
     refresh();
     return element;

@@ -105,7 +105,7 @@ function askForSignIn(failure) {
         h('button.primary', { type: 'button', onclick: event => attempt(event.currentTarget, beginCodeFlow, show) }, 'Continue with single sign-on'),
         h('p.muted', 'or'),
       ],
-      labelled('Paste a token', input, 'The same token as for the command line. It stays in this tab.'),
+      labelled('Paste a token', input, 'As for the command line. It stays in this tab.'),
       submit));
     gate.querySelector('button[type], input').focus();
   });

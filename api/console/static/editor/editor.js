@@ -2,8 +2,7 @@
 import { get, getSettings, path, post, request } from '../api.js';
 import { h, replace, update } from '../dom.js';
 import { plural, sentence } from '../format.js';
-import { Failure } from '../http.js';
-import { isObject, parse, pretty } from '../json.js';
+import { parseObject, pretty } from '../json.js';
 import { ask, attempt, crumb, heading, linkButton, notice, switcher, toast } from '../widgets.js';
 import { Draft } from './draft.js';
 import { form, showProblems } from './form.js';
@@ -58,7 +57,7 @@ class Editor {
 
   switchTo(mode) {
     try {
-      this.draft.document = this.document();
+      this.draft.document = parseObject(this.text());
     } catch (failure) {
       return this.report(failure);
     }
@@ -66,16 +65,6 @@ class Editor {
     replace(this.body, this.json ?? form(this.draft, this.settings, !this.id));
     replace(this.outcome);
     update(this.modes, switcher('Edit as', ['Form', 'JSON'], mode, mode => this.switchTo(mode)));
-  }
-
-  document() {
-    try {
-      const parsed = parse(this.text());
-      if (isObject(parsed)) return parsed;
-    } catch (error) {
-      throw new Failure(400, `this is not JSON: ${error.message}`);
-    }
-    throw new Failure(400, 'the document must be a JSON object');
   }
 
   async test() {
@@ -98,7 +87,7 @@ class Editor {
       this.leave(id, 'saved');
     };
     // A started subscriber is refused before its document is looked at.
-    if (this.draft.isSubscriber) await post('subscribers/validate', { id, ...this.document() });
+    if (this.draft.isSubscriber) await post('subscribers/validate', { id, ...parseObject(this.text()) });
     this.report(null);
     try {
       await put(false);

@@ -57,6 +57,8 @@ function secret(field, value, lines, input, change) {
   const conceal = () => lines || text.setAttribute('type', source.selectedIndex ? 'text' : 'password');
   // A browser must not fill in the password of whoever is signed in.
   text.autocomplete = 'new-password';
+  // Typing must replace the mask, and not add to it.
+  text.onfocus = () => { if (text.value === '********') text.select(); };
   source.onchange = () => {
     text.value = '';
     change(undefined);

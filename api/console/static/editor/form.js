@@ -13,7 +13,7 @@ const identity = {
 };
 
 export function form(draft, settings, isNew) {
-  const element = h('.stack');
+  const element = h('form.stack', { onsubmit: event => event.preventDefault() });
   const at = (...names) => [...draft.root, ...names];
 
   function redraw() {

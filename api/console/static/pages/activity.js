@@ -71,11 +71,11 @@ function charts(history, live, state) {
   if (!live.length) points.push({ ...points.at(-1), lag: state.lag, time: until });
   const shared = { since, until, points };
   return h('.charts',
-    chart({ ...shared, title: 'Throughput', unit: '/s', series: [
+    chart({ ...shared, title: 'Throughput', unit: '/s', least: 1, series: [
       { field: 'delivered', label: 'delivered', tone: 'info' }, { field: 'filtered', label: 'filtered', tone: 'idle' },
     ] }),
-    chart({ ...shared, title: 'Lag', unit: '', absent: 'No lag is reported', series: [{ field: 'lag', label: 'messages', tone: 'info' }] }),
-    chart({ ...shared, title: 'Failures', unit: '/s', series: [
+    chart({ ...shared, title: 'Lag', unit: '', least: 2, absent: 'No lag is reported', series: [{ field: 'lag', label: 'waiting', tone: 'info' }] }),
+    chart({ ...shared, title: 'Failures', unit: '/s', least: 0.1, series: [
       { field: 'failures', label: 'attempts', tone: 'warn' }, { field: 'deadLetters', label: 'dead letters', tone: 'bad' },
     ] }));
 }
@@ -93,12 +93,12 @@ function counts({ id, state }) {
 }
 
 function blocked(page, { id, state }) {
-  return card('Blocked messages', null, table([
-    { title: 'Message', cell: message => h('code', message.id) },
-    isAdmin() && { title: 'Key', cell: ({ key }) => h('code', key) },
+  return card('Blocked messages', null, h('.scrolling', table([
+    { title: 'Message', kind: 'title', cell: message => h('code.clamp', { title: message.id }, message.id) },
+    isAdmin() && { title: 'Key', cell: ({ key }) => h('code.clamp', { title: key }, key) },
     isAdmin() && { title: 'Last answer', kind: 'wide', cell: ({ lastAnswer }) => h('.clamp', { title: lastAnswer }, lastAnswer) },
     { title: 'Age', kind: 'number', cell: ({ age }) => age },
     { title: 'Attempts', kind: 'number', cell: ({ attempts }) => count(attempts) },
     isAdmin() && { title: '', kind: 'controls', cell: message => skip(page, id, message.id) },
-  ], state.blocked, message => message.id));
+  ], state.blocked, message => message.id)));
 }

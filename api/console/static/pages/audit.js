@@ -14,7 +14,7 @@ export function audit(page) {
     : empty('No changes yet', 'Every change will be listed here, with who made it.');
   page.show('Audit',
     heading('Audit log', Object.entries(filters).map(([name, label]) => searchBox(label, query()[name], value => page.filter({ [name]: value })))),
-    page.live(() => getPage('audit', { ...query(), limit: 50 }), ({ items, next }) => [h('.card', items.length ? list(items) : none()), pager(page, next)]));
+    page.live(() => getPage('audit', { ...query(), limit: 50 }), ({ items, next }) => [h('.card.audit', items.length ? list(items) : none()), pager(page, next)]));
 }
 
 function list(entries) {
@@ -32,5 +32,5 @@ function list(entries) {
 
 function objectLink({ object }) {
   const [, collection, id] = object.match(/^(subscribers|configurations)\/(.+)/) ?? [];
-  return id ? h('a', { href: path`#/${collection}/${id}` }, object) : object;
+  return id ? h('a.clamp', { href: path`#/${collection}/${id}`, title: object }, object) : object;
 }

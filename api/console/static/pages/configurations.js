@@ -1,5 +1,6 @@
-import { getPage, path, request } from '../api.js';
+import { get, getPage, path, request } from '../api.js';
 import { h } from '../dom.js';
+import { count } from '../format.js';
 import { pretty } from '../json.js';
 import { isAdmin } from '../session.js';
 import { ask, badge, button, card, crumb, empty, heading, linkButton, pager, searchBox, table, toast } from '../widgets.js';
@@ -31,7 +32,7 @@ function list(items) {
 
 export function configuration(page, id) {
   const route = path`configurations/${id}`;
-  const load = () => Promise.all([request('GET', route), getPage(`${route}/subscribers`, { after: page.query.get('after'), limit })]);
+  const load = () => Promise.all([request('GET', route), get(`${route}/subscribers`)]);
   const remove = etag => button('Delete', () => ask({
     title: `Delete ${id}?`, text: 'No subscriber uses it.', verb: 'Delete', danger: true,
     async run() {
@@ -41,12 +42,19 @@ export function configuration(page, id) {
     },
   }));
   page.show(id, crumb('#/configurations', 'Configurations'), page.live(load, ([{ body, headers }, users]) => [
-    heading(id, isAdmin() && [linkButton(`#/${route}/edit`, 'Edit'), !users.items.length && remove(headers.get('ETag'))]),
+    heading(id, isAdmin() && [linkButton(`#/${route}/edit`, 'Edit'), !users.length && remove(headers.get('ETag'))]),
     h('.columns',
       card('Settings', null, h('pre.document', pretty(body))),
-      h('.stack', card('Used by', null, users.items.length ? table([
-        { title: 'Subscriber', kind: 'title', cell: ({ id }) => h('a', { href: path`#/subscribers/${id}` }, id) },
-        { title: 'Phase', cell: ({ state }) => badge(state.phase) },
-      ], users.items, ({ id }) => id) : empty('No subscriber', 'Choose it under Configurations when you edit one.')), pager(page, users.next))),
-  ], 5));
+      card('Used by', null, users.length ? usedBy(users) : empty('No subscriber', 'Choose it under Configurations when you edit one.'))),
+  ], 10));
+}
+
+// Those that are not running come first, since one of them halts a rolling edit.
+function usedBy(users) {
+  const calm = ({ state }) => ['running', 'stopped'].includes(state.phase);
+  return [table([
+    { title: 'Subscriber', kind: 'title', cell: ({ id }) => h('a', { href: path`#/subscribers/${id}` }, id) },
+    { title: 'Phase', kind: 'phase', cell: ({ state }) => badge(state.phase) },
+  ], users.toSorted((a, b) => calm(a) - calm(b)).slice(0, limit), ({ id }) => id),
+  users.length > limit && h('footer.hint', `And ${count(users.length - limit)} more.`)];
 }

@@ -6,7 +6,7 @@ import { linkButton, toneOf } from '../widgets.js';
 import { start } from './operations.js';
 
 // The overview counts no further.
-const mostLetters = 10_000;
+const mostLetters = 1000;
 
 export const letterCount = n => n >= mostLetters ? `${plural(n, 'dead letter').replace(' ', '+ ')}` : plural(n, 'dead letter');
 

@@ -16,7 +16,7 @@ const example = `subscribers:
         http: {url: "http://localhost:9000/orders"}`;
 
 export function importFile(page) {
-  const text = h('textarea.code', { name: 'yaml', rows: 18, spellcheck: 'false', wrap: 'off', placeholder: example });
+  const text = h('textarea.code', { name: 'yaml', rows: 13, spellcheck: 'false', wrap: 'off', placeholder: example });
   const file = h('input', { type: 'file', accept: '.yaml,.yml,.json', onchange: read });
   const set = h('input', { name: 'set' });
   const prune = checkbox('prune', 'Prune', 'Delete the set’s objects that the file no longer holds.');

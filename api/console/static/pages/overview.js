@@ -64,7 +64,7 @@ function list(page, subscribers) {
   const rows = subscribers.map(subscriber => ({ ...subscriber, trouble: diagnose(page, subscriber) }));
   return table([
     { title: 'Subscriber', kind: 'title', cell: ({ id, factory, handler }) => [
-      h('a', { href: path`#/subscribers/${id}` }, id), h('.hint', `${factory} → ${handler}`),
+      h('a.clamp', { href: path`#/subscribers/${id}`, title: id }, id), h('.hint', `${factory} → ${handler}`),
     ] },
     { title: 'Phase', kind: 'phase', cell: ({ phase }) => badge(phase) },
     { title: 'Status', kind: 'wide', cell: status },
@@ -76,7 +76,7 @@ function list(page, subscribers) {
 }
 
 function status({ trouble, reason, workers }) {
-  if (trouble) return [h('.clamp', { title: trouble.problem }, trouble.problem), h('.hint', trouble.advice)];
+  if (trouble) return [h(`.clamp.trouble.${trouble.tone}`, { title: trouble.problem }, trouble.problem), h('.hint', trouble.advice)];
   return h('span.muted', sentence(reason) || workers.length > 0 && `On ${workers.length > 3 ? plural(workers.length, 'worker') : workers.join(', ')}`);
 }
 

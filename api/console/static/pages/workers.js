@@ -29,7 +29,7 @@ function list(page, found) {
       h('.hint', plural(replicas, 'replica'), troubled > 0 && [', ', h('a', { href: withQuery('#/', { worker: name, phase: 'attention' }) }, `${count(troubled)} in trouble`)]),
     ] },
     { title: 'Has', kind: 'wide', cell: abilities },
-    { title: 'Started', kind: 'tight', cell: ({ startedAt }) => startedAt && ago(startedAt) },
+    { title: 'Started', kind: 'number', cell: ({ startedAt }) => startedAt && ago(startedAt) },
     isAdmin() && { title: '', kind: 'controls', cell: worker => worker.status === 'active' ? drain(worker) : button('Undrain', () => change(worker.name, 'undrain')) },
   ], found, ({ name }) => name);
 }
