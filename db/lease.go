@@ -68,11 +68,14 @@ func (l *Lease) lock(ctx context.Context, worker *Enlistment) error {
 	l.renew(time.Now())
 	queries := New(l.conn)
 	if worker.ID != 0 {
-		kept, err := queries.ReenlistWorker(ctx, ReenlistWorkerParams{ID: worker.ID, StartedAt: worker.StartedAt, Abilities: worker.Abilities})
-		if err != nil {
+		locked, err := queries.ReenlistWorker(ctx, ReenlistWorkerParams{ID: worker.ID, StartedAt: worker.StartedAt, Abilities: worker.Abilities})
+		switch {
+		case errors.Is(err, pgx.ErrNoRows):
+		case err != nil:
 			return fmt.Errorf("taking the worker's lock again: %w", err)
-		}
-		if kept == 1 {
+		case !locked:
+			return errors.New("the worker's former connection still holds its lock")
+		default:
 			return nil
 		}
 	}

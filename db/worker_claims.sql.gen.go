@@ -188,7 +188,8 @@ func (q *Queries) ListOutdatedClaims(ctx context.Context, workerID int32) ([]Lis
 }
 
 const listOwnClaims = `-- name: ListOwnClaims :many
-SELECT subscriber_id, replica, epoch, generation, wanted FROM claims WHERE worker_id = $1::integer
+SELECT subscriber_id, replica, epoch, generation, (wanted AND generation = wanted_generation)::boolean AS current
+FROM claims WHERE worker_id = $1::integer
 `
 
 type ListOwnClaimsRow struct {
@@ -196,7 +197,7 @@ type ListOwnClaimsRow struct {
 	Replica      int32
 	Epoch        int64
 	Generation   int64
-	Wanted       bool
+	Current      bool
 }
 
 func (q *Queries) ListOwnClaims(ctx context.Context, workerID int32) ([]ListOwnClaimsRow, error) {
@@ -213,7 +214,7 @@ func (q *Queries) ListOwnClaims(ctx context.Context, workerID int32) ([]ListOwnC
 			&i.Replica,
 			&i.Epoch,
 			&i.Generation,
-			&i.Wanted,
+			&i.Current,
 		); err != nil {
 			return nil, err
 		}
@@ -352,10 +353,10 @@ func (q *Queries) ReportClaims(ctx context.Context, arg ReportClaimsParams) ([]R
 
 const takeClaims = `-- name: TakeClaims :many
 WITH chosen AS MATERIALIZED (
-    SELECT c.subscriber_id, c.replica
+    SELECT c.subscriber_id, c.replica, c.generation = c.wanted_generation AS resumed
     FROM (SELECT unnest($2::text[]) AS subscriber_id, unnest($3::integer[]) AS replica) asked
     JOIN claims c ON c.subscriber_id = asked.subscriber_id COLLATE "C" AND c.replica = asked.replica
-    WHERE c.wanted AND (c.worker_id IS NULL OR c.worker_id = $1::integer)
+    WHERE c.wanted AND (c.worker_id IS NULL OR c.worker_id = $1::integer AND c.generation = c.wanted_generation)
       AND pg_try_advisory_xact_lock(1937072739, hashtext(asked.subscriber_id))
     FOR UPDATE OF c SKIP LOCKED
 )
@@ -363,7 +364,7 @@ UPDATE claims c
 SET worker_id = $1::integer, epoch = c.epoch + 1, generation = s.generation, phase = 'starting', report = '{}'
 FROM chosen JOIN subscribers s ON s.id = chosen.subscriber_id
 WHERE c.subscriber_id = chosen.subscriber_id AND c.replica = chosen.replica AND s.generation = c.wanted_generation
-RETURNING c.subscriber_id, c.replica, c.epoch, c.generation, s.replicas, s.seek,
+RETURNING c.subscriber_id, c.replica, c.epoch, c.generation, s.replicas, s.seek, chosen.resumed::boolean AS resumed,
           coalesce(s.held_config, s.config)::jsonb AS config, coalesce(s.held_needs, s.needs)::text[] AS needs
 `
 
@@ -380,6 +381,7 @@ type TakeClaimsRow struct {
 	Generation   int64
 	Replicas     int32
 	Seek         *string
+	Resumed      bool
 	Config       json.RawMessage
 	Needs        []string
 }
@@ -402,6 +404,7 @@ func (q *Queries) TakeClaims(ctx context.Context, arg TakeClaimsParams) ([]TakeC
 			&i.Generation,
 			&i.Replicas,
 			&i.Seek,
+			&i.Resumed,
 			&i.Config,
 			&i.Needs,
 		); err != nil {

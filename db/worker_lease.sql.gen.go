@@ -104,9 +104,10 @@ func (q *Queries) ListWorkerLoads(ctx context.Context) ([]ListWorkerLoadsRow, er
 	return items, nil
 }
 
-const reenlistWorker = `-- name: ReenlistWorker :execrows
+const reenlistWorker = `-- name: ReenlistWorker :one
 UPDATE workers SET server_started_at = pg_postmaster_start_time(), abilities = $1
-WHERE id = $2 AND started_at = $3 AND (SELECT pg_try_advisory_lock(1937072748, $2::integer))
+WHERE id = $2 AND started_at = $3
+RETURNING pg_try_advisory_lock(1937072748, id) AS locked
 `
 
 type ReenlistWorkerParams struct {
@@ -115,12 +116,11 @@ type ReenlistWorkerParams struct {
 	StartedAt time.Time
 }
 
-func (q *Queries) ReenlistWorker(ctx context.Context, arg ReenlistWorkerParams) (int64, error) {
-	result, err := q.db.Exec(ctx, reenlistWorker, arg.Abilities, arg.ID, arg.StartedAt)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+func (q *Queries) ReenlistWorker(ctx context.Context, arg ReenlistWorkerParams) (bool, error) {
+	row := q.db.QueryRow(ctx, reenlistWorker, arg.Abilities, arg.ID, arg.StartedAt)
+	var locked bool
+	err := row.Scan(&locked)
+	return locked, err
 }
 
 const removeLostWorker = `-- name: RemoveLostWorker :many

@@ -18,10 +18,10 @@ LIMIT @most;
 -- Takes claims that are free, or the worker's own. 1937072739 is the class of
 -- the subscribers' locks.
 WITH chosen AS MATERIALIZED (
-    SELECT c.subscriber_id, c.replica
+    SELECT c.subscriber_id, c.replica, c.generation = c.wanted_generation AS resumed
     FROM (SELECT unnest(@subscriber_ids::text[]) AS subscriber_id, unnest(@replicas::integer[]) AS replica) asked
     JOIN claims c ON c.subscriber_id = asked.subscriber_id COLLATE "C" AND c.replica = asked.replica
-    WHERE c.wanted AND (c.worker_id IS NULL OR c.worker_id = @worker_id::integer)
+    WHERE c.wanted AND (c.worker_id IS NULL OR c.worker_id = @worker_id::integer AND c.generation = c.wanted_generation)
       AND pg_try_advisory_xact_lock(1937072739, hashtext(asked.subscriber_id))
     FOR UPDATE OF c SKIP LOCKED
 )
@@ -29,11 +29,12 @@ UPDATE claims c
 SET worker_id = @worker_id::integer, epoch = c.epoch + 1, generation = s.generation, phase = 'starting', report = '{}'
 FROM chosen JOIN subscribers s ON s.id = chosen.subscriber_id
 WHERE c.subscriber_id = chosen.subscriber_id AND c.replica = chosen.replica AND s.generation = c.wanted_generation
-RETURNING c.subscriber_id, c.replica, c.epoch, c.generation, s.replicas, s.seek,
+RETURNING c.subscriber_id, c.replica, c.epoch, c.generation, s.replicas, s.seek, chosen.resumed::boolean AS resumed,
           coalesce(s.held_config, s.config)::jsonb AS config, coalesce(s.held_needs, s.needs)::text[] AS needs;
 
 -- name: ListOwnClaims :many
-SELECT subscriber_id, replica, epoch, generation, wanted FROM claims WHERE worker_id = @worker_id::integer;
+SELECT subscriber_id, replica, epoch, generation, (wanted AND generation = wanted_generation)::boolean AS current
+FROM claims WHERE worker_id = @worker_id::integer;
 
 -- name: ListOutdatedClaims :many
 SELECT c.subscriber_id, c.replica, c.wanted, coalesce(s.stop_mode, '')::text AS stop_mode,

@@ -5,9 +5,10 @@
 INSERT INTO workers (name, version, abilities) VALUES ($1, $2, $3)
 RETURNING id, started_at, pg_try_advisory_lock(1937072748, id) AS locked;
 
--- name: ReenlistWorker :execrows
+-- name: ReenlistWorker :one
 UPDATE workers SET server_started_at = pg_postmaster_start_time(), abilities = @abilities
-WHERE id = @id AND started_at = @started_at AND (SELECT pg_try_advisory_lock(1937072748, @id::integer));
+WHERE id = @id AND started_at = @started_at
+RETURNING pg_try_advisory_lock(1937072748, id) AS locked;
 
 -- name: ListLostWorkers :many
 SELECT id, (server_started_at <> pg_postmaster_start_time())::boolean AS server_changed

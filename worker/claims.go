@@ -118,7 +118,7 @@ func (t *term) auditClaims(ctx context.Context) error {
 		switch r := t.replicas[key]; {
 		case r != nil:
 			held[r] = r.claim.Epoch == claim.Epoch && r.claim.Generation == claim.Generation
-		case claim.Wanted && !t.leaving.Load():
+		case claim.Current && !t.leaving.Load():
 			idle = append(idle, key)
 		default:
 			t.adopt(db.TakeClaimsRow{
@@ -223,7 +223,13 @@ func (t *term) balance(ctx context.Context) error {
 		if t.draining {
 			r.stop(handOver("its worker is draining"))
 		}
+		if !meets(t.enlistment.Abilities, r.claim.Needs) && fleet.best(r.claim.Needs, nil) != nil {
+			r.stop(handOver("its worker no longer has all that it needs"))
+		}
 		t.unsettled = t.unsettled || r.stopping.Err() != nil
+		if r.wouldLoseByMoving() {
+			continue
+		}
 		held = append(held, holding{key: r.key, needs: r.claim.Needs, since: r.claimedAt})
 		if r.claim.Replicas > 1 {
 			replicated = append(replicated, r.key.subscriber)

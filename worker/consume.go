@@ -47,23 +47,29 @@ func (r *replica) consume(engine *delivery.Engine) error {
 	cancel()
 	lag := newLagWatch(r.stopping, consumer)
 	if again := r.connected(lag); again && traits.Lossy != "" {
-		feed.Gap(0, "the broker kept nothing while the connection was down")
+		feed.Gap(0, "the broker kept nothing while the subscriber was disconnected or moving")
 	}
 
 	err = feed.Run(r.stopping, consumer)
 	lag.close()
 	order := r.order()
-	if order.instruction != "" {
-		// Before the drain, so that a crash in it does not undo the stop.
-		r.endSubscriber(report{Phase: phaseStopped, Reason: "its handler asked it to stop"}, order.instruction)
-	}
 	if traits.StopImmediate && order.departure == drivers.Leaving {
 		order.extent = delivery.InFlight
 	}
-	if err == nil || traits.Lossy != "" {
+	switch {
+	case err == nil:
 		feed.Drain(order.extent)
+		feed.Close()
+	case traits.Lossy != "":
+		// What it holds exists nowhere else, and neither does what it misses meanwhile.
+		feed.Detach()
+		r.orphans.Go(func() {
+			defer feed.Close()
+			feed.Drain(delivery.Received)
+		})
+	default:
+		feed.Close()
 	}
-	feed.Close()
 	r.closing("the broker connection", func(ctx context.Context) error { return consumer.Close(ctx, order.departure) })
 	return err
 }

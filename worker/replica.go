@@ -38,8 +38,6 @@ type stopOrder struct {
 	departure drivers.Departure
 	extent    delivery.Extent
 	reason    string
-	// instruction is set if the handler asked for the stop.
-	instruction handlers.Stop
 }
 
 func (o stopOrder) Error() string { return "the subscriber is stopping" }
@@ -61,7 +59,10 @@ type replica struct {
 	abort, askStop context.CancelCauseFunc
 	ended          chan struct{}
 	outlivesLease  atomic.Bool
-	deadLetterLog  rate.Sometimes
+	// errands must end before the claim is released, and orphans, which drain
+	// the feeds of lost connections, before the engine is closed.
+	errands, orphans sync.WaitGroup
+	deadLetterLog    rate.Sometimes
 
 	// mu guards what the supervisor and the replica's goroutine share.
 	mu sync.Mutex
@@ -89,9 +90,19 @@ func newReplica(w *Worker, claim db.TakeClaimsRow) *replica {
 func (r *replica) start() {
 	r.worker.goroutines.Go(func() {
 		defer r.end()
+		defer r.errands.Wait()
 		if err := r.keepTrying(r.runHandler); err != nil {
 			r.fail(err)
 		}
+	})
+}
+
+// obey carries out the handler's instruction to stop. It is recorded at once,
+// so that neither a move under way nor a crash in the drain undoes it.
+func (r *replica) obey(instruction handlers.Stop) {
+	r.stop(stopOrder{departure: drivers.Leaving, extent: extentOf(instruction)})
+	r.errands.Go(func() {
+		r.endSubscriber(report{Phase: phaseStopped, Reason: "its handler asked it to stop"}, instruction)
 	})
 }
 
@@ -181,15 +192,14 @@ func (r *replica) runHandler() error {
 		Handler: traced, Decoder: decoder, Memory: r.worker.memory,
 		Allowed: r.allowed,
 		OnCall:  func(took time.Duration) { callSeconds.Observe(took.Seconds()) },
-		OnStop: func(instruction handlers.Stop) {
-			r.stop(stopOrder{departure: drivers.Leaving, extent: extentOf(instruction), instruction: instruction})
-		},
+		OnStop:  r.obey,
 	})
 	if err != nil {
 		return fatalIf(true, err)
 	}
 	r.engineStarted(engine, plan)
 	defer r.engineEnded()
+	defer r.orphans.Wait()
 
 	var told string
 	return r.keepTrying(func() error {
@@ -257,14 +267,14 @@ func (r *replica) endSubscriber(ending report, mode handlers.Stop) {
 	r.ending = ending
 	r.mu.Unlock()
 	pauses := newBackoff(time.Second)
-	for giveUp := time.Now().Add(time.Minute); time.Now().Before(giveUp); {
+	for {
 		ctx, cancel := context.WithTimeout(r.ctx, queryTimeout)
 		err := r.worker.queries.EndSubscriber(ctx, db.EndSubscriberParams{
 			SubscriberID: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch, Generation: r.claim.Generation,
 			Actor: "worker:" + r.worker.Name, Ending: ending.json(), StopMode: string(mode),
 		})
 		cancel()
-		if err == nil || !sleep(r.ctx, pauses.NextBackOff()) {
+		if err == nil || r.worker.leaving.Load() && !r.worker.leased(time.Now()) || !sleep(r.ctx, pauses.NextBackOff()) {
 			return
 		}
 		r.logPaced(slog.LevelWarn, "the stop could not be recorded", "error", err)

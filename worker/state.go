@@ -34,6 +34,8 @@ const (
 	idleLagInterval = 30 * time.Second
 	// quietBrokerAfter is how long a broker may sit on a backlog before that is a stall.
 	quietBrokerAfter = 30 * time.Second
+	// inUseFor is how long after its last message a subscriber counts as busy.
+	inUseFor = 10 * time.Minute
 	// reminderInterval paces the log of a subscriber that keeps failing.
 	reminderInterval = time.Minute
 )
@@ -127,7 +129,7 @@ func (r *replica) observe(status delivery.Status, now time.Time) {
 // connected reports whether the replica was subscribed before.
 func (r *replica) connected(lag *lagWatch) (again bool) {
 	r.mu.Lock()
-	again = r.everSubscribed
+	again = r.everSubscribed || r.claim.Resumed
 	r.lag, r.failure, r.everSubscribed = lag, nil, true
 	r.brokerLag, r.lagAskedAt = nil, time.Time{}
 	r.mu.Unlock()
@@ -143,11 +145,20 @@ func (r *replica) disconnected(err error) (wasSubscribed bool) {
 	r.lag, r.failure = nil, err
 	factory := r.factory
 	r.mu.Unlock()
-	r.worker.metrics.reconnects.WithLabelValues(factory).Inc()
+	if factory != "" {
+		r.worker.metrics.reconnects.WithLabelValues(factory).Inc()
+	}
 	if news {
 		r.worker.toReport(r)
 	}
 	return wasSubscribed
+}
+
+// wouldLoseByMoving reports whether messages come from a broker that keeps none.
+func (r *replica) wouldLoseByMoving() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.traits.Lossy != "" && (r.status.Held > 0 || time.Since(r.moved) < inUseFor)
 }
 
 // sample reads the engine's status, and asks the broker for its lag when due.

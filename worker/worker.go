@@ -141,6 +141,7 @@ func (w *Worker) Run(ctx context.Context) error {
 
 // stopWithoutDatabase drains the replicas that went on through a database outage.
 func (w *Worker) stopWithoutDatabase() {
+	w.leaving.Store(true)
 	for _, r := range w.replicas {
 		r.stop(handOver("its worker shut down"))
 	}

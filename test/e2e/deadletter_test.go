@@ -166,7 +166,9 @@ func TestAnOutageOrABadReleaseDoesNotEmptyTheBacklog(t *testing.T) {
 	assert.Contains(t, s.AwaitPhase(broken.Name, "stalled").Reason, "maxConsecutiveDeadLetters")
 	healthy.send(3000)
 	healthy.AwaitAll()
-	state := down.await("a stall", func(state fleet.State) bool { return state.Phase == "stalled" && state.Lag != nil && *state.Lag == 3000 })
+	state := down.await("a stall", func(state fleet.State) bool {
+		return state.Phase == "stalled" && state.Lag != nil && *state.Lag == 3000
+	})
 	assert.Contains(t, state.Reason, "HTTP 503")
 	assert.Less(t, down.Tally().Calls, 150, "only probes")
 

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,6 +34,11 @@ func TestAWorkerClaimsOnlyWhatItCanRun(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(secrets, "nats"), []byte(servers.Password+"\r\n"), 0o600))
 	l.send(3)
 	l.AwaitAll()
+
+	copied := t.TempDir()
+	require.NoError(t, os.Rename(filepath.Join(secrets, "nats"), filepath.Join(copied, "nats")))
+	able = s.addWorker("--secrets-dir", copied)
+	l.await("a move to the secret", func(state fleet.State) bool { return slices.Contains(state.Workers, able.Name) })
 
 	s.Do("POST workers/"+able.Name+"/drain", nil)
 	assert.Equal(t, "every worker that can run it is draining", s.AwaitPhase(l.Name, "pending").Reason)

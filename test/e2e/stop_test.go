@@ -3,6 +3,7 @@ package e2e
 import (
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"syscall"
 	"testing"
@@ -86,6 +87,52 @@ func TestShutdownsEditsAndMovesSpendNoAttempt(t *testing.T) {
 	}
 }
 
+func TestAHandlersStopHoldsThoughItComesDuringAMove(t *testing.T) {
+	s := newScene(t, 1)
+	called, answer := make(chan struct{}), make(chan struct{})
+	handler := httptest.NewServer(http.HandlerFunc(func(response http.ResponseWriter, _ *http.Request) {
+		close(called)
+		<-answer
+		response.Header().Set("Subfleet-Stop", "now")
+	}))
+	defer handler.Close()
+	l := s.plan("redis-streams", 1)
+	s.Create(l.Name, l.Config(handler.URL, nil))
+	l.send(2)
+	<-called
+	s.workers[0].Signal(syscall.SIGTERM)
+	s.addWorker()
+	close(answer)
+	assert.Equal(t, "its handler asked it to stop", s.AwaitPhase(l.Name, "stopped").Reason)
+}
+
+func TestABrokerThatKeepsNothingIsRejoinedAtOnceAndLeftOnlyWhenItMust(t *testing.T) {
+	s := newScene(t, 1)
+	var lanes []*lane
+	for range 2 {
+		l := s.plan("redis-pubsub", 2)
+		path := l.Broker.Proxy(t)
+		l.Stream.URL = path.URL
+		l.Answer(onlyFor(traffic.Note{}, http.StatusInternalServerError))
+		l.subscribe(object{"drainTimeout": "1h", "retry": object{"onExhausted": "block", "maxBackoff": "200ms"}}).send(2)
+		l.await("a retry", func(state fleet.State) bool { return len(state.Blocked) == 1 && state.Delivered == 1 })
+		path.Cut()
+		l.await("the new connection", func(state fleet.State) bool { return state.Gaps == 1 && state.Phase == "running" })
+		l.send(2)
+		l.Answer(nil)
+		l.AwaitAll()
+		lanes = append(lanes, l)
+	}
+	movable := s.plan("jetstream", 1).subscribe(nil)
+	second := s.addWorker()
+	movable.await("its move", func(state fleet.State) bool { return slices.Contains(state.Workers, second.Name) })
+	for _, l := range lanes {
+		assert.Equal(t, s.workers[0], s.owner(l.Name))
+	}
+	s.workers[0].Stop(t)
+	lanes[0].await("a gap for the move", func(state fleet.State) bool { return state.Gaps == 2 })
+}
+
 func TestTheLastOfQuickChangesRuns(t *testing.T) {
 	s := newScene(t, 1)
 	l := s.plan("jetstream", 1).subscribe(nil)
@@ -120,7 +167,9 @@ func TestReplicasComeAndGoWhileAMessageIsRetried(t *testing.T) {
 		for _, replicas := range []int{3, 1, 2} {
 			l.AwaitDelivered(l.Tally().Delivered + 40)
 			l.edit(replicas, l.config(delivery))
-			l.await("its replicas", func(state fleet.State) bool { return state.Phase == "running" && len(state.Workers) == min(replicas, 2) })
+			l.await("its replicas", func(state fleet.State) bool {
+				return state.Phase == "running" && len(state.Workers) == min(replicas, 2)
+			})
 		}
 		l.Answer(nil)
 		stop()

@@ -107,5 +107,12 @@ func (l *ackLog) popAhead(receipts []drivers.Receipt, all bool) []drivers.Receip
 	return receipts
 }
 
+// freeIfOver lets go of a lost log's entries once no item needs them.
+func (l *ackLog) freeIfOver() {
+	if l.lost && l.unfinished == 0 {
+		l.entries, l.first = nil, 0
+	}
+}
+
 // abandoned reports whether a drain has given the item up.
 func (it *item) abandoned() bool { return it.sequence > it.log.limit }

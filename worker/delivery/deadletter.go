@@ -64,7 +64,7 @@ func (f *Feed) storeGraves() {
 		}
 		f.afterStore(items, err == nil)
 	}
-	f.burying, f.graves = false, nil
+	f.burying, f.graves, f.storeError = false, nil, nil
 }
 
 func (f *Feed) afterStore(items []*item, stored bool) {

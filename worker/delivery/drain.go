@@ -31,6 +31,14 @@ func (f *Feed) Drain(extent Extent) {
 	f.drain(logs, extent)
 }
 
+// Detach ends the feed's use of its Consumer, which may then be closed while
+// Drain finishes messages that need no acknowledgement. Run must have returned.
+func (f *Feed) Detach() {
+	f.settling.Lock()
+	defer f.settling.Unlock()
+	f.detached = true
+}
+
 // Revoke implements drivers.Events.
 func (f *Feed) Revoke(partitions []int32, drain bool) {
 	e := f.engine
@@ -137,10 +145,8 @@ func (e *Engine) lose(log *ackLog, now time.Time) {
 	if log.lost {
 		return
 	}
-	log.retired, log.lost = true, true
-	e.abandonAbove(log, 0, now)
 	log.feed.unacked -= len(log.entries) - log.first
-	if log.unfinished == 0 {
-		log.entries, log.first = nil, 0
-	}
+	e.abandonAbove(log, 0, now)
+	log.retired, log.lost = true, true
+	log.freeIfOver()
 }

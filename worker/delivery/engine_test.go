@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/time/rate"
 
 	"subfleet/decoders"
 	"subfleet/handlers"
@@ -156,6 +157,37 @@ func TestAMessageThatAloneIsUnavailableSpendsAttempts(t *testing.T) {
 	})
 }
 
+func TestAnOverloadedHandlerMakesNoDeadLetter(t *testing.T) {
+	for _, perSecond := range []int{1, 10, 100} {
+		inWorld(t, func(t *testing.T, w *world) {
+			capacity := rate.NewLimiter(rate.Limit(perSecond), perSecond)
+			w.answer = func(*handlers.Message) handlers.Result {
+				time.Sleep(5 * time.Millisecond)
+				return map[bool]handlers.Result{true: done, false: unavailable}[capacity.Allow()]
+			}
+			w.publish(1500, 1500)
+			r := w.start(`{}`)
+			defer r.crash()
+			time.Sleep(time.Hour)
+			assert.Equal(t, 1500, w.succeeded(), "at %d a second", perSecond)
+		})
+	}
+}
+
+func TestManyMessagesThatAreAlwaysUnavailableDoNotHoldUpTheRest(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.answer = func(m *handlers.Message) handlers.Result {
+			time.Sleep(5 * time.Millisecond)
+			return map[bool]handlers.Result{true: unavailable, false: done}[m.Receipt.Offset < 200]
+		}
+		w.publish(5200, 5200)
+		r := w.start(`{}`)
+		defer r.crash()
+		time.Sleep(30 * time.Second)
+		assert.Equal(t, 5000, w.succeeded())
+	})
+}
+
 func TestRetryAfterPausesTheSubscriber(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.answer = until(time.Second, handlers.Result{Outcome: handlers.Unavailable, Cause: "HTTP 429", RetryAfter: time.Minute})
@@ -216,6 +248,21 @@ func TestAMessageStaysUnacknowledgedWhileItsDeadLetterCannotBeStored(t *testing.
 		time.Sleep(time.Minute)
 		assert.Equal(t, 3, w.acked())
 		assert.Equal(t, 3, w.callCount())
+	})
+}
+
+func TestAStoreErrorIsForgottenWithItsPartition(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.storeError = func() error { return errors.New("disk full") }
+		w.answer = only("0", rejected)
+		w.publish(2, 2)
+		r := w.start(`{}`)
+		defer r.crash()
+		time.Sleep(time.Second)
+		require.Equal(t, Stalled, r.Status().Health)
+		r.feed.Revoke([]int32{0}, false)
+		time.Sleep(time.Minute)
+		assert.Equal(t, Flowing, r.Status().Health)
 	})
 }
 

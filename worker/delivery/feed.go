@@ -50,10 +50,11 @@ type Feed struct {
 	unnamed     int64
 	typicalSize int
 
-	// settling makes calls of Settle take turns, and guards acks. It is taken
-	// before the engine's lock.
+	// settling makes calls of Settle take turns, and guards acks and detached.
+	// It is taken before the engine's lock.
 	settling sync.Mutex
 	acks     drivers.Acks
+	detached bool
 
 	consumer drivers.Consumer
 	logs     map[int32]*ackLog

@@ -32,6 +32,13 @@ type outage struct {
 	probeInFlight bool
 	// lastSuccessBegan is when the newest successful call started.
 	lastSuccessBegan time.Time
+	lastDown         time.Time
+}
+
+// healthySince reports whether the handler has had successes and no outage since
+// that time. One that is overloaded has both, and no message is to blame for it.
+func (o *outage) healthySince(at time.Time) bool {
+	return o.lastSuccessBegan.After(at) && o.lastDown.Before(at)
 }
 
 func (e *Engine) probing() bool { return e.outage.down || e.guarded() }
@@ -110,7 +117,9 @@ func (e *Engine) observeAvailability(c *caller, now time.Time) {
 	if retryAfter > 0 {
 		o.probeAt = later(o.probeAt, now.Add(retryAfter))
 	}
-	o.down = o.down || begins || retryAfter > 0
+	if o.down = o.down || begins || retryAfter > 0; o.down {
+		o.lastDown = now
+	}
 }
 
 // resumeParked lets parked keys go on once probing is over.

@@ -123,14 +123,11 @@ func (e *Engine) fail(it *item, result handlers.Result, inCrowd bool, now time.T
 	}
 	e.counters.Failures++
 	if result.Outcome == handlers.Unavailable {
-		othersSucceed := t.unavailable > 0 && e.outage.lastSuccessBegan.After(t.unavailableAt)
+		othersSucceed := t.unavailable > 0 && e.outage.healthySince(t.unavailableAt)
 		t.unavailable++
 		t.unavailableAt = now
 		if !othersSucceed {
-			t.awaitsProbe = true
-			if !e.probing() {
-				t.retryAt = now.Add(e.probePause(t.unavailable))
-			}
+			t.awaitsProbe, t.retryAt = true, now.Add(e.probePause(t.unavailable))
 			return
 		}
 	}
@@ -186,6 +183,7 @@ func (e *Engine) release(it *item) {
 		it.queue.remove(it)
 	}
 	it.log.unfinished--
+	it.log.freeIfOver()
 	it.log.feed.held.add(-1, -it.size)
 	if t := it.trouble; t != nil {
 		delete(e.troubled, it)

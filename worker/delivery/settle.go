@@ -44,7 +44,7 @@ func (f *Feed) settle(all bool) {
 		f.collectAcks(all, time.Now())
 	}
 	e.mu.Unlock()
-	if consumer == nil || len(f.acks.Prefix)+len(f.acks.Ahead) == 0 || f.failed.Err() != nil {
+	if consumer == nil || f.detached || len(f.acks.Prefix)+len(f.acks.Ahead) == 0 || f.failed.Err() != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(f.ctx, settleTimeout)
