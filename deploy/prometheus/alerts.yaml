@@ -19,6 +19,14 @@ groups:
           summary: "{{ $labels.subscriber }} has waited five minutes for its broker or its handler."
           description: "Its state gives the last error."
 
+      - alert: SubfleetSubscribersWithoutWorker
+        expr: max by (phase) (subfleet_subscribers{phase=~"pending|failed"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} subscribers are {{ $labels.phase }}."
+          description: "Their states say what no worker has, or what went wrong."
+
       - alert: SubfleetBacklogGrowing
         expr: |
           sum by (subscriber) (subfleet_subscriber_lag_messages) > 10000

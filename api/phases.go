@@ -1,0 +1,60 @@
+package api
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"subfleet/db"
+)
+
+// phasesKeptFor keeps callers of /metrics, who need no token, from loading the database.
+const phasesKeptFor = 10 * time.Second
+
+var (
+	phasesMetric = prometheus.NewDesc("subfleet_subscribers", "The fleet's subscribers by phase.", []string{"phase"}, nil)
+	allPhases    = []string{"pending", "starting", "running", "retrying", "stalled", "stopping", "stopped", "failed"}
+)
+
+// phaseCounter counts subscribers in the database, since those that are pending
+// or failed are on no worker that could report them.
+type phaseCounter struct {
+	queries *db.Queries
+
+	mu     sync.Mutex
+	readAt time.Time
+	// counts is nil if the last read failed.
+	counts map[string]int64
+}
+
+func (*phaseCounter) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- phasesMetric }
+
+func (p *phaseCounter) Collect(out chan<- prometheus.Metric) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.readAt) > phasesKeptFor {
+		p.counts, p.readAt = p.read(), time.Now()
+	}
+	if p.counts == nil {
+		return
+	}
+	for _, phase := range allPhases {
+		out <- prometheus.MustNewConstMetric(phasesMetric, prometheus.GaugeValue, float64(p.counts[phase]), phase)
+	}
+}
+
+func (p *phaseCounter) read() map[string]int64 {
+	ctx, cancel := context.WithTimeout(context.Background(), readinessTimeout)
+	defer cancel()
+	rows, err := p.queries.CountSubscribersByPhase(ctx)
+	if err != nil {
+		return nil
+	}
+	counts := map[string]int64{}
+	for _, row := range rows {
+		counts[row.Phase] = row.Subscribers
+	}
+	return counts
+}
