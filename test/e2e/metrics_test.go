@@ -75,8 +75,12 @@ func (s scrape) checkQuery(t *testing.T, query string, shown []string) {
 			labels = append(labels, "le")
 		}
 		assert.Subset(t, labels, slices.Concat(grouped, shown, matches(`(\w+)[=!][=~]?"`, selector[2])), query)
-		// These two list every value, even at zero.
-		for label, source := range map[string]string{"phase": "subfleet_worker_claims", "outcome": "subfleet_messages_total"} {
+		// These list every value, even at zero.
+		sources := map[string]string{"phase": "subfleet_worker_claims", "outcome": "subfleet_messages_total"}
+		if name == "subfleet_subscribers" {
+			sources["phase"] = name
+		}
+		for label, source := range sources {
 			for _, values := range matches(label+`[=!][=~]?"([^"]*)"`, selector[2]) {
 				assert.Subset(t, s[source].labels[label], strings.Split(values, "|"), query)
 			}
