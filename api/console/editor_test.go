@@ -38,7 +38,7 @@ func TestCreatingASubscriberOnASharedConfiguration(t *testing.T) {
 	b.fill("config.delivery.concurrency", "0")
 	b.fill("config.brokerConfig.subscribeTopic.streams", stream.Name)
 	b.click("Create")
-	b.until("hasProblem", "config.delivery.concurrency", "1")
+	b.until("hasProblem", "config.delivery.concurrency", "at least 1")
 	assert.Equal(t, "field-config.delivery.concurrency", evaluate[string](b, "document.activeElement.id"))
 	b.fill("config.delivery.concurrency", "4")
 	b.fill("config.brokerConfig.brokerConnection.password", "wrong")

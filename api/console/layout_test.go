@@ -44,7 +44,7 @@ func TestEveryPageFitsAWideAndANarrowScreen(t *testing.T) {
 	s := newScene(t, apitest.NoAuth)
 	b := openBrowser(t, s.URL)
 	b.until("isLoaded")
-	b.tour("empty", "#/", "#/configurations", "#/workers", "#/import", "#/audit", "#/new-subscriber")
+	b.tour("empty", "#/", "#/configurations", "#/workers", "#/import", "#/audit", "#/bus", "#/new-subscriber")
 
 	s.startWorker("w1")
 	s.subscribe("orders", "fine", "poison "+strings.Repeat("w", 300), `{"total": "invalid"}`)

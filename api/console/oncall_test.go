@@ -3,6 +3,7 @@ package console_test
 import (
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -135,6 +136,8 @@ func TestAUserIsOfferedNothingThatIsRefused(t *testing.T) {
 	s.startWorker("w1")
 	s.subscribe("orders", "poison pill", "invalid")
 	s.Do("POST configurations", `{"id": "slow", "delivery": {"concurrency": 1}}`).Is(201)
+	s.Do("PUT bus/topics/invoices", `{}`).Is(201)
+	s.Do("PUT bus/clients/billing", `{"rights": {"subscribe": ["invoices"]}, "subscriptions": [{"topic": "invoices"}]}`).Is(201)
 	b := openBrowser(t, s.URL)
 	b.signIn(s.Token(hostile, auth.User))
 	assert.Equal(t, []string{hostile}, b.texts(".who"))
@@ -142,6 +145,7 @@ func TestAUserIsOfferedNothingThatIsRefused(t *testing.T) {
 	for address, shown := range map[string]string{
 		"#/": "holds up its key", "#/subscribers/orders": "Blocked messages", "#/subscribers/orders/settings": "handler.http.url",
 		"#/subscribers/orders/history": "so far", "#/configurations": "slow", "#/configurations/slow": "concurrency", "#/workers": "active",
+		"#/bus": "invoices", "#/bus/clients": "billing", "#/bus/queues": "client, pulls",
 	} {
 		b.visit(address)
 		b.sees(shown)
@@ -161,12 +165,21 @@ func TestAUserIsOfferedNothingThatIsRefused(t *testing.T) {
 	assert.Empty(t, b.refusals())
 }
 
-func TestAnOutageIsShownAndOutlasted(t *testing.T) {
+func TestPagingDeletingAndOutlastingAnOutage(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, apitest.NoAuth)
 	s.addUnrunnable("reports", true)
+	for i := range 50 {
+		s.addUnrunnable("idle-"+strconv.Itoa(10+i), false)
+	}
 	b := openBrowser(t, s.URL)
-	b.sees("No worker is running")
+	b.sees("No worker is running", "1–50 of 51")
+	b.click("Next")
+	b.click("idle-59")
+	b.click("Delete")
+	b.click("Delete")
+	b.sees("idle-59 is deleted", "reports")
+	s.Do("GET subscribers/idle-59").Fails(404)
 
 	s.Stop()
 	b.sees("The API does not answer", "reports")

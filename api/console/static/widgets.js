@@ -73,6 +73,7 @@ export function pager(page, next) {
 
 export function toast(text, tone = 'good') {
   const note = h(`.toast.${tone}`, h('span', text), h('button.quiet', { 'aria-label': 'Dismiss', onclick: () => note.remove() }, '×'));
+  document.querySelector('.toast:not(.bad)')?.remove();
   document.getElementById('toasts').append(note);
   setTimeout(() => note.remove(), tone === 'bad' ? 20_000 : 5000);
 }

@@ -1,13 +1,15 @@
 // The editor's form, drawn from the settings that brokers and handlers declare.
 import { h, replace } from '../dom.js';
+import { sentence } from '../format.js';
 import { isObject, valueAt } from '../json.js';
-import { checkbox } from '../widgets.js';
+import { checkbox, notice } from '../widgets.js';
 import { brokerOf } from './draft.js';
 import { control } from './fields.js';
 import { brokerTemplates, decoderTemplate, deliveryTemplate, handlerTemplates } from './templates.js';
 
 const identity = {
-  id: { name: 'id', kind: 'text', required: true, doc: 'Its name: letters, digits and _ . : @ + ~ = -. It cannot be changed later.' },
+  // A subscriber with no id at all would get a random one.
+  id: { name: 'id', kind: 'text', required: true, empty: '', doc: 'Its name: letters, digits and _ . : @ + ~ = -. It cannot be changed later.' },
   replicas: { name: 'replicas', kind: 'number', default: '1', doc: 'Consumers that share its messages, spread over the workers.' },
   startOnCreation: { name: 'startOnCreation', kind: 'bool', default: 'true', doc: 'Whether it starts as soon as it is created.' },
 };
@@ -19,7 +21,7 @@ export function form(draft, settings, isNew) {
   function redraw() {
     const focused = document.activeElement?.id;
     const unfolded = [...element.querySelectorAll('details[open]')].map(details => details.id);
-    replace(element, general(), broker(), handler(),
+    replace(element, unshown(), general(), broker(), handler(),
       section('delivery', 'Delivery', null, settings.delivery, at('delivery'), deliveryTemplate),
       section('decoder', 'Decoder', null, settings.decoder, at('decoder'), decoderTemplate));
     for (const id of unfolded) document.getElementById(id)?.setAttribute('open', '');
@@ -34,7 +36,7 @@ export function form(draft, settings, isNew) {
     const inherited = draft.inherited(path);
     const shown = inherited && [inherited.value].flat().map(value => typeof value === 'string' ? value : JSON.stringify(value)).join(', ');
     const placeholder = inherited ? `${shown} (from ${inherited.from})` : field.default ? `${field.default} (default)` : example && `such as ${example}`;
-    const input = control(field, path, draft.get(path), placeholder, value => draft.set(path, value));
+    const input = control(field, path, draft.get(path), placeholder, value => draft.set(path, value ?? field.empty));
     const doc = field.kind === 'list' && !input.classList.contains('code') ? `${field.doc} One a line.` : field.doc;
     return frame(path, [label, field.required && draft.isSubscriber && !inherited && h('span.required', 'required')], input, doc);
   }
@@ -79,6 +81,13 @@ export function form(draft, settings, isNew) {
     return frame(path, label, h('select', { id: `field-${path.join('.')}`, onchange },
       h('option', { value: '' }, inherited ? `${inherited.value.title} (from ${inherited.from})` : draft.isSubscriber ? 'Choose…' : 'Not set here'),
       choices.map(({ id, title }) => h('option', { value: id, selected: id === chosen?.id }, title))));
+  }
+
+  // AMBSS's spellings are among these.
+  function unshown() {
+    const shown = ['id', '$ref', 'factory', 'brokerConfig', 'handler', 'delivery', 'decoder'];
+    const names = Object.keys(draft.get(at()) ?? {}).filter(name => !shown.includes(name));
+    return names.length > 0 && notice('info', `The JSON view also has ${names.join(', ')}. The form leaves that as it is.`);
   }
 
   function general() {
@@ -152,7 +161,8 @@ export function showProblems(element, problems) {
     const nearest = [...fields.keys()].filter(known => `${path}.`.startsWith(`${known}.`) || path.startsWith(`${known}[`)).sort().at(-1);
     if (!nearest) return true;
     const field = fields.get(nearest);
-    field.lastChild.firstChild.append(`${nearest === path ? '' : `${path.slice(nearest.length).replace(/^\./, '')}: `}${cause}\n`);
+    const inside = path.slice(nearest.length).replace(/^\./, '').replace(/^\[(\d+)\]\.?/, (_, i) => `Item ${Number(i) + 1} `).trim();
+    field.lastChild.firstChild.append(inside ? `${inside}: ${cause}\n` : `${sentence(cause)}\n`);
     field.querySelector('input, textarea, select').setAttribute('aria-invalid', 'true');
     field.closest('details')?.setAttribute('open', '');
     return false;

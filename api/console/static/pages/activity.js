@@ -26,7 +26,8 @@ export function activity(page, id, read) {
     // After a pause, as in a hidden tab, the history knows better.
     if (now() - readings.at(-1)?.time > minute / 2) [readings, history] = [[], null];
     readings = [...readings.filter(({ time }) => time > now() - ranges.Live.minutes * minute), { ...found.state, time: now() }];
-    if (history?.range !== range || now() - Date.parse(history.until) > historyLifetime) {
+    // The live view needs the history only for the time before its own readings.
+    if (history?.range !== range || range !== ranges.Live && now() - Date.parse(history.until) > historyLifetime) {
       const since = new Date(now() - range.minutes * minute).toISOString();
       history = { ...await get(path`subscribers/${id}/history`, { since, stepMinutes: range.step }), range };
     }
@@ -93,7 +94,7 @@ function counts({ id, state }) {
 }
 
 function blocked(page, { id, state }) {
-  return card('Blocked messages', null, h('.scrolling', table([
+  return card('Blocked messages', null, h('.scrolling', { tabindex: 0, role: 'group', 'aria-label': 'Blocked messages' }, table([
     { title: 'Message', kind: 'title', cell: message => h('code.clamp', { title: message.id }, message.id) },
     isAdmin() && { title: 'Key', cell: ({ key }) => h('code.clamp', { title: key }, key) },
     isAdmin() && { title: 'Last answer', kind: 'wide', cell: ({ lastAnswer }) => h('.clamp', { title: lastAnswer }, lastAnswer) },

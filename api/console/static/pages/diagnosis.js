@@ -1,6 +1,6 @@
 // From a subscriber's state to what is wrong, and what to do about it.
 import { path } from '../api.js';
-import { plural, sentence } from '../format.js';
+import { count, plural, sentence } from '../format.js';
 import { isAdmin } from '../session.js';
 import { linkButton, toneOf } from '../widgets.js';
 import { start } from './operations.js';
@@ -8,7 +8,7 @@ import { start } from './operations.js';
 // The overview counts no further.
 const mostLetters = 1000;
 
-export const letterCount = n => n >= mostLetters ? `${plural(n, 'dead letter').replace(' ', '+ ')}` : plural(n, 'dead letter');
+const letterCount = n => n >= mostLetters ? `${count(n)}+ dead letters` : plural(n, 'dead letter');
 
 // diagnose takes a subscriber as the overview lists it. It returns {tone, problem,
 // advice, actions}, or null if all is well. The first action is the most useful.
@@ -29,16 +29,17 @@ export function diagnose(page, { id, phase, reason = '', errorCode, blockedMessa
   if (inTrouble && reason.includes('maxConsecutiveDeadLetters')) {
     return found('The handler refuses everything. See why in the dead letters, and mend it.', [letters]);
   }
-  if (inTrouble && reason.startsWith('the handler')) {
-    return found('Bring the handler back, or correct its address. Delivery resumes by itself.', [forAdmin(`${home}/edit?section=handler`, 'Check handler')]);
+  if (inTrouble && /^(starting )?the handler/.test(reason)) {
+    return found('Bring it back, or correct its settings. Delivery then resumes.', [forAdmin(`${home}/edit?section=handler`, 'Check handler')]);
   }
   if (blockedMessages && (!inTrouble || reason.includes('see blocked'))) {
     const problem = blockedMessages === 1 ? '1 failing message holds up its key' : `${blockedMessages} failing messages hold up their keys`;
     const actions = [page.address !== home && linkButton(home, 'See messages')];
     return found(`Mend the handler, or skip ${blockedMessages === 1 ? 'the message' : 'them'}.`, actions, problem, inTrouble ? toneOf(phase) : 'warn');
   }
-  if (inTrouble && errorCode) {
-    return found('Check the broker and the connection settings. It reconnects by itself.', [forAdmin(`${home}/edit?section=broker`, 'Check connection')]);
+  if (inTrouble && errorCode && !/decoder|PostgreSQL/.test(reason)) {
+    return found('Check the broker and the settings. It reconnects by itself.', [forAdmin(`${home}/edit?section=broker`, 'Check connection')],
+      `Waiting for the broker: ${reason}`);
   }
   if (inTrouble) return found('It resumes by itself once this is mended.', [forAdmin(`${home}/edit`, 'Edit settings')]);
   if (storedDeadLetters) {
