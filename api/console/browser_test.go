@@ -126,9 +126,12 @@ func (b *browser) visit(address string) {
 	})`, address))
 }
 
+// sees waits for each text in turn, since a toast may be gone before the next comes.
 func (b *browser) sees(texts ...string) {
 	b.t.Helper()
-	b.until("sees", texts...)
+	for _, text := range texts {
+		b.until("sees", text)
+	}
 }
 
 func (b *browser) lacks(texts ...string) {

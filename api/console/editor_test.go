@@ -113,7 +113,7 @@ func TestEveryBrokerAndHandlerHasATemplateThatFits(t *testing.T) {
 		const faults = (choices, templates) => choices.filter(({id}) => id !== 'log').flatMap(({id, settings}) =>
 			Object.keys(templates[id] ?? {'no template': ''}).filter(path => !fits(settings, path.split('.'))).map(path => id + ': ' + path));
 		return [...faults(brokers, brokerTemplates), ...faults(handlers, handlerTemplates)];
-	})()`))
+	})()`), "correct static/editor/templates.js")
 
 	b.visit("#/new-subscriber")
 	for _, path := range []string{"config.factory.id", "config.handler"} {

@@ -3,7 +3,7 @@
 const front = () => [...document.querySelectorAll('dialog[open]')].at(-1) ?? document.body;
 const visible = selector => [...front().querySelectorAll(selector)].filter(element => element.checkVisibility());
 
-const sees = (...texts) => texts.every(text => document.body.innerText.includes(text));
+const sees = text => document.body.innerText.includes(text);
 const lacks = (...texts) => texts.every(text => !document.body.innerText.includes(text));
 const has = selector => visible(selector).length > 0;
 const isLoaded = () => has('h1, .empty') && !has('.loading');

@@ -22,6 +22,7 @@ export const handlerTemplates = {
   program: { name: 'orders.py', args: '' },
   sql: { pool: 'main', statement: 'INSERT INTO orders (id) VALUES ($1)', params: 'json.id' },
   publish: { ...connection(''), topic: 'orders' },
+  window: { size: '1m', retention: '' },
 };
 
 export const deliveryTemplate = { ordering: '', key: 'json.customerId', concurrency: '', filter: 'json.total > 0' };
