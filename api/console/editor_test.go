@@ -2,10 +2,16 @@ package console_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
+	cdp "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"subfleet/api/apitest"
 	"subfleet/test/servers"
@@ -156,10 +162,19 @@ func TestAnImportIsPreviewedFirst(t *testing.T) {
 	b.sees("The file is imported")
 	assert.Contains(t, s.Do("GET export?set=team").Body, "concurrency: 3")
 
-	evaluate[bool](b, `addEventListener('click', event => {
-		if (event.target.download) { event.preventDefault(); document.title = event.target.download; }
-	}), URL.createObjectURL = blob => (window.saved = blob, '#'), true`)
+	folder := t.TempDir()
+	_, err := chromedp.Call(b.ctx, cdp.SetDownloadBehavior, cdp.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder})
+	require.NoError(t, err)
 	b.click("Export all")
-	b.until("(() => document.title === 'subscribers.yaml')")
-	assert.Equal(t, s.Do("GET export").Body, evaluate[string](b, "saved.text()"))
+	saved, exported := filepath.Join(folder, "subscribers.yaml"), s.Do("GET export").Is(200).Body
+	require.Eventually(t, func() bool {
+		content, _ := os.ReadFile(saved)
+		return string(content) == exported
+	}, patience, 50*time.Millisecond)
+
+	b.do(chromedp.SetUploadFiles(chromedp.CSS("input[type=file]"), []string{saved}))
+	b.until("holds", "textarea", exported)
+	b.fill("set", "")
+	b.click("Preview")
+	b.sees("Nothing to change")
 }

@@ -6,6 +6,7 @@ const visible = selector => [...front().querySelectorAll(selector)].filter(eleme
 const sees = text => document.body.innerText.includes(text);
 const lacks = (...texts) => texts.every(text => !document.body.innerText.includes(text));
 const has = selector => visible(selector).length > 0;
+const holds = (selector, value) => visible(selector).some(control => control.value === value);
 const isLoaded = () => has('h1, .empty') && !has('.loading');
 const hasProblem = (path, text) => visible('.field').some(field => field.dataset.path === path && field.querySelector('.problem').innerText.includes(text));
 

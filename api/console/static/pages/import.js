@@ -59,7 +59,7 @@ export function importFile(page) {
 }
 
 function changes({ dryRun, changes, unchanged, needsRestart }, apply) {
-  if (!changes.length) return h('.card', empty('Nothing to change', `The file’s ${plural(unchanged, 'object')} already match.`));
+  if (!changes.length) return h('.card', empty('Nothing to change', `What is stored matches the file’s ${plural(unchanged, 'object')}.`));
   const restarts = changes.filter(change => change.restart).length;
   const action = dryRun ? button(needsRestart ? 'Apply and restart' : 'Apply', apply, '.primary') : linkButton('#/', 'See subscribers');
   return [
