@@ -81,7 +81,7 @@ func (n *Node) routeBus(publicURL *url.URL) {
 	mux, gate := dialect("rembus")
 	rembus.Route(mux, gate, rembus.Options{
 		Version: cmp.Or(n.options.Version, "dev"), Client: n.bus.calls, CallTimeout: cmp.Or(options.CallTimeout, defaultCallTimeout),
-		LogLevel: cmp.Or(options.LogLevel, new(slog.LevelVar)), Shutdown: dismiss,
+		Log: n.options.Log, LogLevel: cmp.Or(options.LogLevel, new(slog.LevelVar)), Shutdown: dismiss,
 	})
 }
 

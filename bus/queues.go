@@ -64,14 +64,11 @@ func (q *Queues) Pull(ctx context.Context, queues []db.BusSubscription, most int
 
 // At returns the copy at an index, or nil.
 func (q *Queues) At(ctx context.Context, queue db.BusSubscription, index int64) (*Copy, error) {
-	if index >= queue.Depth {
-		return nil, nil
-	}
-	copies, err := q.first(ctx, []db.BusSubscription{queue}, db.FirstBusCopiesParams{Skipped: index, Most: 1, MostBytes: pullBytes})
-	if len(copies) == 0 {
+	rows, err := q.queries.GetBusCopyAt(ctx, db.GetBusCopyAtParams{QueueID: queue.ID, Place: index})
+	if len(rows) == 0 {
 		return nil, err
 	}
-	return &copies[0], nil
+	return new(NewCopy(&rows[0], queue.Topic)), nil
 }
 
 func (q *Queues) first(ctx context.Context, queues []db.BusSubscription, wanted db.FirstBusCopiesParams) ([]Copy, error) {
@@ -154,13 +151,13 @@ func (q *Queues) Purge(ctx context.Context, queue int32, most int64) (total int6
 	return total, nil
 }
 
-// Sweep empties and removes dropped queues, until ctx ends.
+// Sweep folds the counts of copies, and empties and removes dropped queues, until ctx ends.
 func (q *Queues) Sweep(ctx context.Context, log *slog.Logger) {
 	ticks := time.NewTicker(sweepInterval)
 	defer ticks.Stop()
 	for {
 		if err := q.sweep(ctx); err != nil && ctx.Err() == nil {
-			log.Debug("the bus's dropped queues were not emptied", "error", err)
+			log.Debug("the bus was not swept", "error", err)
 		}
 		select {
 		case <-ticks.C:
@@ -173,6 +170,9 @@ func (q *Queues) Sweep(ctx context.Context, log *slog.Logger) {
 func (q *Queues) sweep(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
+	if err := q.queries.FoldBusBlocks(ctx); err != nil {
+		return err
+	}
 	dropped, err := q.queries.ListDroppedBusQueues(ctx)
 	if err != nil || len(dropped) == 0 {
 		return err

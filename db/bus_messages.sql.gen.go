@@ -79,13 +79,12 @@ func (q *Queries) FindBusCopy(ctx context.Context, arg FindBusCopyParams) ([]Bus
 }
 
 const firstBusCopies = `-- name: FirstBusCopies :many
-SELECT queue_id, message_id, priority, published_at, sender, sender_name, content_type, key, tags, body, attachment FROM bus_first_copies($1::integer[], $2::bigint[], $3::bigint, $4::integer, $5::bigint)
+SELECT queue_id, message_id, priority, published_at, sender, sender_name, content_type, key, tags, body, attachment FROM bus_first_copies($1::integer[], $2::bigint[], $3::integer, $4::bigint)
 `
 
 type FirstBusCopiesParams struct {
 	Queues    []int32
 	Held      []int64
-	Skipped   int64
 	Most      int32
 	MostBytes int64
 }
@@ -94,10 +93,50 @@ func (q *Queries) FirstBusCopies(ctx context.Context, arg FirstBusCopiesParams) 
 	rows, err := q.db.Query(ctx, firstBusCopies,
 		arg.Queues,
 		arg.Held,
-		arg.Skipped,
 		arg.Most,
 		arg.MostBytes,
 	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []BusDelivery{}
+	for rows.Next() {
+		var i BusDelivery
+		if err := rows.Scan(
+			&i.QueueID,
+			&i.MessageID,
+			&i.Priority,
+			&i.PublishedAt,
+			&i.Sender,
+			&i.SenderName,
+			&i.ContentType,
+			&i.Key,
+			&i.Tags,
+			&i.Body,
+			&i.Attachment,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const getBusCopyAt = `-- name: GetBusCopyAt :many
+SELECT queue_id, message_id, priority, published_at, sender, sender_name, content_type, key, tags, body, attachment FROM bus_copy_at($1::integer, $2::bigint)
+`
+
+type GetBusCopyAtParams struct {
+	QueueID int32
+	Place   int64
+}
+
+func (q *Queries) GetBusCopyAt(ctx context.Context, arg GetBusCopyAtParams) ([]BusDelivery, error) {
+	rows, err := q.db.Query(ctx, getBusCopyAt, arg.QueueID, arg.Place)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +212,7 @@ FROM (
     SELECT generate_subscripts($1::text[], 1) - 1 AS pair, unnest($1::text[]) AS topic, unnest($2::text[]) AS sender
 ) p
 LEFT JOIN bus_topics t ON t.id = p.topic
-LEFT JOIN bus_subscriptions q ON q.topic = p.topic AND q.status IN ('live', 'abandoned')
+LEFT JOIN LATERAL (SELECT id, topic, client_id, subscriber_id, max_messages, expires_at, callback, configuration, depth, status FROM bus_subscriptions s WHERE s.topic = p.topic OFFSET 0) q ON q.status IN ('live', 'abandoned')
 `
 
 type RouteBusMessagesParams struct {
@@ -197,6 +236,7 @@ type RouteBusMessagesRow struct {
 
 // For each pair of a topic and a sender: a row for each queue that takes
 // copies, or one with the queue 0.
+// The offset keeps the planner from working out the status of every topic's queues.
 func (q *Queries) RouteBusMessages(ctx context.Context, arg RouteBusMessagesParams) ([]RouteBusMessagesRow, error) {
 	rows, err := q.db.Query(ctx, routeBusMessages, arg.Topics, arg.Senders)
 	if err != nil {
@@ -245,6 +285,10 @@ WITH numbered AS MATERIALIZED (
     INSERT INTO bus_copies (queue_id, priority, message_id) SELECT queue_id, priority, message_id FROM placed
 ), shares AS (
     INSERT INTO bus_shares (message_id, copies) SELECT message_id, count(*) FROM placed GROUP BY 1 HAVING count(*) > 1
+), blocks AS (
+    INSERT INTO bus_blocks (queue_id, priority, block, shard, change)
+    SELECT queue_id, priority, message_id >> 12, pg_backend_pid() % 8, count(*) FROM placed GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+    ON CONFLICT (queue_id, priority, block, shard) DO UPDATE SET change = bus_blocks.change + excluded.change
 ), depths AS (
     INSERT INTO bus_depths (queue_id, shard, change)
     SELECT queue_id, pg_backend_pid() % 8, count(*) FROM placed GROUP BY 1 ORDER BY 1

@@ -93,6 +93,27 @@ func (q *Queries) EnsureBusQueues(ctx context.Context, arg EnsureBusQueuesParams
 	return err
 }
 
+const foldBusBlocks = `-- name: FoldBusBlocks :exec
+WITH taken AS (
+    DELETE FROM bus_blocks WHERE (queue_id, priority, block, shard) IN (
+        SELECT b.queue_id, b.priority, b.block, b.shard FROM bus_blocks b
+        WHERE (b.queue_id, b.priority, b.block) IN (SELECT w.queue_id, w.priority, w.block FROM bus_blocks w WHERE w.shard >= 0)
+          AND (SELECT pg_try_advisory_xact_lock(1937072738, -9))
+        FOR UPDATE SKIP LOCKED)
+    RETURNING queue_id, priority, block, shard, change
+)
+INSERT INTO bus_blocks (queue_id, priority, block, shard, change)
+SELECT queue_id, priority, block, -1, sum(change) FROM taken GROUP BY 1, 2, 3 HAVING sum(change) <> 0
+ON CONFLICT (queue_id, priority, block, shard) DO UPDATE SET change = bus_blocks.change + excluded.change
+`
+
+// Sums the writers' rows into one for each block, and drops those that came to
+// nothing. One node does so at a time, and it waits for no writer.
+func (q *Queries) FoldBusBlocks(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, foldBusBlocks)
+	return err
+}
+
 const getBusQueue = `-- name: GetBusQueue :many
 SELECT id, topic, client_id, subscriber_id, max_messages, expires_at, callback, configuration, depth, status FROM bus_subscriptions WHERE id = $1
 `

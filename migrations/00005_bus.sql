@@ -69,7 +69,7 @@ CREATE TABLE bus_queues (
 CREATE INDEX bus_queues_topic ON bus_queues (topic) WHERE dropped_at IS NULL;
 CREATE INDEX bus_queues_dropped ON bus_queues (dropped_at) WHERE dropped_at IS NOT NULL;
 
--- Every row of the next four tables soon dies. So they are vacuumed at full
+-- Every row of the next five tables soon dies. So they are vacuumed at full
 -- speed after a fixed number of deaths, however large a backlog makes them.
 
 -- It must not cache: a later publish, on any connection, needs a higher id.
@@ -115,6 +115,19 @@ CREATE TABLE bus_depths (
     PRIMARY KEY (queue_id, shard)
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, autovacuum_vacuum_cost_delay = 0);
 
+-- How many copies a queue has in each block of 4,096 message ids, so that one
+-- is found by its index without passing all before it. Writers pick rows as in
+-- bus_depths, and those are folded into the shard -1 in the background.
+CREATE TABLE bus_blocks (
+    queue_id integer NOT NULL,
+    priority integer NOT NULL,
+    block    bigint NOT NULL,
+    shard    integer NOT NULL,
+    change   integer NOT NULL
+) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_cost_delay = 0);
+
+CREATE UNIQUE INDEX bus_blocks_order ON bus_blocks (queue_id, priority DESC, block, shard);
+
 CREATE VIEW bus_subscriptions AS
 SELECT q.id, q.topic, q.client_id, q.subscriber_id, q.max_messages, q.expires_at, q.callback, q.configuration,
        coalesce((SELECT sum(d.change) FROM bus_depths d WHERE d.queue_id = q.id), 0)::bigint AS depth,
@@ -146,11 +159,10 @@ CREATE TABLE bus_deliveries (
 -- made for an empty one would read all of a huge one. So whatever reads them is
 -- a function that has no joins to reorder, and may use nothing but the index.
 
--- The first copies of some queues, but for the held messages and the first
--- skipped of each queue. It stops once they add up to most_bytes; with 0, it
--- returns no payloads.
+-- The first copies of some queues, but for the held messages. It stops once
+-- they add up to most_bytes; with 0, it returns no payloads.
 -- +goose StatementBegin
-CREATE FUNCTION bus_first_copies(queues integer[], held bigint[], skipped bigint, most integer, most_bytes bigint)
+CREATE FUNCTION bus_first_copies(queues integer[], held bigint[], most integer, most_bytes bigint)
 RETURNS SETOF bus_deliveries LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -165,7 +177,7 @@ BEGIN
             SELECT head.* FROM unnest(queues) q (id) CROSS JOIN LATERAL (
                 SELECT queue_id, priority, message_id FROM bus_copies
                 WHERE queue_id = q.id AND message_id NOT IN (SELECT unnest(held))
-                ORDER BY priority DESC, message_id OFFSET skipped LIMIT most
+                ORDER BY priority DESC, message_id LIMIT most
             ) head
             ORDER BY priority DESC, message_id LIMIT most
         ) c CROSS JOIN LATERAL (
@@ -194,8 +206,28 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
+-- +goose StatementBegin
+CREATE FUNCTION bus_copy_at(queue integer, place bigint)
+RETURNS SETOF bus_deliveries LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+DECLARE
+    start record;
+BEGIN
+    SELECT priority, block, place - (through - copies) AS skipped INTO start FROM (
+        SELECT *, sum(copies) OVER (ORDER BY priority DESC, block ROWS UNBOUNDED PRECEDING)::bigint AS through
+        FROM (
+            SELECT priority, block, sum(change) AS copies FROM bus_blocks WHERE queue_id = queue
+            GROUP BY priority, block ORDER BY priority DESC, block
+        ) blocks
+    ) running WHERE through > place LIMIT 1;
+    RETURN QUERY SELECT * FROM bus_find_copy(queue, (
+        SELECT message_id FROM bus_copies WHERE queue_id = queue AND priority = start.priority AND message_id >= start.block << 12
+        ORDER BY message_id OFFSET start.skipped LIMIT 1
+    ), true);
+END $$;
+-- +goose StatementEnd
+
 -- Removes copies, one of each message at most, and with its last copy a
--- message. It takes its locks in the order of the keys, as publishing does.
+-- message. It takes its locks in the order of the keys.
 -- +goose StatementBegin
 CREATE FUNCTION bus_remove_copies(queues integer[], priorities integer[], messages bigint[])
 RETURNS integer LANGUAGE plpgsql
@@ -206,9 +238,15 @@ DECLARE
     gone_from integer[] := '{}';
     kept bigint[];
 BEGIN
+    -- Those who share a shard take turns, or each might wait for the other's row.
+    PERFORM pg_advisory_xact_lock(1937072738, -1 - pg_backend_pid() % 4);
     FOR run IN SELECT q, p, array_agg(m) AS ids FROM unnest(queues, priorities, messages) u (q, p, m) GROUP BY q, p ORDER BY q, p LOOP
         WITH removed AS (
             DELETE FROM bus_copies WHERE queue_id = run.q AND priority = run.p AND message_id = ANY (run.ids) RETURNING *
+        ), blocks AS (
+            INSERT INTO bus_blocks AS b
+            SELECT run.q, run.p, message_id >> 12, 8 + pg_backend_pid() % 4, -count(*) FROM removed GROUP BY 3 ORDER BY 3
+            ON CONFLICT (queue_id, priority, block, shard) DO UPDATE SET change = b.change + excluded.change
         )
         SELECT gone || array_agg(message_id), gone_from || array_agg(queue_id) INTO gone, gone_from FROM removed;
     END LOOP;

@@ -18,7 +18,8 @@ FROM (
     SELECT generate_subscripts(@topics::text[], 1) - 1 AS pair, unnest(@topics::text[]) AS topic, unnest(@senders::text[]) AS sender
 ) p
 LEFT JOIN bus_topics t ON t.id = p.topic
-LEFT JOIN bus_subscriptions q ON q.topic = p.topic AND q.status IN ('live', 'abandoned');
+-- The offset keeps the planner from working out the status of every topic's queues.
+LEFT JOIN LATERAL (SELECT * FROM bus_subscriptions s WHERE s.topic = p.topic OFFSET 0) q ON q.status IN ('live', 'abandoned');
 
 -- name: LockBusQueues :exec
 -- 1937072738 is the class of the locks under which nearly full queues are filled.
@@ -41,6 +42,10 @@ WITH numbered AS MATERIALIZED (
     INSERT INTO bus_copies (queue_id, priority, message_id) SELECT queue_id, priority, message_id FROM placed
 ), shares AS (
     INSERT INTO bus_shares (message_id, copies) SELECT message_id, count(*) FROM placed GROUP BY 1 HAVING count(*) > 1
+), blocks AS (
+    INSERT INTO bus_blocks (queue_id, priority, block, shard, change)
+    SELECT queue_id, priority, message_id >> 12, pg_backend_pid() % 8, count(*) FROM placed GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+    ON CONFLICT (queue_id, priority, block, shard) DO UPDATE SET change = bus_blocks.change + excluded.change
 ), depths AS (
     INSERT INTO bus_depths (queue_id, shard, change)
     SELECT queue_id, pg_backend_pid() % 8, count(*) FROM placed GROUP BY 1 ORDER BY 1
@@ -52,7 +57,10 @@ SELECT ids::bigint[] AS ids, now()::timestamptz AS published_at FROM numbered;
 SELECT pg_notify('subfleet_bus', @queues::text);
 
 -- name: FirstBusCopies :many
-SELECT * FROM bus_first_copies(@queues::integer[], @held::bigint[], @skipped::bigint, @most::integer, @most_bytes::bigint);
+SELECT * FROM bus_first_copies(@queues::integer[], @held::bigint[], @most::integer, @most_bytes::bigint);
+
+-- name: GetBusCopyAt :many
+SELECT * FROM bus_copy_at(@queue_id::integer, @place::bigint);
 
 -- name: FindBusCopy :many
 SELECT * FROM bus_find_copy(@queue_id::integer, @message_id::bigint, @with_payload::boolean);

@@ -52,3 +52,18 @@ WHERE q.dropped_at < now() - interval '2 minutes'
 
 -- name: SumBusDepths :one
 SELECT coalesce(sum(change), 0)::bigint FROM bus_depths WHERE queue_id = ANY (@queues::integer[]);
+
+-- name: FoldBusBlocks :exec
+-- Sums the writers' rows into one for each block, and drops those that came to
+-- nothing. One node does so at a time, and it waits for no writer.
+WITH taken AS (
+    DELETE FROM bus_blocks WHERE (queue_id, priority, block, shard) IN (
+        SELECT b.queue_id, b.priority, b.block, b.shard FROM bus_blocks b
+        WHERE (b.queue_id, b.priority, b.block) IN (SELECT w.queue_id, w.priority, w.block FROM bus_blocks w WHERE w.shard >= 0)
+          AND (SELECT pg_try_advisory_xact_lock(1937072738, -9))
+        FOR UPDATE SKIP LOCKED)
+    RETURNING *
+)
+INSERT INTO bus_blocks (queue_id, priority, block, shard, change)
+SELECT queue_id, priority, block, -1, sum(change) FROM taken GROUP BY 1, 2, 3 HAVING sum(change) <> 0
+ON CONFLICT (queue_id, priority, block, shard) DO UPDATE SET change = bus_blocks.change + excluded.change;

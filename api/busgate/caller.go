@@ -24,8 +24,7 @@ type Caller struct {
 	// HasToken means an administrator's token, which needs no right on any topic.
 	HasToken bool
 
-	// guest gave no credentials, to an open dialect.
-	guest  bool
+	// logins is set for a guest, who gave no credentials to an open dialect.
 	logins *bus.Logins
 }
 
@@ -36,7 +35,7 @@ func (g *Gate) identify(ctx context.Context, header string, publishes bool) (Cal
 	case (scheme == "" || isToken) && g.Verifier.Disabled():
 		return Caller{Actor: auth.Anonymous.Name, Admin: true}, nil
 	case scheme == "" && g.Open:
-		return Caller{Actor: auth.Anonymous.Name, guest: true, logins: g.Logins}, nil
+		return Caller{Actor: auth.Anonymous.Name, logins: g.Logins}, nil
 	case scheme == "":
 		return Caller{}, bus.Refuse(bus.BadCredentials, "this needs a bus client's id and password, or an administrator's token")
 	case isToken:
@@ -55,11 +54,10 @@ func (g *Gate) identify(ctx context.Context, header string, publishes bool) (Cal
 		check = g.Logins.Recall
 	}
 	login, err := check(ctx, client, password)
-	if bus.ReasonOf(err) == bus.BadCredentials && password == "" && (g.Open || g.Verifier.Disabled()) {
-		// Where no credentials are needed, a client that has no password may say who it is.
+	if bus.ReasonOf(err) == bus.BadCredentials && password == "" && g.Verifier.Disabled() {
+		// Where nothing needs proof, a client that has no password may say who it is.
 		if found, missing := g.Logins.Find(ctx, client); missing == nil && !found.HasPassword {
-			guest := !g.Verifier.Disabled()
-			return Caller{Client: client, Actor: "client:" + client, Admin: found.Admin && !guest, guest: guest}, nil
+			login, err = found, nil
 		}
 	}
 	return Caller{Client: client, Actor: "client:" + client, Admin: login.Admin}, err
@@ -77,9 +75,6 @@ func (g *Gate) identifyToken(ctx context.Context, header string) (Caller, error)
 	}
 	return Caller{Actor: caller.Name, Admin: true, HasToken: true}, nil
 }
-
-// IsGuest says that the caller has proved nothing, to a node that asks for proof.
-func (c Caller) IsGuest() bool { return c.guest }
 
 // ActAs is a bus.Owner. A guest may act as a client that has no password.
 func (c Caller) ActAs(ctx context.Context, client string) error {

@@ -46,6 +46,7 @@ func (b *broker) administer(ctx context.Context, r *busgate.Request) error {
 	})
 	if err == nil {
 		local()
+		b.options.Log.Debug("carried out a Rembus command", "command", command, "actor", r.Actor)
 	}
 	return err
 }

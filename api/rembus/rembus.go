@@ -24,6 +24,7 @@ type Options struct {
 	// Client calls the exposing components.
 	Client      *http.Client
 	CallTimeout time.Duration
+	Log         *slog.Logger
 	// LogLevel is what enable_debug lowers.
 	LogLevel *slog.LevelVar
 	// Shutdown begins to drain the node.

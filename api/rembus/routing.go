@@ -32,7 +32,7 @@ func requireAdmin(r *busgate.Request) error {
 }
 
 func requireComponent(r *busgate.Request) error {
-	if !r.Admin && (r.IsGuest() || r.Client != r.Param("cid")) {
+	if !r.Admin && (r.Client == "" || r.Client != r.Param("cid")) {
 		return refuse("this needs the component's or an admin's credentials")
 	}
 	return nil
