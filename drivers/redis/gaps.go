@@ -22,6 +22,11 @@ func (r *reader) audit(ctx context.Context, groupsBefore, groupsAfter any, lengt
 		if err != nil {
 			return err
 		}
+		// It also forgets that count when it replays its append-only file. Trimming
+		// goes from the oldest, so nothing is lost while one that was read is left.
+		if left, err := r.hasEntry(ctx, "-", before.lastDelivered.String()); left || err != nil {
+			return err
+		}
 	}
 	r.reportLost(lost, "before they were read")
 	return nil
@@ -44,5 +49,16 @@ func (r *reader) lag(ctx context.Context) (int64, error) {
 	if state.lag != unknown {
 		left = min(left, state.lag)
 	}
+	if left > 0 && err == nil {
+		var more bool
+		if more, err = r.hasEntry(ctx, "("+state.lastDelivered.String(), "+"); !more {
+			left = 0
+		}
+	}
 	return left + r.undelivered.Load(), err
+}
+
+func (r *reader) hasEntry(ctx context.Context, from, to string) (bool, error) {
+	entries, err := r.server.XRangeN(ctx, r.stream, from, to, 1).Result()
+	return len(entries) > 0, err
 }

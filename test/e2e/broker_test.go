@@ -177,6 +177,22 @@ func TestMessagesLostToRetentionAreReported(t *testing.T) {
 	})
 }
 
+func TestRedisShowsNoFalseLagOrGapAfterItsRestart(t *testing.T) {
+	s := newScene(t, 1)
+	broker := servers.NewRedis(t)
+	l := (&lane{traffic.NewStream(t, "redis-streams", broker), traffic.NewLedger(t, 10), s}).subscribe(nil)
+	l.send(100)
+	l.AwaitAll()
+	s.Stop(l.Name)
+	require.NoError(t, redisOf(t, l).XTrimMaxLen(t.Context(), l.Name, 50).Err())
+	broker.Restart(t)
+	s.Start(l.Name)
+	l.send(10)
+	assert.Zero(t, l.AwaitAll().Repeated)
+	state := l.await("no lag", func(state fleet.State) bool { return state.Delivered == 110 && state.Lag != nil && *state.Lag == 0 })
+	assert.Zero(t, state.Gaps)
+}
+
 func TestAFilterThatDropsEverythingStillEmptiesTheBacklog(t *testing.T) {
 	newScene(t, 1).onEach(traffic.Keeping, func(t *testing.T, s *scene, factory string) {
 		messages := map[bool]int{true: 100_000, false: 2000}[factory == "kafka"]

@@ -36,7 +36,8 @@ tls-port %d
 tls-ca-cert-file %q
 tls-cert-file %q
 tls-key-file %q
-user default off
+# Redis 7.0 replays its append-only file with this user's rights, even while it is off.
+user default off ~* &* +@all
 user %s on %q ~* &* +@all
 %s
 `, port, tlsPort, b.TLS.CA.File, b.TLS.ServerCert.File, b.TLS.ServerKey.File, Username, ">"+Password, strings.Join(lines, "\n")))
