@@ -17,7 +17,7 @@ x-node: &node
     test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8080/readyz"]
     interval: 5s
   # Longer than the default drainTimeout of 30 s.
-  stop_grace_period: 45s
+  stop_grace_period: 60s
 
 services:
   postgres:

@@ -10,7 +10,7 @@ import (
 	"subfleet/spec/setting"
 )
 
-//go:generate go run subfleet/cmd/gendocs ..
+//go:generate go run subfleet/scripts/gendocs ..
 
 // FileSchema is the JSON Schema of a file to import, for editors.
 func FileSchema() ([]byte, error) {

@@ -16,7 +16,7 @@ spec:
       # Kubernetes would add variables named SUBFLEET_..., which are read as flags.
       enableServiceLinks: false
       # Longer than the longest drainTimeout of any subscriber.
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
