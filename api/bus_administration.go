@@ -81,6 +81,11 @@ func takingDocument[T any](n *Node, op rest.Operation) rest.Operation {
 	return op
 }
 
+func creating(op rest.Operation) rest.Operation {
+	op.MayCreate = true
+	return op
+}
+
 func forUsers(op rest.Operation) rest.Operation {
 	op.Role = auth.User
 	return op
@@ -104,7 +109,7 @@ func (n *Node) routeBusTopics() {
 			topic, err := n.catalog.BusTopic(ctx, in.Topic)
 			return &rest.Body[bus.Topic]{Body: topic}, err
 		})
-	rest.Register(n.router, takingDocument[bus.Topic](n, busOperation("PUT "+busTopicPath, "putBusTopic", "Declare a topic (201), or replace it")),
+	rest.Register(n.router, takingDocument[bus.Topic](n, creating(busOperation("PUT "+busTopicPath, "putBusTopic", "Declare a topic, or replace it"))),
 		func(ctx context.Context, in *struct {
 			BusTopicID
 			RawBody []byte
@@ -130,8 +135,8 @@ func (n *Node) routeBusClients() {
 			client, err := n.catalog.BusClient(ctx, in.Client)
 			return &rest.Body[bus.Client]{Body: client}, err
 		})
-	rest.Register(n.router, takingDocument[bus.Client](n, busOperation("PUT "+busClientPath, "putBusClient",
-		"Create a client (201), or replace it with its rights and subscriptions")),
+	rest.Register(n.router, takingDocument[bus.Client](n, creating(busOperation("PUT "+busClientPath, "putBusClient",
+		"Create a client, or replace it with its rights and subscriptions"))),
 		func(ctx context.Context, in *struct {
 			BusClientID
 			RawBody []byte

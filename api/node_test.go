@@ -71,6 +71,18 @@ func TestDocsWorkOfflineAndEveryReferenceResolves(t *testing.T) {
 	}
 }
 
+func TestOpenAPIListsBothStatusesOfAPutThatCreates(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	document := apitest.Decode[struct {
+		Paths map[string]map[string]struct{ Responses map[string]any }
+	}](node.Do("GET /ambss/v3/api-docs").Is(200))
+	for _, path := range []string{"/ambss/v1/bus/topics/{topic}", "/ambss/v1/bus/clients/{client}"} {
+		assert.Contains(t, document.Paths[path]["put"].Responses, "201", path)
+		assert.Contains(t, document.Paths[path]["put"].Responses, "204", path)
+	}
+}
+
 func TestDatabaseOutageIs503AndPasses(t *testing.T) {
 	t.Parallel()
 	postgres := servers.NewPostgres(t)

@@ -34,6 +34,8 @@ type Operation struct {
 	Role auth.Role
 	// Status is that of a success. Left out, it is 200, or 204 with no body.
 	Status int
+	// MayCreate is for a PUT that answers 201 if the object is new.
+	MayCreate bool
 	// Errors are the statuses that it has besides those of every operation.
 	Errors []int
 	// MaxBody is in bytes. Left out, it is 1 MiB.
@@ -160,6 +162,9 @@ func (r *Router) describe(op Operation, method, path string) {
 	failure := JSON(r.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[Error](), true, ""))
 	for _, status := range statuses {
 		described.Responses[strconv.Itoa(status)] = &huma.Response{Description: http.StatusText(status), Content: failure}
+	}
+	if op.MayCreate {
+		described.Responses["201"] = &huma.Response{Description: http.StatusText(http.StatusCreated)}
 	}
 	if op.Takes != nil {
 		described.RequestBody = &huma.RequestBody{Required: true, Content: op.Takes}
