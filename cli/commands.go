@@ -42,7 +42,7 @@ type Commands struct {
 	Keygen     keygenCommand     `cmd:"" group:"Setting up" help:"Make an encryption key, or a key pair for tokens."`
 	MakeToken  tokenCommand      `cmd:"" group:"Setting up" name:"token" help:"Sign a token with a private key."`
 	Whoami     whoamiCommand     `cmd:"" group:"Setting up" help:"Show the name and role that the API knows you by."`
-	Reseal     resealCommand     `cmd:"" group:"Setting up" help:"Seal every stored secret with the newest encryption key."`
+	Reseal     resealCommand     `cmd:"" group:"Setting up" help:"Seal every stored secret with the API's first encryption key."`
 	Completion completionCommand `cmd:"" group:"Setting up" help:"Print a completion script for bash, zsh or fish."`
 	Complete   completeCommand   `cmd:"" hidden:""`
 }

@@ -16,8 +16,8 @@ type fileArgument struct {
 	File string `arg:"" help:"A YAML or JSON file, or - for standard input."`
 }
 
-// upload sends the file as it is, so that errors name its own lines.
-func (f fileArgument) upload(ctx context.Context, s *Session, r request) ([]byte, error) {
+// read returns the file as it is, so that the API's errors name its own lines.
+func (f fileArgument) read(s *Session) ([]byte, error) {
 	source := s.in
 	if f.File != "-" {
 		file, err := os.Open(f.File)
@@ -27,12 +27,19 @@ func (f fileArgument) upload(ctx context.Context, s *Session, r request) ([]byte
 		defer file.Close()
 		source = file
 	}
-	var err error
-	if r.body, err = io.ReadAll(io.LimitReader(source, spec.MaxFileBytes+1)); err != nil {
+	content, err := io.ReadAll(io.LimitReader(source, spec.MaxFileBytes+1))
+	if err != nil {
 		return nil, failf(exitFailed, "%s", err)
 	}
-	if len(r.body) > spec.MaxFileBytes {
+	if len(content) > spec.MaxFileBytes {
 		return nil, failf(exitInvalid, "%s is over the limit of %d MiB; split it", f.File, spec.MaxFileBytes>>20)
+	}
+	return content, nil
+}
+
+func (f fileArgument) upload(ctx context.Context, s *Session, r request) (answer []byte, err error) {
+	if r.body, err = f.read(s); err != nil {
+		return nil, err
 	}
 	return s.send(ctx, r)
 }
@@ -127,7 +134,19 @@ func (c *validateCommand) Run(ctx context.Context, s *Session) error {
 		}
 		return show(s, answer, func(t *table, _ catalog.Report) { t.row(c.File + " is valid") })
 	}
-	answer, err := c.upload(ctx, s, post(subscribers, "validate").withFlag("connect", true))
+	return c.connect(ctx, s)
+}
+
+func (c *validateCommand) connect(ctx context.Context, s *Session) (err error) {
+	probe := post(subscribers, "validate").withFlag("connect", true)
+	if probe.body, err = c.read(s); err != nil {
+		return err
+	}
+	if file, err := spec.ParseFile(probe.body); err == nil && len(file.Subscribers) > 0 {
+		return failf(exitInvalid, "--connect takes one subscriber in JSON, not a file to import; import it with startOnCreation: false, "+
+			"then run: subfleet get ID -o json | subfleet validate - --connect")
+	}
+	answer, err := s.send(ctx, probe)
 	if err != nil {
 		return err
 	}

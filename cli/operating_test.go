@@ -59,6 +59,7 @@ func TestRedriveFollowsToTheEnd(t *testing.T) {
 	sh.run(0, "redrive", "orders", "--no-wait")
 	sh.run(0, "redrive", "cancel", "orders", "3")
 	assert.Regexp(t, `(?s)cancelled.*done.*done`, sh.run(0, "redrive", "list", "orders").out)
+	assert.Contains(t, sh.run(0, "redrive", "orders", "--cause", "mistyped").notes, "No dead letter was chosen")
 }
 
 func TestWorkersDrainAndSkip(t *testing.T) {

@@ -70,6 +70,9 @@ func (c *followRedriveCommand) Run(ctx context.Context, s *Session) error {
 	if err := show(s, answer, oneRedrive); err != nil {
 		return err
 	}
+	if redrive.Total == 0 {
+		s.notef("No dead letter was chosen. `subfleet dead-letters causes %s` counts those that are stored.", c.Subscriber)
+	}
 	if redrive.Status != "done" || redrive.Failed > 0 {
 		return failf(exitFailed, "%d of %d letters were not delivered", redrive.Total-redrive.Succeeded, redrive.Total)
 	}

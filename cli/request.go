@@ -71,7 +71,8 @@ func (s *Session) send(ctx context.Context, r request) ([]byte, error) {
 	if err != nil {
 		return nil, failf(exitFailed, "preparing the request: %s", err)
 	}
-	if token := strings.TrimSpace(s.token); token != "" {
+	// A token copied from a request comes with its scheme.
+	if token := strings.TrimPrefix(strings.TrimSpace(s.token), "Bearer "); token != "" {
 		outgoing.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := s.http.Do(outgoing)

@@ -59,11 +59,19 @@ func TestValidate(t *testing.T) {
 	faulty := strings.NewReplacer("username", "usrname", "handler", "handlr").Replace(fleetFile)
 	assert.Regexp(t, `(?s)\nline 6: .*usrname.*\nline 12: .*handlr`, sh.piping(faulty).run(5, "validate", "-").notes)
 
+	assert.Contains(t, sh.piping(fleetFile).run(5, "validate", "-", "--connect").notes, "subfleet get ID -o json")
 	read := sh.piping(sh.run(0, "get", "orders", "-o", "json").out)
 	assert.Contains(t, read.run(1, "validate", "-", "--connect").notes, "no active worker")
 	worker, ended := node.AddWorker("w1"), read.meanwhile("validate", "-", "--connect")
 	worker.Answer("probe", `{"position": "sequence 7"}`)
 	assert.Equal(t, result{out: "It would start at:  sequence 7\n"}, <-ended)
+}
+
+func TestATokenMayKeepItsScheme(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	sh := shell{t: t, flags: []string{"--server", node.URL, "--token", "Bearer " + node.Token("ada", auth.User)}}
+	assert.Contains(t, sh.run(0, "whoami").out, "ada")
 }
 
 func TestGetDescribeAndFormats(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -111,7 +112,13 @@ func (r *fileReader) readDocument(root *yaml.Node) {
 	for _, section := range sections {
 		names, readers[section.name] = append(names, section.name), section.read
 	}
-	for _, m := range r.members(root, nil) {
+	members := r.members(root, nil)
+	if slices.ContainsFunc(members, func(m member) bool { return m.name == "id" }) &&
+		!slices.ContainsFunc(members, func(m member) bool { return readers[m.name] != nil }) {
+		r.report(root, "", "this is a single object; in a file, list it under subscribers or configurations")
+		return
+	}
+	for _, m := range members {
 		switch read := readers[m.name]; {
 		case read != nil:
 			r.hasSection = true

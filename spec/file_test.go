@@ -121,6 +121,7 @@ func TestUnreadableFiles(t *testing.T) {
 		{"", "no configurations or subscribers section"},
 		{"subscribers:\n\t- id: a\n", "indent with spaces"},
 		{"subscribers:\u00A0\n  - id: a\n", "no-break space"},
+		{"subscribers:  - id: a    config:      factory: {id: bus}", "--data-binary"},
 		{"subscribers: [\n{]", "line 2: malformed YAML"},
 		{"subscribers: [\xff]", "malformed YAML"},
 		{"subscribers: [{password: *MARKER}]", "text that begins with * needs quotes"},
@@ -137,6 +138,13 @@ func TestUnreadableFiles(t *testing.T) {
 			assert.NotContains(t, err.Error(), "MARKER")
 		}
 	}
+}
+
+func TestARequestBodyIsNotAFile(t *testing.T) {
+	file, err := ParseFile([]byte(`{"id": "a", "startOnCreation": true, "config": {}}`))
+	require.NoError(t, err)
+	require.Len(t, file.Problems, 1)
+	assert.Contains(t, file.Problems[0].Cause, "list it under subscribers")
 }
 
 func TestExportIsReadable(t *testing.T) {

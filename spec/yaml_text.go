@@ -62,6 +62,7 @@ var slips = []struct {
 	{regexp.MustCompile("\u00A0"), "replace the no-break space on this line or the one before"},
 	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
 	{regexp.MustCompile(`(?m)^\s*(//|/\*)`), "a comment begins with #"},
+	{regexp.MustCompile(`\A(subscribers|configurations): +- [^\n]*\z`), "its line breaks are gone: send it with curl --data-binary, not -d"},
 }
 
 func hint(data []byte, line int) string {

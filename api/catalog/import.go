@@ -228,7 +228,7 @@ func (r *importRun) conclude() (Report, error) {
 		}
 	}
 	if len(started) > 0 && !r.options.Restart && !r.dryRun {
-		return Report{}, refuse(WrongState, "the import changes started subscribers (%s); stop them, or ask for restart", listIDs(started))
+		return Report{}, refuse(WrongState, "the import changes started subscribers (%s); stop them, or ask for restart=true (--restart on the command line)", listIDs(started))
 	}
 	return Report{DryRun: r.dryRun, Changes: r.changes, Unchanged: r.unchanged, NeedsRestart: len(started) > 0}, nil
 }

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -38,13 +39,18 @@ func main() {
 	context.AfterFunc(ctx, stop)
 
 	var root commands
-	command := kong.Parse(&root,
+	parser := kong.Must(&root,
 		kong.Name("subfleet"),
 		kong.Description("Runs message-broker subscribers on a fleet of workers."),
 		kong.DefaultEnvars("SUBFLEET"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.Help(printHelp),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
+	command, err := parser.Parse(usualSpelling(os.Args[1:]))
+	if err != nil {
+		parser.FatalIfErrorf(fmt.Errorf("%w; see --help", err))
+	}
 	slog.SetDefault(root.logger())
 	command.FatalIfErrorf(command.Run(slog.Default(), root.Client.Session(os.Stdin, os.Stdout, os.Stderr)))
 }

@@ -113,6 +113,19 @@ func TestServesLoopbackOnly(t *testing.T) {
 	require.Contains(t, refusal(t, "--data-dir", t.TempDir(), "--listen", "0.0.0.0:0"), "loopback only")
 }
 
+func TestAnswersWhatPeopleTypeFirst(t *testing.T) {
+	t.Parallel()
+	output := func(args ...string) string {
+		printed, err := exec.CommandContext(t.Context(), fleet.Binary(t), args...).Output()
+		require.NoError(t, err)
+		return string(printed)
+	}
+	assert.Contains(t, output(), "Commands:")
+	assert.Equal(t, output("version"), output("--version"))
+	assert.Contains(t, output("help", "import"), "--token")
+	assert.NotContains(t, output("worker", "--help"), "--token")
+}
+
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	output, err := exec.Command("go", "run", "subfleet/examples/demo", "--subfleet", fleet.Binary(t)).CombinedOutput()
