@@ -120,10 +120,10 @@ func TestAnswersWhatPeopleTypeFirst(t *testing.T) {
 		require.NoError(t, err)
 		return string(printed)
 	}
-	assert.Contains(t, output(), "Commands:")
-	assert.Equal(t, output("version"), output("--version"))
-	assert.Contains(t, output("help", "import"), "--token")
-	assert.NotContains(t, output("worker", "--help"), "--token")
+	require.Contains(t, output(), "Commands:")
+	require.Equal(t, output("version"), output("--version"))
+	require.Contains(t, output("help", "import"), "--token")
+	require.NotContains(t, output("worker", "--help"), "--token")
 }
 
 func TestDemo(t *testing.T) {
