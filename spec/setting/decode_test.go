@@ -129,3 +129,7 @@ func TestPrintingHidesCredentials(t *testing.T) {
 	}{"hunter2", "nats://hunter2@h"}
 	assert.NotContains(t, fmt.Sprintf("%v %+v %#v %q", secrets, secrets, secrets, secrets), "hunter2")
 }
+
+func TestANameCutShortSuggestsTheWhole(t *testing.T) {
+	assert.Equal(t, `unknown factory; did you mean "redis-streams"?`, setting.Unknown("factory", "redis", []string{"nats", "redis-streams"}))
+}

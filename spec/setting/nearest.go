@@ -14,7 +14,12 @@ func Unknown(what, name string, valid []string) string {
 	name = strings.ToLower(Shorten(name))
 	nearest, least := "", 0
 	for _, candidate := range valid {
-		if distance := editDistance(name, strings.ToLower(candidate)); nearest == "" || distance < least {
+		distance := editDistance(name, strings.ToLower(candidate))
+		// A name cut short, as redis for redis-streams, counts as a small slip.
+		if len(name) >= 3 && strings.HasPrefix(strings.ToLower(candidate), name) {
+			distance = min(distance, 2)
+		}
+		if nearest == "" || distance < least {
 			nearest, least = candidate, distance
 		}
 	}
