@@ -15,7 +15,7 @@ for platform in "$@"; do
 	mkdir -p "dist/$name"
 	CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} \
 		go build -trimpath -ldflags "-s -w -X main.version=$version" -o "dist/$name/subfleet" ./cmd/subfleet
-	cp -R LICENSE README.md docs deploy "dist/$name"
+	cp -R LICENSE ./*.md docs deploy examples "dist/$name"
 	tar -C dist -czf "dist/$name.tar.gz" "$name"
 	rm -r "dist/$name"
 done
