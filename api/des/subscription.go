@@ -137,7 +137,7 @@ func (s *subscription) source() (factory string, brokerConfig object, err error)
 		factory, scheme = usualFactories[factory], factory
 	}
 	if strings.HasPrefix(scheme, "nsp") || strings.HasPrefix(scheme, "nhp") {
-		return "", nil, errors.New("Universal Messaging's own protocol is proprietary, and is not spoken; give " + sourceForms) //nolint:staticcheck // A name.
+		return "", nil, errors.New("Universal Messaging's own protocol is proprietary, and is not spoken; give " + sourceForms)
 	}
 	topic := map[string]object{
 		"kafka": {"topics": []string{name}}, "mqtt3": {"topics": []string{name}}, "mqtt5": {"topics": []string{name}},

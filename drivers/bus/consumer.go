@@ -32,7 +32,7 @@ type consumer struct {
 	release  func()
 	// woken has a signal when there may be something to fetch.
 	woken chan struct{}
-	// drained means that the last fetch found nothing.
+	// drained means that the last fetch left nothing behind.
 	drained atomic.Bool
 
 	// Only Receive uses these.
@@ -136,15 +136,18 @@ func (c *consumer) fetch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(c.fetched) == 0 {
-		c.drained.Store(true)
-		return nil
-	}
-	c.wake()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	bytes := 0
 	for i := range c.fetched {
-		c.held[c.fetched[i].MessageID] = place{c.fetched[i].QueueID, c.fetched[i].Priority}
+		row := &c.fetched[i]
+		c.held[row.MessageID] = place{row.QueueID, row.Priority}
+		bytes += len(row.Key) + len(row.Body) + len(row.Attachment) + len(row.ContentType) + len(row.Tags)
+	}
+	if len(c.fetched) == int(wanted.Most) || int64(bytes) >= wanted.MostBytes {
+		c.wake()
+	} else {
+		c.drained.Store(true)
 	}
 	return nil
 }
@@ -243,10 +246,12 @@ func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
 	return nil
 }
 
-// Lag asks nothing of the database while the subscriber is idle.
+// Lag asks nothing of the database while the subscriber keeps up.
 func (c *consumer) Lag(ctx context.Context) (lag int64, err error) {
 	if c.drained.Load() && len(c.woken) == 0 {
-		return 0, nil
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return int64(len(c.held)) - c.unsettled, nil
 	}
 	err = c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) (err error) {
 		lag, err = queries.SumBusDepths(ctx, slices.Collect(maps.Keys(c.topics)))

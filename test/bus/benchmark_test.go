@@ -35,16 +35,21 @@ func durableScene(b *testing.B) *scene {
 	return s
 }
 
-// deliverTo starts a worker and a subscriber, and returns the count of its deliveries.
-func (s *scene) deliverTo() *atomic.Int64 {
-	var delivered atomic.Int64
-	s.do("POST subscribers", subscriberOf("t", serve(s.t, func(_ http.ResponseWriter, r *http.Request) {
+func countingHandler(t testing.TB) (url string, delivered *atomic.Int64) {
+	delivered = new(atomic.Int64)
+	return serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		delivered.Add(1)
-	}))).is(201)
+	}), delivered
+}
+
+// deliverTo starts a worker and a subscriber, and returns the count of its deliveries.
+func (s *scene) deliverTo() *atomic.Int64 {
+	url, delivered := countingHandler(s.t)
+	s.do("POST subscribers", subscriberOf("t", url)).is(201)
 	s.addWorker("w")
 	fleet.Eventually(s.t, "the subscriber", func() bool { return s.state("t").Phase == "running" })
-	return &delivered
+	return delivered
 }
 
 // flood publishes for as long as more says. Each sender has a key and one
@@ -80,6 +85,56 @@ func BenchmarkPublish(b *testing.B) {
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "published/s")
 	fleet.Eventually(b, "the deliveries", func() bool { return delivered.Load() >= int64(b.N) })
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "delivered/s")
+}
+
+// BenchmarkBacklog times the delivery of what was published beforehand.
+func BenchmarkBacklog(b *testing.B) {
+	for name, file := range map[string]string{
+		"subscriber": `subscribers: [{id: s, config: {factory: {id: bus}, subscribeTopic: {topics: [t]}, handler: {http: {url: %q}}}}]`,
+		"callback":   `bus: {clients: [{id: c, address: %q, rights: {subscribe: [t]}, subscriptions: [{topic: t, callback: flexberry}]}]}`,
+	} {
+		b.Run(name, func(b *testing.B) {
+			s := durableScene(b)
+			url, delivered := countingHandler(b)
+			s.load(fmt.Sprintf(file, url))
+			var sent atomic.Int64
+			s.flood(func() bool { return sent.Add(1) <= int64(b.N) })
+			s.addWorker("w")
+			fleet.Eventually(b, "a delivery", func() bool { return delivered.Load() > 0 })
+			b.ResetTimer()
+			before := delivered.Load()
+			fleet.Eventually(b, "the deliveries", func() bool { return delivered.Load() >= int64(b.N) })
+			b.ReportMetric(float64(int64(b.N)-before)/b.Elapsed().Seconds(), "delivered/s")
+		})
+	}
+}
+
+// BenchmarkFanOut times one message to 2,000 subscribers, and counts the
+// transactions that those cost while they are idle.
+func BenchmarkFanOut(b *testing.B) {
+	const subscribers, rest = 2000, 12 * time.Second
+	s := durableScene(b)
+	url, delivered := countingHandler(b)
+	file := fmt.Sprintf("configurations: [{id: c, factory: {id: bus}, subscribeTopic: {topics: [t]}, handler: {http: {url: %q}}}]\nsubscribers:\n", url)
+	for i := range subscribers {
+		file += fmt.Sprintf("  - {id: s%d, config: {$ref: [/configurations/c]}}\n", i)
+	}
+	s.load(file)
+	s.addWorker("w")
+	fleet.Eventually(b, "the subscribers", func() bool {
+		return value[int](s, `SELECT count(*) FROM claims WHERE phase = 'running'`) == subscribers
+	})
+	for sent := int64(1); b.Loop(); sent++ {
+		s.as("sender").do("POST bus/topics/t/messages", payload).is(200)
+		fleet.Eventually(b, "the deliveries", func() bool { return delivered.Load() >= sent*subscribers })
+	}
+	// A connection may take ten seconds to report its counts.
+	commits := func() float64 {
+		time.Sleep(rest)
+		return value[float64](s, `SELECT xact_commit FROM pg_stat_database WHERE datname = current_database()`)
+	}
+	before := commits()
+	b.ReportMetric((commits()-before)/rest.Seconds(), "idle-commits/s")
 }
 
 // BenchmarkPull times Flexberry's pull by index, with a million copies queued.

@@ -38,7 +38,7 @@ func plan(random *rand.Rand, count int) []fault {
 func TestPromisesHoldThroughFaults(t *testing.T) {
 	seed := setting(t, "SUBFLEET_CHAOS_SEED", 1)
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
-	c := newCluster(t, 3, traffic.Keeping)
+	c := newCluster(t, 3, append([]string{"bus"}, traffic.Keeping...))
 	for _, lane := range c.lanes {
 		lane.ledger.Answer(unreliably)
 	}

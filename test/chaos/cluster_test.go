@@ -65,7 +65,11 @@ func newCluster(t testing.TB, workers int, factories []string) *cluster {
 		c.workers = append(c.workers, &worker{Worker: fleet.StartWorker(t, path.URL, fmt.Sprint("worker-", i)), path: path})
 	}
 	for _, factory := range factories {
-		c.lanes = append(c.lanes, c.newLane(factory, traffic.Broker(t, factory, true)))
+		if factory == "bus" {
+			c.lanes = append(c.lanes, c.subscribe(&lane{Stream: traffic.NewBusStream(t, c.apiPath.URL), ledger: traffic.NewLedger(t, keys)}))
+		} else {
+			c.lanes = append(c.lanes, c.newLane(factory, traffic.Broker(t, factory, true)))
+		}
 	}
 	for _, lane := range c.lanes {
 		lane.stopSending = lane.ledger.SendSteadily(lane.Stream, load)
@@ -77,6 +81,15 @@ func newCluster(t testing.TB, workers int, factories []string) *cluster {
 func (c *cluster) newLane(factory string, broker *servers.Broker) *lane {
 	l := &lane{Stream: traffic.NewStream(c.t, factory, broker), ledger: traffic.NewLedger(c.t, keys), path: broker.Proxy(c.t)}
 	l.URL = l.path.URL
+	return c.subscribe(l)
+}
+
+// outsideLanes leaves out the bus, whose broker is PostgreSQL.
+func (c *cluster) outsideLanes() []*lane {
+	return slices.DeleteFunc(slices.Clone(c.lanes), func(l *lane) bool { return l.Broker == nil })
+}
+
+func (c *cluster) subscribe(l *lane) *lane {
 	c.client.Create(l.Name, l.Config(l.ledger.URL, nil))
 	c.client.AwaitPhase(l.Name, "running")
 	return l

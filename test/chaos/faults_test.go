@@ -73,7 +73,7 @@ func cutOffPostgres(c *cluster, random *rand.Rand) {
 }
 
 func cutOffBroker(c *cluster, random *rand.Rand) {
-	path := pick(random, c.lanes).path
+	path := pick(random, c.outsideLanes()).path
 	pick(random, []func(){path.Cut, path.Refuse, path.Blackhole})()
 	time.Sleep(time.Duration(random.IntN(1500)) * time.Millisecond)
 	// What was under way when the network failed is lost, or comes late.
@@ -108,7 +108,9 @@ func promoteStandby(c *cluster, _ *rand.Rand) {
 	}
 }
 
-func restartBroker(c *cluster, random *rand.Rand) { pick(random, c.lanes).Broker.Restart(c.t) }
+func restartBroker(c *cluster, random *rand.Rand) {
+	pick(random, c.outsideLanes()).Broker.Restart(c.t)
+}
 
 func missNotifications(c *cluster, random *rand.Rand) {
 	const rename = `DO $$ BEGIN EXECUTE replace(pg_get_functiondef('want_claims'::regproc), 'NOTIFY %s', 'NOTIFY %s'); END $$`

@@ -3,6 +3,7 @@
 package traffic
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -19,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
+	"subfleet/db"
 	"subfleet/drivers"
 	"subfleet/drivers/registry"
 	"subfleet/spec/setting"
@@ -70,6 +73,7 @@ type Stream struct {
 	Topic fleet.Object
 
 	t         servers.T
+	database  *pgxpool.Pool
 	publisher drivers.Publisher
 }
 
@@ -81,13 +85,26 @@ func NewStream(t servers.T, factory string, broker *servers.Broker) *Stream {
 	return s
 }
 
+// NewBusStream names a topic of the built-in bus, which has no Broker to fail.
+func NewBusStream(t servers.T, databaseURL string) *Stream {
+	t.Helper()
+	pool, err := db.Connect(context.Background(), databaseURL, 2)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	t.Cleanup(pool.Close)
+	s := Name(t, "bus", &servers.Broker{})
+	s.Broker, s.database = nil, pool
+	return s
+}
+
 // Name describes a stream that is not created yet.
 func Name(t servers.T, factory string, broker *servers.Broker) *Stream {
 	s := &Stream{Name: servers.Name("s"), Broker: broker, URL: broker.URL, t: t}
 	s.Factory, _ = registry.Find(factory)
 	names := []string{s.Name}
 	s.Topic = map[string]fleet.Object{
-		"kafka": {"topics": names}, "mqtt5": {"topics": names}, "mqtt3": {"topics": names},
+		"kafka": {"topics": names}, "mqtt5": {"topics": names}, "mqtt3": {"topics": names}, "bus": {"topics": names},
 		"rabbitmq":  {"queue": fleet.Object{"name": s.Name, "declarePassive": true}},
 		"jetstream": {"stream": s.Name}, "nats": {"subjects": names}, "stan": {"channel": s.Name},
 		"redis-streams": {"streams": names}, "redis-pubsub": {"channels": names},
@@ -151,6 +168,9 @@ func (s *Stream) createStream(ctx context.Context) error {
 
 // Connection returns a brokerConnection that leads to url.
 func (s *Stream) Connection(url string) fleet.Object {
+	if s.Broker == nil {
+		return nil
+	}
 	connection := fleet.Object{"urls": []string{url}, "username": s.Broker.Username, "password": s.Broker.Password}
 	if s.Factory.ID == "stan" {
 		connection["clusterId"] = servers.STANClusterID
@@ -200,11 +220,11 @@ func (s *Stream) publishOnce(ctx context.Context, outgoing []drivers.Outgoing) (
 	defer cancel()
 	if s.publisher == nil {
 		target := s.Factory.NewTarget()
-		connection, err := json.Marshal(s.Connection(s.Broker.URL))
+		connection, err := json.Marshal(s.Connection(cmp.Or(s.Broker, &servers.Broker{}).URL))
 		if err = errors.Join(err, setting.Decode(connection, target)); err != nil {
 			return outgoing, err
 		}
-		publisher, err := target.Connect(ctx, drivers.Env{Dial: new(net.Dialer).DialContext, Log: slog.New(slog.DiscardHandler)})
+		publisher, err := target.Connect(ctx, drivers.Env{Dial: new(net.Dialer).DialContext, Log: slog.New(slog.DiscardHandler), Database: s.database})
 		if err != nil {
 			return outgoing, err
 		}
