@@ -99,7 +99,8 @@ func isTransient(err error) bool {
 		return false
 	}
 	_, isNetwork := errors.AsType[net.Error](err)
-	return isNetwork || pgconn.SafeToRetry(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	return isNetwork || pgconn.SafeToRetry(err) || errors.Is(err, pgconn.ErrConnClosed) ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // newHumaError words the refusals that huma makes before an operation runs.
