@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"reflect"
 
@@ -35,6 +36,11 @@ type busRight struct {
 	BusClientID
 	BusTopicID
 	Right string `path:"right" enum:"publish,subscribe,call,expose"`
+}
+
+type oneBusClient struct {
+	ETag string `header:"ETag" doc:"For If-Match."`
+	Body bus.Client
 }
 
 // busStored answers a PUT: 201 if it created something, and otherwise 204.
@@ -110,18 +116,20 @@ func (n *Node) routeBusClients() {
 			return &rest.Body[[]bus.Client]{Body: clients}, err
 		})
 	rest.Register(n.router, forUsers(busOperation("GET "+busClientPath, "getBusClient", "Read a client")),
-		func(ctx context.Context, in *BusClientID) (*rest.Body[bus.Client], error) {
+		func(ctx context.Context, in *BusClientID) (*oneBusClient, error) {
 			client, err := n.catalog.BusClient(ctx, in.Client)
-			return &rest.Body[bus.Client]{Body: client}, err
+			return &oneBusClient{ETag: fmt.Sprintf(`"%d"`, client.Revision()), Body: client}, err
 		})
-	rest.Register(n.router, takingDocument[bus.Client](n, creating(busOperation("PUT "+busClientPath, "putBusClient",
-		"Create a client, or replace it with its rights and subscriptions"))),
+	put := creating(busOperation("PUT "+busClientPath, "putBusClient", "Create a client, or replace it with its rights and subscriptions"))
+	put.Errors = append(put.Errors, http.StatusPreconditionFailed)
+	rest.Register(n.router, takingDocument[bus.Client](n, put),
 		func(ctx context.Context, in *struct {
 			BusClientID
+			Guard
 			RawBody []byte
 		},
 		) (*busStored, error) {
-			return answerStored(n.catalog.PutBusClient(ctx, auth.CallerOf(ctx).Name, in.Client, in.RawBody))
+			return answerStored(n.catalog.PutBusClient(ctx, auth.CallerOf(ctx).Name, in.Client, in.RawBody, in.precondition()))
 		})
 	rest.Register(n.router, busOperation("DELETE "+busClientPath, "deleteBusClient", "Delete a client, with its queues and callbacks"),
 		func(ctx context.Context, in *BusClientID) (*struct{}, error) {

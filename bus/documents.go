@@ -2,6 +2,9 @@ package bus
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -193,6 +196,14 @@ func (c Client) Masked() Client {
 		c.Password, c.PasswordHash = setting.Mask, ""
 	}
 	return c
+}
+
+// Revision changes with what a read shows. A write that names it cannot discard
+// the queue of a subscription that was added since the read.
+func (c Client) Revision() int64 {
+	shown, _ := json.Marshal(c.Masked()) // Text, numbers and truths always marshal.
+	sum := sha256.Sum256(shown)
+	return int64(binary.BigEndian.Uint64(sum[:]) >> 1) //nolint:gosec // It has 63 bits.
 }
 
 // Subscription returns the one to a topic, or nil.

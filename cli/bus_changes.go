@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"subfleet/api"
@@ -27,8 +28,12 @@ func amend[T any](ctx context.Context, s *Session, kind, id string, change func(
 	if failed, known := errors.AsType[*exitError](err); err != nil && (!known || failed.ExitCode() != exitNotFound) {
 		return err
 	}
+	r := put(busPath, kind, id)
+	if revised, has := any(document).(interface{ Revision() int64 }); has {
+		r.ifMatch = strconv.Quote(number(revised.Revision()))
+	}
 	change(&document)
-	return putDocument(ctx, s, put(busPath, kind, id), document, fmt.Sprintf("Stored %s %s.", strings.TrimSuffix(kind, "s"), id))
+	return putDocument(ctx, s, r, document, fmt.Sprintf("Stored %s %s.", strings.TrimSuffix(kind, "s"), id))
 }
 
 func putDocument[T any](ctx context.Context, s *Session, r request, document T, done string) (err error) {

@@ -22,6 +22,7 @@ type request struct {
 	method, path string
 	query        url.Values
 	body         []byte
+	ifMatch      string
 }
 
 func get(elements ...string) request    { return newRequest(http.MethodGet, elements) }
@@ -74,6 +75,9 @@ func (s *Session) send(ctx context.Context, r request) ([]byte, error) {
 	// A token copied from a request comes with its scheme.
 	if token := strings.TrimPrefix(strings.TrimSpace(s.token), "Bearer "); token != "" {
 		outgoing.Header.Set("Authorization", "Bearer "+token)
+	}
+	if r.ifMatch != "" {
+		outgoing.Header.Set("If-Match", r.ifMatch)
 	}
 	response, err := s.http.Do(outgoing)
 	if err != nil {

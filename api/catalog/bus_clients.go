@@ -106,7 +106,7 @@ func (c *Catalog) BusClient(ctx context.Context, id string) (bus.Client, error) 
 }
 
 // PutBusClient creates or replaces a client from the JSON in body.
-func (c *Catalog) PutBusClient(ctx context.Context, actor, id string, body []byte) (created bool, err error) {
+func (c *Catalog) PutBusClient(ctx context.Context, actor, id string, body []byte, ifMatch Precondition) (created bool, err error) {
 	client, err := spec.ParseBusObject[bus.Client](body, "id", id)
 	if err != nil {
 		return false, invalid("the client", err)
@@ -117,6 +117,9 @@ func (c *Catalog) PutBusClient(ctx context.Context, actor, id string, body []byt
 	err = c.EditBus(ctx, actor, func(b *BusEdit) error {
 		former, err := readClient(ctx, b.e.q, id)
 		if created = former == nil; err != nil {
+			return err
+		}
+		if err := ifMatch.check("the client", id, cmp.Or(former, &bus.Client{}).Revision()); err != nil {
 			return err
 		}
 		return invalid(named("the client", id), b.putClient(ctx, keepingPassword(*client, former), former))

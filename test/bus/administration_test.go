@@ -75,7 +75,9 @@ func TestBadAdministrationChangesNothing(t *testing.T) {
 	s := newScene(t, noAuth)
 	s.do("PUT bus/topics/orders", `{}`).is(201)
 	s.do("PUT bus/topics/orders", `{"name": "Orders"}`).is(204)
-	s.do("PUT bus/clients/c", `{"rights": {"publish": ["orders"]}}`).is(201)
+	s.do("PUT bus/clients/c", `{}`).is(201)
+	stale := s.with("If-Match", s.do("GET bus/clients/c").header.Get("ETag"))
+	stale.do("PUT bus/clients/c", `{"rights": {"publish": ["orders"]}}`).is(204)
 	s.do("PUT bus/topics/read", `{}`).is(201)
 	s.do("POST subscribers", subscriberOf("read", "http://127.0.0.1:1")).is(201)
 	before := s.do("GET audit").body
@@ -97,6 +99,7 @@ func TestBadAdministrationChangesNothing(t *testing.T) {
 	} {
 		assert.NotContains(t, s.do("PUT bus/clients/c", body).is(400, cause).body, "marker")
 	}
+	stale.do("PUT bus/clients/c", `{}`).is(412)
 	s.do("PUT bus/clients/a:b", `{}`).is(400, "colon")
 	s.do("PUT bus/clients/nobody/rights/publish/orders").is(404)
 	s.do("PUT bus/clients/c/rights/own/orders").is(400)

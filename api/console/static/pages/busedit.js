@@ -13,14 +13,14 @@ const input = (name, value, attributes) => labelled(name, h('input', { name, val
 
 function editing(page, kind, id, fieldsOf, documentOf) {
   return button(id ? 'Edit' : `New ${kind}`, async () => {
-    const stored = id ? await get(path`bus/${kind}s/${id}`) : {};
+    const { body: stored, headers } = id ? await request('GET', path`bus/${kind}s/${id}`) : { body: {} };
     return ask({
       title: id ? `Edit ${id}` : `New ${kind}`, verb: id ? 'Save' : 'Create',
       fields: [!id && input('id', '', { required: true }), input('name', stored.name), input('description', stored.description), fieldsOf(stored)],
       async run({ id: newId, ...fields }) {
         // A PUT would replace the one that exists.
         if (newId && (await get(`bus/${kind}s`)).some(other => other.id === newId)) throw new Failure(409, `the ${kind} ${newId} exists already`);
-        await request('PUT', path`bus/${kind}s/${id ?? newId}`, { body: documentOf(fields) });
+        await request('PUT', path`bus/${kind}s/${id ?? newId}`, { body: documentOf(fields), etag: headers?.get('ETag') });
         toast(`${id ?? newId} is saved`);
         await page.refresh();
       },
