@@ -69,7 +69,7 @@ func (c *getCommand) Run(ctx context.Context, s *Session) error {
 }
 
 func subscriberTable(t *table, all []subscriber) {
-	t.row("ID", "PHASE", "WORKERS", "LAG", "DELIVERED", "DEAD", "REASON")
+	t.row("ID", "PHASE", "WORKERS", "LAG", "DELIVERED", "DEAD-LETTERED", "REASON")
 	for _, one := range all {
 		state := one.State
 		t.row(one.ID, state.Phase, orDash(shorten(strings.Join(state.Workers, ","), 40)), optionalNumber(state.Lag),

@@ -228,7 +228,7 @@ func (r *replica) openHandler(plan *spec.Plan) (handlers.Handler, error) {
 	case errors.Is(err, handlers.ErrStartRefused):
 		return nil, drivers.Fatalf(codes.StartRefused, "%w", err)
 	case err != nil:
-		return nil, drivers.Errorf(codes.CannotStart, "starting the handler: %w", err)
+		return nil, drivers.Errorf(codes.CannotStart, "%w", err)
 	}
 	return handler, nil
 }

@@ -3,7 +3,6 @@
 package chaos
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"subfleet/test/fleet"
@@ -171,17 +169,6 @@ func (c *cluster) awaitBalance() {
 		return !slices.ContainsFunc(c.workers, func(w *worker) bool { return len(c.lanesOf(w)) < len(c.lanes)/len(c.workers) })
 	})
 	c.awaitFlow()
-}
-
-func (c *cluster) execute(statement string, args ...any) {
-	c.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), fleet.Patience)
-	defer cancel()
-	conn, err := pgx.Connect(ctx, c.postgres.URL)
-	require.NoError(c.t, err)
-	defer conn.Close(ctx)
-	_, err = conn.Exec(ctx, statement, args...)
-	require.NoError(c.t, err)
 }
 
 // order repeats a start or stop until the fleet has taken it.

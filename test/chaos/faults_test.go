@@ -84,7 +84,7 @@ func cutOffBroker(c *cluster, random *rand.Rand) {
 }
 
 func terminateBackend(c *cluster, random *rand.Rand) {
-	c.execute(`SELECT pg_terminate_backend(l.pid) FROM pg_locks l JOIN live_workers w ON l.objid = w.id
+	c.postgres.Execute(c.t, `SELECT pg_terminate_backend(l.pid) FROM pg_locks l JOIN live_workers w ON l.objid = w.id
 		WHERE l.locktype = 'advisory' AND l.classid = 1937072748 AND w.name = $1`, pick(random, c.workers).Name)
 }
 
@@ -100,8 +100,8 @@ func promoteStandby(c *cluster, _ *rand.Rand) {
 	standby.Promote(c.t)
 	c.postgres = standby
 	// It may have inherited the wait for a standby of its own.
-	c.execute("ALTER SYSTEM RESET synchronous_standby_names")
-	c.execute("SELECT pg_reload_conf()")
+	c.postgres.Execute(c.t, "ALTER SYSTEM RESET synchronous_standby_names")
+	c.postgres.Execute(c.t, "SELECT pg_reload_conf()")
 	c.apiPath.Retarget(standby.Addr)
 	for _, w := range c.workers {
 		w.path.Retarget(standby.Addr)
@@ -114,13 +114,13 @@ func restartBroker(c *cluster, random *rand.Rand) {
 
 func missNotifications(c *cluster, random *rand.Rand) {
 	const rename = `DO $$ BEGIN EXECUTE replace(pg_get_functiondef('want_claims'::regproc), 'NOTIFY %s', 'NOTIFY %s'); END $$`
-	c.execute(fmt.Sprintf(rename, "subfleet", "nobody"))
+	c.postgres.Execute(c.t, fmt.Sprintf(rename, "subfleet", "nobody"))
 	id := pick(random, c.lanes).Name
 	c.order("stop", id)
 	c.client.AwaitPhase(id, "stopped")
 	c.order("start", id)
 	c.client.AwaitPhase(id, "running")
-	c.execute(fmt.Sprintf(rename, "nobody", "subfleet"))
+	c.postgres.Execute(c.t, fmt.Sprintf(rename, "nobody", "subfleet"))
 }
 
 func failHandler(c *cluster, random *rand.Rand) {

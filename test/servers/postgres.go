@@ -155,6 +155,18 @@ func (p *Postgres) Promote(t T) {
 	p.execute(t, "SELECT pg_promote(wait_seconds => 170)")
 }
 
+// Execute runs SQL on the database at URL.
+func (p *Postgres) Execute(t T, statement string, args ...any) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, p.URL)
+	check(t, err)
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, statement, args...)
+	check(t, err)
+}
+
 func (p *Postgres) execute(t T, statement string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
