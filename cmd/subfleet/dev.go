@@ -119,7 +119,7 @@ func (c *devCommand) runNodes(ctx context.Context, flags nodeFlags, address *net
 	group, ctx := errgroup.WithContext(ctx)
 	// The API node can also be ended by Rembus's shutdown command.
 	group.Go(func() error { return cmp.Or(server.Run(ctx, log), context.Canceled) })
-	group.Go(func() error { return runWorker(ctx, node) })
+	group.Go(func() error { return node.Run(ctx) })
 	return group.Wait()
 }
 

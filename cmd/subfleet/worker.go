@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"runtime"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -22,12 +21,6 @@ import (
 )
 
 const sqlPoolSize = 8
-
-// heapBallast is never touched, so it takes no memory. It makes the collector
-// wait for that much more garbage, which a busy worker with a small heap would
-// otherwise collect hundreds of times a second. A higher GOGC would do the
-// same, but also multiply the heap of a worker with thousands of subscribers.
-const heapBallast = 16 << 20
 
 // workerFlags are common to worker and dev.
 type workerFlags struct {
@@ -86,14 +79,9 @@ func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
 	}
 	group.Go(func() error {
 		defer stopServing()
-		return runWorker(ctx, node)
+		return node.Run(ctx)
 	})
 	return group.Wait()
-}
-
-func runWorker(ctx context.Context, node *worker.Worker) error {
-	defer runtime.KeepAlive(make([]byte, heapBallast))
-	return node.Run(ctx)
 }
 
 // newWorker also returns a function that closes the worker's SQL pools, and sends its last spans.

@@ -57,6 +57,7 @@ type socket struct {
 	// timedOut means that a read reached its deadline. The reply parser does
 	// not pass that on reliably.
 	timedOut bool
+	gathering
 }
 
 func (s *socket) readBy(deadline time.Time) {
@@ -85,11 +86,14 @@ func (s *socket) armWrite() {
 }
 
 func (s *socket) Read(p []byte) (int, error) {
+	s.setLowWater()
 	n, err := s.Conn.Read(p)
+	s.received += n
 	if err == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
 	}
 	if s.read.armed.Before(s.read.wanted) {
+		s.expected = 0
 		s.armRead()
 		return s.Read(p)
 	}

@@ -139,6 +139,7 @@ var errIdleTimeout = errors.New("the server timed the connection out")
 // converse writes the requests and reads the replies, then keeps or closes c.
 func (h *handler) converse(x *exchange, c *connection, calls []handlers.Call, patience time.Duration) (end ending) {
 	c.socket.writeBy(calls[len(calls)-1].Deadline)
+	c.socket.expect(len(calls))
 	x.send(c)
 	for end.answered < len(calls) && !end.closed {
 		call := &calls[end.answered]
@@ -165,6 +166,7 @@ func (h *handler) converse(x *exchange, c *connection, calls []handlers.Call, pa
 	}
 	accepted := end.answered == len(calls) && x.reply.StatusCode()/100 == 2
 	if x.finish(c, accepted) && !end.closed && h.keepAlive {
+		c.socket.gathered(len(calls))
 		h.idle.put(c)
 	} else {
 		c.close()

@@ -33,6 +33,15 @@ func TestPipelineGivesEachCallItsReply(t *testing.T) {
 	assert.True(t, canPipeline(handler), "a close that is announced is in order")
 }
 
+func TestRepliesThatAreShorterThanBeforeAreNotWaitedFor(t *testing.T) {
+	handler, long := open(t, serveBodies(t)), status(200, "X-Padding: "+strings.Repeat("x", 1000))
+	require.Equal(t, done, handlertest.Send(t, handler, long).Outcome)
+	assert.Equal(t, outcomes{done, done, done}, pipeline(t, handler, long, long, long))
+	assert.Equal(t, outcomes{done, done, done}, pipeline(t, handler, ok, ok, ok))
+	assert.Equal(t, done, handlertest.Send(t, handler, ok).Outcome)
+	assert.True(t, canPipeline(handler))
+}
+
 func TestPipeliningNeedsTheSettingAndHTTP11(t *testing.T) {
 	url := serveBodies(t)
 	for reply, handler := range map[string]handlers.Handler{

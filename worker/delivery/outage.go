@@ -66,7 +66,7 @@ func (e *Engine) condemn(it *item) bool {
 // New messages go first, as they are the likeliest to differ from what failed.
 func (e *Engine) nextProbe() *queue {
 	if n := e.ready.Len(); n > 0 {
-		return e.ready.queues[n-1]
+		return e.ready.queues[n-1].queue
 	}
 	if q := e.parked.first(); q != nil && !q.head.trouble.undeliverable {
 		return q

@@ -52,10 +52,9 @@ type queue struct {
 	head, tail *item
 	// tally counts its items and their payload bytes.
 	tally
-	// heap is the one that it is in, if any, at position and sorted by rank.
+	// heap is the one that it is in, if any, at position.
 	heap     *queueHeap
 	position int
-	rank     int64
 	// busy counts the items at its front that are busy.
 	busy int
 	// broken means that an item failed in the batch now being concluded.
@@ -168,14 +167,22 @@ func (e *Engine) reschedule(q *queue, now time.Time) {
 
 // queueHeap holds queues, the lowest rank first, and tallies their items.
 type queueHeap struct {
-	queues []*queue
+	queues []ranked
 	tally
 }
 
+// ranked keeps the rank beside the pointer, so that comparing misses no cache.
+type ranked struct {
+	rank int64
+	*queue
+}
+
 func (h *queueHeap) insert(q *queue, rank int64) {
-	q.heap, q.rank = h, rank
+	q.heap = h
 	h.add(q.count, q.bytes)
-	heap.Push(h, q)
+	h.Push(q)
+	h.queues[q.position].rank = rank
+	heap.Fix(h, q.position)
 }
 
 func (h *queueHeap) extract(q *queue) {
@@ -188,7 +195,7 @@ func (h *queueHeap) first() *queue {
 	if len(h.queues) == 0 {
 		return nil
 	}
-	return h.queues[0]
+	return h.queues[0].queue
 }
 
 // behindHeads counts the items that wait behind the head of their queue.
@@ -205,13 +212,13 @@ func (h *queueHeap) Swap(i, j int) {
 func (h *queueHeap) Push(value any) {
 	q := value.(*queue)
 	q.position = len(h.queues)
-	h.queues = append(h.queues, q)
+	h.queues = append(h.queues, ranked{queue: q})
 }
 
 func (h *queueHeap) Pop() any {
 	last := len(h.queues) - 1
-	q := h.queues[last]
-	h.queues[last] = nil
+	q := h.queues[last].queue
+	h.queues[last] = ranked{}
 	h.queues = h.queues[:last]
 	return q
 }
