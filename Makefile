@@ -3,7 +3,8 @@ TOOLS := $(or $(SUBFLEET_CACHE),$(HOME)/.cache/subfleet)/bin
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PKGS ?= ./...
-FAULTS ?= 200
+FAULTS ?= 500
+SUITE ?= speed
 
 .PHONY: build test demo lint generate bench chaos dist clean
 
@@ -13,7 +14,7 @@ build:
 # The tests mostly wait for servers, so more of them run at once than there are cores.
 test:
 	@scripts/install.sh test
-	go test -race -parallel 8 -timeout 20m $(ARGS) $(PKGS)
+	go test -race -count=1 -parallel 8 -timeout 20m $(ARGS) $(PKGS)
 
 demo: build
 	@scripts/install.sh postgres nats
@@ -30,10 +31,34 @@ generate:
 	go generate ./...
 
 # make bench BENTO=path/to/bento ARGS='--brokers kafka --runs 5'; ARGS=--help lists the flags.
-bench: build
+# make bench SUITE=features, api, bus, recovery or scale measures other things.
+bench: bench-$(SUITE)
+
+bench-speed: build
 	@scripts/install.sh postgres brokers
 	@CGO_ENABLED=0 go build -o bin/bench ./test/bench
 	@bin/bench $(if $(BENTO),--bento '$(BENTO)') $(ARGS)
+
+BENCH = scripts/install.sh test && go test -p 1 -run '^$$' -timeout 0 -bench
+
+bench-features:
+	@$(BENCH) . -benchtime 1x ./test/bench
+	@$(BENCH) . ./expression ./decoders
+
+bench-api:
+	@$(BENCH) . -benchtime 5x ./api ./api/catalog
+
+bench-bus:
+	@$(BENCH) Publish -benchtime 60000x ./test/bus
+	@$(BENCH) Backlog -benchtime 12000x ./test/bus
+	@$(BENCH) Pull -benchtime 200x ./test/bus
+	@$(BENCH) SteadyLoad -benchtime 9x -v ./test/bus
+
+bench-recovery:
+	@$(BENCH) Recovery -benchtime 1x ./test/chaos
+
+bench-scale:
+	@$(BENCH) Scale -benchtime 1x ./test/chaos
 
 # make chaos FAULTS=1000 SEED=7
 chaos:

@@ -40,7 +40,7 @@ func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(
 
 // briefOrLong pauses for less than a lease lasts, or for more.
 func briefOrLong(random *rand.Rand) {
-	time.Sleep(pick(random, []time.Duration{300, 1500, 3300, 5500}) * time.Millisecond)
+	time.Sleep(time.Duration(pick(random, []int{300, 1500, 3300, 5500})) * time.Millisecond)
 }
 
 func killWorker(c *cluster, random *rand.Rand) {
