@@ -81,16 +81,17 @@ func checkIdentity(idFault error, name, description string) (problems setting.Pr
 
 // Client is a program that uses the bus, with all that it may do and receives.
 type Client struct {
-	ID            string         `json:"id,omitempty" doc:"What it calls itself, and the user of its credentials."`
-	Name          string         `json:"name,omitempty" doc:"A name for people, and Flexberry's SenderName."`
-	Description   string         `json:"description,omitempty" doc:"What it is for."`
-	Address       string         `json:"address,omitempty" doc:"The HTTP address at which it is called back and answers calls."`
-	Password      string         `json:"password,omitempty" doc:"Stored as a hash. Reads show ********, and writing that keeps it."`
-	PasswordHash  string         `json:"passwordHash,omitempty" doc:"A bcrypt hash, in place of password. Only exports show it."`
-	Admin         bool           `json:"admin,omitempty" doc:"It may act as any client, and use Rembus's administration and the DES routes."`
-	Rights        Rights         `json:"rights,omitzero" required:"false" doc:"What it may do on private topics."`
-	Subscriptions []Subscription `json:"subscriptions,omitempty" doc:"Topics of which it gets a copy of each message. Removing one discards its queue."`
-	Exposes       []string       `json:"exposes,omitempty" doc:"Topics whose Rembus calls it answers."`
+	ID             string         `json:"id,omitempty" doc:"What it calls itself, and the user of its credentials."`
+	Name           string         `json:"name,omitempty" doc:"A name for people, and Flexberry's SenderName."`
+	Description    string         `json:"description,omitempty" doc:"What it is for."`
+	Address        string         `json:"address,omitempty" doc:"The HTTP address at which it is called back and answers calls."`
+	Password       string         `json:"password,omitempty" doc:"Stored as a hash. Reads show ********, and writing that keeps it."`
+	PasswordHash   string         `json:"passwordHash,omitempty" doc:"A bcrypt hash, in place of password."`
+	SealedPassword string         `json:"sealedPassword,omitempty" doc:"The hash as an export writes it, sealed with the encryption key."`
+	Admin          bool           `json:"admin,omitempty" doc:"It may act as any client, and use Rembus's administration and the DES routes."`
+	Rights         Rights         `json:"rights,omitzero" required:"false" doc:"What it may do on private topics."`
+	Subscriptions  []Subscription `json:"subscriptions,omitempty" doc:"Topics of which it gets a copy of each message. Removing one discards its queue."`
+	Exposes        []string       `json:"exposes,omitempty" doc:"Topics whose Rembus calls it answers."`
 }
 
 // Rights lists topics by what may be done on them.
@@ -153,6 +154,8 @@ func (c *Client) Check() setting.Problems {
 	switch cost, err := bcrypt.Cost([]byte(c.PasswordHash)); {
 	case len(c.Password) > MaxPasswordBytes:
 		problems.Add("password", "is longer than %d bytes", MaxPasswordBytes)
+	case c.SealedPassword != "" && c.Password+c.PasswordHash != "":
+		problems.Add("sealedPassword", "cannot be given with password or passwordHash")
 	case c.PasswordHash == "":
 	case c.Password != "":
 		problems.Add("passwordHash", "cannot be given with password")

@@ -47,6 +47,32 @@ func newBusObject[T any](document object, key, addressed string) (*T, setting.Pr
 	return value, setting.DecodeValue(document, value)
 }
 
+// SealPasswords keeps an export's reader from guessing at the clients' passwords.
+// Without a key the hashes stay, since the export must restore them.
+func (s BusSection) SealPasswords(keys *Keyring) {
+	if len(keys.IDs()) == 0 {
+		return
+	}
+	for i := range s.Clients {
+		if client := &s.Clients[i]; client.PasswordHash != "" {
+			client.SealedPassword, client.PasswordHash = keys.sealStably(client.PasswordHash), ""
+		}
+	}
+}
+
+// OpenPassword turns a client's sealed password back into its hash.
+func OpenPassword(client *bus.Client, keys *Keyring) setting.Problems {
+	sealed := client.SealedPassword
+	if client.SealedPassword = ""; sealed == "" || client.Password+client.PasswordHash != "" {
+		return nil
+	}
+	var err error
+	if client.PasswordHash, err = keys.open(sealed); err != nil {
+		return problem("sealedPassword", "%s", err)
+	}
+	return nil
+}
+
 func readBusEntries[T any](r *fileReader, name string, node *yaml.Node) []Entry[*T] {
 	return readEntries(r, resolved(node), "bus."+name, busOutline().field(name).items(), func(document object, addressed string) (*T, setting.Problems) {
 		return newBusObject[T](document, "id", addressed)

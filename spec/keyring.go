@@ -3,6 +3,7 @@ package spec
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -17,6 +18,9 @@ import (
 type Keyring struct {
 	ids     []string
 	ciphers map[string]cipher.AEAD
+	// stable is the first key with nonces of our own, which nonceKey derives.
+	stable   cipher.AEAD
+	nonceKey []byte
 }
 
 const keyBytes = 32
@@ -38,7 +42,11 @@ func NewKeyring(base64Keys []string) (*Keyring, error) {
 		if keys.ciphers[id] == nil {
 			keys.ids = append(keys.ids, id)
 		}
-		if keys.ciphers[id], err = cipher.NewGCMWithRandomNonce(block); err != nil {
+		if keys.ciphers[id], err = cipher.NewGCMWithRandomNonce(block); err == nil && i == 0 {
+			keys.stable, err = cipher.NewGCM(block)
+			keys.nonceKey = authenticate(key, "subfleet nonce key")
+		}
+		if err != nil {
 			return nil, fmt.Errorf("loading encryption key %d: %w", i+1, err)
 		}
 	}
@@ -63,9 +71,23 @@ func (k *Keyring) seal(clearText string) (string, error) {
 		return "", errors.New("holds a secret, and there is no key to seal it with; start the API and the workers with --encryption-key, " +
 			"or write {secret: NAME} and put the file NAME in the workers' --secrets-dir")
 	}
-	id := k.ids[0]
-	box := k.ciphers[id].Seal(nil, nil, []byte(clearText), nil)
-	return sealedPrefix + id + ":" + base64.RawURLEncoding.EncodeToString(box), nil
+	return k.format(k.ciphers[k.ids[0]].Seal(nil, nil, []byte(clearText), nil)), nil
+}
+
+// sealStably gives equal texts equal forms, and so suits only salted ones. It needs a key.
+func (k *Keyring) sealStably(clearText string) string {
+	nonce := authenticate(k.nonceKey, clearText)[:k.stable.NonceSize()]
+	return k.format(k.stable.Seal(slices.Clone(nonce), nonce, []byte(clearText), nil))
+}
+
+func authenticate(key []byte, text string) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(text))
+	return mac.Sum(nil)
+}
+
+func (k *Keyring) format(box []byte) string {
+	return sealedPrefix + k.ids[0] + ":" + base64.RawURLEncoding.EncodeToString(box)
 }
 
 func (k *Keyring) open(sealed string) (string, error) {

@@ -108,6 +108,9 @@ func (c *Catalog) BusClient(ctx context.Context, id string) (bus.Client, error) 
 // PutBusClient creates or replaces a client from the JSON in body.
 func (c *Catalog) PutBusClient(ctx context.Context, actor, id string, body []byte, ifMatch Precondition) (created bool, err error) {
 	client, err := spec.ParseBusObject[bus.Client](body, "id", id)
+	if err == nil {
+		err = spec.OpenPassword(client, c.keys).Err()
+	}
 	if err != nil {
 		return false, invalid("the client", err)
 	}

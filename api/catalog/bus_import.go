@@ -14,6 +14,7 @@ import (
 
 func (c *Catalog) hashPasswords(ctx context.Context, file *spec.File) error {
 	for _, entry := range file.BusClients {
+		file.Problems = append(file.Problems, entry.Locate(spec.OpenPassword(entry.Value, c.keys))...)
 		if err := c.hashPassword(ctx, entry.Value); err != nil {
 			return err
 		}

@@ -40,5 +40,6 @@ func (c *Catalog) Export(ctx context.Context, set string) ([]byte, error) {
 	for _, row := range subscribers {
 		export.Subscribers = append(export.Subscribers, spec.ExportedSubscriber{Document: row.Document, Started: row.Started})
 	}
+	export.Bus.SealPasswords(c.keys)
 	return export.YAML()
 }

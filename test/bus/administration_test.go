@@ -51,11 +51,11 @@ func TestTheBusIsImportedExportedAndPruned(t *testing.T) {
 	read := s.do("GET bus/clients/shop").is(200, `"password":"********"`).body
 	s.do("PUT bus/clients/shop", read).is(204)
 	s.do("DELETE bus/clients/billing/rights/subscribe/orders").is(204)
-	export := s.do("GET export").is(200, "passwordHash", "suspended: true").body
+	export := s.do("GET export").is(200, "sealedPassword: v1:", "suspended: true").body
 	assert.Empty(t, changes(s.do("POST import", export)))
 	audit := s.do("GET audit").is(200, "bus/clients/shop", "bus/topics/orders").body
 	assert.NotContains(t, export+audit+read, "marker")
-	assert.NotContains(t, audit+read+value[string](s, `SELECT json_agg(c)::text FROM reporting.bus_clients c`), "$2a$")
+	assert.NotContains(t, export+audit+read+value[string](s, `SELECT json_agg(c)::text FROM reporting.bus_clients c`), "$2a$")
 
 	restored := startScene(t, servers.Database(t), noAuth)
 	restored.load(export)
@@ -83,18 +83,20 @@ func TestBadAdministrationChangesNothing(t *testing.T) {
 	before := s.do("GET audit").body
 
 	for body, cause := range map[string]string{
-		`{"adress": "http://h"}`:                   "address",
-		`{"id": "other"}`:                          "differs",
-		`{"id": []}`:                               "differs",
-		`{"address": "ftp://h"}`:                   "http://",
-		`{"address": "http://u:marker@h"}`:         "only a host and a path",
-		`{"name": "a\u0000"}`:                      "NUL",
-		`{"password": "********"}`:                 "no password is stored",
-		`{"passwordHash": "plain"}`:                "not a bcrypt hash",
-		`{"rights": {"call": ["missing"]}}`:        `rights.call[0]: the topic "missing" is not declared`,
-		`{"subscriptions": [{"topic": "orders"}]}`: "add it to rights.subscribe",
-		`{"subscriptions": [{"topic": "orders", "expiresAt": "soon"}]}`:                                                                   "expiresAt",
-		`{"subscriptions": [{"topic": "orders", "callback": "body"}]}`:                                                                    "needs the client's address",
+		`{"adress": "http://h"}`:                                        "address",
+		`{"id": "other"}`:                                               "differs",
+		`{"id": []}`:                                                    "differs",
+		`{"address": "ftp://h"}`:                                        "http://",
+		`{"address": "http://u:marker@h"}`:                              "only a host and a path",
+		`{"name": "a\u0000"}`:                                           "NUL",
+		`{"password": "********"}`:                                      "no password is stored",
+		`{"sealedPassword": "plain"}`:                                   "sealedPassword: the sealed secret is damaged",
+		`{"sealedPassword": "v1:00:", "password": "marker"}`:            "cannot be given with",
+		`{"passwordHash": "plain"}`:                                     "not a bcrypt hash",
+		`{"rights": {"call": ["missing"]}}`:                             `rights.call[0]: the topic "missing" is not declared`,
+		`{"subscriptions": [{"topic": "orders"}]}`:                      "add it to rights.subscribe",
+		`{"subscriptions": [{"topic": "orders", "expiresAt": "soon"}]}`: "expiresAt",
+		`{"subscriptions": [{"topic": "orders", "callback": "body"}]}`:  "needs the client's address",
 		`{"address": "http://h", "subscriptions": [{"topic": "orders", "suspended": true, "callback": "body", "configuration": "none"}]}`: `no configuration "none"`,
 	} {
 		assert.NotContains(t, s.do("PUT bus/clients/c", body).is(400, cause).body, "marker")
@@ -107,6 +109,7 @@ func TestBadAdministrationChangesNothing(t *testing.T) {
 	s.do("DELETE bus/topics/orders").is(405, "used by clients (c)")
 	s.do("DELETE bus/topics/read").is(405, "would open it")
 	s.do("POST import", "bus:\n  topics: [{id: new}]\n  clients:\n    - id: d\n      exposes: [none]\n").is(400, "bus.clients[d].exposes[0]", "line 5")
+	s.do("POST import", "bus:\n  clients:\n    - id: d\n      sealedPassword: v1:00:AA\n").is(400, "bus.clients[d].sealedPassword", "line 4", "key 00")
 	s.do("POST import", "bus: {topic: []}").is(400, "topics")
 	s.do("POST import", "bus: {topics: [{id: a b}, {id: a b}]}").is(400, "twice")
 	assert.Equal(t, before, s.do("GET audit").body)
