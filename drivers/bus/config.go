@@ -86,6 +86,9 @@ func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 	if err != nil {
 		return nil, fmt.Errorf("subscribing to the bus: %w", err)
 	}
+	if consumer.isCallback() {
+		return newCallback(consumer), nil
+	}
 	return consumer, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"subfleet/bus"
 	"subfleet/db"
@@ -19,9 +18,6 @@ const (
 	senderHeader = "bus-sender"
 	// fetchMessages is large since each fetch must step over all that is held.
 	fetchMessages = 1000
-	// recheckInterval is how soon a callback that keeps failing is given up,
-	// once its copy was deleted or its subscription has ended.
-	recheckInterval = 500 * time.Millisecond
 )
 
 type consumer struct {
@@ -62,23 +58,25 @@ func newConsumer(ctx context.Context, settings subscribeTopic, sub drivers.Subsc
 	return c, nil
 }
 
-func (c *consumer) wake() {
+func (c *consumer) wake() { signal(c.woken) }
+
+func signal(waiter chan<- struct{}) {
 	select {
-	case c.woken <- struct{}{}:
+	case waiter <- struct{}{}:
 	default:
 	}
 }
 
-// A callback holds one copy at a time, so that the next one is always that of
-// the highest priority, and never one that the client has deleted meanwhile.
 func (c *consumer) isCallback() bool { return c.settings.Client != "" }
 
 func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
-	for len(c.fetched) == 0 {
-		if err := c.refill(ctx); err != nil {
-			return 0, err
-		}
+	if err := c.refill(ctx, fetchMessages); err != nil {
+		return 0, fmt.Errorf("reading from the bus: %w", err)
 	}
+	return c.handOver(into), nil
+}
+
+func (c *consumer) handOver(into []drivers.Message) int {
 	n := min(len(into), len(c.fetched))
 	for i := range n {
 		into[i] = c.message(&c.fetched[i])
@@ -88,7 +86,7 @@ func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, er
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.unsettled += int64(n)
-	return n, nil
+	return n
 }
 
 func (c *consumer) heldMessages() []int64 {
@@ -97,37 +95,26 @@ func (c *consumer) heldMessages() []int64 {
 	return slices.Collect(maps.Keys(c.held))
 }
 
-func (c *consumer) refill(ctx context.Context) error {
-	var recheck <-chan time.Time
-	if c.isCallback() && len(c.heldMessages()) > 0 {
-		recheck = time.After(recheckInterval)
-	}
-	var err error
-	select {
-	case <-c.woken:
-		err = c.fetch(ctx)
-	case <-recheck:
-		err = c.withdrawStale(ctx)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if err != nil {
-		c.wake()
-		return fmt.Errorf("reading from the bus: %w", err)
+// refill waits until something is fetched.
+func (c *consumer) refill(ctx context.Context, most int32) error {
+	for len(c.fetched) == 0 {
+		select {
+		case <-c.woken:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := c.fetch(ctx, most); err != nil {
+			c.wake()
+			return err
+		}
 	}
 	return nil
 }
 
-func (c *consumer) fetch(ctx context.Context) error {
-	wanted := db.FirstBusCopiesParams{Held: c.heldMessages(), Most: fetchMessages, MostBytes: int64(max(c.sub.BufferBytes, 1))}
-	if c.isCallback() && len(wanted.Held) > 0 {
-		return nil
-	}
+func (c *consumer) fetch(ctx context.Context, most int32) error {
+	wanted := db.FirstBusCopiesParams{Held: c.heldMessages(), Most: most, MostBytes: int64(max(c.sub.BufferBytes, 1))}
 	c.drained.Store(false)
 	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) (err error) {
-		if c.isCallback() {
-			wanted.Most = 1
-		}
 		if wanted.Queues, err = c.dueQueues(ctx, queries); err == nil {
 			c.fetched, err = queries.FirstBusCopies(ctx, wanted)
 		}
@@ -164,36 +151,6 @@ func (c *consumer) dueQueues(ctx context.Context, queries *db.Queries) (due []in
 		}
 	}
 	return due, err
-}
-
-// withdrawStale takes a callback's copy back from the engine if it is no longer due.
-func (c *consumer) withdrawStale(ctx context.Context) error {
-	c.mu.Lock()
-	held := maps.Clone(c.held)
-	c.mu.Unlock()
-	stale := false
-	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) error {
-		due, err := c.dueQueues(ctx, queries)
-		for message, at := range held {
-			var found []db.BusDelivery
-			if err == nil && slices.Contains(due, at.queue) {
-				found, err = queries.FindBusCopy(ctx, db.FindBusCopyParams{QueueID: at.queue, MessageID: message})
-			}
-			stale = len(found) == 0
-		}
-		return err
-	})
-	if err != nil || !stale {
-		return err
-	}
-	c.sub.Events.Revoke([]int32{c.partition}, false)
-	c.partition++
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	clear(c.held)
-	c.unsettled = 0
-	c.wake()
-	return nil
 }
 
 func (c *consumer) message(row *db.BusDelivery) drivers.Message {
@@ -240,9 +197,6 @@ func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
 		delete(c.held, message)
 	}
 	c.unsettled = max(c.unsettled-int64(len(copies.Messages)), 0)
-	if c.isCallback() {
-		c.wake()
-	}
 	return nil
 }
 

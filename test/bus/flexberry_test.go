@@ -3,7 +3,10 @@ package bus
 import (
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -143,6 +146,41 @@ func TestFlexberryCallbacks(t *testing.T) {
 	assert.Zero(t, s.state(id).DeadLetters)
 	s.do("DELETE bus/clients/client1").is(204)
 	s.do("GET subscribers").equals(200, `[]`)
+}
+
+// The handler stalls in the middle of a run, with the copies behind it fetched already.
+func TestCallbacksFollowTheQueueWhileABacklogDrains(t *testing.T) {
+	s := newScene(t, noAuth)
+	const backlog, stallsAt = 60, 20
+	arrived, resume := make(chan string, 2*backlog), make(chan struct{})
+	release := sync.OnceFunc(func() { close(resume) })
+	defer release()
+	s.walkThrough(serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if arrived <- string(body); string(body) == fmt.Sprint(stallsAt) {
+			<-resume
+		}
+	}), `{"callback": "body"}`)
+	var want []string
+	for n := range backlog {
+		want = append(want, fmt.Sprint(n))
+		s.send(want[n], 0).is(204)
+	}
+	s.addWorker("w")
+	fleet.Eventually(t, "the removal of what was posted", func() bool { return len(s.list("client1")) == backlog-stallsAt })
+
+	s.do("DELETE bus/messages/" + s.pull("client1")[1].ID).is(204)
+	s.send("urgent", 1).is(204)
+	want[stallsAt+1] = "urgent"
+	stalled := time.Now()
+	fleet.Eventually(t, "the end of the run", func() bool { return time.Since(stalled) > 20*time.Millisecond })
+	release()
+	s.awaitEmptyBus()
+	var got []string
+	for len(arrived) > 0 {
+		got = append(got, <-arrived)
+	}
+	assert.Equal(t, want, got)
 }
 
 func TestFlexberryCredentials(t *testing.T) {

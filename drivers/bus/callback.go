@@ -1,0 +1,152 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"subfleet/db"
+	"subfleet/drivers"
+)
+
+const (
+	// runTime is how long the copies of one fetch are offered. It bounds how late
+	// a callback notices a more urgent copy, or one that the client has deleted.
+	runTime = 20 * time.Millisecond
+	// recheckInterval is how soon a callback that keeps failing is given up,
+	// once its copy was deleted or its subscription has ended.
+	recheckInterval = 500 * time.Millisecond
+)
+
+// callback reads a client's queues. The engine has one copy at a time, so those
+// behind it can still be overtaken. They are fetched and deleted in short runs.
+type callback struct {
+	*consumer
+	// settled has a signal when offered may have changed.
+	settled chan struct{}
+
+	// Only Receive uses these.
+	runEnds   time.Time
+	runLength int32
+
+	// The consumer's mu guards these.
+	offered  *drivers.Receipt
+	finished []drivers.Receipt
+}
+
+func newCallback(c *consumer) *callback {
+	return &callback{consumer: c, settled: make(chan struct{}, 1)}
+}
+
+func (c *callback) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+	err := c.awaitSettling(ctx)
+	if err == nil && (len(c.fetched) == 0 || time.Now().After(c.runEnds)) {
+		err = c.beginRun(ctx)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("reading from the bus: %w", err)
+	}
+	c.runLength++
+	n := c.handOver(into[:1])
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.offered = new(into[0].Receipt)
+	return n, nil
+}
+
+func (c *callback) offer() *drivers.Receipt {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.offered
+}
+
+func (c *callback) awaitSettling(ctx context.Context) error {
+	for offered := c.offer(); offered != nil; offered = c.offer() {
+		select {
+		case <-c.settled:
+		case <-time.After(recheckInterval):
+			if err := errors.Join(c.deleteFinished(ctx), c.withdrawIfStale(ctx, offered.Offset)); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// beginRun fetches twice what the last run got through, so that little is read in vain.
+func (c *callback) beginRun(ctx context.Context) error {
+	if err := c.deleteFinished(ctx); err != nil {
+		return err
+	}
+	most := min(max(2*c.runLength, 1), fetchMessages)
+	c.mu.Lock()
+	clear(c.held)
+	c.fetched, c.unsettled, c.runLength = nil, 0, 0
+	c.mu.Unlock()
+	c.wake()
+	err := c.refill(ctx, most)
+	c.runEnds = time.Now().Add(runTime)
+	return err
+}
+
+// withdrawIfStale takes the offered copy back from the engine if it is no longer due.
+func (c *callback) withdrawIfStale(ctx context.Context, message int64) error {
+	c.mu.Lock()
+	at, held := c.held[message]
+	c.mu.Unlock()
+	if !held {
+		return nil
+	}
+	var found []db.BusDelivery
+	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) error {
+		due, err := c.dueQueues(ctx, queries)
+		if err == nil && slices.Contains(due, at.queue) {
+			found, err = queries.FindBusCopy(ctx, db.FindBusCopyParams{QueueID: at.queue, MessageID: message})
+		}
+		return err
+	})
+	if err != nil || len(found) > 0 {
+		return err
+	}
+	c.sub.Events.Revoke([]int32{c.partition}, false)
+	c.partition++
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.offered = nil
+	return nil
+}
+
+// Settle leaves the deleting to Receive and Close.
+func (c *callback) Settle(_ context.Context, acks drivers.Acks) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.offered != nil && (slices.Contains(acks.Prefix, *c.offered) || slices.Contains(acks.Ahead, *c.offered)) {
+		c.finished, c.offered = append(c.finished, *c.offered), nil
+		signal(c.settled)
+	}
+	return nil
+}
+
+func (c *callback) deleteFinished(ctx context.Context) error {
+	c.mu.Lock()
+	finished := c.finished
+	c.mu.Unlock()
+	if len(finished) == 0 {
+		return nil
+	}
+	if err := c.consumer.Settle(ctx, drivers.Acks{Prefix: finished}); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.finished = c.finished[len(finished):]
+	return nil
+}
+
+func (c *callback) Close(ctx context.Context, why drivers.Departure) error {
+	return errors.Join(c.deleteFinished(ctx), c.consumer.Close(ctx, why))
+}
