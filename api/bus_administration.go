@@ -131,10 +131,15 @@ func (n *Node) routeBusClients() {
 		) (*busStored, error) {
 			return answerStored(n.catalog.PutBusClient(ctx, auth.CallerOf(ctx).Name, in.Client, in.RawBody, in.precondition()))
 		})
-	rest.Register(n.router, busOperation("DELETE "+busClientPath, "deleteBusClient", "Delete a client, with its queues and callbacks"),
-		func(ctx context.Context, in *BusClientID) (*struct{}, error) {
-			return nil, n.catalog.DeleteBusClient(ctx, auth.CallerOf(ctx).Name, in.Client)
-		})
+	remove := busOperation("DELETE "+busClientPath, "deleteBusClient", "Delete a client, with its queues and callbacks")
+	remove.Errors = []int{http.StatusPreconditionFailed}
+	rest.Register(n.router, remove, func(ctx context.Context, in *struct {
+		BusClientID
+		Guard
+	},
+	) (*struct{}, error) {
+		return nil, n.catalog.DeleteBusClient(ctx, auth.CallerOf(ctx).Name, in.Client, in.precondition())
+	})
 }
 
 func (n *Node) changeBusClient(ctx context.Context, id string, change func(*bus.Client) error) (*struct{}, error) {

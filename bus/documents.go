@@ -119,7 +119,8 @@ type Subscription struct {
 
 // Check implements setting.Checker.
 func (s *Subscription) Check() (problems setting.Problems) {
-	if _, err := time.Parse(time.RFC3339, s.ExpiresAt); err != nil && s.ExpiresAt != "" {
+	// It is kept in UTC, where its year must still have four digits.
+	if at := s.Expiry(); s.ExpiresAt != "" && (at == nil || at.UTC().Year() < 0 || at.UTC().Year() > 9999) {
 		problems.Add("expiresAt", "is not a time such as 2030-01-31T08:00:00Z")
 	}
 	if s.Configuration != "" && s.Callback == "" {

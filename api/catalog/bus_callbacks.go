@@ -20,6 +20,24 @@ const callbackKind = "bus-callback"
 
 func isCallback(subscriber string) bool { return strings.HasPrefix(subscriber, callbackKind+":") }
 
+// checkNotCallback keeps users off those ids, since exports leave them out.
+func checkNotCallback(subscriber string) (problems setting.Problems) {
+	if isCallback(subscriber) {
+		problems.Add("id", "is that of a callback, which the bus makes from its client's subscription; leave it out, or choose another id")
+	}
+	return problems
+}
+
+// lockEditableSubscriber refuses a callback: the bus would undo an edit, and
+// after a deletion the copies would wait with nothing to show for it.
+func (e *edit) lockEditableSubscriber(ctx context.Context, id string, ifMatch Precondition) (stored, error) {
+	former, err := e.lockSubscriber(ctx, id, ifMatch)
+	if err == nil && isCallback(id) {
+		err = refuse(WrongState, "%s is the callback of a bus client's subscription; change that subscription", named(KindSubscriber, id))
+	}
+	return former, err
+}
+
 var unfitForID = regexp.MustCompile(`[^A-Za-z0-9_.@+=-]`)
 
 // DerivedID is the id of the subscriber that stands for some names: the kind and

@@ -170,11 +170,14 @@ func (b *BusEdit) ChangeClient(ctx context.Context, id string, create bool, chan
 }
 
 // DeleteBusClient removes a client, with its queues and callbacks.
-func (c *Catalog) DeleteBusClient(ctx context.Context, actor, id string) error {
+func (c *Catalog) DeleteBusClient(ctx context.Context, actor, id string, ifMatch Precondition) error {
 	return c.EditBus(ctx, actor, func(b *BusEdit) error {
 		former, err := readClient(ctx, b.e.q, id)
 		if err != nil || former == nil {
 			return cmp.Or(err, notFound("client", id))
+		}
+		if err := ifMatch.check("the client", id, former.Revision()); err != nil {
+			return err
 		}
 		return b.deleteClient(ctx, *former)
 	})

@@ -25,11 +25,7 @@ func (c *Catalog) hashPasswords(ctx context.Context, file *spec.File) error {
 // planBus runs after the configurations, which callbacks may reference.
 func (r *importRun) planBus(ctx context.Context) error {
 	for _, entry := range r.file.Subscribers {
-		if isCallback(entry.Value.ID) {
-			r.problems = append(r.problems, entry.Locate(setting.Problems{{
-				Path: "id", Cause: "is that of a callback, which the bus makes from its client's subscription; leave it out",
-			}})...)
-		}
+		r.problems = append(r.problems, entry.Locate(checkNotCallback(entry.Value.ID))...)
 	}
 	b, err := r.lockBus(ctx)
 	if err != nil {

@@ -55,6 +55,9 @@ func (e *edit) deduce(ctx context.Context, given *spec.Subscriber, formerConfig 
 // CreateSubscriber stores the JSON in body, and returns its id.
 func (c *Catalog) CreateSubscriber(ctx context.Context, actor string, body []byte) (id string, err error) {
 	given, err := spec.ParseSubscriber(body, "")
+	if err == nil {
+		err = checkNotCallback(given.ID).Err()
+	}
 	if err != nil {
 		return "", invalid("the subscriber", err)
 	}
@@ -77,7 +80,7 @@ func (c *Catalog) CreateSubscriber(ctx context.Context, actor string, body []byt
 // neither starts nor stops it.
 func (c *Catalog) UpdateSubscriber(ctx context.Context, actor, id string, body []byte, options UpdateOptions) error {
 	return c.write(ctx, actor, shared, func(e *edit) error {
-		former, err := e.lockSubscriber(ctx, id, options.IfMatch)
+		former, err := e.lockEditableSubscriber(ctx, id, options.IfMatch)
 		if err != nil {
 			return err
 		}
@@ -107,7 +110,7 @@ type DeleteOptions struct {
 // DeleteSubscriber removes a stopped one.
 func (c *Catalog) DeleteSubscriber(ctx context.Context, actor, id string, options DeleteOptions) error {
 	return c.write(ctx, actor, shared, func(e *edit) error {
-		former, err := e.lockSubscriber(ctx, id, options.IfMatch)
+		former, err := e.lockEditableSubscriber(ctx, id, options.IfMatch)
 		if err != nil {
 			return err
 		}

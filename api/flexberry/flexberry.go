@@ -55,7 +55,7 @@ func parseMessage(body []byte) (message bus.Message, err error) {
 	mismatch, _ := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case mismatch != nil && mismatch.Field != "":
-		return message, bus.Refuse(bus.Invalid, "%s: cannot be a %s", setting.Shorten(mismatch.Field), setting.Shorten(mismatch.Value))
+		return message, bus.Refuse(bus.Invalid, "%s: cannot be a JSON %s", setting.Shorten(mismatch.Field), setting.Shorten(mismatch.Value))
 	case err != nil:
 		return message, bus.Refuse(bus.Invalid, "the body is not a JSON object")
 	case given.ClientID == "":
@@ -116,6 +116,9 @@ func parameters(r *busgate.Request, required ...string) (map[string]string, erro
 	}
 	given := map[string]string{}
 	for name := range query {
+		if _, repeated := given[strings.ToLower(name)]; repeated {
+			return nil, bus.Refuse(bus.Invalid, "query.%s: is given more than once", setting.Shorten(name))
+		}
 		given[strings.ToLower(name)] = query.Get(name)
 	}
 	for _, name := range required {

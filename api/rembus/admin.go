@@ -120,17 +120,14 @@ func loadConfig(ctx context.Context, e *catalog.BusEdit) error {
 	if err != nil {
 		return err
 	}
+	// A client that was deleted stays so: it would come back with its rights, and no password.
 	for _, client := range clients {
-		// One that came later so gets an entry, with no routing.
-		saved.Clients[client.ID] = saved.Clients[client.ID].Normal()
-	}
-	for _, id := range slices.Sorted(maps.Keys(saved.Clients)) {
-		queues, err := e.Queries().ListBusQueuesOfClient(ctx, id)
+		queues, err := e.Queries().ListBusQueuesOfClient(ctx, client.ID)
 		if err != nil {
 			return err
 		}
-		err = e.ChangeClient(ctx, id, true, func(c *bus.Client) error {
-			restore(c, saved.Clients[id], queues)
+		err = e.ChangeClient(ctx, client.ID, false, func(c *bus.Client) error {
+			restore(c, saved.Clients[client.ID].Normal(), queues)
 			return nil
 		})
 		if err != nil {

@@ -45,6 +45,9 @@ func TestTheBusIsImportedExportedAndPruned(t *testing.T) {
 	assert.Subset(t, planned, []string{"create bus/topic a b/c", "create bus/client shop", "create subscriber bus-callback:billing:orders"})
 	assert.Empty(t, changes(s.do("POST import?set=s", routing)))
 	s.do("GET subscribers/bus-callback:billing:orders").is(200, "http://127.0.0.1:1/billing/Message", `"bearerToken":"********"`)
+	const callback = "subscribers/bus-callback:billing:orders"
+	s.do("PUT "+callback+"?restart=true", s.do("GET "+callback).body).is(405, "change that subscription")
+	s.do("DELETE "+callback).is(405, "change that subscription")
 	s.do("GET bus/topics/a%20b%2Fc").equals(200, `{"id": "a b/c", "public": true}`)
 	s.do("POST bus/topics/a%20b%2Fc/messages").is(200, `"copies":1`)
 
@@ -83,15 +86,16 @@ func TestBadAdministrationChangesNothing(t *testing.T) {
 	before := s.do("GET audit").body
 
 	for body, cause := range map[string]string{
-		`{"adress": "http://h"}`:                                        "address",
-		`{"id": "other"}`:                                               "differs",
-		`{"id": []}`:                                                    "differs",
-		`{"address": "ftp://h"}`:                                        "http://",
-		`{"address": "http://u:marker@h"}`:                              "only a host and a path",
-		`{"name": "a\u0000"}`:                                           "NUL",
-		`{"password": "********"}`:                                      "no password is stored",
-		`{"sealedPassword": "plain"}`:                                   "sealedPassword: the sealed secret is damaged",
-		`{"sealedPassword": "v1:00:", "password": "marker"}`:            "cannot be given with",
+		`{"adress": "http://h"}`:                             "address",
+		`{"id": "other"}`:                                    "differs",
+		`{"id": []}`:                                         "differs",
+		`{"address": "ftp://h"}`:                             "http://",
+		`{"address": "http://u:marker@h"}`:                   "only a host and a path",
+		`{"name": "a\u0000"}`:                                "NUL",
+		`{"password": "********"}`:                           "no password is stored",
+		`{"sealedPassword": "plain"}`:                        "sealedPassword: the sealed secret is damaged",
+		`{"sealedPassword": "v1:00:", "password": "marker"}`: "cannot be given with",
+		`{"subscriptions": [{"topic": "orders", "suspended": true, "expiresAt": "0000-01-01T00:00:00+01:00"}]}`: "expiresAt",
 		`{"passwordHash": "plain"}`:                                     "not a bcrypt hash",
 		`{"rights": {"call": ["missing"]}}`:                             `rights.call[0]: the topic "missing" is not declared`,
 		`{"subscriptions": [{"topic": "orders"}]}`:                      "add it to rights.subscribe",
@@ -102,6 +106,8 @@ func TestBadAdministrationChangesNothing(t *testing.T) {
 		assert.NotContains(t, s.do("PUT bus/clients/c", body).is(400, cause).body, "marker")
 	}
 	stale.do("PUT bus/clients/c", `{}`).is(412)
+	stale.do("DELETE bus/clients/c").is(412)
+	s.do("POST subscribers", subscriberOf("bus-callback:c:orders", "http://127.0.0.1:1")).is(400, "id: is that of a callback")
 	s.do("PUT bus/clients/a:b", `{}`).is(400, "colon")
 	s.do("PUT bus/clients/nobody/rights/publish/orders").is(404)
 	s.do("PUT bus/clients/c/rights/own/orders").is(400)

@@ -105,6 +105,7 @@ func TestFlexberrySendListGetAndDelete(t *testing.T) {
 	} {
 		s.do("POST /RestService/Message", body).is(want.status, want.cause)
 	}
+	s.do("GET /RestService/Messages?clientId=client1&ClientID=second").is(400, "more than once")
 	s.send(strings.Repeat("x", bus.MaxMessageBytes+1), 0).is(413, "the limit is 4MiB")
 	assert.Len(t, s.list("second"), 7)
 }

@@ -153,13 +153,16 @@ func TestRembusAdministration(t *testing.T) {
 	const saved = `{"subscribers": {"a/b": ["user"]}, "exposers": {"sum": ["server"]}}`
 	admin.do("GET /rembus/admin/broker_config").equals(200, saved)
 
+	s.do("PUT bus/clients/former", `{}`).is(201)
 	admin.do("GET /rembus/admin/save_config").equals(200, "")
+	s.do("DELETE bus/clients/former").is(204)
 	for _, change := range []string{"unsubscribe/a%2Fb/user", "unexpose/sum/server", "private_topic/a%2Fb", "subscribe/new/server", "subscribe/empty/user", "new"} {
 		admin.do("POST /rembus/"+change, "1").is(200)
 	}
 	admin.do("GET /rembus/admin/load_config").equals(200, "")
 	admin.do("GET /rembus/admin/broker_config").equals(200, saved)
 	assert.Len(t, s.pull("server"), 1, "what waits in a later subscription is kept")
+	s.do("GET bus/clients/former").is(404)
 
 	node := s.nodes[2]
 	root.do("GET /admin/enable_debug").equals(200, "")
