@@ -35,7 +35,7 @@ var userRoutes = []string{
 func TestEveryRouteAsksForItsRole(t *testing.T) {
 	t.Parallel()
 	node := apitest.Start(t)
-	nobody, roleless, user := node.With("Authorization", ""), node.As("eve", "GUEST"), node.As("bo", auth.User)
+	nobody, roleless, user := node.With("Authorization", ""), node.As("guest-1", "GUEST"), node.As("user-1", auth.User)
 	parameters := regexp.MustCompile(`\{[^}]*\}|\*`)
 	var public, forUser []string
 	require.NoError(t, chi.Walk(node.Routes(), func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {

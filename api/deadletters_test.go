@@ -109,7 +109,7 @@ func TestPurgeTakesOnlyWhatWasAskedFor(t *testing.T) {
 	assert.JSONEq(t, `{"deleted": 2}`, node.Do("DELETE "+letters).Is(200).Body)
 	assert.Equal(t, 1, apitest.Value[int](node, `SELECT count(*) FROM dead_letters`))
 
-	entries := apitest.Decode[[]api.AuditEntry](node.Do("GET audit?action=purge-dead-letters&actor=ada&object=subscribers/orders"))
+	entries := apitest.Decode[[]api.AuditEntry](node.Do("GET audit?action=purge-dead-letters&actor=admin-1&object=subscribers/orders"))
 	require.Len(t, entries, 3)
 	assert.JSONEq(t, `{"count": 1, "filter": {"key": "********"}}`, string(entries[2].After))
 }

@@ -45,7 +45,7 @@ func TestStopAnswersThoughTheWorkerNeverFinishes(t *testing.T) {
 func TestUserSeesNoPayloadInTheState(t *testing.T) {
 	t.Parallel()
 	node := startWithReferences(t)
-	worker, user := node.AddWorker("w1"), node.As("bo", auth.User)
+	worker, user := node.AddWorker("w1"), node.As("user-1", auth.User)
 	worker.Report("sensor1", "stalled",
 		`{"errorMessage": "marker", "blocked": [{"id": "m1", "key": "marker", "age": "1s", "attempts": 3, "lastAnswer": "marker"}]}`)
 

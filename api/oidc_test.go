@@ -82,12 +82,12 @@ func TestOIDCSignInRolesAndKeyRotation(t *testing.T) {
 	t.Parallel()
 	provider := startIssuer(t)
 	node := apitest.Start(t, provider.trustedBy)
-	admin := node.With("Authorization", provider.signIn(t, "grace", "platform"))
-	user := node.With("Authorization", provider.signIn(t, "linus", "on-call"))
-	assert.JSONEq(t, `{"name": "grace", "role": "ADMIN"}`, admin.Do("GET me").Is(200).Body)
-	assert.JSONEq(t, `{"name": "linus", "role": "USER"}`, user.Do("GET me").Is(200).Body)
+	admin := node.With("Authorization", provider.signIn(t, "admin-2", "platform"))
+	user := node.With("Authorization", provider.signIn(t, "user-1", "on-call"))
+	assert.JSONEq(t, `{"name": "admin-2", "role": "ADMIN"}`, admin.Do("GET me").Is(200).Body)
+	assert.JSONEq(t, `{"name": "user-1", "role": "USER"}`, user.Do("GET me").Is(200).Body)
 	user.Do("GET audit").Fails(403, "platform", "groups")
-	node.With("Authorization", provider.signIn(t, "eve", "sales")).Do("GET me").Fails(403)
+	node.With("Authorization", provider.signIn(t, "guest-1", "sales")).Do("GET me").Fails(403)
 	node.Do("GET me").Fails(401)
 
 	for claim, cause := range map[string]string{"aud": "audience", "iss": "different provider"} {
@@ -103,14 +103,14 @@ func TestOIDCSignInRolesAndKeyRotation(t *testing.T) {
 	provider.serving.Lock()
 	provider.Keypair = next
 	provider.serving.Unlock()
-	node.With("Authorization", provider.signIn(t, "grace", "platform")).Do("GET audit").Is(200)
+	node.With("Authorization", provider.signIn(t, "admin-2", "platform")).Do("GET audit").Is(200)
 	require.Eventually(t, func() bool { return admin.Do("GET me").Status == 401 }, apitest.Patience, 10*time.Millisecond)
 }
 
 func TestNodeOutlastsItsIssuer(t *testing.T) {
 	t.Parallel()
 	provider := startIssuer(t)
-	header := provider.signIn(t, "grace", "platform")
+	header := provider.signIn(t, "admin-2", "platform")
 	provider.down.Store(true)
 	admin := apitest.Start(t, provider.trustedBy).With("Authorization", header)
 	admin.Do("GET /healthz").Is(200)

@@ -28,7 +28,7 @@ func TestOverviewHasTheWorstFirst(t *testing.T) {
 	node.AddWorker("w2").Report("f-stalled", "stalled", `{"lag": 7}`)
 	node.AddDeadLetters("b-letters", "HTTP 422", 3)
 
-	answer := node.As("bo", auth.User).Do("GET overview").Is(200)
+	answer := node.As("user-1", auth.User).Do("GET overview").Is(200)
 	assert.NotContains(t, answer.Body, "private")
 	all := apitest.Decode[api.Overview](answer)
 	assert.Equal(t, map[string]int64{"running": 3, "pending": 1, "retrying": 1, "stalled": 1, "stopped": 1}, all.Phases)

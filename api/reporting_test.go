@@ -92,8 +92,8 @@ func TestDocumentedQueriesGiveTheRightAnswers(t *testing.T) {
 
 	want := map[string]string{
 		"What is wrong now?":                          `^\(orders,stalled,stuck,,7\)$`,
-		"Who changed this subscriber?":                `,ada,create,,.*orders`,
-		"What did each person do today?":              `^\(ada,create,1\)$`,
+		"Who changed this subscriber?":                `,admin-1,create,,.*orders`,
+		"What did each person do today?":              `^\(admin-1,create,1\)$`,
 		"What was down last night, and for how long?": `^\(orders,0,.*,0(2:59|3:00):[0-9.]+\)$`,
 		"What happened to this subscriber?":           `running,,,\) .*retrying,02:00:00,,\) .*running,06:00:00,,\) .*retrying,09:00:00,,\)$`,
 		"Which subscribers keep flapping?":            `^\(orders,2\)$`,

@@ -47,7 +47,7 @@ func startFleet(t *testing.T) (*apitest.Node, shell) {
 }
 
 func shellOf(t *testing.T, node *apitest.Node, role auth.Role) shell {
-	return shell{t: t, flags: []string{"--server", node.URL, "--token", node.Token("ada", role)}}
+	return shell{t: t, flags: []string{"--server", node.URL, "--token", node.Token("admin-1", role)}}
 }
 
 func (sh shell) piping(stdin string) shell {

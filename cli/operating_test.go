@@ -125,9 +125,9 @@ func TestKeysAndTokensOpenANode(t *testing.T) {
 	keys, err := spec.NewKeyring(strings.Fields(local.run(0, "keygen", "encryption").out))
 	require.NoError(t, err)
 	node := apitest.Start(t, func(options *api.Options) { options.Auth, options.Keys = auth.Settings{PublicKeys: public}, keys })
-	token := local.run(0, "token", "--private-key", name+".key", "--subject", "grace", "--role", "ADMIN").out
+	token := local.run(0, "token", "--private-key", name+".key", "--subject", "admin-2", "--role", "ADMIN").out
 	sh := shell{t: t, flags: []string{"--server", node.URL + "/", "--token", token}}
-	assert.Equal(t, "Name:  grace\nRole:  ADMIN\n", sh.run(0, "whoami").out)
+	assert.Equal(t, "Name:  admin-2\nRole:  ADMIN\n", sh.run(0, "whoami").out)
 	sh.piping(fleetFile).run(0, "import", "-")
 }
 

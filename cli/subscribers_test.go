@@ -70,8 +70,8 @@ func TestValidate(t *testing.T) {
 func TestATokenMayKeepItsScheme(t *testing.T) {
 	t.Parallel()
 	node := apitest.Start(t)
-	sh := shell{t: t, flags: []string{"--server", node.URL, "--token", "Bearer " + node.Token("ada", auth.User)}}
-	assert.Contains(t, sh.run(0, "whoami").out, "ada")
+	sh := shell{t: t, flags: []string{"--server", node.URL, "--token", "Bearer " + node.Token("user-1", auth.User)}}
+	assert.Contains(t, sh.run(0, "whoami").out, "user-1")
 }
 
 func TestGetDescribeAndFormats(t *testing.T) {
@@ -122,5 +122,5 @@ func TestStartStopSeekDeleteAndTheirExitCodes(t *testing.T) {
 	var entries []api.AuditEntry
 	require.NoError(t, json.Unmarshal([]byte(sh.run(0, "audit", "subscribers/orders", "--action", "stop", "--since", "1h", "-o", "json").out), &entries))
 	assert.Len(t, entries, 2)
-	assert.Regexp(t, `ada +delete +configurations/stream\n$`, sh.run(0, "audit", "--limit", "1").out)
+	assert.Regexp(t, `admin-1 +delete +configurations/stream\n$`, sh.run(0, "audit", "--limit", "1").out)
 }

@@ -16,7 +16,7 @@ import (
 )
 
 const order = `{"id": 9007199254740993, "huge": 18446744073709551615, "total": 12.5, "n": 7.0, "gone": null, "twice": 1,
-	"twice": 2, "na\u006de": "Zo\u00eb", "customer": {"tier": "gold"}, "lines": [{"qty": 1}, {"qty": 3}], "at": 1700000000000}`
+	"twice": 2, "na\u006de": "Caf\u00e9", "customer": {"tier": "gold"}, "lines": [{"qty": 1}, {"qty": 3}], "at": 1700000000000}`
 
 func input(payload string) *expression.Input {
 	var in expression.Input
@@ -38,7 +38,7 @@ func TestFilters(t *testing.T) {
 	in := input(order)
 	for _, text := range []string{
 		`json.id == 9007199254740993 && json.id != 9007199254740992`, `json.huge == 18446744073709551615u`,
-		`json.total > 12 && json.total < 13 && json.n == 7 && json.twice > 1.5`, `json.name == "Zoë"`,
+		`json.total > 12 && json.total < 13 && json.n == 7 && json.twice > 1.5`, `json.name == "Café"`,
 		`has(json.gone) && !has(json.absent) && json.gone == null`, `json.?absent.orValue("x") == "x"`,
 		`json.customer == {"tier": "gold"} && {"tier": "gold"} == json.customer`, `"tier" in json.customer`,
 		`json.lines.exists(l, l.qty > 2) && size(json.lines) == 2 && json.lines[1].qty == 3`,

@@ -26,7 +26,7 @@ const Patience = 30 * time.Second
 // EncryptionKey seals the secrets of every node, unless a test gives it other keys.
 const EncryptionKey = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAE="
 
-// Node is a running API node. Its embedded Client is the administrator "ada".
+// Node is a running API node. Its embedded Client is the administrator "admin-1".
 type Node struct {
 	Client
 	*api.Node
@@ -67,7 +67,7 @@ func StartOn(t testing.TB, databaseURL string, adjust ...func(*api.Options)) *No
 	node.Node, err = api.New(options)
 	require.NoError(t, err)
 	node.Client = newClient(t, "http://"+listener.Addr().String())
-	node.Client = node.As("ada", auth.Admin)
+	node.Client = node.As("admin-1", auth.Admin)
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup

@@ -32,7 +32,7 @@ func encodePEM(kind string, der []byte) []byte {
 
 // claims are those of a valid token, with changes; a nil value removes a claim.
 func claims(changes jwt.MapClaims) jwt.MapClaims {
-	all := jwt.MapClaims{"sub": "ada", "exp": time.Now().Add(time.Hour).Unix(), "roles": []string{"ADMIN"}}
+	all := jwt.MapClaims{"sub": "admin-1", "exp": time.Now().Add(time.Hour).Unix(), "roles": []string{"ADMIN"}}
 	maps.Copy(all, changes)
 	maps.DeleteFunc(all, func(_ string, value any) bool { return value == nil })
 	return all
@@ -46,7 +46,7 @@ func TestTokensOfAPublicKey(t *testing.T) {
 		return must(jwt.NewWithClaims(method, claims(changes)).SignedString(key))
 	}
 	bearer := func(changes jwt.MapClaims) string { return "Bearer " + sign(jwt.SigningMethodRS256, key, changes) }
-	ada := func(role auth.Role) auth.Caller { return auth.Caller{Name: "ada", Role: role} }
+	holding := func(role auth.Role) auth.Caller { return auth.Caller{Name: "admin-1", Role: role} }
 
 	for name, test := range map[string]struct {
 		settings auth.Settings
@@ -54,12 +54,12 @@ func TestTokensOfAPublicKey(t *testing.T) {
 		want     auth.Caller
 		refusal  string
 	}{
-		"admin":            {header: bearer(nil), want: ada(auth.Admin)},
-		"JWT scheme":       {header: "jwt " + sign(jwt.SigningMethodPS384, key, nil), want: ada(auth.Admin)},
-		"user":             {header: bearer(jwt.MapClaims{"roles": []any{1, "USER"}}), want: ada(auth.User)},
-		"roles as text":    {header: bearer(jwt.MapClaims{"roles": "USER, ADMIN"}), want: ada(auth.Admin)},
-		"other roles":      {header: bearer(jwt.MapClaims{"roles": []string{"admin", "ADMINS"}}), want: ada("")},
-		"default audience": {header: bearer(jwt.MapClaims{"aud": "subfleet"}), want: ada(auth.Admin)},
+		"admin":            {header: bearer(nil), want: holding(auth.Admin)},
+		"JWT scheme":       {header: "jwt " + sign(jwt.SigningMethodPS384, key, nil), want: holding(auth.Admin)},
+		"user":             {header: bearer(jwt.MapClaims{"roles": []any{1, "USER"}}), want: holding(auth.User)},
+		"roles as text":    {header: bearer(jwt.MapClaims{"roles": "USER, ADMIN"}), want: holding(auth.Admin)},
+		"other roles":      {header: bearer(jwt.MapClaims{"roles": []string{"admin", "ADMINS"}}), want: holding("")},
+		"default audience": {header: bearer(jwt.MapClaims{"aud": "subfleet"}), want: holding(auth.Admin)},
 		"Keycloak": {
 			settings: auth.Settings{RolesClaim: "realm_access.roles", NameClaim: "email", UserRole: "ops"},
 			header:   bearer(jwt.MapClaims{"realm_access": map[string]any{"roles": []string{"ops"}}, "email": "a@example.com"}),
@@ -67,9 +67,9 @@ func TestTokensOfAPublicKey(t *testing.T) {
 		},
 		"claim with dots": {
 			settings: auth.Settings{RolesClaim: "https://example.com/roles", AdminRole: "root"},
-			header:   bearer(jwt.MapClaims{"https://example.com/roles": []string{"root"}}), want: ada(auth.Admin),
+			header:   bearer(jwt.MapClaims{"https://example.com/roles": []string{"root"}}), want: holding(auth.Admin),
 		},
-		"renamed role":     {settings: auth.Settings{AdminRole: "root"}, header: bearer(nil), want: ada("")},
+		"renamed role":     {settings: auth.Settings{AdminRole: "root"}, header: bearer(nil), want: holding("")},
 		"no header":        {refusal: "a token is required"},
 		"other scheme":     {header: "Basic YTpi", refusal: "a token is required"},
 		"not a token":      {header: "Bearer abc", refusal: "not valid"},
@@ -103,7 +103,7 @@ func TestKeyFileWithSeveralKeysAsAnEditorSavesIt(t *testing.T) {
 	file := bytes.Join([][]byte{[]byte("\uFEFF"), public, []byte("# the next key\n"), encodePEM("PUBLIC KEY", must(x509.MarshalPKIXPublicKey(edPublic)))}, nil)
 	verifier := must(auth.NewVerifier(auth.Settings{PublicKeys: bytes.ReplaceAll(file, []byte("\n"), []byte("\r\n"))}))
 
-	want := auth.Caller{Name: "bo", Role: auth.User}
+	want := auth.Caller{Name: "user-1", Role: auth.User}
 	for _, key := range [][]byte{private, encodePEM("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(edPrivate)))} {
 		token := must(auth.Sign(key, auth.Grant{Caller: want, Audience: auth.DefaultAudience, Lifetime: time.Hour}))
 		assert.Equal(t, want, must(verifier.Authenticate(t.Context(), "Bearer "+token)))

@@ -23,7 +23,7 @@ import (
 
 func TestMain(m *testing.M) { servers.Main(m) }
 
-const actor = "ada"
+const actor = "admin-1"
 
 // fixture is a catalog on a database of its own.
 type fixture struct {
@@ -144,8 +144,8 @@ func TestLifeOfASubscriber(t *testing.T) {
 		f.refused(f.DeleteConfiguration(ctx, actor, gone, nil), catalog.NotFound, "no configuration")
 	}
 	assert.Equal(t, []string{
-		"ada create configurations/broker f t", "ada create subscribers/s f t", "ada stop subscribers/s t t", "ada update subscribers/s t t",
-		"ada update configurations/broker t t", "ada inherit subscribers/s t t", "ada delete subscribers/s t f", "ada delete configurations/broker t f",
+		"admin-1 create configurations/broker f t", "admin-1 create subscribers/s f t", "admin-1 stop subscribers/s t t", "admin-1 update subscribers/s t t",
+		"admin-1 update configurations/broker t t", "admin-1 inherit subscribers/s t t", "admin-1 delete subscribers/s t f", "admin-1 delete configurations/broker t f",
 	}, f.column(`SELECT concat_ws(' ', actor, action, object, before IS NOT NULL, after IS NOT NULL) FROM audit_log ORDER BY id`))
 	assert.Empty(t, f.column(`SELECT a FROM audit_log a WHERE a::text ~ 'MARKER|sealed'`))
 }

@@ -79,7 +79,7 @@ func TestDeadLettersAreShownExactlyAndRedriven(t *testing.T) {
 	s.Await(`SELECT count(*) = 3 FROM dead_letters`)
 	s.AddDeadLetters("orders", hostile, 30)
 	b := openBrowser(t, s.URL)
-	b.signIn(s.Token("ada", auth.Admin))
+	b.signIn(s.Token("admin-1", auth.Admin))
 
 	b.sees("33 dead letters stored")
 	b.click("Review dead letters")

@@ -70,14 +70,14 @@ func TestSigningInAtAnIssuerThroughTwoNodesUnderAPrefix(t *testing.T) {
 	b := openBrowser(t, home)
 	b.sees("Sign in to subfleet")
 	b.photograph("sign-in")
-	issuer.QueueUser(&mockoidc.MockUser{Subject: "1", PreferredUsername: "eve", Groups: []string{"sales"}})
+	issuer.QueueUser(&mockoidc.MockUser{Subject: "1", PreferredUsername: "guest-1", Groups: []string{"sales"}})
 	b.click("Continue with single sign-on")
 	b.sees("lacks the role USER or ADMIN in the token's claim groups")
 
 	b.visit("#/workers")
-	issuer.QueueUser(&mockoidc.MockUser{Subject: "2", PreferredUsername: "grace", Groups: []string{"ADMIN"}})
+	issuer.QueueUser(&mockoidc.MockUser{Subject: "2", PreferredUsername: "admin-2", Groups: []string{"ADMIN"}})
 	b.click("Continue with single sign-on")
-	b.sees("grace", "No worker is running")
+	b.sees("admin-2", "No worker is running")
 	assert.Equal(t, home+"/#/workers", evaluate[string](b, "location.href"))
 	assert.Equal(t, http.StatusUnauthorized, evaluate[int](b, `fetch('ambss/v1/subscribers/x/start', {credentials: 'include'}).then(answer => answer.status)`))
 
@@ -120,14 +120,14 @@ func TestAnEditOutlastsItsToken(t *testing.T) {
 	b.fill("token", "a.b.c")
 	b.click("Sign in")
 	b.sees("The token is not valid")
-	b.signIn("Bearer " + s.Token("ada", auth.Admin))
+	b.signIn("Bearer " + s.Token("admin-1", auth.Admin))
 
 	b.visit("#/new-configuration")
 	b.fill("id", "kept")
 	evaluate[bool](b, spoilToken)
 	b.click("Create")
 	b.sees("Sign in again")
-	b.signIn(s.Token("ada", auth.Admin))
+	b.signIn(s.Token("admin-1", auth.Admin))
 	b.sees("kept is created")
 }
 

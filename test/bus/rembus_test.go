@@ -56,7 +56,7 @@ func TestRembusCalls(t *testing.T) {
 		user.do("GET /rembus/sum", "[1.5, 2.0]").equals(200, "3.5")
 	}
 	user.do("GET /rembus/greet", `"Julia"`).equals(200, `"hello Julia, from user"`)
-	s.with("Authorization", credentials("user", password)).do("GET /rembus/greet", `["Jane"]`).equals(200, `"hello Jane, from user"`)
+	s.with("Authorization", credentials("user", password)).do("GET /rembus/greet", `["world"]`).equals(200, `"hello world, from user"`)
 	user.do("GET /rembus/nothing").equals(200, "null")
 	user.do("GET /rembus/fail").equals(403, `"division by zero"`)
 	user.do("GET /rembus/hang").equals(403, `"hang: no answer within 4s"`)

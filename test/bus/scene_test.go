@@ -64,7 +64,7 @@ func startScene(t testing.TB, database string, flags ...string) *scene {
 		require.NoError(t, err)
 		file := filepath.Join(t.TempDir(), "public.pem")
 		require.NoError(t, os.WriteFile(file, public, 0o600))
-		token, err := auth.Sign(private, auth.Grant{Caller: auth.Caller{Name: "ada", Role: auth.Admin}, Audience: auth.DefaultAudience, Lifetime: time.Hour})
+		token, err := auth.Sign(private, auth.Grant{Caller: auth.Caller{Name: "admin-1", Role: auth.Admin}, Audience: auth.DefaultAudience, Lifetime: time.Hour})
 		require.NoError(t, err)
 		s.caller, flags = s.with("Authorization", "Bearer "+token), append(flags, "--jwt-public-key", file)
 	}
