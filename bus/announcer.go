@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"subfleet/db"
+	"subfleet/wait"
 )
 
 // Channel carries the ids of queues that have new copies, with commas between
@@ -28,14 +29,14 @@ const (
 // also look by themselves now and then, so a lost notification only delays.
 type announcer struct {
 	queries *db.Queries
-	due     chan struct{}
+	due     wait.Signal
 
 	mu      sync.Mutex
 	pending map[int32]struct{}
 }
 
 func newAnnouncer(pool *pgxpool.Pool) *announcer {
-	return &announcer{queries: db.New(pool), due: make(chan struct{}, 1), pending: map[int32]struct{}{}}
+	return &announcer{queries: db.New(pool), due: wait.NewSignal(), pending: map[int32]struct{}{}}
 }
 
 func (a *announcer) add(queues []int32) {
@@ -47,10 +48,7 @@ func (a *announcer) add(queues []int32) {
 	for _, id := range queues {
 		a.pending[id] = struct{}{}
 	}
-	select {
-	case a.due <- struct{}{}:
-	default:
-	}
+	a.due.Send()
 }
 
 func (a *announcer) run(ctx context.Context) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"subfleet/api"
+	"subfleet/wait"
 )
 
 const (
@@ -93,10 +94,8 @@ func (c *followRedriveCommand) await(ctx context.Context, s *Session) (answer []
 		} else if failure, _ := errors.AsType[*exitError](err); failure == nil || failure.code != exitUnavailable || time.Since(lastRead) > maxOutage {
 			return nil, redrive, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, progressInterval) {
 			return nil, redrive, failf(exitFailed, "interrupted")
-		case <-time.After(progressInterval):
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"subfleet/wait"
 )
 
 // ErrClosed is what a Consumer fails its Inbox with when it is closed.
@@ -24,7 +26,7 @@ func (m *Message) Size() int {
 type Inbox struct {
 	maxMessages, maxBytes int
 	// arrived wakes the receiver when the inbox stops being empty, or ends.
-	arrived chan struct{}
+	arrived wait.Signal
 
 	mu   sync.Mutex
 	room sync.Cond
@@ -37,7 +39,7 @@ type Inbox struct {
 
 // NewInbox returns an empty Inbox with the given limits.
 func NewInbox(maxMessages, maxBytes int) *Inbox {
-	inbox := &Inbox{maxMessages: max(maxMessages, 1), maxBytes: max(maxBytes, 1), arrived: make(chan struct{}, 1)}
+	inbox := &Inbox{maxMessages: max(maxMessages, 1), maxBytes: max(maxBytes, 1), arrived: wait.NewSignal()}
 	inbox.room.L = &inbox.mu
 	return inbox
 }
@@ -74,16 +76,9 @@ func (b *Inbox) add(message *Message) bool {
 	b.ring[(b.head+b.count)&(len(b.ring)-1)] = *message
 	b.bytes += message.Size()
 	if b.count++; b.count == 1 {
-		b.wake()
+		b.arrived.Send()
 	}
 	return true
-}
-
-func (b *Inbox) wake() {
-	select {
-	case b.arrived <- struct{}{}:
-	default:
-	}
 }
 
 // Receive implements the method of Consumer.
@@ -140,7 +135,7 @@ func (b *Inbox) end(err error) {
 		b.err = err
 	}
 	b.room.Broadcast()
-	b.wake()
+	b.arrived.Send()
 }
 
 // Err returns the error that the Inbox ended with, if it has.

@@ -1,9 +1,6 @@
 package worker
 
 import (
-	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,8 +12,6 @@ import (
 	handlerregistry "subfleet/handlers/registry"
 	"subfleet/spec"
 )
-
-const maxSecretBytes = 1 << 20
 
 // abilities lists, sorted, the needs that this worker can meet now.
 func (w *Worker) abilities() []string {
@@ -60,27 +55,4 @@ func filesIn(dir string, permission fs.FileMode) []string {
 		}
 	}
 	return names
-}
-
-// readSecret returns the content of a file in the secrets folder.
-func (w *Worker) readSecret(name string) (string, error) {
-	if w.SecretsDir == "" {
-		return "", errors.New("this worker has no --secrets-dir")
-	}
-	if !filepath.IsLocal(name) || filepath.Base(name) != name {
-		return "", fmt.Errorf("%q is not the name of a file in --secrets-dir", name)
-	}
-	file, err := os.Open(filepath.Join(w.SecretsDir, name))
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
-	if err != nil {
-		return "", err
-	}
-	if len(content) > maxSecretBytes {
-		return "", fmt.Errorf("the secret file %q is larger than 1 MiB", name)
-	}
-	return string(content), nil
 }

@@ -28,9 +28,9 @@ func (f fleet) find(id int32) *db.ListWorkerLoadsRow {
 	return nil
 }
 
-// compare orders two workers as homes for a replica whose siblings run on the
+// compareHomes orders two workers as homes for a replica whose siblings run on the
 // given workers: fewer siblings first, then fewer claims.
-func compare(a, b *db.ListWorkerLoadsRow, siblings []int32) int {
+func compareHomes(a, b *db.ListWorkerLoadsRow, siblings []int32) int {
 	balance := 0
 	for _, id := range siblings {
 		switch id {
@@ -47,7 +47,7 @@ func compare(a, b *db.ListWorkerLoadsRow, siblings []int32) int {
 func (f fleet) best(needs []string, siblings []int32) *db.ListWorkerLoadsRow {
 	var best *db.ListWorkerLoadsRow
 	for i := range f {
-		if (best == nil || compare(&f[i], best, siblings) < 0) && meets(f[i].Abilities, needs) {
+		if (best == nil || compareHomes(&f[i], best, siblings) < 0) && meets(f[i].Abilities, needs) {
 			best = &f[i]
 		}
 	}
@@ -129,7 +129,7 @@ func (f fleet) surplus(id int32, held []holding, siblings map[string][]int32) []
 			// Only fewer siblings count as better.
 			without.Claims = home.Claims
 		}
-		if compare(home, &without, others) >= 0 {
+		if compareHomes(home, &without, others) >= 0 {
 			continue
 		}
 		me.Claims--

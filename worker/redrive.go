@@ -11,6 +11,7 @@ import (
 
 	"subfleet/db"
 	"subfleet/drivers"
+	"subfleet/wait"
 	"subfleet/worker/delivery"
 )
 
@@ -76,7 +77,7 @@ func (r *replica) follow(wanted db.ListOwnRedrivesRow) {
 		defer stop()
 		if err := r.runRedrive(ctx, engine, wanted); err != nil && ctx.Err() == nil {
 			r.logPaced(slog.LevelWarn, "a redrive was interrupted, and will go on", "redrive", wanted.ID, "error", err)
-			sleep(ctx, time.Second)
+			wait.Sleep(ctx, time.Second)
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -85,7 +86,7 @@ func (r *replica) follow(wanted db.ListOwnRedrivesRow) {
 }
 
 func (r *replica) runRedrive(ctx context.Context, engine *delivery.Engine, request db.ListOwnRedrivesRow) error {
-	letters := &redriveConsumer{replica: r, id: request.ID, failed: map[int64]struct{}{}, settled: newSignal()}
+	letters := &redriveConsumer{replica: r, id: request.ID, failed: map[int64]struct{}{}, settled: wait.NewSignal()}
 	if request.Rate > 0 {
 		// A twentieth of a second's worth at a time keeps the pace even.
 		letters.pace = rate.NewLimiter(rate.Limit(request.Rate), int(max(1, min(request.Rate/20, 1000))))
@@ -112,7 +113,7 @@ type redriveConsumer struct {
 	pace    *rate.Limiter
 	// after is the id of the last letter received.
 	after   int64
-	settled signal
+	settled wait.Signal
 
 	mu sync.Mutex
 	// failed holds the letters that are to stay although they are acknowledged.
@@ -205,7 +206,7 @@ func (c *redriveConsumer) Settle(ctx context.Context, acks drivers.Acks) error {
 		return err
 	}
 	c.addUnsettled(-len(acks.Prefix) - len(acks.Ahead))
-	c.settled.send()
+	c.settled.Send()
 	return nil
 }
 

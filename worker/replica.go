@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,6 +15,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/handlers"
 	"subfleet/spec"
+	"subfleet/wait"
 	"subfleet/worker/delivery"
 	"subfleet/worker/tracing"
 )
@@ -148,7 +148,7 @@ func (r *replica) keepTrying(attempt func() error) error {
 		if lasted := r.disconnected(err); lasted && time.Since(began) > steadyAfter {
 			pauses.Reset()
 		}
-		sleep(r.stopping, pauses.NextBackOff())
+		wait.Sleep(r.stopping, pauses.NextBackOff())
 	}
 	return nil
 }
@@ -274,7 +274,7 @@ func (r *replica) endSubscriber(ending report, mode handlers.Stop) {
 			Actor: "worker:" + r.worker.Name, Ending: ending.json(), StopMode: string(mode),
 		})
 		cancel()
-		if err == nil || r.worker.leaving.Load() && !r.worker.leased(time.Now()) || !sleep(r.ctx, pauses.NextBackOff()) {
+		if err == nil || r.worker.leaving.Load() && !r.worker.leased(time.Now()) || !wait.Sleep(r.ctx, pauses.NextBackOff()) {
 			return
 		}
 		r.logPaced(slog.LevelWarn, "the stop could not be recorded", "error", err)
@@ -285,35 +285,4 @@ func (r *replica) logPaced(level slog.Level, message string, args ...any) {
 	if r.worker.logBudget.Allow() {
 		r.log.Log(context.Background(), level, message, args...)
 	}
-}
-
-// load reads the subscriber's settings, with its secret files as they are now.
-func (r *replica) load() (*spec.Plan, error) {
-	files := map[string]string{}
-	plan, err := r.worker.load(r.claim.Config, files)
-	if err != nil {
-		return nil, err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.secrets.add(plan.Secrets)
-	if r.engine == nil {
-		r.secretFiles = files
-	}
-	return plan, nil
-}
-
-// load records in files the secret files that it read.
-func (w *Worker) load(config json.RawMessage, files map[string]string) (*spec.Plan, error) {
-	return spec.Load(config, spec.Secrets{Keys: w.Keys, File: func(name string) (string, error) {
-		secret, err := w.readSecret(name)
-		files[name] = secret
-		return secret, err
-	}})
-}
-
-func (r *replica) scrub(text string) string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.secrets.scrub(text)
 }

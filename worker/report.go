@@ -17,7 +17,7 @@ func (w *Worker) toReport(r *replica) {
 		w.unreported[r] = struct{}{}
 	}
 	w.mu.Unlock()
-	w.changed.send()
+	w.changed.Send()
 }
 
 // reported is what was sent for one replica.

@@ -8,6 +8,7 @@ import (
 
 	"subfleet/db"
 	"subfleet/drivers"
+	"subfleet/wait"
 	"subfleet/worker/delivery"
 )
 
@@ -72,7 +73,7 @@ func (w *Worker) forgetPosition(ctx context.Context, task db.TakeTasksRow) {
 		if err == nil && ended && result.Error != "" {
 			w.Log.Warn("the subscriber's position stays at its broker", "subscriber", task.SubscriberID, "error", result.Error)
 		}
-		if err == nil && ended || !sleep(ctx, pauses.NextBackOff()) {
+		if err == nil && ended || !wait.Sleep(ctx, pauses.NextBackOff()) {
 			return
 		}
 	}

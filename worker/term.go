@@ -64,16 +64,16 @@ func (w *Worker) serveTerm(shutdown context.Context, lease *db.Lease, returning 
 	}
 	w.lease.Store(lease)
 
-	var helpers sync.WaitGroup
-	helpers.Go(func() {
-		err := lease.Hold(ctx, w.notified.send, t.heartbeat)
+	var background sync.WaitGroup
+	background.Go(func() {
+		err := lease.Hold(ctx, w.notified.Send, t.heartbeat)
 		w.fence()
 		end(err)
 	})
-	helpers.Go(func() { w.pruneHistory(ctx) })
+	background.Go(func() { w.pruneHistory(ctx) })
 	t.supervise(shutdown)
 	end(errLeft)
-	helpers.Wait()
+	background.Wait()
 	// The supervisor may have started a replica just as the lease was lost.
 	w.fence()
 	for _, r := range w.replicas {
@@ -103,7 +103,7 @@ func (w *Worker) fence() {
 
 func (t *term) heartbeat(lost []db.ListLostWorkersRow) {
 	if before := t.lost.Swap(&lost); len(lost) > 0 || before != nil && len(*before) > 0 {
-		t.notified.send()
+		t.notified.Send()
 	}
 }
 

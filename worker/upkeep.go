@@ -3,6 +3,8 @@ package worker
 import (
 	"context"
 	"time"
+
+	"subfleet/wait"
 )
 
 const pruneInterval = 10 * time.Minute
@@ -19,7 +21,7 @@ func (t *term) advanceRollouts(ctx context.Context) error {
 // pruneHistory removes what is past the retention, in short transactions, until
 // ctx ends. Of the workers that try at one time, one gets the lock.
 func (w *Worker) pruneHistory(ctx context.Context) {
-	for pause := time.Second; sleep(ctx, pause); {
+	for pause := time.Second; wait.Sleep(ctx, pause); {
 		pruning, cancel := context.WithTimeout(ctx, time.Minute)
 		removed, err := w.queries.PruneHistory(pruning, w.HistoryRetention.Seconds())
 		cancel()

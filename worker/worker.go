@@ -21,6 +21,7 @@ import (
 	"subfleet/db"
 	"subfleet/drivers"
 	"subfleet/spec"
+	"subfleet/wait"
 	"subfleet/worker/delivery"
 	"subfleet/worker/tracing"
 )
@@ -65,7 +66,7 @@ type Worker struct {
 	lease atomic.Pointer[db.Lease]
 	// notified and changed wake the supervisor: for news in the database, and
 	// for news from a replica.
-	notified, changed signal
+	notified, changed wait.Signal
 
 	// mu guards the maps below. Only the supervisor changes replicas, so it
 	// reads that map without the lock.
@@ -94,8 +95,8 @@ func New(options Options) *Worker {
 		memory:     delivery.NewMemory(options.MessageMemory),
 		bulkWrites: semaphore.NewWeighted(PoolSize / 2),
 		logBudget:  rate.NewLimiter(10, 200),
-		notified:   newSignal(),
-		changed:    newSignal(),
+		notified:   wait.NewSignal(),
+		changed:    wait.NewSignal(),
 		replicas:   map[claimKey]*replica{},
 		unreported: map[*replica]struct{}{},
 		tasks:      map[int64]struct{}{},
@@ -124,7 +125,7 @@ func (w *Worker) Run(ctx context.Context) error {
 			if ctx.Err() == nil {
 				complaints.Do(func() { w.Log.Warn("waiting for PostgreSQL", "error", err) })
 			}
-			sleep(ctx, pauses.NextBackOff())
+			wait.Sleep(ctx, pauses.NextBackOff())
 			continue
 		}
 		pauses.Reset()
@@ -157,30 +158,8 @@ func (w *Worker) leased(now time.Time) bool {
 	return lease != nil && lease.ValidAt(now)
 }
 
-// signal wakes one goroutine. Signals that it has not seen yet merge.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 func newBackoff(longest time.Duration) *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{
 		InitialInterval: 50 * time.Millisecond, RandomizationFactor: 0.3, Multiplier: 1.7, MaxInterval: longest,
-	}
-}
-
-// sleep reports whether the whole pause passed before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

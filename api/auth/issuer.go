@@ -12,6 +12,8 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/time/rate"
+
+	"subfleet/wait"
 )
 
 // ErrIssuerUnavailable means that a token could be neither accepted nor refused.
@@ -52,9 +54,7 @@ func (k *issuerKeys) follow(ctx context.Context, log *slog.Logger) {
 		} else {
 			retry.Reset()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
+		if wait.Sleep(ctx, pause) {
 			err = k.refresh(ctx)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"subfleet/db"
 	"subfleet/drivers"
+	"subfleet/wait"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 type callback struct {
 	*consumer
 	// settled has a signal when offered may have changed.
-	settled chan struct{}
+	settled wait.Signal
 
 	// Only Receive uses these.
 	runEnds   time.Time
@@ -37,7 +38,7 @@ type callback struct {
 }
 
 func newCallback(c *consumer) *callback {
-	return &callback{consumer: c, settled: make(chan struct{}, 1)}
+	return &callback{consumer: c, settled: wait.NewSignal()}
 }
 
 func (c *callback) Receive(ctx context.Context, into []drivers.Message) (int, error) {
@@ -87,7 +88,7 @@ func (c *callback) beginRun(ctx context.Context) error {
 	clear(c.held)
 	c.fetched, c.unsettled, c.runLength = nil, 0, 0
 	c.mu.Unlock()
-	c.wake()
+	c.woken.Send()
 	err := c.refill(ctx, most)
 	c.runEnds = time.Now().Add(runTime)
 	return err
@@ -126,7 +127,7 @@ func (c *callback) Settle(_ context.Context, acks drivers.Acks) error {
 	defer c.mu.Unlock()
 	if c.offered != nil && (slices.Contains(acks.Prefix, *c.offered) || slices.Contains(acks.Ahead, *c.offered)) {
 		c.finished, c.offered = append(c.finished, *c.offered), nil
-		signal(c.settled)
+		c.settled.Send()
 	}
 	return nil
 }

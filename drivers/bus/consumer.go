@@ -11,6 +11,7 @@ import (
 	"subfleet/bus"
 	"subfleet/db"
 	"subfleet/drivers"
+	"subfleet/wait"
 )
 
 const (
@@ -27,7 +28,7 @@ type consumer struct {
 	watcher  *watcher
 	release  func()
 	// woken has a signal when there may be something to fetch.
-	woken chan struct{}
+	woken wait.Signal
 	// drained means that the last fetch left nothing behind.
 	drained atomic.Bool
 
@@ -45,7 +46,7 @@ type consumer struct {
 type place struct{ queue, priority int32 }
 
 func newConsumer(ctx context.Context, settings subscribeTopic, sub drivers.Subscription, queues []db.BusSubscription) (*consumer, error) {
-	c := &consumer{settings: settings, sub: sub, topics: map[int32]string{}, woken: make(chan struct{}, 1), held: map[int64]place{}}
+	c := &consumer{settings: settings, sub: sub, topics: map[int32]string{}, woken: wait.NewSignal(), held: map[int64]place{}}
 	for _, queue := range queues {
 		c.topics[queue.ID] = queue.Topic
 	}
@@ -54,17 +55,8 @@ func newConsumer(ctx context.Context, settings subscribeTopic, sub drivers.Subsc
 		return nil, err
 	}
 	c.watcher.add(c)
-	c.wake()
+	c.woken.Send()
 	return c, nil
-}
-
-func (c *consumer) wake() { signal(c.woken) }
-
-func signal(waiter chan<- struct{}) {
-	select {
-	case waiter <- struct{}{}:
-	default:
-	}
 }
 
 func (c *consumer) isCallback() bool { return c.settings.Client != "" }
@@ -104,7 +96,7 @@ func (c *consumer) refill(ctx context.Context, most int32) error {
 			return ctx.Err()
 		}
 		if err := c.fetch(ctx, most); err != nil {
-			c.wake()
+			c.woken.Send()
 			return err
 		}
 	}
@@ -132,7 +124,7 @@ func (c *consumer) fetch(ctx context.Context, most int32) error {
 		bytes += len(row.Key) + len(row.Body) + len(row.Attachment) + len(row.ContentType) + len(row.Tags)
 	}
 	if len(c.fetched) == int(wanted.Most) || int64(bytes) >= wanted.MostBytes {
-		c.wake()
+		c.woken.Send()
 	} else {
 		c.drained.Store(true)
 	}

@@ -14,6 +14,7 @@ import (
 	"subfleet/bus"
 	"subfleet/db"
 	"subfleet/drivers"
+	"subfleet/wait"
 )
 
 const (
@@ -99,7 +100,7 @@ func (w *watcher) wake(queues []int32) {
 	defer w.mu.Unlock()
 	for _, queue := range queues {
 		for c := range w.consumers[queue] {
-			c.wake()
+			c.woken.Send()
 		}
 	}
 }
@@ -111,9 +112,7 @@ func (w *watcher) run(ctx context.Context) {
 		// the worker has lost its lease, and says so.
 		_ = w.listen(ctx)
 		_ = w.use(ctx, w.poll)
-		select {
-		case <-time.After(pollInterval / 4):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, pollInterval/4) {
 			return
 		}
 	}

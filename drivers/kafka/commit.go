@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"subfleet/drivers"
+	"subfleet/wait"
 )
 
 // SettlesAhead implements drivers.Consumer: an offset commits all below it.
@@ -32,12 +33,7 @@ func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
 	return nil
 }
 
-func (c *consumer) wakeCommitter() {
-	select {
-	case c.moved <- struct{}{}:
-	default:
-	}
-}
+func (c *consumer) wakeCommitter() { c.moved.Send() }
 
 // keepCommitting commits at once after a quiet spell, and at intervals under load.
 func (c *consumer) keepCommitting() {
@@ -52,7 +48,7 @@ func (c *consumer) keepCommitting() {
 			c.fail(err)
 			return
 		}
-		if !c.pause(c.group.settings.CommitInterval.Std()) {
+		if !wait.Sleep(c.reading, c.group.settings.CommitInterval.Std()) {
 			return
 		}
 	}
@@ -72,9 +68,7 @@ func (c *consumer) flush(ctx context.Context) error {
 			}
 			return cmp.Or(context.Cause(c.membership), err)
 		}
-		select {
-		case <-time.After(50 * time.Millisecond):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, 50*time.Millisecond) {
 			return c.groupFailure(err, "committing to")
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"subfleet/drivers"
+	"subfleet/wait"
 )
 
 type consumer struct {
@@ -36,7 +37,8 @@ type consumer struct {
 	background                sync.WaitGroup
 
 	// moved wakes the committer; committing lets one commit run at a time.
-	moved, committing chan struct{}
+	moved      wait.Signal
+	committing chan struct{}
 	// ids and idEnds are Receive's scratch space.
 	ids    []byte
 	idEnds []int
@@ -78,7 +80,7 @@ func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 	con := &consumer{
 		sizer: &fetchSizer{bufferBytes: sub.BufferBytes},
 		begun: newLatch(), joined: newLatch(), positioned: newLatch(),
-		moved: make(chan struct{}, 1), committing: make(chan struct{}, 1),
+		moved: wait.NewSignal(), committing: make(chan struct{}, 1),
 		owned: map[partitionID]*partition{}, numbered: map[int32]*partition{},
 	}
 	con.membership, con.resign = context.WithCancelCause(context.Background())
@@ -183,16 +185,6 @@ func (c *consumer) awaitPartitions(ctx context.Context, outside *group) error {
 				return nil
 			}
 		}
-	}
-}
-
-// pause returns false if reading ends first.
-func (c *consumer) pause(duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-c.reading.Done():
-		return false
 	}
 }
 

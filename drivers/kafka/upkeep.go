@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"subfleet/drivers"
+	"subfleet/wait"
 )
 
 // surplusGrace lets a replica that was scaled away, but is alive, drain and
@@ -17,7 +18,7 @@ const surplusGrace = 2 * time.Second
 // session time-out or for ever.
 func (c *consumer) tidyGroup() {
 	g := c.group
-	if len(g.replicasFrom(g.sub.Replicas, c.found.described)) > 0 && c.pause(surplusGrace) {
+	if len(g.replicasFrom(g.sub.Replicas, c.found.described)) > 0 && wait.Sleep(c.reading, surplusGrace) {
 		// Looking again spares a replica that has come back under its name.
 		now, err := g.describe(c.reading)
 		if err == nil {
@@ -44,7 +45,7 @@ func survivors(before, now kadm.DescribedGroup) kadm.DescribedGroup {
 // name. The client would wait for the old one in silence.
 func (c *consumer) watchTopics() {
 	known := c.found.topics
-	for c.pause(c.group.settings.MetadataRefresh.Std()) {
+	for wait.Sleep(c.reading, c.group.settings.MetadataRefresh.Std()) {
 		now, err := c.group.topics(c.reading)
 		if err != nil {
 			c.fail(err)

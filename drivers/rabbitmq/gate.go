@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"subfleet/drivers"
+	"subfleet/wait"
 )
 
 // gate stops the reading of the socket while the inbox is full. The library
@@ -12,7 +13,7 @@ import (
 type gate struct {
 	inbox *drivers.Inbox
 	limit int
-	room  chan struct{}
+	room  wait.Signal
 	shut  atomic.Bool
 	// slack raises the limit while an answer is awaited.
 	slack atomic.Int64
@@ -52,12 +53,7 @@ func (g *gate) await(call func() error) error {
 }
 
 // recheck is called after the inbox has shrunk.
-func (g *gate) recheck() {
-	select {
-	case g.room <- struct{}{}:
-	default:
-	}
-}
+func (g *gate) recheck() { g.room.Send() }
 
 // fittingPrefetch maps a replica's name to the number of messages that its
 // memory held when it lost a connection with the gate shut. The broker drops a

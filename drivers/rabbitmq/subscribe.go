@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"subfleet/drivers"
+	"subfleet/wait"
 )
 
 // Subscribe implements drivers.Config. Each replica has a connection of its
@@ -17,7 +18,7 @@ func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 	inbox := drivers.NewInbox(math.MaxInt, math.MaxInt)
 	reader := &consumer{
 		config: c, sub: sub, inbox: inbox, prefetch: c.prefetch(sub),
-		gate: &gate{inbox: inbox, limit: max(sub.BufferBytes, 1), room: make(chan struct{}, 1)},
+		gate: &gate{inbox: inbox, limit: max(sub.BufferBytes, 1), room: wait.NewSignal()},
 	}
 	var err error
 	if reader.link, err = c.Connection.dial(ctx, sub.Env, sub.ReplicaName(), reader.gate); err != nil {

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"subfleet/db/embedded/child"
+	"subfleet/child"
 	"subfleet/handlers"
 	"subfleet/handlers/reply"
 )

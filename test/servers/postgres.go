@@ -52,7 +52,7 @@ func NewPostgres(t T, settings ...string) *Postgres {
 	t.Helper()
 	p := preparePostgres(t, settings)
 	p.Start(t)
-	p.execute(t, "CREATE DATABASE "+templateDatabase)
+	p.administer(t, "CREATE DATABASE "+templateDatabase)
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	pool, err := db.Connect(ctx, p.server.URL(templateDatabase), 2)
@@ -60,7 +60,7 @@ func NewPostgres(t T, settings ...string) *Postgres {
 	err = db.Migrate(ctx, pool)
 	pool.Close()
 	check(t, err)
-	p.execute(t, "CREATE DATABASE subfleet TEMPLATE "+templateDatabase)
+	p.administer(t, "CREATE DATABASE subfleet TEMPLATE "+templateDatabase)
 	return p
 }
 
@@ -92,7 +92,7 @@ func (p *Postgres) Database(t T) string {
 func (p *Postgres) createDatabase(t T, template string) string {
 	t.Helper()
 	name := Name("test")
-	p.execute(t, "CREATE DATABASE "+name+" TEMPLATE "+template)
+	p.administer(t, "CREATE DATABASE "+name+" TEMPLATE "+template)
 	t.Cleanup(func() {
 		// This only saves space, and the test may have left the server stopped.
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -141,8 +141,8 @@ func (p *Postgres) Standby(t T) *Postgres {
 		"--checkpoint=fast", "--no-sync", "--pgdata", filepath.Join(standby.config.Dir, embedded.DataName)))
 	standby.Start(t)
 
-	p.execute(t, "ALTER SYSTEM SET synchronous_standby_names = '*'")
-	p.execute(t, "SELECT pg_reload_conf()")
+	p.administer(t, "ALTER SYSTEM SET synchronous_standby_names = '*'")
+	p.administer(t, "SELECT pg_reload_conf()")
 	check(t, await(func(ctx context.Context) error {
 		return p.query(ctx, "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'", new(int))
 	}, never))
@@ -152,7 +152,7 @@ func (p *Postgres) Standby(t T) *Postgres {
 // Promote makes a standby the primary, and waits until it accepts writes.
 func (p *Postgres) Promote(t T) {
 	t.Helper()
-	p.execute(t, "SELECT pg_promote(wait_seconds => 170)")
+	p.administer(t, "SELECT pg_promote(wait_seconds => 170)")
 }
 
 // Execute runs SQL on the database at URL.
@@ -167,7 +167,8 @@ func (p *Postgres) Execute(t T, statement string, args ...any) {
 	check(t, err)
 }
 
-func (p *Postgres) execute(t T, statement string) {
+// administer runs SQL on the database postgres, from which others can be made and dropped.
+func (p *Postgres) administer(t T, statement string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"subfleet/wait"
 )
 
 // Process is a running program, in a process group of its own so that Ctrl-C
@@ -81,10 +83,8 @@ func (p *Process) Exited() bool {
 // Wait waits for the process to end, and returns nil if its exit status is 0.
 func (p *Process) Wait(ctx context.Context) error {
 	for pause := time.Millisecond; !p.Exited(); pause = min(pause+time.Millisecond, 250*time.Millisecond) {
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, pause) {
 			return ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 	switch {

@@ -1,0 +1,102 @@
+package worker
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"subfleet/db"
+	"subfleet/spec"
+	"subfleet/spec/setting"
+)
+
+const (
+	maxSecretBytes = 1 << 20
+	maxTextBytes   = 2048
+	// Header values such as "1" count as secrets. Masking each of their
+	// occurrences would garble every message, and so give them away.
+	minSecretBytes = 4
+)
+
+// secrets is the clear text that must not leave the worker, longest first.
+type secrets []string
+
+func (s *secrets) add(more []string) {
+	for _, secret := range more {
+		if len(secret) >= minSecretBytes && !slices.Contains(*s, secret) {
+			*s = append(*s, secret)
+		}
+	}
+	slices.SortFunc(*s, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+}
+
+// scrub makes text from a library, broker or handler fit to log and to store.
+func (s secrets) scrub(text string) string {
+	for _, secret := range s {
+		text = strings.ReplaceAll(text, secret, setting.Mask)
+	}
+	if len(text) > maxTextBytes {
+		text = text[:maxTextBytes] + "…"
+	}
+	return db.CleanText(text)
+}
+
+func (r *replica) scrub(text string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.secrets.scrub(text)
+}
+
+// load reads the subscriber's settings, with its secret files as they are now.
+func (r *replica) load() (*spec.Plan, error) {
+	files := map[string]string{}
+	plan, err := r.worker.load(r.claim.Config, files)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.secrets.add(plan.Secrets)
+	if r.engine == nil {
+		r.secretFiles = files
+	}
+	return plan, nil
+}
+
+// load records in files the secret files that it read.
+func (w *Worker) load(config json.RawMessage, files map[string]string) (*spec.Plan, error) {
+	return spec.Load(config, spec.Secrets{Keys: w.Keys, File: func(name string) (string, error) {
+		secret, err := w.readSecret(name)
+		files[name] = secret
+		return secret, err
+	}})
+}
+
+// readSecret returns the content of a file in the secrets folder.
+func (w *Worker) readSecret(name string) (string, error) {
+	if w.SecretsDir == "" {
+		return "", errors.New("this worker has no --secrets-dir")
+	}
+	if !filepath.IsLocal(name) || filepath.Base(name) != name {
+		return "", fmt.Errorf("%q is not the name of a file in --secrets-dir", name)
+	}
+	file, err := os.Open(filepath.Join(w.SecretsDir, name))
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxSecretBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(content) > maxSecretBytes {
+		return "", fmt.Errorf("the secret file %q is larger than 1 MiB", name)
+	}
+	return string(content), nil
+}
