@@ -121,7 +121,7 @@ func (r *route) refusal(p *Publication) error {
 	return nil
 }
 
-//nolint:gosec // Sizes and places are bounded far below 2^31.
+// insert narrows sizes and places, which are bounded far below 2^31.
 func (b *batch) insert(ctx context.Context, queries *db.Queries) error {
 	var rows db.StoreBusMessagesParams
 	var stored []*Outcome

@@ -207,7 +207,7 @@ func (c Client) Masked() Client {
 func (c Client) Revision() int64 {
 	shown, _ := json.Marshal(c.Masked()) // Text, numbers and truths always marshal.
 	sum := sha256.Sum256(shown)
-	return int64(binary.BigEndian.Uint64(sum[:]) >> 1) //nolint:gosec // It has 63 bits.
+	return int64(binary.BigEndian.Uint64(sum[:]) >> 1) // It has 63 bits.
 }
 
 // Subscription returns the one to a topic, or nil.

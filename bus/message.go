@@ -63,7 +63,7 @@ type ID struct {
 	stamp uint32
 }
 
-//nolint:gosec // Only the low bits of the time are wanted.
+// newID keeps only the low bits of the time.
 func newID(queue int32, message int64, publishedAt time.Time) ID {
 	return ID{Queue: queue, Message: message, stamp: uint32(publishedAt.UnixMicro())}
 }
@@ -75,8 +75,6 @@ func (id ID) OfMessage() ID {
 }
 
 // String gives the form of a GUID.
-//
-//nolint:gosec // The numbers are positive.
 func (id ID) String() string {
 	var guid uuid.UUID
 	binary.BigEndian.PutUint32(guid[0:], id.stamp)
@@ -86,8 +84,7 @@ func (id ID) String() string {
 }
 
 // ParseID takes a GUID in either case, with or without braces.
-//
-//nolint:gosec // A number that wraps around names no copy.
+// A number that wraps around names no copy.
 func ParseID(text string) (ID, error) {
 	guid, err := uuid.Parse(text)
 	if err != nil {

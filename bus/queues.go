@@ -11,15 +11,13 @@ import (
 	"subfleet/db"
 )
 
-// The statuses of a queue.
+// The statuses of a queue that Go code acts on. The view bus_subscriptions also
+// gives "expired", which gets no new copies and is not called back, and
+// "abandoned", whose subscriber was deleted.
 const (
 	Live = "live"
-	// Expired gets no new copies, and is not called back.
-	Expired = "expired"
 	// Suspended belongs to a client that lacks the right to subscribe.
 	Suspended = "suspended"
-	// Abandoned belongs to a subscriber that was deleted.
-	Abandoned = "abandoned"
 )
 
 const (
@@ -134,7 +132,7 @@ func (q *Queues) Delete(ctx context.Context, id ID, owner Owner) (bool, error) {
 // Purge removes copies from the head of a queue, until it is empty or most are gone.
 func (q *Queues) Purge(ctx context.Context, queue int32, most int64) (total int64, err error) {
 	for total < most {
-		rows, err := q.queries.FirstBusCopies(ctx, db.FirstBusCopiesParams{Queues: []int32{queue}, Most: int32(min(most-total, purgeBatch))}) //nolint:gosec // Bounded.
+		rows, err := q.queries.FirstBusCopies(ctx, db.FirstBusCopiesParams{Queues: []int32{queue}, Most: int32(min(most-total, purgeBatch))})
 		if err != nil || len(rows) == 0 {
 			return total, err
 		}

@@ -160,7 +160,7 @@ func (e *edit) createSubscriber(deduced *spec.Deduced) error {
 }
 
 func replicasOf(deduced *spec.Deduced) int32 {
-	return int32(deduced.Replicas) //nolint:gosec // Validation bounds it.
+	return int32(deduced.Replicas) // Validation bounds it.
 }
 
 func (e *edit) reference(deduced *spec.Deduced) {

@@ -175,7 +175,7 @@ func (c *Catalog) SubscriberIDs(ctx context.Context, filter Filter) ([]string, e
 		FactoryID: filter.FactoryID != "", ObjectFileName: filter.ObjectFileName != "", JavaPackage: filter.JavaPackage != "",
 		CustomObjectMapper: filter.CustomObjectMapper != "", AdeliaPoolName: filter.AdeliaPoolName != "",
 		ImportSet: filter.Set, ConfigurationID: filter.Configuration,
-		StateCode: int32(filter.StateCode), //nolint:gosec // compile bounds it.
+		StateCode: int32(filter.StateCode), // compile bounds it.
 	})
 	if err != nil {
 		return nil, err

@@ -27,7 +27,7 @@ func main() {
 func write(root string) error {
 	files, err := generate(root)
 	for path, content := range files {
-		err = errors.Join(err, os.WriteFile(path, content, 0o644)) //nolint:gosec // Pages are for all to read.
+		err = errors.Join(err, os.WriteFile(path, content, 0o644)) // Pages are for all to read.
 	}
 	return err
 }
