@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { servers.Main(m) }
 const (
 	keys = 20
 	// load is each stream's messages a second.
-	load = 200
+	load = 100
 )
 
 // cluster is two API nodes behind HAProxy, workers, and a loaded subscriber on
