@@ -18,11 +18,11 @@ type scenario struct {
 var scenarios = []scenario{
 	{
 		name: "single", title: "A request a message", batch: 1,
-		counts: map[string]int{"": 40_000, "jetstream": 80_000, "kafka": 120_000, "redis-streams": 80_000},
+		counts: map[string]int{"": 100_000, "rabbitmq": 60_000, "stan": 60_000, "jetstream": 150_000, "kafka": 200_000, "redis-streams": 150_000},
 	},
 	{
 		name: "batch", title: "Up to 100 messages a request", batch: 100,
-		counts: map[string]int{"": 50_000, "jetstream": 250_000, "kafka": 600_000, "redis-streams": 200_000},
+		counts: map[string]int{"": 150_000, "rabbitmq": 60_000, "stan": 60_000, "jetstream": 400_000, "kafka": 800_000, "redis-streams": 300_000},
 	},
 	{
 		name: "keyed", title: "Key order with a 10 ms handler: 4 partitions, 1,000 calls in flight", only: "kafka", batch: 1,

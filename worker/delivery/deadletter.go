@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"subfleet/drivers"
+	"subfleet/wait"
 )
 
 const (
@@ -59,7 +60,7 @@ func (f *Feed) storeGraves() {
 		} else {
 			failures++
 			e.mu.Unlock()
-			sleep(f.ctx, e.probePause(failures))
+			wait.Sleep(f.ctx, e.probePause(failures))
 			e.mu.Lock()
 		}
 		f.afterStore(items, err == nil)

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"subfleet/wait"
 )
 
 // drainPoll is how often a drain looks whether it is over. Polling keeps drains
@@ -75,7 +77,7 @@ func (f *Feed) drain(logs []*ackLog, extent Extent) {
 			break
 		}
 		e.mu.Unlock()
-		sleep(f.failed, pause)
+		wait.Sleep(f.failed, pause)
 		e.mu.Lock()
 	}
 	f.draining--

@@ -9,6 +9,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/expression"
 	"subfleet/spec"
+	"subfleet/wait"
 )
 
 const (
@@ -67,7 +68,7 @@ type Feed struct {
 	lastAhead     time.Time
 	// full means that Run waits for a signal on roomy.
 	full  bool
-	roomy chan struct{}
+	roomy wait.Signal
 	// draining counts the drains in progress.
 	draining int
 	graves   []*item
@@ -84,7 +85,7 @@ func (e *Engine) NewFeed(source Source) *Feed {
 		idPrefix:    rand.Text()[:16] + "-",
 		typicalSize: itemOverhead,
 		logs:        map[int32]*ackLog{},
-		roomy:       make(chan struct{}, 1),
+		roomy:       wait.NewSignal(),
 	}
 	f.ctx, f.cancel = context.WithCancel(e.ctx)
 	f.failed, f.fail = context.WithCancelCause(f.ctx)
@@ -230,10 +231,7 @@ func (f *Feed) advance(now time.Time) {
 	}
 	if f.full && f.room() > 0 {
 		f.full = false
-		select {
-		case f.roomy <- struct{}{}:
-		default:
-		}
+		f.roomy.Send()
 	}
 	f.planSettling(now)
 }

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	"subfleet/decoders"
 	"subfleet/drivers"
 	"subfleet/handlers"
 	"subfleet/spec"
+	"subfleet/wait"
 )
 
 // prepareAll decodes, filters and keys messages without the lock, and admits
@@ -35,7 +35,7 @@ func (f *Feed) prepareAll(ctx context.Context, messages []drivers.Message, items
 		f.admit(items)
 		items = items[:0]
 		failures++
-		if !sleep(ctx, e.probePause(failures)) {
+		if !wait.Sleep(ctx, e.probePause(failures)) {
 			return items, ctx.Err()
 		}
 	}
@@ -52,10 +52,7 @@ func (f *Feed) prepare(ctx context.Context, message *drivers.Message) (*item, er
 		var buffer [40]byte
 		it.ID = string(strconv.AppendInt(append(buffer[:0], f.idPrefix...), f.unnamed, 10))
 	}
-	it.size = itemOverhead + len(it.Body) + len(it.Key) + len(it.Topic)
-	for _, header := range it.Headers {
-		it.size += len(header.Name) + len(header.Value)
-	}
+	it.size = itemOverhead + message.Size()
 	if e.Settings.Ordering == spec.OrderByKey && e.key == nil {
 		it.key = f.brokerKey(message)
 	}
@@ -113,14 +110,4 @@ func (it *item) refuse(cause string, err error) *item {
 		last:          handlers.Result{Outcome: handlers.Rejected, Cause: cause, Detail: err.Error()},
 	}
 	return it
-}
-
-// sleep reports whether the whole pause passed before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
