@@ -22,6 +22,8 @@ type consumer struct {
 	running  sync.WaitGroup
 	// asking is set while a question about the lag is unanswered.
 	asking atomic.Bool
+	// fitted runs fitPrefetch before the inbox is emptied, by pump or by Close.
+	fitted sync.Once
 }
 
 // pump empties the library's buffer as it fills, so that the gate sees all
@@ -31,9 +33,7 @@ func (c *consumer) pump(deliveries <-chan amqp.Delivery, closed <-chan *amqp.Err
 		c.acks.delivered.Store(int64(delivery.DeliveryTag))
 		c.inbox.Put(toMessage(&delivery))
 	}
-	if c.gate.shut.Load() && c.link.IsClosed() {
-		fittingPrefetch.Store(c.sub.ReplicaName(), max(int(c.acks.outstanding())-c.gate.excess(), 1))
-	}
+	c.fitted.Do(c.fitPrefetch)
 	queue := c.config.Topic.Queue.Name
 	if _, byBroker := <-cancelled; byBroker {
 		c.inbox.Fail(drivers.Errorf(codeCancelled, "the broker cancelled the subscription: the queue %q was deleted or is unavailable", queue))
@@ -41,6 +41,14 @@ func (c *consumer) pump(deliveries <-chan amqp.Delivery, closed <-chan *amqp.Err
 		c.inbox.Fail(drivers.Errorf(codeLost, "the subscription to the queue %q was lost: %w", queue, cmp.Or(<-closed, amqp.ErrClosed)))
 	}
 	c.gate.recheck()
+}
+
+// fitPrefetch lowers the next connection's prefetch if the broker dropped this
+// one for not reading.
+func (c *consumer) fitPrefetch() {
+	if c.gate.shut.Load() && c.link.IsClosed() {
+		fittingPrefetch.Store(c.sub.ReplicaName(), max(int(c.acks.outstanding())-c.gate.excess(), 1))
+	}
 }
 
 func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
@@ -116,6 +124,7 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	if c.acks.settled.Load() > 0 && c.inbox.Err() == nil {
 		fittingPrefetch.Delete(c.sub.ReplicaName())
 	}
+	c.fitted.Do(c.fitPrefetch)
 	c.inbox.Fail(drivers.ErrClosed)
 	c.gate.shut.Store(false)
 	c.gate.recheck()

@@ -59,6 +59,8 @@ func TestAHandlerSlowerThanEveryBrokerDeadlineCausesNoRepeat(t *testing.T) {
 		}
 		s.Create(l.Name, config)
 		s.AwaitPhase(l.Name, "running")
+		changes := fmt.Sprintf("SELECT count(*) FROM reporting.state_history WHERE subscriber_id = '%s' AND phase = 'retrying'", l.Name)
+		before := s.count(changes)
 		l.Answer(func(note traffic.Note) int {
 			if note.Number == 0 {
 				time.Sleep(11 * time.Second)
@@ -67,7 +69,7 @@ func TestAHandlerSlowerThanEveryBrokerDeadlineCausesNoRepeat(t *testing.T) {
 		})
 		l.send(1200)
 		assert.Zero(t, l.AwaitAll().Repeated)
-		assert.Zero(t, s.count(fmt.Sprintf("SELECT count(*) FROM reporting.state_history WHERE subscriber_id = '%s' AND phase = 'retrying'", l.Name)))
+		assert.Equal(t, before, s.count(changes), "it reconnected")
 	})
 }
 

@@ -27,6 +27,7 @@ import (
 	"subfleet/spec/setting"
 	"subfleet/test/fleet"
 	"subfleet/test/servers"
+	"subfleet/wait"
 )
 
 // Keeping lists the outside brokers that keep messages, and Lossy the others.
@@ -136,8 +137,17 @@ func (s *Stream) createTopic(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	_, err = kadm.NewClient(client).CreateTopic(ctx, 4, 1, nil, s.Name)
-	return err
+	admin := kadm.NewClient(client)
+	if _, err = admin.CreateTopic(ctx, 4, 1, nil, s.Name); err != nil {
+		return err
+	}
+	// The controller answers before the broker has the topic.
+	for {
+		ends, err := admin.ListEndOffsets(ctx, s.Name)
+		if err = errors.Join(err, ends.Error()); err == nil && len(ends[s.Name]) == 4 || !wait.Sleep(ctx, 20*time.Millisecond) {
+			return errors.Join(err, ctx.Err())
+		}
+	}
 }
 
 func (s *Stream) createQueue(context.Context) error {
