@@ -68,7 +68,10 @@ func (q *Queries) ListLostWorkers(ctx context.Context) ([]ListLostWorkersRow, er
 }
 
 const listWorkerLoads = `-- name: ListWorkerLoads :many
-SELECT w.id, w.abilities, w.draining, (SELECT count(*) FROM claims c WHERE c.worker_id = w.id)::integer AS claims
+SELECT w.id, w.abilities, w.draining, (SELECT count(*) FROM claims c WHERE c.worker_id = w.id)::integer AS claims,
+       -- Whether claims that the asking worker could run are between owners, and so in no load.
+       EXISTS (SELECT FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
+               WHERE c.wanted AND c.worker_id IS NULL AND s.needs <@ $1::text[]) AS in_transit
 FROM live_workers w ORDER BY w.id
 `
 
@@ -77,10 +80,11 @@ type ListWorkerLoadsRow struct {
 	Abilities []string
 	Draining  bool
 	Claims    int32
+	InTransit bool
 }
 
-func (q *Queries) ListWorkerLoads(ctx context.Context) ([]ListWorkerLoadsRow, error) {
-	rows, err := q.db.Query(ctx, listWorkerLoads)
+func (q *Queries) ListWorkerLoads(ctx context.Context, abilities []string) ([]ListWorkerLoadsRow, error) {
+	rows, err := q.db.Query(ctx, listWorkerLoads, abilities)
 	if err != nil {
 		return nil, err
 	}
@@ -93,6 +97,7 @@ func (q *Queries) ListWorkerLoads(ctx context.Context) ([]ListWorkerLoadsRow, er
 			&i.Abilities,
 			&i.Draining,
 			&i.Claims,
+			&i.InTransit,
 		); err != nil {
 			return nil, err
 		}

@@ -29,12 +29,17 @@ func (t *term) claimFree(ctx context.Context) error {
 	if t.leaving.Load() {
 		return nil
 	}
-	free, err := t.queries.ListFreeClaims(ctx, db.ListFreeClaimsParams{Abilities: t.enlistment.Abilities, Most: claimBatch})
+	runnable := db.ListFreeClaimsParams{Abilities: t.enlistment.Abilities, Most: claimBatch}
+	free, err := t.queries.ListFreeClaims(ctx, runnable)
 	if err != nil || len(free) == 0 {
 		return err
 	}
 	fleet, err := t.readFleet(ctx)
 	if err != nil || t.draining {
+		return err
+	}
+	// Read again, or a claim that another took meanwhile would count against it twice.
+	if free, err = t.queries.ListFreeClaims(ctx, runnable); err != nil {
 		return err
 	}
 	// Every worker works out the same placement, and takes its own part of it.
@@ -57,7 +62,7 @@ func (t *term) claimFree(ctx context.Context) error {
 }
 
 func (t *term) readFleet(ctx context.Context) (fleet, error) {
-	workers, err := t.queries.ListWorkerLoads(ctx)
+	workers, err := t.queries.ListWorkerLoads(ctx, t.enlistment.Abilities)
 	if err != nil {
 		return nil, err
 	}
@@ -218,7 +223,7 @@ func (t *term) balance(ctx context.Context) error {
 	var held []holding
 	var replicated []string
 	// While claims are on their way between workers, the loads mislead.
-	t.unsettled = len(t.freeSince) > 0
+	t.unsettled = len(fleet) > 0 && fleet[0].InTransit
 	for _, r := range t.replicas {
 		if t.draining {
 			r.stop(handOver("its worker is draining"))
