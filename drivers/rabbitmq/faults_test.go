@@ -96,8 +96,8 @@ func TestRefusedMessagesSpareTheRest(t *testing.T) {
 
 func TestTightLimits(t *testing.T) {
 	t.Parallel()
-	const consumerTimeout, sendTimeout = 4 * time.Second, 2 * time.Second
-	server := servers.NewRabbitMQ(t, "consumer_timeout = 4000", "tcp_listen_options.send_timeout = 2000",
+	const consumerTimeout = 4 * time.Second
+	server := servers.NewRabbitMQ(t, "consumer_timeout = 4000",
 		"max_message_size = 2000000", "ssl_options.fail_if_no_peer_cert = false")
 	server.Control(t, "eval", "application:set_env(rabbit, channel_tick_interval, 500).")
 	run := func(name string, arguments amqp.Table, need drivertest.Need, test func(*testing.T, *drivertest.Scene)) {
@@ -132,31 +132,6 @@ func TestTightLimits(t *testing.T) {
 		})
 	}
 
-	run("LargeBacklogCostsOneDelivery", quorum, drivertest.Plain, func(t *testing.T, s *drivertest.Scene) {
-		for range 40 {
-			s.Publish(drivers.Message{Body: make([]byte, 1<<20)})
-		}
-		s.SubscribeTopic["consumerTimeout"] = "4s"
-		w := s.Worker()
-		w.Subscription.BufferBytes = 2 << 20
-		r := w.Subscribe()
-		r.Take(2)
-		s.Eventually(func(t *assert.CollectT) {
-			assert.Zero(t, w.Network.Open(), "the broker drops a client that does not read")
-		})
-		r.Abandon()
-
-		r = w.Subscribe()
-		held := r.Take(2)
-		r.ExpectLag(38)
-		time.Sleep(2 * sendTimeout)
-		require.Equal(t, 1, w.Network.Open())
-		r.Ack(held)
-		for range 38 {
-			r.Ack(r.Take(1))
-		}
-	})
-
 	run("TooLarge", nil, drivertest.Plain, func(t *testing.T, s *drivertest.Scene) {
 		errs := s.TryPublish(drivers.Message{Body: make([]byte, 2000001)}, drivers.Message{})
 		require.ErrorIs(t, errs[0], drivers.ErrRefused)
@@ -170,4 +145,34 @@ func TestTightLimits(t *testing.T) {
 		s.Send(0, 1)
 		w.Subscribe().Expect(0, 1)
 	})
+}
+
+// This has a server of its own, since it acknowledges messages that are older
+// than the consumer_timeout above, and each commit lifts their shield for a moment.
+func TestLargeBacklogCostsOneDelivery(t *testing.T) {
+	t.Parallel()
+	const sendTimeout = 2 * time.Second
+	s := harness(servers.NewRabbitMQ(t, "tcp_listen_options.send_timeout = 2000"), quorum).Scene(t, drivertest.Plain)
+	for range 40 {
+		s.Publish(drivers.Message{Body: make([]byte, 1<<20)})
+	}
+	s.SubscribeTopic["consumerTimeout"] = "4s"
+	w := s.Worker()
+	w.Subscription.BufferBytes = 2 << 20
+	r := w.Subscribe()
+	r.Take(2)
+	s.Eventually(func(t *assert.CollectT) {
+		assert.Zero(t, w.Network.Open(), "the broker drops a client that does not read")
+	})
+	r.Abandon()
+
+	r = w.Subscribe()
+	held := r.Take(2)
+	r.ExpectLag(38)
+	time.Sleep(2 * sendTimeout)
+	require.Equal(t, 1, w.Network.Open())
+	r.Ack(held)
+	for range 38 {
+		r.Ack(r.Take(1))
+	}
 }
