@@ -20,6 +20,12 @@ import (
 func TestDeletedConsumer(t *testing.T) {
 	s, stream := setup{}.shared(t)
 	r := s.Subscribe()
+	// A request still on its way gets no answer, and only its time-out tells.
+	s.Eventually(func(c *assert.CollectT) {
+		consumer, err := stream.Consumer(t.Context(), ownDurable(s))
+		require.NoError(c, err)
+		assert.Equal(c, 1, consumer.CachedInfo().NumWaiting)
+	})
 	require.NoError(t, stream.DeleteConsumer(t.Context(), ownDurable(s)))
 	drivertest.RequireRetried(t, r.Failure(), -406, ownDurable(s))
 	r.Close(drivers.Moving)
