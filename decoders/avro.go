@@ -56,7 +56,7 @@ func (f *fixedSchema) Decode(_ context.Context, body []byte) ([]byte, error) {
 	return payload, err
 }
 
-func (*fixedSchema) PayloadType() string { return jsonType }
+func (*fixedSchema) PayloadType() string { return JSONType }
 func (*fixedSchema) Close()              {}
 
 func avroToJSON(schema *avro.Schema, data []byte) ([]byte, error) {

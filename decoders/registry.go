@@ -98,7 +98,7 @@ func (b boundedReplies) RoundTrip(request *http.Request) (*http.Response, error)
 	return response, err
 }
 
-func (*registered) PayloadType() string { return jsonType }
+func (*registered) PayloadType() string { return JSONType }
 func (d *registered) Close()            { d.web.CloseIdleConnections() }
 
 func (d *registered) Decode(ctx context.Context, body []byte) ([]byte, error) {

@@ -15,7 +15,8 @@ import (
 	"subfleet/decoders/jsonscan"
 )
 
-const jsonType = "application/json"
+// JSONType is the PayloadType of a Decoder whose payloads are all valid JSON, or nil.
+const JSONType = "application/json"
 
 // text gives UTF-8 without a byte order mark and, if asked, checks that it is JSON.
 type text struct {
@@ -62,7 +63,7 @@ func (t *text) Decode(_ context.Context, body []byte) ([]byte, error) {
 
 func (t *text) PayloadType() string {
 	if t.isJSON {
-		return jsonType
+		return JSONType
 	}
 	return "text/plain; charset=utf-8"
 }

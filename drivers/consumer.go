@@ -45,6 +45,14 @@ type Lagger interface {
 	Lag(ctx context.Context) (int64, error)
 }
 
+// Windowed is a Consumer that knows how far its broker runs ahead of the
+// acknowledgements, so that under light traffic they can wait for each other.
+type Windowed interface {
+	// Window is how many unsettled messages the broker allows, whatever their
+	// keys and sizes. It does not change.
+	Window() int
+}
+
 // Message is a message exactly as the broker gave it.
 type Message struct {
 	// ID is the broker's identity for the message, the same on redelivery.

@@ -78,15 +78,22 @@ func (v *variables) parse(payload []byte) ref.Val {
 	if payload == nil {
 		return types.NullValue
 	}
-	text := jsonscan.Trim(jsonscan.TrimBOM(payload))
+	unmarked := jsonscan.TrimBOM(payload)
+	text := jsonscan.Trim(unmarked)
+	isObject := len(text) > 0 && text[0] == '{'
 	var err error
-	if len(text) > 0 && text[0] == '{' {
+	if isObject {
 		v.root.text, v.root.indexed = text, true
-		if v.root.members, err = jsonscan.Split(text, v.root.members); err == nil {
-			return &v.root
-		}
-	} else if err = jsonscan.Check(text); err == nil {
-		return jsonValue(text)
+		v.root.members, err = jsonscan.Split(text, v.root.members)
+	} else {
+		err = jsonscan.Check(text)
 	}
-	return types.NewErr("the body is not JSON: %v", err)
+	if err != nil {
+		return types.NewErr("the body is not JSON: %v", err)
+	}
+	v.message.KnownJSON = len(unmarked) == len(payload)
+	if isObject {
+		return &v.root
+	}
+	return jsonValue(text)
 }

@@ -3,6 +3,7 @@ package handlers
 import (
 	"time"
 
+	"subfleet/decoders/jsonscan"
 	"subfleet/drivers"
 )
 
@@ -33,9 +34,14 @@ type Message struct {
 	// decoder gave them, or unchanged if it has none.
 	Payload     []byte
 	PayloadType string
+	// KnownJSON means that Payload was found to be JSON, and needs no second look.
+	KnownJSON bool
 	// Attempt counts from 1.
 	Attempt int
 }
+
+// IsJSON reports whether Payload is one JSON value.
+func (m *Message) IsJSON() bool { return m.KnownJSON || jsonscan.Valid(m.Payload) }
 
 // Result is how one message fared.
 type Result struct {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -17,6 +18,7 @@ import (
 	"subfleet/spec/setting"
 	"subfleet/worker"
 	"subfleet/worker/destinations"
+	"subfleet/worker/headroom"
 	"subfleet/worker/tracing"
 )
 
@@ -102,7 +104,14 @@ func (f *workerFlags) newWorker(ctx context.Context, name string, database *pgxp
 	if err != nil {
 		return nil, nil, err
 	}
+	pacing, stopPacing := context.WithCancel(ctx)
+	var pacer sync.WaitGroup
+	if os.Getenv("GOGC") == "" {
+		pacer.Go(func() { headroom.Keep(pacing) })
+	}
 	release := func() {
+		stopPacing()
+		pacer.Wait()
 		options.Tracer.Close()
 		for _, pool := range options.SQLPools {
 			pool.Close()

@@ -163,14 +163,30 @@ func skipSpace(text []byte, i int) int {
 	return i
 }
 
-// skipPlain passes over ASCII that stands for itself in a string, eight bytes
-// at a time. Each subtraction sets a byte's top bit if it is the one sought.
+const ones, tops = 0x0101010101010101, 0x8080808080808080
+
+// special sets the top bit of the first of eight bytes that does not stand for
+// itself in a string, and of none before it. Flipping bit 1 puts the quote next
+// to the control characters, so one subtraction finds them all. A byte beyond
+// ASCII keeps its top bit through at least one of the two.
+func special(eight []byte) uint64 {
+	w := binary.LittleEndian.Uint64(eight)
+	return (w ^ ones*2 - ones*(' '+1)) | (w ^ ones*'\\' - ones)
+}
+
+// skipPlain passes over ASCII that stands for itself in a string: eight bytes at
+// a time, and in a long string 32.
 func skipPlain(text []byte, i int) int {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(text); i += 8 {
-		w := binary.LittleEndian.Uint64(text[i:])
-		if found := (w | (w - ones*' ') | (w ^ ones*'"' - ones) | (w ^ ones*'\\' - ones)) & tops; found != 0 {
+	for long := i + 24; i+8 <= len(text); i += 8 {
+		if found := special(text[i:]) & tops; found != 0 {
 			return i + bits.TrailingZeros64(found)/8
+		}
+		if i == long {
+			rest := text[i+8:]
+			for len(rest) > 32 && (special(rest)|special(rest[8:])|special(rest[16:])|special(rest[24:]))&tops == 0 {
+				rest = rest[32:]
+			}
+			i = len(text) - len(rest) - 8
 		}
 	}
 	for i < len(text) && text[i] >= ' ' && text[i] < utf8.RuneSelf && text[i] != '"' && text[i] != '\\' {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,6 +17,9 @@ import (
 
 // SettlesAhead implements drivers.Consumer: an offset commits all below it.
 func (c *consumer) SettlesAhead() bool { return false }
+
+// Window implements drivers.Windowed: fetching never waits for commits.
+func (c *consumer) Window() int { return math.MaxInt }
 
 // Settle implements drivers.Consumer. It leaves the commit to keepCommitting.
 func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {

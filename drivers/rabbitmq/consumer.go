@@ -71,6 +71,9 @@ func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, er
 
 func (c *consumer) SettlesAhead() bool { return true }
 
+// Window implements drivers.Windowed.
+func (c *consumer) Window() int { return c.prefetch }
+
 func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
 	if c.config.Topic.AutoAck {
 		return nil

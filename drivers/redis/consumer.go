@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -67,6 +68,9 @@ func (c *consumer) keepHeld(ctx context.Context) {
 }
 
 func (c *consumer) SettlesAhead() bool { return true }
+
+// Window implements drivers.Windowed: Redis sets no limit on pending entries.
+func (c *consumer) Window() int { return math.MaxInt }
 
 func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
 	commands := make([][]any, len(c.readers))

@@ -78,6 +78,9 @@ func (c *consumer) chooseMaxInflight(ctx context.Context) (int, error) {
 	return min(c.sub.Window, max(c.sub.BufferBytes/2/(len(sample.Data)+1), fewest)), nil
 }
 
+// Window implements drivers.Windowed.
+func (c *consumer) Window() int { return c.maxInflight }
+
 func (c *consumer) fail(err error) {
 	c.inbox.Fail(err)
 	c.end()

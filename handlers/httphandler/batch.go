@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"subfleet/decoders/jsonscan"
@@ -13,24 +12,41 @@ import (
 )
 
 // appendBatch appends a JSON array of CloudEvents.
-func (e *encoder) appendBatch(dst []byte, messages []*handlers.Message) []byte {
+func (e *encoder) appendBatch(dst []byte, messages []*handlers.Message, times *timeWriter) []byte {
 	dst = append(dst, '[')
+	var subject lastSubject
 	for i, message := range messages {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = append(e.appendData(e.appendEvent(dst, message), message), '}')
+		dst = append(e.appendData(e.appendEvent(dst, message, &subject, times), message), '}')
 	}
 	return append(dst, ']')
 }
 
-func (e *encoder) appendEvent(dst []byte, m *handlers.Message) []byte {
+// lastSubject is where the previous event's subject stands, which most events repeat.
+type lastSubject struct {
+	topic      string
+	start, end int
+}
+
+func (s *lastSubject) append(dst []byte, topic string) []byte {
+	if topic == s.topic {
+		return append(dst, dst[s.start:s.end]...)
+	}
+	start := len(dst)
+	dst = appendMember(dst, `,"subject":`, attribute(topic))
+	*s = lastSubject{topic, start, len(dst)}
+	return dst
+}
+
+func (e *encoder) appendEvent(dst []byte, m *handlers.Message, subject *lastSubject, times *timeWriter) []byte {
 	dst = appendMember(append(dst, e.eventHead...), `,"id":`, attribute(m.ID))
 	if m.Topic != "" {
-		dst = appendMember(dst, `,"subject":`, attribute(m.Topic))
+		dst = subject.append(dst, m.Topic)
 	}
 	if hasTime(m) {
-		dst = append(m.Time.UTC().AppendFormat(append(dst, `,"time":"`...), time.RFC3339Nano), '"')
+		dst = append(times.append(append(dst, `,"time":"`...), m.Time), '"')
 	}
 	if isAttribute(m.Key) {
 		dst = appendMember(dst, `,"partitionkey":`, m.Key)
@@ -59,11 +75,14 @@ func (e *encoder) appendData(dst []byte, m *handlers.Message) []byte {
 	if payload == nil {
 		return append(dst, `,"nullbody":true`...)
 	}
-	mediaType, _, _ := strings.Cut(declared, ";")
-	mediaType = strings.ToLower(strings.TrimSpace(mediaType))
+	mediaType := declared
+	if declared != "" && declared != jsonType {
+		mediaType, _, _ = strings.Cut(declared, ";")
+		mediaType = strings.ToLower(strings.TrimSpace(mediaType))
+	}
 	mayBeJSON := mediaType == "" || mediaType == jsonType || mediaType == "text/json" || strings.HasSuffix(mediaType, "+json")
 	switch {
-	case mayBeJSON && jsonscan.Valid(payload):
+	case mayBeJSON && m.IsJSON():
 		// Libraries embed JSON only under this very type.
 		dst = append(dst, `,"datacontenttype":"application/json"`...)
 		if declared != "" && declared != jsonType {

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"net"
 	"os"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // connection is used by one exchange at a time. It holds no buffer.
@@ -22,6 +25,9 @@ type connection struct {
 
 func newConnection(ctx context.Context, raw net.Conn) *connection {
 	c := &connection{socket: socket{Conn: raw}}
+	if conn, ok := raw.(syscall.Conn); ok {
+		c.socket.raw, _ = conn.SyscallConn()
+	}
 	c.stream = &c.socket
 	c.watch(ctx)
 	return c
@@ -49,10 +55,25 @@ func (c *connection) close() {
 	_ = c.socket.Close()
 }
 
+// writeWhatFits writes what the kernel takes without waiting, and returns how
+// much that was. TLS cannot stop within a record, so under it that is nothing.
+func (c *connection) writeWhatFits(parts [][]byte) (n int) {
+	if c.stream == &c.socket && c.socket.raw != nil {
+		// An error comes again when the rest is written.
+		_ = c.socket.raw.Write(func(fd uintptr) bool {
+			n, _ = unix.Writev(int(fd), parts)
+			return true
+		})
+	}
+	return max(n, 0)
+}
+
 // socket has deadlines that cost no timer update for each call: it leaves an
 // earlier deadline armed, and moves it only when it fires too soon.
 type socket struct {
 	net.Conn
+	// raw is nil where Conn is not the kernel's own.
+	raw         syscall.RawConn
 	read, write struct{ wanted, armed time.Time }
 	// timedOut means that a read reached its deadline. The reply parser does
 	// not pass that on reliably.

@@ -30,6 +30,7 @@ type exchange struct {
 	// batches holds the bodies of batch requests.
 	batches []byte
 	token   string
+	times   timeWriter
 
 	reader *bufio.Reader
 	reply  fasthttp.Response
@@ -69,21 +70,28 @@ func (x *exchange) send(c *connection) {
 		_, _ = c.stream.Write(x.out)
 		return
 	}
-	x.written = make(chan error, 1)
-	go func() { x.written <- x.writeParts(c) }()
+	if x.cut < len(x.out) {
+		x.parts, x.cut = append(x.parts, x.out[x.cut:]), len(x.out)
+	}
+	parts, sent := x.parts, c.writeWhatFits(x.parts)
+	for len(parts) > 0 && len(parts[0]) <= sent {
+		parts, sent = parts[1:], sent-len(parts[0])
+	}
+	if len(parts) > 0 {
+		x.written = make(chan error, 1)
+		go func(rest [][]byte, skip int) { x.written <- writeParts(c, rest, skip) }(parts, sent)
+	}
 }
 
-func (x *exchange) writeParts(c *connection) error {
-	for _, part := range x.parts {
-		if _, err := c.stream.Write(part); err != nil {
+// writeParts leaves out skip bytes of the first part.
+func writeParts(c *connection, parts [][]byte, skip int) error {
+	for _, part := range parts {
+		if _, err := c.stream.Write(part[skip:]); err != nil {
 			return err
 		}
+		skip = 0
 	}
-	if x.cut == len(x.out) {
-		return nil
-	}
-	_, err := c.stream.Write(x.out[x.cut:])
-	return err
+	return nil
 }
 
 // errNoReply is wrapped when not one byte of a reply came.

@@ -47,11 +47,9 @@ func (s *socket) setLowWater() {
 	}
 	s.lowWater = wanted
 	// Without the option, replies are merely read one by one.
-	if conn, ok := s.Conn.(syscall.Conn); ok {
-		if raw, err := conn.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, max(1, wanted))
-			})
-		}
+	if s.raw != nil {
+		_ = s.raw.Control(func(fd uintptr) {
+			_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, max(1, wanted))
+		})
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"subfleet/decoders/jsonscan"
 	"subfleet/handlers"
@@ -81,10 +80,10 @@ func (e *encoder) add(x *exchange, call *handlers.Call) {
 	var body []byte
 	if e.batched {
 		start := len(x.batches)
-		x.batches = e.appendBatch(x.batches, call.Messages)
+		x.batches = e.appendBatch(x.batches, call.Messages, &x.times)
 		body = x.batches[start:]
 	} else {
-		dst = e.appendAttributes(dst, call.Messages[0])
+		dst = e.appendAttributes(dst, call.Messages[0], &x.times)
 		body = call.Messages[0].Payload
 	}
 	dst = e.appendTrace(dst, call)
@@ -97,13 +96,13 @@ func (e *encoder) add(x *exchange, call *handlers.Call) {
 }
 
 // appendAttributes appends the headers of CloudEvents' binary mode.
-func (e *encoder) appendAttributes(dst []byte, m *handlers.Message) []byte {
+func (e *encoder) appendAttributes(dst []byte, m *handlers.Message, times *timeWriter) []byte {
 	dst = appendAttribute(dst, "Ce-Id: ", attribute(m.ID))
 	if m.Topic != "" {
 		dst = appendAttribute(dst, "Ce-Subject: ", attribute(m.Topic))
 	}
 	if hasTime(m) {
-		dst = append(m.Time.UTC().AppendFormat(append(dst, "Ce-Time: "...), time.RFC3339Nano), "\r\n"...)
+		dst = append(times.append(append(dst, "Ce-Time: "...), m.Time), "\r\n"...)
 	}
 	if isAttribute(m.Key) {
 		dst = appendAttribute(dst, "Ce-Partitionkey: ", m.Key)
@@ -124,7 +123,7 @@ func (e *encoder) appendAttributes(dst []byte, m *handlers.Message) []byte {
 	mediaType := e.declaredType(m)
 	if mediaType == "" {
 		mediaType = binaryType
-		if jsonscan.Valid(m.Payload) {
+		if m.IsJSON() {
 			mediaType = jsonType
 		}
 	}
@@ -144,11 +143,4 @@ func (e *encoder) declaredType(m *handlers.Message) string {
 		return strings.TrimSpace(m.PayloadType)
 	}
 	return ""
-}
-
-// hasTime is false too for a year that RFC 3339 cannot write.
-func hasTime(m *handlers.Message) bool {
-	const year1, year10000 = -62135596800, 253402300800
-	seconds := m.Time.Unix()
-	return seconds > year1 && seconds < year10000
 }

@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -14,6 +13,8 @@ type ackLog struct {
 	// entries[first:] are in use. Those before have been acknowledged.
 	entries []entry
 	first   int
+	// removed counts the entries that were cut from the front.
+	removed int
 	// finished counts the entries that wait to be acknowledged.
 	finished         int
 	unfinished, busy int
@@ -42,25 +43,15 @@ func newAckLog(f *Feed) *ackLog { return &ackLog{feed: f, limit: math.MaxInt64} 
 func (l *ackLog) append(it *item) {
 	if len(l.entries) == cap(l.entries) && l.first > len(l.entries)/2 {
 		l.entries = slices.Delete(l.entries, 0, l.first)
-		l.first = 0
+		l.removed, l.first = l.removed+l.first, 0
 	}
-	it.log = l
+	it.log, it.place = l, l.removed+len(l.entries)
 	l.entries = append(l.entries, entry{receipt: it.Receipt, sequence: it.sequence, item: it})
 	l.unfinished++
 	l.feed.unacked++
 }
 
-func (l *ackLog) entryOf(it *item) *entry {
-	live := l.entries[l.first:]
-	// With one partition and nothing acknowledged ahead, sequences have no holes.
-	if i := it.sequence - live[0].sequence; i < int64(len(live)) && live[i].item == it {
-		return &live[i]
-	}
-	i, _ := slices.BinarySearchFunc(live, it.sequence, func(e entry, sequence int64) int {
-		return cmp.Compare(e.sequence, sequence)
-	})
-	return &live[i]
-}
+func (l *ackLog) entryOf(it *item) *entry { return &l.entries[it.place-l.removed] }
 
 func (l *ackLog) finish(it *item) {
 	e := l.entryOf(it)
@@ -100,6 +91,9 @@ func (l *ackLog) popAhead(receipts []drivers.Receipt, all bool) []drivers.Receip
 			continue
 		}
 		e.overdue = e.finished
+		if e.item != nil {
+			e.item.place = l.removed + len(kept)
+		}
 		kept = append(kept, e)
 	}
 	clear(l.entries[len(kept):])

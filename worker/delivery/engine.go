@@ -53,7 +53,7 @@ type Engine struct {
 
 	mu     sync.Mutex
 	feeds  map[*Feed]struct{}
-	queues map[string]*queue
+	queues map[keyHash]*queue
 	// A queue is in one of these, unless its head is with a caller or a store:
 	// ready by the age of its head, waiting by the time of its retry, and
 	// parked by its turn to be a probe.
@@ -61,6 +61,7 @@ type Engine struct {
 	// troubled holds every message that has failed and is unfinished.
 	troubled map[*item]struct{}
 	sequence int64
+	spares   spares
 
 	callers callers
 	outage  outage
@@ -93,7 +94,7 @@ func New(ctx context.Context, options Options) (*Engine, error) {
 		Options:  options,
 		batch:    spec.Batch{MaxMessages: 1},
 		feeds:    map[*Feed]struct{}{},
-		queues:   map[string]*queue{},
+		queues:   map[keyHash]*queue{},
 		troubled: map[*item]struct{}{},
 	}
 	var err error

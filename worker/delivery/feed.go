@@ -47,6 +47,7 @@ type Feed struct {
 
 	// Only Run's goroutine uses these.
 	input       expression.Input
+	spares      spares
 	idPrefix    string
 	unnamed     int64
 	typicalSize int
@@ -58,8 +59,10 @@ type Feed struct {
 	detached bool
 
 	consumer drivers.Consumer
-	logs     map[int32]*ackLog
-	held     tally
+	// brokerWindow is how many messages the broker sends unacknowledged, or 0 if not known.
+	brokerWindow int
+	logs         map[int32]*ackLog
+	held         tally
 	// accounted is how much of held.bytes the worker's Memory knows of.
 	accounted     int
 	unacked       int
@@ -100,6 +103,9 @@ func (e *Engine) NewFeed(source Source) *Feed {
 func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
 	f.engine.mu.Lock()
 	f.consumer = consumer
+	if windowed, ok := consumer.(drivers.Windowed); ok {
+		f.brokerWindow = windowed.Window()
+	}
 	f.engine.mu.Unlock()
 
 	receiving, stop := context.WithCancel(f.failed)
@@ -119,6 +125,7 @@ func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
 		}
 		items, err = f.prepareAll(receiving, messages[:n], items)
 		clear(messages[:n])
+		f.spares.share()
 		if n == len(messages) && n < maxReceive {
 			messages = make([]drivers.Message, min(4*n, maxReceive))
 		}
@@ -218,6 +225,7 @@ func (f *Feed) logOf(partition int32) *ackLog {
 // advance does what follows from items having come or gone.
 func (f *Feed) advance(now time.Time) {
 	e := f.engine
+	e.spares.share()
 	// Small changes wait, to keep callers off a counter that all subscribers share.
 	if change := f.held.bytes - f.accounted; change != 0 && (f.held.count == 0 || max(change, -change) >= minFeedBytes/4) {
 		e.Memory.used.Add(int64(change))

@@ -191,6 +191,5 @@ func (e *Engine) release(it *item) {
 			close(t.skipped)
 		}
 	}
-	*it = item{}
-	spareItems.Put(it)
+	e.spares.put(it)
 }

@@ -45,7 +45,7 @@ func (f *Feed) prepareAll(ctx context.Context, messages []drivers.Message, items
 
 func (f *Feed) prepare(ctx context.Context, message *drivers.Message) (*item, error) {
 	e := f.engine
-	it := spareItems.Get().(*item)
+	it := f.spares.get()
 	it.Message = handlers.Message{Message: *message, Payload: message.Body, PayloadType: message.ContentType}
 	if it.ID == "" {
 		f.unnamed++
@@ -54,7 +54,7 @@ func (f *Feed) prepare(ctx context.Context, message *drivers.Message) (*item, er
 	}
 	it.size = itemOverhead + message.Size()
 	if e.Settings.Ordering == spec.OrderByKey && e.key == nil {
-		it.key = f.brokerKey(message)
+		it.keyHash = f.hashBrokerKey(message)
 	}
 	if limit := int(e.Settings.MaxMessageBytes); len(it.Body) > limit {
 		return it.refuse("message too large",
@@ -70,6 +70,7 @@ func (f *Feed) prepare(ctx context.Context, message *drivers.Message) (*item, er
 		}
 		it.Payload, it.PayloadType = payload, e.Decoder.PayloadType()
 		it.size += len(payload)
+		it.KnownJSON = payload != nil && it.PayloadType == decoders.JSONType
 	}
 	if e.filter != nil || e.key != nil {
 		f.input.Reset(&it.Message)
@@ -86,21 +87,12 @@ func (f *Feed) prepare(ctx context.Context, message *drivers.Message) (*item, er
 		if it.key, err = e.key.Key(&f.input); err != nil {
 			return it.refuse("delivery.key failed", err), nil
 		}
+		it.keyHash = hashKey(it.key)
 	}
 	if e.filter != nil && !it.filtered {
 		it.detach()
 	}
 	return it, nil
-}
-
-func (f *Feed) brokerKey(message *drivers.Message) string {
-	switch {
-	case message.Key != nil:
-		return string(message.Key)
-	case f.ByPartition:
-		return message.Topic + " #" + strconv.Itoa(int(message.Receipt.Partition))
-	}
-	return message.Topic
 }
 
 // refuse marks an item for which no call can be made.

@@ -1,54 +1,15 @@
 package delivery
 
 import (
-	"bytes"
 	"container/heap"
 	"math"
-	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"subfleet/drivers"
-	"subfleet/handlers"
 )
-
-// item is a message that was received and is not finished.
-type item struct {
-	handlers.Message
-	key      string
-	size     int
-	received time.Time
-	// sequence is its place among all that the engine has received.
-	sequence   int64
-	log        *ackLog
-	queue      *queue
-	prev, next *item
-	// busy means that a caller or the dead-letter store is reading it.
-	busy     bool
-	filtered bool
-	// trouble is nil until something goes wrong with it.
-	trouble *trouble
-}
-
-// detach gives the item bytes of its own. A driver may cut many messages from
-// one buffer, all of which a message that outstays the others would keep alive.
-func (it *item) detach() {
-	undecoded := len(it.Body) > 0 && len(it.Payload) > 0 && &it.Body[0] == &it.Payload[0] && len(it.Body) == len(it.Payload)
-	it.Body, it.Key, it.Headers = bytes.Clone(it.Body), bytes.Clone(it.Key), slices.Clone(it.Headers)
-	for i, header := range it.Headers {
-		it.Headers[i] = drivers.Header{Name: strings.Clone(header.Name), Value: bytes.Clone(header.Value)}
-	}
-	if undecoded {
-		it.Payload = it.Body
-	} else {
-		it.Payload = bytes.Clone(it.Payload)
-	}
-}
 
 // queue holds one key's items, in the broker's order.
 type queue struct {
-	key        string
+	key        keyHash
 	head, tail *item
 	// tally counts its items and their payload bytes.
 	tally
@@ -68,22 +29,19 @@ func (t *tally) add(count, bytes int) {
 	t.bytes += bytes
 }
 
-var (
-	spareItems  = sync.Pool{New: func() any { return new(item) }}
-	spareQueues = sync.Pool{New: func() any { return new(queue) }}
-)
+var spareQueues = sync.Pool{New: func() any { return new(queue) }}
 
 // enqueue puts an item at the end of its key's queue.
 func (e *Engine) enqueue(it *item, ordered bool, now time.Time) {
 	var q *queue
 	if ordered {
-		q = e.queues[it.key]
+		q = e.queues[it.keyHash]
 	}
 	if q == nil {
 		q = spareQueues.Get().(*queue)
-		q.key = it.key
+		q.key = it.keyHash
 		if ordered {
-			e.queues[it.key] = q
+			e.queues[it.keyHash] = q
 		}
 	}
 	it.queue, it.prev = q, q.tail

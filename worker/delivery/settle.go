@@ -15,15 +15,24 @@ const (
 )
 
 // planSettling sets the time of the next acknowledgement. It is now if the
-// broker may be waiting for one: a quarter of the window is finished, or all is.
+// broker may be waiting for one.
 func (f *Feed) planSettling(now time.Time) {
 	if f.newlyFinished == 0 {
 		return
 	}
-	if f.held.count > 0 && f.newlyFinished < f.engine.Window/4 {
+	if !f.brokerMayWait() {
 		now = now.Add(settleDelay)
 	}
 	f.settleBy(now)
+}
+
+// brokerMayWait is true once a quarter of the window is finished or, where the
+// broker's window is not known, once all is.
+func (f *Feed) brokerMayWait() bool {
+	if f.brokerWindow == 0 {
+		return f.held.count == 0 || f.newlyFinished >= f.engine.Window/4
+	}
+	return f.newlyFinished >= min(f.engine.Window, f.brokerWindow)/4
 }
 
 func (f *Feed) settleBy(at time.Time) {

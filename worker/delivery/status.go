@@ -123,7 +123,7 @@ func (e *Engine) blocked() []Blocked {
 	var blocked []Blocked
 	for _, it := range items[:min(len(items), maxBlocked)] {
 		blocked = append(blocked, Blocked{
-			ID: it.ID, Key: it.key, Since: it.received,
+			ID: it.ID, Key: e.keyName(it), Since: it.received,
 			Attempts: it.trouble.attempts, LastAnswer: answer(it.trouble.last),
 		})
 	}

@@ -1,0 +1,39 @@
+package httphandler
+
+import (
+	"bytes"
+	"strconv"
+	"time"
+
+	"subfleet/handlers"
+)
+
+// hasTime is false too for a year that RFC 3339 cannot write.
+func hasTime(m *handlers.Message) bool {
+	const year1, year10000 = -62135596800, 253402300800
+	seconds := m.Time.Unix()
+	return seconds > year1 && seconds < year10000
+}
+
+// timeWriter writes times as time.RFC3339Nano does in UTC. It keeps the date and
+// clock of the last one, which a busy subscriber's next message shares.
+type timeWriter struct {
+	second int64
+	text   []byte
+}
+
+func (w *timeWriter) append(dst []byte, t time.Time) []byte {
+	if second := t.Unix(); second != w.second || w.text == nil {
+		w.second, w.text = second, time.Unix(second, 0).UTC().AppendFormat(w.text[:0], time.RFC3339)
+		w.text = w.text[:len(w.text)-len("Z")]
+	}
+	dst = append(dst, w.text...)
+	if fraction := t.Nanosecond(); fraction != 0 {
+		// The leading 1 keeps the zeros after it, and becomes the point.
+		point := len(dst)
+		dst = strconv.AppendInt(dst, int64(1e9+fraction), 10)
+		dst[point] = '.'
+		dst = bytes.TrimRight(dst, "0")
+	}
+	return append(dst, 'Z')
+}

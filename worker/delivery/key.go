@@ -1,0 +1,40 @@
+package delivery
+
+import (
+	"hash/maphash"
+	"strconv"
+
+	"subfleet/drivers"
+	"subfleet/spec"
+)
+
+// keyHash stands for a key, which spares each message a copy of it. Two keys
+// with one hash would only share a queue, which keeps the order of both.
+type keyHash uint64
+
+var keySeed = maphash.MakeSeed()
+
+func hashKey(key string) keyHash { return keyHash(maphash.String(keySeed, key)) }
+
+func (f *Feed) hashBrokerKey(message *drivers.Message) keyHash {
+	switch {
+	case message.Key != nil:
+		return keyHash(maphash.Bytes(keySeed, message.Key))
+	case f.ByPartition:
+		return hashKey(message.Topic) + 1 + keyHash(message.Receipt.Partition)
+	}
+	return hashKey(message.Topic)
+}
+
+// keyName is an item's key as users see it.
+func (e *Engine) keyName(it *item) string {
+	switch {
+	case e.key != nil || e.Settings.Ordering != spec.OrderByKey:
+		return it.key
+	case it.Key != nil:
+		return string(it.Key)
+	case it.log.feed.ByPartition:
+		return it.Topic + " #" + strconv.Itoa(int(it.Receipt.Partition))
+	}
+	return it.Topic
+}
