@@ -3,6 +3,7 @@ package nats
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -146,6 +147,9 @@ func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, er
 }
 
 func (*consumer) Settle(context.Context, drivers.Acks) error { return nil }
+
+// Window implements drivers.Windowed: the server waits for nothing.
+func (*consumer) Window() int { return math.MaxInt }
 
 func (*consumer) SettlesAhead() bool { return true }
 

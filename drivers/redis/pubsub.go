@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"strings"
 	"sync"
@@ -177,6 +178,9 @@ func every(ctx context.Context, interval time.Duration, act func()) {
 }
 
 func (l *listener) Settle(context.Context, drivers.Acks) error { return nil }
+
+// Window implements drivers.Windowed: the server waits for nothing.
+func (l *listener) Window() int { return math.MaxInt }
 
 // SettlesAhead is true so that the engine need not remember finished messages.
 func (l *listener) SettlesAhead() bool { return true }

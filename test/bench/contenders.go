@@ -20,8 +20,11 @@ func (trial *trial) start(t servers.T, contender, handlerURL string, readers []s
 		return trial.startBento(t, handlerURL, readers), nil
 	case "bare":
 		return trial.startBare(t, handlerURL, readers), nil
+	case "before":
+		process, _ = trial.startSubfleet(t, trial.Before, handlerURL, readers)
+		return process, nil
 	}
-	return trial.startSubfleet(t, handlerURL, readers)
+	return trial.startSubfleet(t, trial.Subfleet, handlerURL, readers)
 }
 
 func (trial *trial) startBare(t servers.T, handlerURL string, readers []subscription) *servers.Process {
@@ -38,7 +41,7 @@ func (trial *trial) startBare(t servers.T, handlerURL string, readers []subscrip
 }
 
 // startSubfleet sets only what the scenario is about, and the key where the broker has none.
-func (trial *trial) startSubfleet(t servers.T, handlerURL string, readers []subscription) (*servers.Process, func(int)) {
+func (trial *trial) startSubfleet(t servers.T, binary, handlerURL string, readers []subscription) (*servers.Process, func(int)) {
 	delivery := fleet.Object{}
 	if trial.scenario.batch > 1 {
 		delivery["batch"] = fleet.Object{"maxMessages": trial.scenario.batch}
@@ -50,7 +53,7 @@ func (trial *trial) startSubfleet(t servers.T, handlerURL string, readers []subs
 
 	env := []string{"SUBFLEET_DATABASE_URL=" + servers.Database(t), "SUBFLEET_ENCRYPTION_KEY=" + fleet.EncryptionKey}
 	address := fmt.Sprint("127.0.0.1:", servers.FreePort(t))
-	servers.Run(t, servers.Command{Path: trial.Subfleet, Args: []string{"api", "--no-auth", "--listen", address}, Env: env})
+	servers.Run(t, servers.Command{Path: binary, Args: []string{"api", "--no-auth", "--listen", address}, Env: env})
 	servers.AwaitPort(t, address)
 	client := fleet.NewClient(t, "http://"+address)
 	for _, reader := range readers {
@@ -62,7 +65,7 @@ func (trial *trial) startSubfleet(t servers.T, handlerURL string, readers []subs
 
 	health := fmt.Sprint("127.0.0.1:", servers.FreePort(t))
 	worker := servers.Run(t, servers.Command{
-		Path: trial.Subfleet, Args: []string{"worker", "--listen", health, fmt.Sprint("--profiling=", trial.Profile != "")}, Env: env,
+		Path: binary, Args: []string{"worker", "--listen", health, fmt.Sprint("--profiling=", trial.Profile != "")}, Env: env,
 	})
 	if trial.Profile == "" {
 		return worker, nil

@@ -20,13 +20,14 @@ import (
 type options struct {
 	Brokers    []string `default:"${brokers}" enum:"${brokers}" help:"Any of ${brokers}."`
 	Scenarios  []string `default:"${scenarios}" enum:"${scenarios}" help:"Any of ${scenarios}."`
-	Contenders []string `default:"subfleet,bare,bento" enum:"subfleet,bare,bento" help:"Any of subfleet, bare, bento."`
+	Contenders []string `default:"subfleet,before,bare,bento" enum:"subfleet,before,bare,bento" help:"Any of subfleet, before, bare, bento."`
 	Runs       int      `default:"3" help:"Rounds, in each of which every contender runs once."`
 	Messages   int      `help:"Messages in a run; for idle, subscribers. Left out, enough for a few seconds."`
 	Size       int      `default:"1024" help:"Bytes in a message."`
 	Keys       int      `default:"1000" help:"Different keys."`
 
 	Subfleet       string `default:"bin/subfleet" type:"existingfile" help:"The subfleet binary."`
+	Before         string `type:"existingfile" help:"An earlier subfleet binary, to judge a change by."`
 	Bento          string `type:"existingfile" help:"The Bento binary. Left out, Bento does not run."`
 	Delivery       string `default:"{}" placeholder:"JSON" help:"Fields to add to subfleet's delivery, for experiments."`
 	Profile        string `type:"path" placeholder:"DIR" help:"Write a CPU profile of each of subfleet's runs here."`
@@ -77,7 +78,8 @@ func (o *options) measureBroker(t servers.T, factory string, results *report) {
 		trial.prepare(t)
 		contenders := slices.DeleteFunc(slices.Clone(o.Contenders), func(name string) bool {
 			// Bento 1.20 has no MQTT 5, and from Redis Pub/Sub not every message arrives.
-			return name == "bento" && (o.Bento == "" || factory == "mqtt5" || factory == "redis-pubsub")
+			return name == "before" && o.Before == "" ||
+				name == "bento" && (o.Bento == "" || factory == "mqtt5" || factory == "redis-pubsub")
 		})
 		for round := range o.Runs {
 			for turn := range contenders {

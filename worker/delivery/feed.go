@@ -63,6 +63,7 @@ type Feed struct {
 	brokerWindow int
 	logs         map[int32]*ackLog
 	held         tally
+	traffic      traffic
 	// accounted is how much of held.bytes the worker's Memory knows of.
 	accounted     int
 	unacked       int
@@ -185,6 +186,7 @@ func (f *Feed) admit(items []*item) {
 	if f.held.count == 0 {
 		e.lastProgress = now
 	}
+	f.traffic.count(len(items), now)
 	var log *ackLog
 	var partition int32
 	for _, it := range items {

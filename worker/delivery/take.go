@@ -27,8 +27,10 @@ func (e *Engine) mayCall(now time.Time) bool {
 	case e.callers.inFlight+e.depth() > e.Settings.Concurrency:
 		// Calls end one by one, so a pipeline must wait for its places.
 		return false
-	case e.batch.MaxWait > 0 && e.batchCouldGrow():
-		at = later(at, e.ready.first().head.received.Add(e.batch.MaxWait.Std()))
+	default:
+		if patience := e.patience(); patience > 0 {
+			at = later(at, e.ready.first().head.received.Add(patience))
+		}
 	}
 	if at.After(now) {
 		e.wakeAt(at)
@@ -39,18 +41,6 @@ func (e *Engine) mayCall(now time.Time) bool {
 
 func (e *Engine) halted() bool {
 	return e.stop != "" && e.stop != handlers.StopAfterBatch
-}
-
-func (e *Engine) batchCouldGrow() bool {
-	if e.ready.count >= e.batch.MaxMessages || e.ready.bytes >= int(e.batch.MaxBytes) {
-		return false
-	}
-	for f := range e.feeds {
-		if f.draining > 0 || f.full && e.callers.inFlight == 0 {
-			return false
-		}
-	}
-	return true
 }
 
 // take gives the caller its next job, if there is one that may start now.
@@ -87,12 +77,14 @@ func (e *Engine) take(c *caller, now time.Time) bool {
 }
 
 // depth is how many calls the next caller should pipeline.
-func (e *Engine) depth() int {
+func (e *Engine) depth() int { return max(1, min(e.fullDepth(), e.ready.Len())) }
+
+func (e *Engine) fullDepth() int {
 	if !e.tuner.on || e.Settings.RateLimit > 0 || !e.pipeliner.CanPipeline() {
 		return 1
 	}
 	// A quarter of the calls at most, so that several connections share the work.
-	return max(1, min(pipelineDepth, e.Settings.Concurrency/4, e.ready.Len()))
+	return max(1, min(pipelineDepth, e.Settings.Concurrency/4))
 }
 
 // slots is how much of the concurrency the caller's job uses.
