@@ -18,10 +18,12 @@ import (
 const lagTimeout = 5 * time.Second
 
 // consume runs one broker connection, until it fails or the replica stops.
-func (r *replica) consume(engine *delivery.Engine) error {
-	plan, err := r.load()
-	if err != nil {
-		return err
+// It reads the settings again unless it is given a plan that is fresh.
+func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) {
+	if plan == nil {
+		if plan, err = r.load(); err != nil {
+			return err
+		}
 	}
 	traits := plan.Broker.Traits()
 	// Subscribing would take the identity back from whoever has the claim by now.

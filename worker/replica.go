@@ -203,7 +203,8 @@ func (r *replica) runHandler() error {
 
 	var told string
 	return r.keepTrying(func() error {
-		err := fatalIf(stopOnError, r.consume(engine))
+		err := fatalIf(stopOnError, r.consume(engine, plan))
+		plan = nil
 		listener, listens := handler.(handlers.ErrorListener)
 		if listens && err != nil && r.stopping.Err() == nil && err.Error() != told {
 			told = err.Error()

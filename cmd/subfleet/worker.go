@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -46,6 +47,10 @@ type workerCommand struct {
 }
 
 func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
+	if !c.Profiling {
+		// Nobody could read the samples.
+		runtime.MemProfileRate = 0
+	}
 	keys, err := spec.NewKeyring(c.EncryptionKey)
 	if err != nil {
 		return err

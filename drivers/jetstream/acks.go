@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -80,13 +79,8 @@ func (c *consumer) extend() {
 
 func (c *consumer) SettlesAhead() bool { return !c.cumulative }
 
-// Window implements drivers.Windowed. The replicas share the durable's limit.
-func (c *consumer) Window() int {
-	if limit := c.durable.info.Config.MaxAckPending; limit > 0 {
-		return max(1, limit/max(1, c.durable.sub.Replicas))
-	}
-	return math.MaxInt
-}
+// Window implements drivers.Windowed.
+func (c *consumer) Window() int { return c.window }
 
 func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
 	receipts := acks.Prefix

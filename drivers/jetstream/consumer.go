@@ -24,8 +24,9 @@ type consumer struct {
 	subscription     *nats.Subscription
 	release, unwatch func()
 	// replies is the prefix of the subjects that the server answers on.
-	replies    string
-	cumulative bool
+	replies          string
+	cumulative, sole bool
+	window           int
 
 	// mu guards the rest. The subscription's goroutine holds it for each message.
 	mu       sync.Mutex
@@ -65,10 +66,14 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 		inbox:      drivers.NewInbox(math.MaxInt, math.MaxInt),
 		replies:    conn.NewInbox() + ".",
 		cumulative: d.info.Config.AckPolicy == jetstream.AckAllPolicy,
+		sole:       d.sole(),
+		window:     d.window(),
 		progress:   newProgress(d, passed),
 	}
 	reader.pulls = newPuller(d, c.Connection.apiPrefix(), reader.replies+"pull")
 	reader.acks = newAcks(d)
+	// The server's descriptions would be a sixth of an idle subscriber's memory.
+	d.stream, d.info, d.bookmark = nil, nil, nil
 	if reader.subscription, err = conn.Subscribe(reader.replies+"*", reader.accept); err != nil {
 		return nil, err
 	}
@@ -145,7 +150,7 @@ func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, er
 }
 
 func (c *consumer) Lag(ctx context.Context) (int64, error) {
-	found, err := c.durable.stream.Consumer(ctx, c.durable.name)
+	found, err := c.durable.js.Consumer(ctx, c.durable.topic.Stream, c.durable.name)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		c.fail(err)
 	}
@@ -168,7 +173,7 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	err := c.awaitConfirmation(ctx)
-	if c.durable.sole() {
+	if c.sole {
 		_ = c.subscription.Unsubscribe()
 	} else {
 		c.handBack(ctx)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -83,6 +84,14 @@ func (d *durable) lookUp(ctx context.Context, name string) (*jetstream.ConsumerI
 // adopted means that the durable is someone else's work, never to be changed.
 func (d *durable) adopted() bool {
 	return d.info != nil && d.info.Config.Metadata[ownerKey] != d.sub.Subscriber
+}
+
+// window is one replica's share of the messages that may be unacknowledged.
+func (d *durable) window() int {
+	if limit := d.info.Config.MaxAckPending; limit > 0 {
+		return max(1, limit/max(1, d.sub.Replicas))
+	}
+	return math.MaxInt
 }
 
 func (d *durable) retention() jetstream.RetentionPolicy {

@@ -8,7 +8,8 @@ import (
 )
 
 // callerLinger is how long callers stay without work. They are kept because a
-// new goroutine must grow its stack again, and let go to keep idle subscribers small.
+// new goroutine must grow its stack again, and let go to keep idle subscribers
+// small: at once, if that long had passed since the last one ran out of work.
 const callerLinger = 5 * time.Second
 
 // callers is the goroutines that call the handler. They start on demand.
@@ -19,6 +20,8 @@ type callers struct {
 	summoned  bool
 	inFlight  int
 	dismissAt time.Time
+	// lastIdle is when one last ran out of work.
+	lastIdle time.Time
 }
 
 // caller holds one goroutine's job and the buffers that it reuses.
@@ -66,7 +69,9 @@ func (e *Engine) serve() {
 			now = time.Now()
 			e.conclude(c, now)
 		}
-		if e.ctx.Err() != nil {
+		seldom := now.Sub(e.callers.lastIdle) > callerLinger
+		e.callers.lastIdle = now
+		if seldom || e.ctx.Err() != nil {
 			e.mu.Unlock()
 			return
 		}

@@ -20,7 +20,9 @@ func (f *Feed) planSettling(now time.Time) {
 	if f.newlyFinished == 0 {
 		return
 	}
-	if !f.brokerMayWait() {
+	// A lull is a better moment than the timer's, which may be a message's too.
+	lull := f.held.count == 0 && f.settleAlarm.wouldRingBy(now.Add(settleDelay/4))
+	if !lull && !f.brokerMayWait() {
 		now = now.Add(settleDelay)
 	}
 	f.settleBy(now)

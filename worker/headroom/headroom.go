@@ -1,6 +1,7 @@
-// Package headroom paces a worker's garbage collections. Go collects whenever
-// the heap has doubled, and a worker's heap is so small beside the bytes that
-// pass through it that this can be a hundred times a second.
+// Package headroom paces a worker's garbage collections by how fast it makes
+// garbage. Go collects when the heap has doubled. That is a hundred times a
+// second where many messages pass through a small heap, and it doubles the size
+// of many idle subscribers for nothing.
 package headroom
 
 import (
@@ -12,21 +13,25 @@ import (
 )
 
 const (
-	// collectEvery is how often a busy worker should collect, and maxHeadroom
-	// the most memory that is spent on that.
-	collectEvery = 50 * time.Millisecond
-	maxHeadroom  = 32 << 20
-
-	defaultPercent = 100
-	// leastHeap is Go's own, which it scales by GOGC too.
-	leastHeap = 4 << 20
+	// A collection takes about a millisecond for each 2 MiB that it scans. These
+	// intervals keep that near a tenth of a core.
+	leastInterval  = 50 * time.Millisecond
+	intervalPerMiB = 4 * time.Millisecond
+	// Headroom lies between a quarter of the heap and all of it, and may always
+	// be anything from leastHeadroom to spareHeadroom.
+	leastHeadroom = 4 << 20
+	spareHeadroom = 32 << 20
 )
 
 // Keep sets the process's GOGC after each collection, until ctx ends.
 func Keep(ctx context.Context) {
-	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	samples := []metrics.Sample{
+		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"},
+		{Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}, {Name: "/gc/scan/total:bytes"},
+	}
+	bytes := func(i int) float64 { return float64(samples[i].Value.Uint64()) }
 	collected := make(chan struct{}, 1)
-	p := pacer{percent: defaultPercent, since: time.Now()}
+	p := newPacer(time.Now())
 	for {
 		runtime.AddCleanup(new(*byte), func(signal chan struct{}) { signal <- struct{}{} }, collected)
 		select {
@@ -35,30 +40,42 @@ func Keep(ctx context.Context) {
 			return
 		}
 		metrics.Read(samples)
-		if p.observe(samples[0].Value.Uint64(), samples[1].Value.Uint64(), time.Now()) {
+		if p.observe(heap{allocated: bytes(0), kept: bytes(1) + bytes(2) + bytes(3), scanned: bytes(4)}, time.Now()) {
 			debug.SetGCPercent(p.percent)
 		}
 	}
 }
 
-type pacer struct {
-	percent int
-	// headroom is what was allocated in each collectEvery of the last measured stretch.
-	headroom float64
-	// The present stretch began at since, with allocated bytes in all.
-	since     time.Time
-	allocated uint64
+// heap is the state after a collection, in bytes.
+type heap struct {
+	// allocated counts from the start of the process. kept is what GOGC is a
+	// percentage of, and scanned the part of it that may hold pointers.
+	allocated, kept, scanned float64
 }
 
+type pacer struct {
+	percent int
+	// rate is the bytes allocated each second in the last stretch. The present
+	// one began at since, with allocated bytes in all.
+	rate      float64
+	since     time.Time
+	allocated float64
+}
+
+func newPacer(now time.Time) *pacer { return &pacer{percent: 100, since: now} }
+
 // observe reports whether it has changed percent.
-func (p *pacer) observe(allocated, live uint64, now time.Time) bool {
-	if elapsed := now.Sub(p.since); elapsed >= 2*collectEvery {
-		p.headroom = min(float64(allocated-p.allocated)*float64(collectEvery)/float64(elapsed), maxHeadroom)
-		p.since, p.allocated = now, allocated
+func (p *pacer) observe(h heap, now time.Time) bool {
+	if elapsed := now.Sub(p.since); elapsed >= leastInterval {
+		p.rate = (h.allocated - p.allocated) / elapsed.Seconds()
+		p.since, p.allocated = now, h.allocated
 	}
-	wanted := max(defaultPercent, int(100*p.headroom/float64(max(live, leastHeap))))
+	interval := max(leastInterval.Seconds(), intervalPerMiB.Seconds()*h.scanned/(1<<20))
+	headroom := min(max(p.rate*interval, h.kept/4, leastHeadroom), max(h.kept, spareHeadroom))
+	// Go takes no heap for smaller than 4 MiB.
+	wanted := int(100 * headroom / max(h.kept, 4<<20))
 	// Each change stops the world, so small ones are not made.
-	if wanted == p.percent || wanted != defaultPercent && 5*max(wanted-p.percent, p.percent-wanted) < p.percent {
+	if 5*max(wanted-p.percent, p.percent-wanted) < p.percent {
 		return false
 	}
 	p.percent = wanted
