@@ -58,9 +58,12 @@ type Session struct {
 // Session is for after the flags are parsed. Results go to out, and progress
 // and remarks to notes.
 func (c *Commands) Session(in io.Reader, out, notes io.Writer) *Session {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = atOnce
 	return &Session{
 		server: c.Server, token: c.Token, format: c.Output, in: in, out: out, notes: notes,
 		http: &http.Client{
+			Transport: transport,
 			// Above the two minutes that the API allows its slowest operations.
 			Timeout: 3 * time.Minute,
 			// Following a redirect would turn a POST into a GET.

@@ -37,12 +37,12 @@ func (c *drainCommand) Run(ctx context.Context, s *Session) error {
 		return err
 	}
 	s.notef("Worker %s takes no more subscribers, and hands over those it has.", c.Worker)
-	for c.Wait {
+	for pauses := progressPauses(); c.Wait; {
 		workers, err := fetch[[]api.Worker](ctx, s, get("workers"))
 		if err != nil || !slices.ContainsFunc(workers, func(w api.Worker) bool { return w.Name == c.Worker && w.Replicas > 0 }) {
 			return err
 		}
-		time.Sleep(progressInterval)
+		time.Sleep(pauses.NextBackOff())
 	}
 	return nil
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"subfleet/api"
 )
@@ -13,28 +16,43 @@ type subscriberArguments struct {
 	Subscribers []string `arg:"" name:"subscriber" help:"The subscribers' ids."`
 }
 
+// atOnce is how many subscribers a command waits for together.
+const atOnce = 16
+
 // change posts to each subscriber, also after one was refused, and shows their states.
 func change[Body any](ctx context.Context, s *Session, ids []string, verb string, body Body) error {
-	var answers []json.RawMessage
-	var failures []error
-	for _, id := range ids {
-		answer, err := sendJSON(ctx, s, post(subscribers, id, verb), body)
-		if err == nil {
-			var changed subscriber
-			if changed, err = decode[subscriber](answer); err == nil {
-				answers = append(answers, answer)
-			}
-			if verb != "stop" && changed.State.Phase == "failed" {
-				err = failf(exitFailed, "subscriber %q failed: %s", id, changed.State.Reason)
-			}
-		}
-		failures = append(failures, err)
+	answers, failures := make([]json.RawMessage, len(ids)), make([]error, len(ids))
+	var requests errgroup.Group
+	requests.SetLimit(atOnce)
+	for i, id := range ids {
+		requests.Go(func() error {
+			answers[i], failures[i] = changeOne(ctx, s, id, verb, body)
+			return nil
+		})
 	}
+	_ = requests.Wait()
+	answers = slices.DeleteFunc(answers, func(answer json.RawMessage) bool { return answer == nil })
 	if len(answers) > 0 {
 		list, err := json.Marshal(answers)
 		failures = append(failures, err, show(s, list, subscriberTable))
 	}
 	return errors.Join(failures...)
+}
+
+// changeOne gives an answer together with an error for a subscriber that failed.
+func changeOne[Body any](ctx context.Context, s *Session, id, verb string, body Body) (json.RawMessage, error) {
+	answer, err := sendJSON(ctx, s, post(subscribers, id, verb), body)
+	if err != nil {
+		return nil, err
+	}
+	changed, err := decode[subscriber](answer)
+	if err != nil {
+		return nil, err
+	}
+	if verb != "stop" && changed.State.Phase == "failed" {
+		err = failf(exitFailed, "subscriber %q failed: %s", id, changed.State.Reason)
+	}
+	return answer, err
 }
 
 type startCommand struct{ subscriberArguments }

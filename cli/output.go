@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -50,18 +51,39 @@ func (s *Session) printData(answer []byte, format string) error {
 		_, err := fmt.Fprintln(s.out, escapeControls(text.String()))
 		return err
 	}
-	decoder := json.NewDecoder(&text)
-	decoder.UseNumber()
-	tree, err := yamlTree(decoder)
-	if err != nil {
-		return fmt.Errorf("converting the answer to YAML: %w", err)
-	}
-	converted, err := yaml.Dump(tree)
+	converted, err := toYAML(answer)
 	if err != nil {
 		return fmt.Errorf("converting the answer to YAML: %w", err)
 	}
 	_, err = fmt.Fprint(s.out, escapeControls(string(converted)))
 	return err
+}
+
+// toYAML converts a list one element at a time, since the library keeps some
+// hundred bytes for each token of a document.
+func toYAML(answer []byte) (converted []byte, err error) {
+	parts := [][]byte{answer}
+	var elements []json.RawMessage
+	if json.Unmarshal(answer, &elements) == nil && len(elements) > 0 {
+		parts = parts[:0]
+		for _, element := range elements {
+			parts = append(parts, fmt.Appendf(nil, "[%s]", element))
+		}
+	}
+	for _, part := range parts {
+		decoder := json.NewDecoder(bytes.NewReader(part))
+		decoder.UseNumber()
+		tree, err := yamlTree(decoder)
+		if err != nil {
+			return nil, err
+		}
+		text, err := yaml.Dump(tree)
+		if err != nil {
+			return nil, err
+		}
+		converted = append(converted, text...)
+	}
+	return converted, nil
 }
 
 // yamlTree reads one JSON value, and keeps its order and its digits.
@@ -113,7 +135,7 @@ func escapeControls(text string) string {
 
 // isControl reports whether a terminal would act on the character.
 func isControl(r rune) bool {
-	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+	return (r < ' ' || r > '~') && unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 // printable makes any bytes one line of text that cannot command a terminal.
@@ -137,9 +159,18 @@ func (s *Session) notef(format string, args ...any) {
 }
 
 // table aligns rows. A failure to write shows in Flush.
-type table struct{ *tabwriter.Writer }
+type table struct {
+	*tabwriter.Writer
+	// out gathers the cells, which the Writer writes one by one.
+	out *bufio.Writer
+}
 
-func newTable(out io.Writer) *table { return &table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)} }
+func newTable(out io.Writer) *table {
+	buffered := bufio.NewWriter(out)
+	return &table{tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0), buffered}
+}
+
+func (t *table) Flush() error { return cmp.Or(t.Writer.Flush(), t.out.Flush()) }
 
 func (t *table) row(cells ...string) {
 	for i, cell := range cells {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"subfleet/api"
 	"subfleet/wait"
 )
@@ -81,7 +83,7 @@ func (c *followRedriveCommand) Run(ctx context.Context, s *Session) error {
 }
 
 func (c *followRedriveCommand) await(ctx context.Context, s *Session) (answer []byte, redrive api.Redrive, err error) {
-	bar, lastRead := progressBar{session: s}, time.Now()
+	bar, lastRead, pauses := progressBar{session: s}, time.Now(), progressPauses()
 	for {
 		if answer, err = s.send(ctx, get("subscribers", c.Subscriber, "redrives", number(c.Redrive))); err == nil {
 			if redrive, err = decode[api.Redrive](answer); err != nil {
@@ -94,10 +96,15 @@ func (c *followRedriveCommand) await(ctx context.Context, s *Session) (answer []
 		} else if failure, _ := errors.AsType[*exitError](err); failure == nil || failure.code != exitUnavailable || time.Since(lastRead) > maxOutage {
 			return nil, redrive, err
 		}
-		if !wait.Sleep(ctx, progressInterval) {
+		if !wait.Sleep(ctx, pauses.NextBackOff()) {
 			return nil, redrive, failf(exitFailed, "interrupted")
 		}
 	}
+}
+
+// progressPauses start short, since most jobs are.
+func progressPauses() *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 1.5, MaxInterval: progressInterval}
 }
 
 // progressBar redraws one line of a terminal. Elsewhere it adds a line each

@@ -139,9 +139,10 @@ func (q *Queries) HasBusRight(ctx context.Context, arg HasBusRightParams) (bool,
 }
 
 const listBusClients = `-- name: ListBusClients :many
-SELECT id, name, description, address, password_hash, admin, import_set FROM bus_clients WHERE $1::text IN ('', id) ORDER BY id
+SELECT id, name, description, address, password_hash, admin, import_set FROM bus_clients WHERE $1::text = '' UNION ALL SELECT id, name, description, address, password_hash, admin, import_set FROM bus_clients WHERE id = $1::text ORDER BY id
 `
 
+// An empty id lists all. With OR in place of the union, a cached plan would read all for one too.
 func (q *Queries) ListBusClients(ctx context.Context, id string) ([]BusClient, error) {
 	rows, err := q.db.Query(ctx, listBusClients, id)
 	if err != nil {
@@ -204,7 +205,7 @@ func (q *Queries) ListBusExposers(ctx context.Context, topic string) ([]ListBusE
 }
 
 const listBusExposures = `-- name: ListBusExposures :many
-SELECT topic, client_id FROM bus_exposers WHERE $1::text IN ('', client_id) ORDER BY topic
+SELECT topic, client_id FROM bus_exposers WHERE $1::text = '' UNION ALL SELECT topic, client_id FROM bus_exposers WHERE client_id = $1::text ORDER BY topic
 `
 
 func (q *Queries) ListBusExposures(ctx context.Context, id string) ([]BusExposer, error) {
@@ -228,7 +229,7 @@ func (q *Queries) ListBusExposures(ctx context.Context, id string) ([]BusExposer
 }
 
 const listBusRights = `-- name: ListBusRights :many
-SELECT client_id, topic, action FROM bus_rights WHERE $1::text IN ('', client_id) ORDER BY topic
+SELECT client_id, topic, action FROM bus_rights WHERE $1::text = '' UNION ALL SELECT client_id, topic, action FROM bus_rights WHERE client_id = $1::text ORDER BY topic
 `
 
 func (q *Queries) ListBusRights(ctx context.Context, id string) ([]BusRight, error) {
@@ -252,7 +253,8 @@ func (q *Queries) ListBusRights(ctx context.Context, id string) ([]BusRight, err
 }
 
 const listBusSubscriptions = `-- name: ListBusSubscriptions :many
-SELECT id, topic, client_id, subscriber_id, max_messages, expires_at, callback, configuration, depth, status FROM bus_subscriptions WHERE client_id IS NOT NULL AND $1::text IN ('', client_id) ORDER BY topic
+SELECT id, topic, client_id, subscriber_id, max_messages, expires_at, callback, configuration, depth, status FROM bus_subscriptions WHERE client_id IS NOT NULL AND $1::text = ''
+UNION ALL SELECT id, topic, client_id, subscriber_id, max_messages, expires_at, callback, configuration, depth, status FROM bus_subscriptions WHERE client_id = $1::text ORDER BY topic
 `
 
 func (q *Queries) ListBusSubscriptions(ctx context.Context, id string) ([]BusSubscription, error) {

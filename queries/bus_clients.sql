@@ -6,16 +6,18 @@ SELECT pg_advisory_xact_lock(1937072738, 0);
 SELECT password_hash, admin FROM bus_clients WHERE id = $1;
 
 -- name: ListBusClients :many
-SELECT * FROM bus_clients WHERE @id::text IN ('', id) ORDER BY id;
+-- An empty id lists all. With OR in place of the union, a cached plan would read all for one too.
+SELECT * FROM bus_clients WHERE @id::text = '' UNION ALL SELECT * FROM bus_clients WHERE id = @id::text ORDER BY id;
 
 -- name: ListBusRights :many
-SELECT * FROM bus_rights WHERE @id::text IN ('', client_id) ORDER BY topic;
+SELECT * FROM bus_rights WHERE @id::text = '' UNION ALL SELECT * FROM bus_rights WHERE client_id = @id::text ORDER BY topic;
 
 -- name: ListBusExposures :many
-SELECT * FROM bus_exposers WHERE @id::text IN ('', client_id) ORDER BY topic;
+SELECT * FROM bus_exposers WHERE @id::text = '' UNION ALL SELECT * FROM bus_exposers WHERE client_id = @id::text ORDER BY topic;
 
 -- name: ListBusSubscriptions :many
-SELECT * FROM bus_subscriptions WHERE client_id IS NOT NULL AND @id::text IN ('', client_id) ORDER BY topic;
+SELECT * FROM bus_subscriptions WHERE client_id IS NOT NULL AND @id::text = ''
+UNION ALL SELECT * FROM bus_subscriptions WHERE client_id = @id::text ORDER BY topic;
 
 -- name: PutBusClient :exec
 INSERT INTO bus_clients (id, name, description, address, password_hash, admin) VALUES ($1, $2, $3, $4, $5, $6)

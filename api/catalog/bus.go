@@ -135,6 +135,17 @@ func (b *BusEdit) readTopics(ctx context.Context, ids ...string) error {
 	return err
 }
 
+// Topics lists the stored topics, and spares Topic its queries.
+func (b *BusEdit) Topics(ctx context.Context) ([]db.BusTopic, error) {
+	rows, err := b.e.q.ListBusTopics(ctx)
+	for _, row := range rows {
+		if _, known := b.topics[row.ID]; !known {
+			b.topics[row.ID] = new(showTopic(row))
+		}
+	}
+	return rows, err
+}
+
 // Topic returns a topic as it will be, or nil if it is not declared.
 func (b *BusEdit) Topic(ctx context.Context, id string) (*bus.Topic, error) {
 	err := b.readTopics(ctx, id)

@@ -58,13 +58,13 @@ func (r *importRun) join(joining []string, kind, id string, formerSet *string, c
 }
 
 func (r *importRun) planTopics(ctx context.Context, b *BusEdit) (pruned []bus.Topic, err error) {
-	rows, err := r.q.ListBusTopics(ctx)
+	rows, err := b.Topics(ctx)
 	if err != nil {
 		return nil, err
 	}
 	sets := map[string]*string{}
 	for _, row := range rows {
-		b.topics[row.ID], sets[row.ID] = new(showTopic(row)), row.ImportSet
+		sets[row.ID] = row.ImportSet
 	}
 	var joining []string
 	for _, entry := range r.file.BusTopics {

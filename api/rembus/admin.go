@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"time"
 
@@ -78,9 +79,13 @@ type snapshot struct {
 	Clients map[string]bus.Client `json:"clients"`
 }
 
+func routingOf(c bus.Client) bus.Client {
+	return bus.Client{Rights: c.Rights, Subscriptions: c.Subscriptions, Exposes: c.Exposes}.Normal()
+}
+
 func saveConfig(ctx context.Context, e *catalog.BusEdit) error {
 	saved := snapshot{Public: map[string]bool{}, Clients: map[string]bus.Client{}}
-	topics, err := e.Queries().ListBusTopics(ctx)
+	topics, err := e.Topics(ctx)
 	if err != nil {
 		return err
 	}
@@ -92,7 +97,7 @@ func saveConfig(ctx context.Context, e *catalog.BusEdit) error {
 		return err
 	}
 	for _, c := range clients {
-		saved.Clients[c.ID] = bus.Client{Rights: c.Rights, Subscriptions: c.Subscriptions, Exposes: c.Exposes}
+		saved.Clients[c.ID] = routingOf(c)
 	}
 	routing, err := json.Marshal(saved)
 	if err != nil {
@@ -111,6 +116,9 @@ func loadConfig(ctx context.Context, e *catalog.BusEdit) error {
 	if err := json.Unmarshal(stored[0], &saved); err != nil {
 		return err
 	}
+	if _, err := e.Topics(ctx); err != nil {
+		return err
+	}
 	for _, topic := range slices.Sorted(maps.Keys(saved.Public)) {
 		if err := setPublic(ctx, e, topic, saved.Public[topic]); err != nil {
 			return err
@@ -122,6 +130,9 @@ func loadConfig(ctx context.Context, e *catalog.BusEdit) error {
 	}
 	// A client that was deleted stays so: it would come back with its rights, and no password.
 	for _, client := range clients {
+		if reflect.DeepEqual(routingOf(client), routingOf(saved.Clients[client.ID])) {
+			continue
+		}
 		queues, err := e.Queries().ListBusQueuesOfClient(ctx, client.ID)
 		if err != nil {
 			return err
