@@ -80,8 +80,10 @@ func (r *replica) follow(wanted db.ListOwnRedrivesRow) {
 			wait.Sleep(ctx, time.Second)
 		}
 		r.mu.Lock()
-		defer r.mu.Unlock()
 		r.redrive = nil
+		r.mu.Unlock()
+		// The subscriber's next redrive may be waiting.
+		r.worker.notified.Send()
 	}()
 }
 

@@ -88,6 +88,9 @@ func (r *importRun) planTopics(ctx context.Context, b *BusEdit) (pruned []bus.To
 
 // planClients returns the clients that it has replaced or deleted.
 func (r *importRun) planClients(ctx context.Context, b *BusEdit) (planned map[string]bool, err error) {
+	if len(r.file.BusClients) == 0 && !r.options.Prune {
+		return nil, nil
+	}
 	clients, err := readClients(ctx, r.q, "")
 	if err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -37,19 +36,25 @@ type rig struct {
 }
 
 const echoProgram = `#!/usr/bin/env python3
-import json, sys
+import json, random, sys
+failing = float(sys.argv[1])
 for line in sys.stdin:
-    print(json.dumps({"id": json.loads(line)["id"], "outcome": "done"}), flush=True)
+    event = json.loads(line)
+    failed = event["type"] == "message" and random.random() < failing
+    print(json.dumps({"id": event["id"], "outcome": "retry" if failed else "done"}), flush=True)
 `
 
 func newRig(b *testing.B) *rig {
 	postgres := servers.NewPostgres(b, "fsync=on", "synchronous_commit=on", "full_page_writes=on")
-	programs := b.TempDir()
-	require.NoError(b, os.WriteFile(filepath.Join(programs, "echo.py"), []byte(echoProgram), 0o700))
-	return &rig{
-		b: b, postgres: postgres, Client: fleet.StartAPI(b, postgres.URL).Client,
-		worker: fleet.StartWorker(b, postgres.URL, "worker", "--programs-dir", programs, "--sql-pool", "main="+postgres.URL),
-	}
+	r := &rig{b: b, postgres: postgres, Client: fleet.StartAPI(b, postgres.URL).Client}
+	r.startWorker()
+	return r
+}
+
+func (r *rig) startWorker() {
+	programs, url := r.b.TempDir(), r.postgres.URL
+	require.NoError(r.b, os.WriteFile(filepath.Join(programs, "echo.py"), []byte(echoProgram), 0o700))
+	r.worker = fleet.StartWorker(r.b, url, "worker", "--programs-dir", programs, "--sql-pool", "main="+url)
 }
 
 var finishedCounts = regexp.MustCompile(`(?m)^subfleet_messages_total\{.*outcome="(?:delivered|filtered|dead_letter)"\} (\S+)$`)
@@ -66,11 +71,17 @@ func (r *rig) finished() (count int) {
 
 // measure reports on the time from begin until that many more messages are finished.
 func (r *rig) measure(messages int, begin func()) {
-	target, before, began := r.finished()+messages, readUsage(r.b, r.worker.Process), time.Now()
+	r.measureUntil(begin, func(finished int, _ time.Duration) bool { return finished >= messages })
+}
+
+func (r *rig) measureUntil(begin func(), enough func(finished int, took time.Duration) bool) {
+	earlier, before, began := r.finished(), readUsage(r.b, r.worker.Process), time.Now()
 	begin()
+	var messages int
 	fleet.Eventually(r.b, "the backlog to drain", func() bool {
-		time.Sleep(20 * time.Millisecond)
-		return r.finished() >= target
+		time.Sleep(50 * time.Millisecond)
+		messages = r.finished() - earlier
+		return enough(messages, time.Since(began))
 	})
 	took, after := time.Since(began), readUsage(r.b, r.worker.Process)
 	r.b.ReportMetric(0, "ns/op")
@@ -96,63 +107,6 @@ func serve(b *testing.B, status func() int) string {
 	server := httptest.NewServer(answering(status))
 	b.Cleanup(server.Close)
 	return server.URL
-}
-
-func accept() int { return http.StatusOK }
-
-// BenchmarkFeatures drains a JetStream backlog with one thing changed at a time.
-func BenchmarkFeatures(b *testing.B) {
-	broker, url := servers.NewNATS(b, "max_payload: 2MB"), serve(b, accept)
-	secure := httptest.NewUnstartedServer(answering(accept))
-	secure.TLS = servers.TLS(b).ServerConfig()
-	secure.StartTLS()
-	defer secure.Close()
-	certificates := servers.TLS(b)
-	mutual := object{"ca": certificates.CA.Text, "cert": certificates.ClientCert.Text, "key": certificates.ClientKey.Text}
-	flaky := serve(b, func() int {
-		return map[bool]int{true: http.StatusInternalServerError, false: http.StatusOK}[rand.N(100) == 0]
-	})
-	target := traffic.NewStream(b, "jetstream", broker)
-
-	const usual = 150_000
-	shared := backlog(b, "jetstream", broker, usual, 1024, 1000)
-	for _, variant := range []struct {
-		name                       string
-		messages, size, keys       int
-		handler, decoder, delivery object
-	}{
-		{name: "http"},
-		{name: "100B", messages: usual, size: 100, keys: 1000},
-		{name: "64KiB", messages: 10_000, size: 64 << 10, keys: 1000},
-		{name: "1MiB", messages: 600, size: 1 << 20, keys: 1000},
-		{name: "one-key", messages: 50_000, size: 1024, keys: 1},
-		{name: "million-keys", messages: 1_000_000, size: 1024, keys: 1_000_000},
-		{name: "no-pipelining", handler: object{"http": object{"url": url, "pipelining": false}}},
-		{name: "mutual-TLS", handler: object{"http": object{"url": secure.URL, "tls": mutual}}},
-		{name: "one-percent-fail", handler: object{"http": object{"url": flaky}}},
-		{name: "json-decoder", decoder: object{"format": "json"}},
-		{name: "filter-drops-all", delivery: object{"filter": "json.seq < 0"}},
-		{name: "python", handler: object{"program": object{"name": "echo.py"}}},
-		{name: "python-64", handler: object{"program": object{"name": "echo.py"}}, delivery: object{"concurrency": 64}},
-		{name: "publish", handler: object{"publish": object{
-			"factory": object{"id": "jetstream"}, "brokerConnection": target.Connection(broker.URL), "topic": target.Name,
-		}}},
-		{name: "log", handler: object{"log": object{}}},
-	} {
-		b.Run(variant.name, func(b *testing.B) {
-			stream, messages := shared, usual
-			if variant.messages > 0 {
-				stream, messages = backlog(b, "jetstream", broker, variant.messages, variant.size, variant.keys), variant.messages
-			}
-			config := stream.Config(url, variant.delivery)
-			config["decoder"] = variant.decoder
-			if variant.handler != nil {
-				config["handler"] = variant.handler
-			}
-			r := newRig(b)
-			r.measure(messages, func() { r.Create(servers.Name("c"), config) })
-		})
-	}
 }
 
 func BenchmarkMQTTToSQL(b *testing.B) {
