@@ -155,3 +155,16 @@ func BenchmarkFilterOnAFieldOf1KiB(b *testing.B) {
 		}
 	}
 }
+
+func TestReadingJSONSparesHandlersTheirCheck(t *testing.T) {
+	program, err := expression.Compile("json.a == 1", expression.Bool)
+	require.NoError(t, err)
+	for body, known := range map[string]bool{`{"a": 1}`: true, ` [1] `: true, `{"a": 1`: false, "\xef\xbb\xbf" + `{"a": 1}`: false} {
+		message := &handlers.Message{Payload: []byte(body)}
+		var input expression.Input
+		input.Reset(message)
+		_, _ = program.Bool(&input)
+		assert.Equal(t, known, message.KnownJSON, "%q", body)
+		assert.Equal(t, known, message.IsJSON(), "%q", body)
+	}
+}

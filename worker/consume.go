@@ -77,9 +77,14 @@ func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) 
 }
 
 func (w *Worker) subscription(plan *spec.Plan, subscriber string, replica, replicas int32, log *slog.Logger) drivers.Subscription {
+	buffer := w.memory.Allowance() / 4
+	if plan.Broker.Traits().Lossy != "" {
+		// What a burst brings beyond the buffer is gone.
+		buffer *= 2
+	}
 	return drivers.Subscription{
 		Env: w.env(log), Subscriber: subscriber, Replica: int(replica), Replicas: int(replicas),
-		Ordered: plan.Delivery.Ordering != spec.OrderNone, Window: window(plan), BufferBytes: w.memory.Allowance() / 4,
+		Ordered: plan.Delivery.Ordering != spec.OrderNone, Window: window(plan), BufferBytes: buffer,
 	}
 }
 

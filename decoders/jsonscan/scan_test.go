@@ -53,3 +53,14 @@ func TestNestingIsBounded(t *testing.T) {
 	require.NoError(t, jsonscan.Check(nested(jsonscan.MaxDepth)))
 	require.ErrorContains(t, jsonscan.Check(nested(jsonscan.MaxDepth+1)), "nested more than 256")
 }
+
+func TestEveryByteIsSeenAnywhereInALongString(t *testing.T) {
+	const length = 120
+	for place := 1; place <= length; place++ {
+		for c := range 256 {
+			text := []byte(`"` + strings.Repeat("x", length) + `"`)
+			text[place] = byte(c)
+			require.Equal(t, json.Valid(text) && utf8.Valid(text), jsonscan.Valid(text), "%q", text)
+		}
+	}
+}

@@ -22,6 +22,8 @@ const (
 	maxAnswerLine = 4 << 20
 	// maxKeptBuffer keeps one large message from pinning its memory.
 	maxKeptBuffer = 256 << 10
+	// maxUnread events in the queue mean that the program has stopped reading.
+	maxUnread = 4096
 )
 
 var interrupted = handlers.Result{Outcome: handlers.Interrupted, Cause: "interrupted"}
@@ -38,7 +40,8 @@ type conversation struct {
 
 	mu     sync.Mutex
 	lastID uint64
-	// unsent is bounded by the number of calls in flight.
+	// queued is bounded by the number of calls in flight, and follows unsent.
+	queued    []event
 	unsent    []byte
 	unsentSet sync.Cond
 	writing   bool
@@ -54,37 +57,63 @@ func newConversation(input *os.File) *conversation {
 	return c
 }
 
+// event appends an event's text, and names who waits for the answer, if anyone.
+type event struct {
+	append func(dst []byte) []byte
+	to     chan<- response
+}
+
+func verbatim(text []byte) func([]byte) []byte {
+	return func(dst []byte) []byte { return append(dst, text...) }
+}
+
 // ask sends an event. Exactly one response follows, for which to must have room.
-func (c *conversation) ask(event []byte, to chan<- response) {
+// appendEvent is called before that, or never.
+func (c *conversation) ask(appendEvent func([]byte) []byte, to chan<- response) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closing {
 		to <- response{lost: &interrupted}
 		return
 	}
-	c.enqueue(event)
-	c.waiting[c.lastID] = to
+	c.enqueue(event{appendEvent, to})
 }
 
 // tell sends an event that needs no answer, unless the program is not reading.
-func (c *conversation) tell(event []byte) {
+func (c *conversation) tell(text []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.closing && len(c.unsent) < maxAnswerLine {
-		c.enqueue(event)
+	if !c.closing && len(c.queued) < maxUnread {
+		c.enqueue(event{append: verbatim(text)})
 	}
 }
 
-func (c *conversation) enqueue(event []byte) {
-	c.lastID++
-	c.unsent = strconv.AppendUint(append(c.unsent, `{"id":"`...), c.lastID, 10)
-	c.unsent = append(append(append(c.unsent, `",`...), event...), '\n')
-	if len(c.waiting) == 0 && !c.writing && cap(c.unsent) <= maxKeptBuffer {
+func (c *conversation) enqueue(e event) {
+	alone := len(c.waiting) == 0 && !c.writing
+	c.queued = append(c.queued, e)
+	c.encode()
+	if alone && cap(c.unsent) <= maxKeptBuffer {
 		c.writeNow()
 	}
-	if len(c.unsent) > 0 {
+	if len(c.unsent)+len(c.queued) > 0 {
 		c.unsentSet.Signal()
 	}
+}
+
+// encode turns queued events into text, but only as far ahead of the program as
+// a write needs, so that large messages are not all held twice.
+func (c *conversation) encode() {
+	n := 0
+	for ; n < len(c.queued) && len(c.unsent) < maxKeptBuffer/2; n++ {
+		e := c.queued[n]
+		c.lastID++
+		c.unsent = strconv.AppendUint(append(c.unsent, `{"id":"`...), c.lastID, 10)
+		c.unsent = append(e.append(append(c.unsent, `",`...)), '\n')
+		if e.to != nil {
+			c.waiting[c.lastID] = e.to
+		}
+	}
+	c.queued = slices.Delete(c.queued, 0, n)
 }
 
 // writeNow writes what the pipe takes without waiting. With one event at a
@@ -106,7 +135,7 @@ func (c *conversation) writeEvents() {
 	for {
 		c.mu.Lock()
 		c.writing = false
-		for len(c.unsent) == 0 && !c.closing {
+		for c.encode(); len(c.unsent) == 0 && !c.closing; c.encode() {
 			c.unsentSet.Wait()
 		}
 		events, c.unsent, c.writing = c.unsent, events[:0], true
@@ -201,5 +230,12 @@ func (c *conversation) abandon(exit handlers.Result) {
 		c.waiting[id] <- response{lost: result}
 		result = &interrupted
 	}
+	for _, e := range c.queued {
+		if e.to != nil {
+			e.to <- response{lost: result}
+			result = &interrupted
+		}
+	}
 	clear(c.waiting)
+	c.queued = nil
 }

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -110,4 +112,31 @@ func TestNothingOutlivesAKilledWorker(t *testing.T) {
 	require.NoError(t, worker.Process.Kill())
 	require.Error(t, worker.Wait())
 	p.awaitEnd(t, 0)
+}
+
+func TestLargeEventsThatWaitTheirTurnAllGetAResult(t *testing.T) {
+	t.Parallel()
+	p := newPuppet(t)
+	handler := p.open(t, envIn("testdata"))
+	sendLarge := func(patience time.Duration) []handlers.Outcome {
+		got := make([]handlers.Outcome, 8)
+		var calls sync.WaitGroup
+		for i := range got {
+			calls.Go(func() {
+				call := handlertest.Bodies(string(bytes.Repeat([]byte("x"), 1<<20)))
+				call.Deadline = time.Now().Add(patience)
+				handler.Handle(t.Context(), call)
+				got[i] = call.Results[0].Outcome
+			})
+		}
+		calls.Wait()
+		return got
+	}
+	assert.Equal(t, slices.Repeat(outcomes{handlers.Done}, 8), sendLarge(time.Minute))
+
+	oldest := make(chan handlers.Result)
+	go func() { oldest <- handlertest.Send(t, handler, "hang") }()
+	p.awaitMessages(t, 9)
+	assert.Equal(t, slices.Repeat(outcomes{handlers.Interrupted}, 8), sendLarge(time.Second))
+	assert.Equal(t, handlers.Failed, (<-oldest).Outcome)
 }

@@ -58,7 +58,7 @@ func (h *handler) start(ctx context.Context) (*process, error) {
 // greet sends the start event. After an error, p is gone.
 func (h *handler) greet(ctx context.Context, p *process) error {
 	responses := make(chan response, 1)
-	p.ask(startEvent(h.config, h.env), responses)
+	p.ask(verbatim(startEvent(h.config, h.env)), responses)
 	var got response
 	select {
 	case got = <-responses:
@@ -115,7 +115,6 @@ func (h *handler) running(ctx context.Context, deadline time.Time) (*process, er
 
 // caller is the reusable memory of one call.
 type caller struct {
-	event     []byte
 	responses chan response
 	timer     *time.Timer
 }
@@ -157,8 +156,7 @@ func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
 // back, and would otherwise run beside its own retry.
 func (h *handler) exchange(ctx context.Context, p *process, call *handlers.Call) (got response) {
 	c, _ := callers.Get().(*caller)
-	c.event = appendMessageEvent(c.event[:0], call, h.env.Batched)
-	p.ask(c.event, c.responses)
+	p.ask(func(dst []byte) []byte { return appendMessageEvent(dst, call, h.env.Batched) }, c.responses)
 	c.timer.Reset(time.Until(call.Deadline))
 	select {
 	case got = <-c.responses:
@@ -169,9 +167,8 @@ func (h *handler) exchange(ctx context.Context, p *process, call *handlers.Call)
 		p.kill(handlers.Result{Outcome: handlers.Failed, Cause: "timeout", Detail: "the program did not answer within delivery.timeout, and was killed"})
 		got = <-c.responses
 	}
-	if c.timer.Stop(); cap(c.event) <= maxKeptBuffer {
-		callers.Put(c)
-	}
+	c.timer.Stop()
+	callers.Put(c)
 	return got
 }
 

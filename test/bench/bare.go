@@ -20,7 +20,7 @@ type bareJob struct {
 	Factory, URL, Addr string
 	Subscriptions      []subscription
 	HandlerURL         string
-	Batch              int
+	Batch, Size        int
 	// KeyedCallers above 0 asks for key order; otherwise there is none.
 	KeyedCallers int
 }
@@ -59,6 +59,8 @@ func runBare(path string) {
 	case job.Batch > 1:
 		callers, l.window = 8, 4096
 	}
+	// NATS drops a client for which 64 MiB are waiting.
+	l.window = min(l.window, max(callers, (32<<20)/job.Size))
 	l.room, l.calls = sync.NewCond(&l.mu), make(chan []*delivery, l.window)
 	l.client = &fasthttp.HostClient{Addr: value(url.Parse(job.HandlerURL)).Host, MaxConns: callers, WriteBufferSize: 4096 * min(job.Batch, 32)}
 	for range callers {

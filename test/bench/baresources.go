@@ -54,7 +54,7 @@ func (l *loop) fromJetStream(ctx context.Context, _ subscription) acknowledger {
 		}))
 		value(consumer.Consume(func(message jetstream.Msg) {
 			l.receive(&delivery{body: message.Data(), receipt: message})
-		}, jetstream.PullMaxMessages(l.window/min(len(l.Subscriptions), 64))))
+		}, jetstream.PullMaxMessagesWithBytesLimit(l.window/min(len(l.Subscriptions), 64), 16<<20)))
 	}
 	return func(finished []*delivery) {
 		if len(l.Subscriptions) == 1 {

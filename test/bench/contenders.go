@@ -30,7 +30,7 @@ func (trial *trial) start(t servers.T, contender, handlerURL string, readers []s
 func (trial *trial) startBare(t servers.T, handlerURL string, readers []subscription) *servers.Process {
 	job, err := json.Marshal(bareJob{
 		Factory: trial.factory, URL: trial.broker.URLWithCredentials(), Addr: trial.broker.Addr, Subscriptions: readers,
-		HandlerURL: handlerURL, Batch: trial.scenario.batch, KeyedCallers: trial.scenario.concurrency,
+		HandlerURL: handlerURL, Batch: trial.scenario.batch, Size: trial.Size, KeyedCallers: trial.scenario.concurrency,
 	})
 	check(t, err)
 	self, err := os.Executable()

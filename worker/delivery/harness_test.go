@@ -25,6 +25,8 @@ type world struct {
 	t testing.TB
 	// ahead says whether the broker acknowledges messages singly.
 	ahead bool
+	// window is the one that the broker states, or 0.
+	window int
 	// answer is the handler. It may sleep.
 	answer func(m *handlers.Message) handlers.Result
 	// whole, if set, may answer for a whole call instead.
@@ -38,6 +40,7 @@ type world struct {
 	inCall    map[string]bool
 	mostCalls int
 	active    int
+	settlings int
 	letters   []DeadLetter
 	unordered bool
 }
@@ -203,6 +206,7 @@ func (c *connection) Receive(ctx context.Context, into []drivers.Message) (int, 
 func (c *connection) Settle(_ context.Context, acks drivers.Acks) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.settlings++
 	assert.True(c.t, c.ahead || len(acks.Ahead) == 0, "acknowledged ahead on a broker that cannot")
 	for _, receipt := range slices.Concat(acks.Prefix, acks.Ahead) {
 		r := c.log[receipt.Offset]
@@ -223,6 +227,7 @@ func (c *connection) Settle(_ context.Context, acks drivers.Acks) error {
 	return nil
 }
 
+func (c *connection) Window() int                                  { return c.window }
 func (c *connection) SettlesAhead() bool                           { return c.ahead }
 func (*connection) Close(context.Context, drivers.Departure) error { return nil }
 

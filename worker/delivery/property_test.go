@@ -48,7 +48,7 @@ func TestNothingIsLostOrReorderedUnderRandomFaults(t *testing.T) {
 	const messages = 400
 	forEachSeed(t, 80, func(t *testing.T, d *dice) {
 		w := newWorld(t)
-		w.ahead = pick(d, true, false)
+		w.ahead, w.window = pick(d, true, false), pick(d, 0, 8, 4096)
 		w.answer = func(m *handlers.Message) handlers.Result {
 			time.Sleep(time.Duration(d.roll(3000)) * time.Microsecond)
 			if m.Receipt.Offset%53 == 7 {
@@ -102,7 +102,7 @@ func TestStopsWithAHealthyHandlerRepeatNothing(t *testing.T) {
 	const messages = 600
 	forEachSeed(t, 40, func(t *testing.T, d *dice) {
 		w := newWorld(t)
-		w.ahead = pick(d, true, false)
+		w.ahead, w.window = pick(d, true, false), pick(d, 0, 8, 4096)
 		w.answer = func(*handlers.Message) handlers.Result {
 			time.Sleep(time.Duration(d.roll(5000)) * time.Microsecond)
 			return done

@@ -6,10 +6,11 @@ package headroom
 
 import (
 	"context"
-	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"subfleet/wait"
 )
 
 const (
@@ -21,24 +22,19 @@ const (
 	// be anything from leastHeadroom to spareHeadroom.
 	leastHeadroom = 4 << 20
 	spareHeadroom = 32 << 20
+	// stretch is the time over which the rate is measured.
+	stretch = 100 * time.Millisecond
 )
 
-// Keep sets the process's GOGC after each collection, until ctx ends.
+// Keep sets the process's GOGC until ctx ends.
 func Keep(ctx context.Context) {
 	samples := []metrics.Sample{
 		{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"},
 		{Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}, {Name: "/gc/scan/total:bytes"},
 	}
 	bytes := func(i int) float64 { return float64(samples[i].Value.Uint64()) }
-	collected := make(chan struct{}, 1)
 	p := newPacer(time.Now())
-	for {
-		runtime.AddCleanup(new(*byte), func(signal chan struct{}) { signal <- struct{}{} }, collected)
-		select {
-		case <-collected:
-		case <-ctx.Done():
-			return
-		}
+	for wait.Sleep(ctx, p.pause()) {
 		metrics.Read(samples)
 		if p.observe(heap{allocated: bytes(0), kept: bytes(1) + bytes(2) + bytes(3), scanned: bytes(4)}, time.Now()) {
 			debug.SetGCPercent(p.percent)
@@ -46,7 +42,7 @@ func Keep(ctx context.Context) {
 	}
 }
 
-// heap is the state after a collection, in bytes.
+// heap is in bytes, and but for allocated is as the last collection found it.
 type heap struct {
 	// allocated counts from the start of the process. kept is what GOGC is a
 	// percentage of, and scanned the part of it that may hold pointers.
@@ -64,9 +60,18 @@ type pacer struct {
 
 func newPacer(now time.Time) *pacer { return &pacer{percent: 100, since: now} }
 
+// pause is short while the percentage is high, since a heap that fills up with
+// messages would have it applied to them too.
+func (p *pacer) pause() time.Duration {
+	if p.percent > 100 {
+		return stretch / 10
+	}
+	return stretch
+}
+
 // observe reports whether it has changed percent.
 func (p *pacer) observe(h heap, now time.Time) bool {
-	if elapsed := now.Sub(p.since); elapsed >= leastInterval {
+	if elapsed := now.Sub(p.since); elapsed >= stretch {
 		p.rate = (h.allocated - p.allocated) / elapsed.Seconds()
 		p.since, p.allocated = now, h.allocated
 	}
