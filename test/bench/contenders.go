@@ -33,11 +33,9 @@ func (trial *trial) startBare(t servers.T, handlerURL string, readers []subscrip
 		HandlerURL: handlerURL, Batch: trial.scenario.batch, Size: trial.Size, KeyedCallers: trial.scenario.concurrency,
 	})
 	check(t, err)
-	self, err := os.Executable()
-	check(t, err)
 	path := filepath.Join(servers.Dir(t, "bare"), "job.json")
 	check(t, os.WriteFile(path, job, 0o600))
-	return servers.Run(t, servers.Command{Path: self, Env: []string{bareJobVariable + "=" + path, "GOGC=400"}})
+	return servers.Run(t, servers.Command{Path: trial.bare, Env: []string{bareJobVariable + "=" + path, "GOGC=400"}})
 }
 
 // startSubfleet sets only what the scenario is about, and the key where the broker has none.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -32,6 +33,9 @@ type options struct {
 	Delivery       string `default:"{}" placeholder:"JSON" help:"Fields to add to subfleet's delivery, for experiments."`
 	Profile        string `type:"path" placeholder:"DIR" help:"Write a CPU profile of each of subfleet's runs here."`
 	ProfileSeconds int    `default:"2" help:"How long to profile, from the first message."`
+
+	// bare is this program.
+	bare string
 }
 
 func main() {
@@ -53,13 +57,38 @@ func main() {
 	var results report
 	var failures []error
 	for _, factory := range o.Brokers {
-		failures = append(failures, servers.Standalone(func(t servers.T) { o.measureBroker(t, factory, &results) }))
+		failures = append(failures, servers.Standalone(func(t servers.T) { o.withCopies(t).measureBroker(t, factory, &results) }))
 	}
 	servers.StopShared()
 	fmt.Printf("%d cores, %s/%s, %s. Messages of %d bytes with %d keys. Medians of %d runs.\n",
 		runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), o.Size, o.Keys, o.Runs)
 	results.print(os.Stdout)
 	command.FatalIfErrorf(errors.Join(append(failures, results.failures...)...))
+}
+
+// withCopies runs every contender from a fresh copy, written in small pieces as
+// tar would. Linux caches a file in pieces as large as the writes, and counts a
+// whole piece as resident, which changes the same program's memory by 15 MiB.
+func (o *options) withCopies(t servers.T) *options {
+	copies := *o
+	var err error
+	copies.bare, err = os.Executable()
+	check(t, err)
+	for _, path := range []*string{&copies.Subfleet, &copies.Before, &copies.Bento, &copies.bare} {
+		if *path != "" {
+			content, err := os.ReadFile(*path)
+			check(t, err)
+			*path = filepath.Join(servers.Dir(t, "bin"), filepath.Base(*path))
+			file, err := os.OpenFile(*path, os.O_CREATE|os.O_WRONLY, 0o700)
+			check(t, err)
+			for piece := range slices.Chunk(content, 10<<10) {
+				_, err := file.Write(piece)
+				check(t, err)
+			}
+			check(t, file.Close())
+		}
+	}
+	return &copies
 }
 
 func (o *options) measureBroker(t servers.T, factory string, results *report) {
