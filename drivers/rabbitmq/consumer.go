@@ -89,37 +89,6 @@ func (c *consumer) acknowledge(ctx context.Context, acks drivers.Acks) error {
 	return nil
 }
 
-func (c *consumer) Lag(ctx context.Context) (int64, error) {
-	var state amqp.Queue
-	inspect := func(channel *amqp.Channel) (err error) {
-		state, err = c.config.Topic.Queue.inspect(channel)
-		return err
-	}
-	answer := make(chan error, 1)
-	if c.gate.shut.Load() || c.asking.Swap(true) {
-		// An answer on our own connection would wait behind the unread messages.
-		answer <- c.config.visit(ctx, c.sub, inspect)
-	} else {
-		c.running.Go(func() {
-			err := c.link.try(inspect)
-			c.asking.Store(false)
-			answer <- err
-		})
-	}
-	select {
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	case err := <-answer:
-		held, _ := c.inbox.Held()
-		lag := int64(state.Messages + held)
-		if state.Messages > 0 && c.gate.shut.Load() {
-			// The broker has used up the prefetch, and the rest of it is unread.
-			lag += max(0, int64(c.prefetch)-c.acks.outstanding())
-		}
-		return lag, err
-	}
-}
-
 // Close never cancels the consumer first: the next owner takes a count of zero
 // consumers to mean that every message is back in the queue.
 func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {

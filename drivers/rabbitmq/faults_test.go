@@ -156,7 +156,6 @@ func TestLargeBacklogCostsOneDelivery(t *testing.T) {
 	for range 40 {
 		s.Publish(drivers.Message{Body: make([]byte, 1<<20)})
 	}
-	s.SubscribeTopic["consumerTimeout"] = "4s"
 	w := s.Worker()
 	w.Subscription.BufferBytes = 2 << 20
 	r := w.Subscribe()
