@@ -4,7 +4,7 @@ ARG VERSION=dev
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /subfleet ./cmd/subfleet
+    CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -pgo cmd/subfleet/speed.pgo -ldflags "-s -w -X main.version=$VERSION" -o /subfleet ./cmd/subfleet
 
 # Alpine brings root certificates, wget for health checks, and packages for program handlers.
 FROM alpine:3

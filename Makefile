@@ -5,20 +5,24 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PKGS ?= ./...
 FAULTS ?= 500
 SUITE ?= speed
+# Not named default.pgo, which would have the tests compile every dependency twice.
+PROFILE := cmd/subfleet/speed.pgo
+PGO ?= $(PROFILE)
 
-.PHONY: build test demo lint generate bench chaos dist clean
+.PHONY: build test demo lint generate bench profile chaos dist clean
 
 build:
-	CGO_ENABLED=0 go build -ldflags '-X main.version=$(VERSION)' -o bin/subfleet ./cmd/subfleet
+	CGO_ENABLED=0 go build -trimpath -pgo $(PGO) -ldflags '-X main.version=$(VERSION)' -o bin/subfleet ./cmd/subfleet
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
 test:
 	@scripts/install.sh test
 	go test -race -count=1 -parallel 8 -timeout 20m $(ARGS) $(PKGS)
 
+demo: PGO = off
 demo: build
 	@scripts/install.sh postgres nats
-	@CGO_ENABLED=0 go build -o bin/demo ./examples/demo
+	@CGO_ENABLED=0 go build -trimpath -o bin/demo ./examples/demo
 	@if [ -t 0 ]; then bin/demo --stay; else bin/demo; fi
 
 lint:
@@ -31,19 +35,22 @@ generate:
 	go generate ./...
 
 # make bench BENTO=path/to/bento ARGS='--brokers kafka --runs 5'; ARGS=--help lists the flags.
-# make bench SUITE=features, api, bus, recovery or scale measures other things.
+# make bench SUITE=features, interfaces, api, bus, recovery or scale measures other things.
 bench: bench-$(SUITE)
 
 bench-speed: build
 	@scripts/install.sh postgres brokers
-	@CGO_ENABLED=0 go build -o bin/bench ./test/bench
+	@CGO_ENABLED=0 go build -trimpath -o bin/bench ./test/bench
 	@bin/bench $(if $(BENTO),--bento '$(BENTO)') $(ARGS)
 
 BENCH = scripts/install.sh test && go test -p 1 -run '^$$' -timeout 0 -bench
 
 bench-features:
-	@$(BENCH) . -benchtime 1x ./test/bench
+	@$(BENCH) 'Features|MQTTToSQL|Dead' -benchtime 1x ./test/bench
 	@$(BENCH) . ./expression ./decoders
+
+bench-interfaces:
+	@$(BENCH) Interfaces -benchtime 1x ./test/bench
 
 bench-api:
 	@$(BENCH) . -benchtime 5x ./api ./api/catalog
@@ -59,6 +66,12 @@ bench-recovery:
 
 bench-scale:
 	@$(BENCH) Scale -benchtime 1x ./test/chaos
+
+# Renews the CPU profile that guides the compiler.
+profile:
+	rm -rf bin/profiles
+	$(MAKE) bench-speed PGO=off ARGS='--contenders subfleet --scenarios single,batch,keyed --runs 2 --profile bin/profiles --profile-seconds 1'
+	go tool pprof -proto -output $(PROFILE) bin/profiles/*
 
 # make chaos FAULTS=1000 SEED=7
 chaos:

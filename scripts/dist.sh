@@ -14,7 +14,7 @@ for platform in "$@"; do
 	name=subfleet_${version}_${platform/\//_}
 	mkdir -p "dist/$name"
 	CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} \
-		go build -trimpath -ldflags "-s -w -X main.version=$version" -o "dist/$name/subfleet" ./cmd/subfleet
+		go build -trimpath -pgo cmd/subfleet/speed.pgo -ldflags "-s -w -X main.version=$version" -o "dist/$name/subfleet" ./cmd/subfleet
 	cp -R LICENSE ./*.md docs deploy examples "dist/$name"
 	tar -C dist -czf "dist/$name.tar.gz" "$name"
 	rm -r "dist/$name"
