@@ -32,11 +32,12 @@ func change[Body any](ctx context.Context, s *Session, ids []string, verb string
 	}
 	_ = requests.Wait()
 	answers = slices.DeleteFunc(answers, func(answer json.RawMessage) bool { return answer == nil })
-	if len(answers) > 0 {
-		list, err := json.Marshal(answers)
-		failures = append(failures, err, show(s, list, subscriberTable))
+	failure := errors.Join(failures...)
+	if len(answers) == 0 {
+		return failure
 	}
-	return errors.Join(failures...)
+	list, err := json.Marshal(answers)
+	return errors.Join(failure, err, show(s, list, subscriberTable))
 }
 
 // changeOne gives an answer together with an error for a subscriber that failed.
