@@ -23,6 +23,7 @@ import (
 	"subfleet/spec"
 	"subfleet/wait"
 	"subfleet/worker/delivery"
+	"subfleet/worker/headroom"
 	"subfleet/worker/tracing"
 )
 
@@ -45,6 +46,8 @@ type Options struct {
 	HistoryRetention time.Duration
 	// MetricsSubscribers is how many subscribers get metrics of their own.
 	MetricsSubscribers int
+	// PaceCollections lets the worker set the process's GOGC.
+	PaceCollections bool
 	// Tracer is nil unless handler calls are traced.
 	Tracer *tracing.Tracer
 	Log    *slog.Logger
@@ -111,6 +114,11 @@ func New(options Options) *Worker {
 func (w *Worker) Run(ctx context.Context) error {
 	defer w.goroutines.Wait()
 	defer w.stopWithoutDatabase()
+	if w.PaceCollections {
+		pacing, stop := context.WithCancel(ctx)
+		defer stop()
+		w.goroutines.Go(func() { headroom.Keep(pacing, w.memory.Received) })
+	}
 
 	pauses := newBackoff(500 * time.Millisecond)
 	complaints := rate.Sometimes{Interval: 30 * time.Second}

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"runtime"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -19,7 +18,6 @@ import (
 	"subfleet/spec/setting"
 	"subfleet/worker"
 	"subfleet/worker/destinations"
-	"subfleet/worker/headroom"
 	"subfleet/worker/tracing"
 )
 
@@ -104,19 +102,13 @@ func (f *workerFlags) newWorker(ctx context.Context, name string, database *pgxp
 		Name: name, Version: version, Database: database, Keys: keys, Dial: rules.Dial, Log: log,
 		ProgramsDir: f.ProgramsDir, SecretsDir: f.SecretsDir, SQLPools: map[string]*pgxpool.Pool{},
 		MessageMemory: int64(f.MessageMemory), HistoryRetention: f.HistoryRetention, MetricsSubscribers: f.MetricsSubscribers,
+		PaceCollections: os.Getenv("GOGC") == "",
 	}
 	options.Tracer, err = tracing.New(ctx, tracing.Options{Endpoint: f.OTLPEndpoint, Worker: name, Version: version, Log: log})
 	if err != nil {
 		return nil, nil, err
 	}
-	pacing, stopPacing := context.WithCancel(ctx)
-	var pacer sync.WaitGroup
-	if os.Getenv("GOGC") == "" {
-		pacer.Go(func() { headroom.Keep(pacing) })
-	}
 	release := func() {
-		stopPacing()
-		pacer.Wait()
 		options.Tracer.Close()
 		for _, pool := range options.SQLPools {
 			pool.Close()

@@ -26,9 +26,9 @@ var scenarios = []scenario{
 	},
 	{
 		name: "keyed", title: "Key order with a 10 ms handler: 4 partitions, 1,000 calls in flight", only: "kafka", batch: 1,
-		concurrency: 1000, handlerTime: 10 * time.Millisecond, counts: map[string]int{"": 60_000},
+		concurrency: 1000, handlerTime: 10 * time.Millisecond, counts: map[string]int{"": 200_000},
 	},
-	{name: "latency", title: "From publishing to the handler, at 1,000 messages a second", batch: 1, counts: map[string]int{"": 2000}},
+	{name: "latency", title: "From publishing to the handler, at 1,000 messages a second", batch: 1, counts: map[string]int{"": 3000}},
 	{name: "idle", title: "Idle subscribers", only: "jetstream", batch: 1, counts: map[string]int{"": 1000}},
 }
 

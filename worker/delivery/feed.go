@@ -189,6 +189,7 @@ func (f *Feed) admit(items []*item) {
 	f.traffic.count(len(items), now)
 	var log *ackLog
 	var partition int32
+	var bytes int
 	for _, it := range items {
 		if log == nil || it.Receipt.Partition != partition {
 			partition = it.Receipt.Partition
@@ -201,6 +202,7 @@ func (f *Feed) admit(items []*item) {
 		it.sequence, it.received = e.sequence, now
 		log.append(it)
 		f.held.add(1, it.size)
+		bytes += it.size
 		if it.filtered {
 			e.counters.Filtered++
 			e.finish(it, now)
@@ -211,6 +213,7 @@ func (f *Feed) admit(items []*item) {
 		}
 		e.enqueue(it, e.Settings.Ordering != spec.OrderNone, now)
 	}
+	e.Memory.received.Add(int64(bytes))
 	f.advance(now)
 	e.dispatch(now)
 }

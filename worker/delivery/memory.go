@@ -14,8 +14,8 @@ const (
 
 // Memory bounds the bytes of unfinished messages on one worker.
 type Memory struct {
-	limit int64
-	used  atomic.Int64
+	limit          int64
+	used, received atomic.Int64
 }
 
 // NewMemory returns a bound of limit bytes.
@@ -23,6 +23,9 @@ func NewMemory(limit int64) *Memory { return &Memory{limit: limit} }
 
 // Used returns the bytes now held.
 func (m *Memory) Used() int64 { return m.used.Load() }
+
+// Received returns the bytes of all messages so far.
+func (m *Memory) Received() int64 { return m.received.Load() }
 
 // Allowance is how many bytes one feed may hold now: no more than is still
 // free. So greedy feeds leave room for others, and none waits for another.
