@@ -87,6 +87,9 @@ const markDeadLettersForRedrive = `-- name: MarkDeadLettersForRedrive :execrows
 UPDATE dead_letters d SET redrive_id = $1::bigint
 WHERE d.subscriber_id = $2 AND dead_letter_matches(d.*, $3::jsonb)
   AND ($4::bigint[] IS NULL OR d.id IN (SELECT unnest($4::bigint[])))
+  -- The index cannot serve the OR, so these keep a redrive of one letter from reading all.
+  AND d.id >= (SELECT coalesce(min(i), 0) FROM unnest($4::bigint[]) i)
+  AND d.id <= (SELECT coalesce(max(i), 9223372036854775807) FROM unnest($4::bigint[]) i)
   AND coalesce(d.redrive_id, 0) NOT IN (SELECT r.id FROM redrives r WHERE r.subscriber_id = $2 AND r.status = 'running')
 `
 

@@ -27,6 +27,9 @@ WHERE d.subscriber_id = @subscriber_id AND d.id BETWEEN @first_id::bigint AND @l
 UPDATE dead_letters d SET redrive_id = @redrive_id::bigint
 WHERE d.subscriber_id = @subscriber_id AND dead_letter_matches(d.*, @filter::jsonb)
   AND (@ids::bigint[] IS NULL OR d.id IN (SELECT unnest(@ids::bigint[])))
+  -- The index cannot serve the OR, so these keep a redrive of one letter from reading all.
+  AND d.id >= (SELECT coalesce(min(i), 0) FROM unnest(@ids::bigint[]) i)
+  AND d.id <= (SELECT coalesce(max(i), 9223372036854775807) FROM unnest(@ids::bigint[]) i)
   AND coalesce(d.redrive_id, 0) NOT IN (SELECT r.id FROM redrives r WHERE r.subscriber_id = @subscriber_id AND r.status = 'running');
 
 -- What a deleted subscriber left behind can still be read.

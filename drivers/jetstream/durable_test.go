@@ -60,7 +60,9 @@ func TestOwnDurableSettings(t *testing.T) {
 	s, stream := setup{}.shared(t)
 	s.SubscribeTopic = object{"stream": s.Name, "durable": "named", "maxAckPending": 3, "ackWait": "7s"}
 	s.Send(0, 10)
-	replica(s, 0).Subscribe().Expect(0, 3)
+	r := replica(s, 0).Subscribe()
+	r.Expect(0, 3)
+	assert.Equal(t, 1, r.Consumer.(drivers.Windowed).Window(), "its share of 3")
 	got := info(t, stream, "named")
 	assert.Equal(t, 7*time.Second, got.Config.AckWait)
 	assert.EqualValues(t, 7, got.NumPending)
@@ -69,7 +71,9 @@ func TestOwnDurableSettings(t *testing.T) {
 func TestMoreUnacknowledgedThanTheServersDefault(t *testing.T) {
 	s, _ := setup{}.shared(t)
 	s.Send(0, 3000)
-	s.Subscribe().Expect(0, 3000)
+	r := s.Subscribe()
+	r.Expect(0, 3000)
+	assert.Greater(t, r.Consumer.(drivers.Windowed).Window(), 3000)
 }
 
 func TestCrashWhileReplacingKeepsThePosition(t *testing.T) {

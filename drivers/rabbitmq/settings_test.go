@@ -131,7 +131,9 @@ func TestPrefetchCount(t *testing.T) {
 	s, channel := scene(t, nil)
 	s.SubscribeTopic["consumerPrefetchCount"] = 3
 	s.Send(0, 10)
-	s.Subscribe().Expect(0, 3)
+	r := s.Subscribe()
+	r.Expect(0, 3)
+	assert.Equal(t, 3, r.Consumer.(drivers.Windowed).Window())
 	state, err := channel.QueueDeclarePassive(s.Name, true, false, false, false, nil)
 	require.NoError(t, err)
 	assert.Equal(t, 7, state.Messages)

@@ -167,6 +167,7 @@ func TestGapIsReported(t *testing.T) {
 	r := w.Subscribe()
 	s.Send(0, 2)
 	held := r.Expect(0, 2)
+	assert.Equal(t, 2, r.Consumer.(drivers.Windowed).Window())
 	s.Send(2, 20)
 	r.Ack(held)
 	r.Expect(15, 17)

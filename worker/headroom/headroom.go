@@ -66,8 +66,8 @@ type pacer struct {
 
 func newPacer(now time.Time) *pacer { return &pacer{percent: 100, leastShare: 1, since: now} }
 
-// untilNextLook is short while the percentage is high, since a heap that fills up with
-// messages would have it applied to them too.
+// untilNextLook is short while the percentage is high, since a heap that fills
+// up with messages would have it applied to them too.
 func (p *pacer) untilNextLook() time.Duration {
 	if p.percent > 100 {
 		return stretch / 10
