@@ -10,7 +10,7 @@ func Connection(server *servers.Broker, need Need) Object {
 	connection := Object{"urls": []string{server.URL}, "username": server.Username, "password": server.Password}
 	if need == TLS || need == MutualTLS {
 		connection["urls"] = []string{server.TLSURL}
-		connection["tls"] = Object{"ca": server.TLS.CA.Text, "cert": server.TLS.ClientCert.Text, "key": server.TLS.ClientKey.Text}
+		connection["tls"] = server.TLS.ClientSettings()
 	}
 	return connection
 }

@@ -24,9 +24,9 @@ type consumer struct {
 	subscription     *nats.Subscription
 	release, unwatch func()
 	// replies is the prefix of the subjects that the server answers on.
-	replies          string
-	cumulative, sole bool
-	window           int
+	replies    string
+	cumulative bool
+	window     int
 
 	// mu guards the rest. The subscription's goroutine holds it for each message.
 	mu       sync.Mutex
@@ -66,7 +66,6 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 		inbox:      drivers.NewInbox(math.MaxInt, math.MaxInt),
 		replies:    conn.NewInbox() + ".",
 		cumulative: d.info.Config.AckPolicy == jetstream.AckAllPolicy,
-		sole:       d.sole(),
 		window:     d.window(),
 		progress:   newProgress(d, passed),
 	}
@@ -173,7 +172,7 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	err := c.awaitConfirmation(ctx)
-	if c.sole {
+	if c.progress.sole {
 		_ = c.subscription.Unsubscribe()
 	} else {
 		c.handBack(ctx)

@@ -39,9 +39,7 @@ func brokerOn(server *servers.KafkaBroker, need drivertest.Need) drivertest.Brok
 	case drivertest.Password:
 		connection = object{"urls": []string{server.URL}, "username": server.Username, "password": server.Password}
 	case drivertest.TLS, drivertest.MutualTLS:
-		connection = object{"urls": []string{server.CertificateURL}, "tls": object{
-			"ca": server.TLS.CA.Text, "cert": server.TLS.ClientCert.Text, "key": server.TLS.ClientKey.Text,
-		}}
+		connection = object{"urls": []string{server.CertificateURL}, "tls": server.TLS.ClientSettings()}
 	case drivertest.Impatient:
 		extra = object{"sessionTimeout": "4s", "rebalanceTimeout": "1s"}
 	}

@@ -52,7 +52,7 @@ func TestSASL(t *testing.T) {
 		use := func(secret string) {
 			w.Connection = login.settings(secret)
 			w.Connection["urls"] = []string{"kafkas://" + s.server.TLSAddr}
-			w.Connection["tls"] = object{"ca": s.server.TLS.CA.Text, "cert": s.server.TLS.ClientCert.Text, "key": s.server.TLS.ClientKey.Text}
+			w.Connection["tls"] = s.server.TLS.ClientSettings()
 		}
 		use(login.wrong)
 		_, err := w.TrySubscribe()

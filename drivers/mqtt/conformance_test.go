@@ -27,7 +27,7 @@ func brokerOn(t *testing.T, server *servers.MosquittoBroker, need drivertest.Nee
 	switch need {
 	case drivertest.TLS, drivertest.MutualTLS:
 		connection["urls"] = []string{server.TLSURL}
-		connection["tls"] = object{"ca": server.TLS.CA.Text, "cert": server.TLS.ClientCert.Text, "key": server.TLS.ClientKey.Text}
+		connection["tls"] = server.TLS.ClientSettings()
 	case drivertest.Impatient:
 		connection["keepAlive"] = "3s"
 	}

@@ -30,7 +30,7 @@ func harness(factory drivers.Factory, own *servers.Broker) drivertest.Harness {
 		connection := object{"urls": []string{server.URL}, "username": server.Username, "password": server.Password}
 		if need == drivertest.TLS || need == drivertest.MutualTLS {
 			connection["urls"] = []string{server.TLSURL}
-			connection["tls"] = object{"ca": server.TLS.CA.Text, "cert": server.TLS.ClientCert.Text, "key": server.TLS.ClientKey.Text}
+			connection["tls"] = server.TLS.ClientSettings()
 		}
 		topic := func(_ *testing.T, name string) (string, object) {
 			switch {

@@ -26,7 +26,7 @@ func harness(server func(t *testing.T, need drivertest.Need) *servers.Broker, ex
 		b := server(t, need)
 		connection := object{"urls": []string{b.URL}, "clusterId": servers.STANClusterID, "username": b.Username, "password": b.Password}
 		if need == drivertest.TLS || need == drivertest.MutualTLS {
-			connection["tls"] = object{"ca": b.TLS.CA.Text, "cert": b.TLS.ClientCert.Text, "key": b.TLS.ClientKey.Text}
+			connection["tls"] = b.TLS.ClientSettings()
 		}
 		return drivertest.Broker{
 			Connection: connection,

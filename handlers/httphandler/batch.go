@@ -75,11 +75,8 @@ func (e *encoder) appendData(dst []byte, m *handlers.Message) []byte {
 	if payload == nil {
 		return append(dst, `,"nullbody":true`...)
 	}
-	mediaType := declared
-	if declared != "" && declared != jsonType {
-		mediaType, _, _ = strings.Cut(declared, ";")
-		mediaType = strings.ToLower(strings.TrimSpace(mediaType))
-	}
+	mediaType, _, _ := strings.Cut(declared, ";")
+	mediaType = strings.ToLower(strings.TrimSpace(mediaType))
 	mayBeJSON := mediaType == "" || mediaType == jsonType || mediaType == "text/json" || strings.HasSuffix(mediaType, "+json")
 	switch {
 	case mayBeJSON && m.IsJSON():

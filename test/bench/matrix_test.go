@@ -79,16 +79,12 @@ func (l load) features(post object, target *traffic.Stream) []feature {
 	)
 }
 
-func clientTLS(certificates *servers.Certificates) object {
-	return object{"ca": certificates.CA.Text, "cert": certificates.ClientCert.Text, "key": certificates.ClientKey.Text}
-}
-
 func (l load) connection(stream *traffic.Stream) object {
 	if !l.tls {
 		return stream.Connection(stream.URL)
 	}
 	connection := stream.Connection(stream.Broker.TLSURL)
-	connection["tls"] = clientTLS(stream.Broker.TLS)
+	connection["tls"] = stream.Broker.TLS.ClientSettings()
 	return connection
 }
 
@@ -107,7 +103,7 @@ func (l load) serve(b *testing.B) object {
 	}
 	server.TLS = servers.TLS(b).ServerConfig()
 	server.StartTLS()
-	return object{"url": server.URL, "tls": clientTLS(servers.TLS(b))}
+	return object{"url": server.URL, "tls": servers.TLS(b).ClientSettings()}
 }
 
 func (l load) avroBacklog(b *testing.B, broker *servers.Broker) *traffic.Stream {

@@ -87,3 +87,8 @@ func (c *Certificates) ClientConfig() *tls.Config {
 func (c *Certificates) ServerConfig() *tls.Config {
 	return &tls.Config{ClientCAs: c.roots, ClientAuth: tls.RequireAndVerifyClientCert, Certificates: []tls.Certificate{c.server}}
 }
+
+// ClientSettings is a document's tls for a server that asks for a certificate.
+func (c *Certificates) ClientSettings() map[string]any {
+	return map[string]any{"ca": c.CA.Text, "cert": c.ClientCert.Text, "key": c.ClientKey.Text}
+}

@@ -59,7 +59,8 @@ type Feed struct {
 	detached bool
 
 	consumer drivers.Consumer
-	// brokerWindow is how many messages the broker sends unacknowledged, or 0 if not known.
+	// brokerWindow is how much of the engine's window the broker fills
+	// unacknowledged, or 0 if that is not known.
 	brokerWindow int
 	logs         map[int32]*ackLog
 	held         tally
@@ -105,7 +106,7 @@ func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
 	f.engine.mu.Lock()
 	f.consumer = consumer
 	if windowed, ok := consumer.(drivers.Windowed); ok {
-		f.brokerWindow = windowed.Window()
+		f.brokerWindow = min(windowed.Window(), f.engine.Window)
 	}
 	f.engine.mu.Unlock()
 

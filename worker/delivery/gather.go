@@ -44,7 +44,7 @@ func (e *Engine) patience() time.Duration {
 			return 0
 		}
 		// A broker with a narrow window would itself be waiting for the call.
-		if patience == 0 && f.traffic.busy && min(f.brokerWindow, e.Window) >= 4*wanted {
+		if patience == 0 && f.traffic.busy && f.brokerWindow >= 4*wanted {
 			patience = gatherWait
 		}
 	}

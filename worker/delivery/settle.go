@@ -34,7 +34,7 @@ func (f *Feed) brokerMayWait() bool {
 	if f.brokerWindow == 0 {
 		return f.held.count == 0 || f.newlyFinished >= f.engine.Window/4
 	}
-	return f.newlyFinished >= min(f.engine.Window, f.brokerWindow)/4
+	return f.newlyFinished >= f.brokerWindow/4
 }
 
 func (f *Feed) settleBy(at time.Time) {
