@@ -47,7 +47,7 @@ BENCH = scripts/install.sh test && go test -p 1 -run '^$$' -timeout 0 -bench
 
 bench-features:
 	@$(BENCH) 'Features|MQTTToSQL|Dead' -benchtime 1x ./test/bench
-	@$(BENCH) . ./expression ./decoders
+	@$(BENCH) . ./message/...
 
 bench-interfaces:
 	@$(BENCH) Interfaces -benchtime 1x ./test/bench

@@ -14,6 +14,7 @@ import (
 	"subfleet/api"
 	"subfleet/api/apitest"
 	"subfleet/api/auth"
+	"subfleet/api/wire"
 )
 
 var publicRoutes = []string{
@@ -55,7 +56,7 @@ func TestEveryRouteAsksForItsRole(t *testing.T) {
 		assert.Contains(t, answer.Header.Get("WWW-Authenticate"), "Bearer", route)
 		roleless.Do(request).Fails(403)
 		if user.Do(request).Status != http.StatusForbidden {
-			forUser = append(forUser, strings.Replace(route, api.Prefix, "", 1))
+			forUser = append(forUser, strings.Replace(route, wire.Prefix, "", 1))
 		}
 		assert.False(t, slices.Contains([]int{401, 403, 500}, node.Do(request).Status), route)
 		return nil

@@ -14,13 +14,13 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"subfleet/api/busgate"
-	"subfleet/api/des"
-	"subfleet/api/flexberry"
-	"subfleet/api/rembus"
+	"subfleet/api/busapi"
+	"subfleet/api/compat/des"
+	"subfleet/api/compat/flexberry"
+	"subfleet/api/compat/rembus"
 	"subfleet/api/rest"
 	"subfleet/bus"
-	"subfleet/drivers"
+	"subfleet/internal/egress"
 )
 
 const (
@@ -36,7 +36,7 @@ type BusOptions struct {
 	// RembusListener, if any, serves Rembus at its root. Run closes it.
 	RembusListener net.Listener
 	// Dial connects to the components that answer calls. Without it, none is reached.
-	Dial drivers.DialFunc
+	Dial egress.Dial
 	// CallTimeout bounds a Rembus call. Left out, it is 10 s.
 	CallTimeout time.Duration
 	// LogLevel is that of the node's log.
@@ -45,7 +45,7 @@ type BusOptions struct {
 
 // busRoutes is the node's part in the bus.
 type busRoutes struct {
-	gate  busgate.Gate
+	gate  busapi.Gate
 	calls *http.Client
 	// dismissed ends with Rembus's shutdown command.
 	dismissed context.Context
@@ -53,21 +53,20 @@ type busRoutes struct {
 
 func (n *Node) routeBus(publicURL *url.URL) {
 	options, pool := n.options.Bus, n.options.Pool
-	n.bus.gate = busgate.Gate{
+	n.bus.gate = busapi.Gate{
 		Publisher: bus.NewPublisher(pool), Queues: bus.NewQueues(pool), Logins: bus.NewLogins(pool), Catalog: n.catalog,
 		Queries: n.queries, Verifier: n.verifier, Router: n.router, Timeout: cmp.Or(n.options.RequestTimeout, defaultRequestTimeout),
 	}
-	n.routeBusAdministration()
-	n.routeBusMessages()
+	busapi.Mount(&n.bus.gate, pool)
 
-	n.bus.calls = drivers.Env{Dial: options.dialComponent}.HTTPClient(nil)
+	n.bus.calls = egress.Dial(options.dialComponent).HTTPClient(nil)
 	if transport, ok := n.bus.calls.Transport.(*http.Transport); ok {
 		transport.MaxIdleConnsPerHost = 64
 	}
 	var dismiss context.CancelFunc
 	n.bus.dismissed, dismiss = context.WithCancel(context.Background())
 
-	dialect := func(name string) (chi.Router, *busgate.Gate) {
+	dialect := func(name string) (chi.Router, *busapi.Gate) {
 		gate := n.bus.gate
 		gate.Open = slices.Contains(options.Open, name)
 		mux := n.router.Mux.With(refusePages(publicURL))

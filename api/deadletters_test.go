@@ -8,14 +8,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"subfleet/api"
 	"subfleet/api/apitest"
+	"subfleet/api/wire"
 )
 
 const letters = "subscribers/orders/dead-letters"
 
 func letterIDs(answer apitest.Answer) (ids []int64) {
-	for _, letter := range apitest.Decode[[]api.DeadLetter](answer.Is(200)) {
+	for _, letter := range apitest.Decode[[]wire.DeadLetter](answer.Is(200)) {
 		ids = append(ids, letter.ID)
 	}
 	return ids
@@ -53,7 +53,7 @@ func TestDeadLettersAreSearchedCountedAndPaged(t *testing.T) {
 	assert.Equal(t, []int64{3}, letterIDs(last))
 	assert.Empty(t, last.Next())
 
-	counts := apitest.Decode[[]api.CauseCount](node.Do("GET " + letters + "/causes").Is(200))
+	counts := apitest.Decode[[]wire.CauseCount](node.Do("GET " + letters + "/causes").Is(200))
 	require.Len(t, counts, 2)
 	assert.Equal(t, "HTTP 422 3 2020, HTTP 500 2", fmt.Sprintf("%s %d %d, %s %d",
 		counts[0].Cause, counts[0].Count, counts[0].First.UTC().Year(), counts[1].Cause, counts[1].Count))
@@ -74,14 +74,14 @@ func TestDeadLetterKeepsItsBytes(t *testing.T) {
 	node.Exec(`UPDATE dead_letters SET body = '', key = '' WHERE id = 3`)
 	node.Exec(`UPDATE dead_letters SET body = $1 WHERE id = 4`, []byte(long))
 
-	listed := apitest.Decode[[]api.DeadLetter](node.Do("GET " + letters))
+	listed := apitest.Decode[[]wire.DeadLetter](node.Do("GET " + letters))
 	assert.Equal(t, [][]byte{every, every}, [][]byte{listed[0].BodyBase64, listed[0].KeyBase64})
-	assert.Equal(t, []api.Header{{Name: new("a"), Value: new("1\r\n\x00")}, {Name: new("a"), ValueBase64: every}}, listed[0].Headers)
+	assert.Equal(t, []wire.Header{{Name: new("a"), Value: new("1\r\n\x00")}, {Name: new("a"), ValueBase64: every}}, listed[0].Headers)
 	assert.Equal(t, []*string{nil, nil, new(""), new("")}, []*string{listed[1].Body, listed[1].Key, listed[2].Body, listed[2].Key})
 	assert.True(t, listed[3].Truncated)
 	assert.Equal(t, new(long[:4095]), listed[3].Body)
 
-	whole := apitest.Decode[api.DeadLetter](node.Do("GET " + letters + "/4").Is(200))
+	whole := apitest.Decode[wire.DeadLetter](node.Do("GET " + letters + "/4").Is(200))
 	assert.Equal(t, &long, whole.Body)
 	assert.False(t, whole.Truncated)
 	download := node.Do("GET " + letters + "/1/body").Is(200)
@@ -109,7 +109,7 @@ func TestPurgeTakesOnlyWhatWasAskedFor(t *testing.T) {
 	assert.JSONEq(t, `{"deleted": 2}`, node.Do("DELETE "+letters).Is(200).Body)
 	assert.Equal(t, 1, apitest.Value[int](node, `SELECT count(*) FROM dead_letters`))
 
-	entries := apitest.Decode[[]api.AuditEntry](node.Do("GET audit?action=purge-dead-letters&actor=admin-1&object=subscribers/orders"))
+	entries := apitest.Decode[[]wire.AuditEntry](node.Do("GET audit?action=purge-dead-letters&actor=admin-1&object=subscribers/orders"))
 	require.Len(t, entries, 3)
 	assert.JSONEq(t, `{"count": 1, "filter": {"key": "********"}}`, string(entries[2].After))
 }
@@ -120,8 +120,8 @@ func TestRedriveMarksEachLetterOnce(t *testing.T) {
 	node.AddDeadLetters("orders", "a", 3)
 	node.AddDeadLetters("orders", "b", 2)
 	node.AddDeadLetters("other", "a", 1)
-	redrive := func(body string) api.Redrive {
-		return apitest.Decode[api.Redrive](node.Do("POST "+letters+"/redrive", body).Is(202))
+	redrive := func(body string) wire.Redrive {
+		return apitest.Decode[wire.Redrive](node.Do("POST "+letters+"/redrive", body).Is(202))
 	}
 	marks := func() []int64 {
 		return apitest.Value[[]int64](node, `SELECT array_agg(coalesce(redrive_id, 0) ORDER BY id) FROM dead_letters`)
@@ -132,20 +132,20 @@ func TestRedriveMarksEachLetterOnce(t *testing.T) {
 	node.Do("POST subscribers/other/dead-letters/redrive", `{}`).Fails(404)
 
 	accepted := node.Do("POST "+letters+"/redrive", `{"ids": [1, 6], "rate": 2.5}`).Is(202)
-	byID := apitest.Decode[api.Redrive](node.Do("GET " + accepted.Header.Get("Location")).Is(200))
+	byID := apitest.Decode[wire.Redrive](node.Do("GET " + accepted.Header.Get("Location")).Is(200))
 	assert.Equal(t, []any{"running", int64(1), 2.5}, []any{byID.Status, byID.Total, byID.Rate})
 	assert.EqualValues(t, 2, redrive(`{"filter": {"cause": "a"}}`).Total)
 	assert.EqualValues(t, 2, redrive(`{}`).Total)
 	assert.Equal(t, "done", redrive(`{}`).Status)
 	assert.Equal(t, []int64{1, 2, 2, 3, 3, 0}, marks())
 
-	assert.Equal(t, "cancelled", apitest.Decode[api.Redrive](node.Do("POST subscribers/orders/redrives/2/cancel").Is(200)).Status)
+	assert.Equal(t, "cancelled", apitest.Decode[wire.Redrive](node.Do("POST subscribers/orders/redrives/2/cancel").Is(200)).Status)
 	node.Do("POST subscribers/other/redrives/1/cancel").Fails(404)
-	assert.Zero(t, apitest.Decode[api.DeadLetter](node.Do("GET "+letters+"/2")).Redrive)
+	assert.Zero(t, apitest.Decode[wire.DeadLetter](node.Do("GET "+letters+"/2")).Redrive)
 	node.Exec(`UPDATE subscribers SET started = false`)
 	assert.Equal(t, "the subscriber is not started", redrive(`{}`).Waiting)
 	assert.Equal(t, []int64{1, 5, 5, 3, 3, 0}, marks())
-	assert.Len(t, apitest.Decode[[]api.Redrive](node.Do("GET subscribers/orders/redrives")), 5)
+	assert.Len(t, apitest.Decode[[]wire.Redrive](node.Do("GET subscribers/orders/redrives")), 5)
 	assert.Equal(t, 6, apitest.Value[int](node, `SELECT count(*) FROM audit_log WHERE action LIKE '%redrive'`))
 }
 
@@ -159,7 +159,7 @@ func TestConcurrentRedrivesShareNoLetter(t *testing.T) {
 	}
 	var total int64
 	for _, answer := range requests {
-		total += apitest.Decode[api.Redrive](answer().Is(202)).Total
+		total += apitest.Decode[wire.Redrive](answer().Is(202)).Total
 	}
 	assert.EqualValues(t, 5000, total)
 }
@@ -169,7 +169,7 @@ func BenchmarkRedrive40000(b *testing.B) {
 	node.AddDeadLetters("orders", "HTTP 422", 40_000)
 	node.AddDeadLetters("orders", "HTTP 500", 10_000)
 	for b.Loop() {
-		redrive := apitest.Decode[api.Redrive](node.Do("POST "+letters+"/redrive", `{"filter": {"cause": "HTTP 422"}}`).Is(202))
+		redrive := apitest.Decode[wire.Redrive](node.Do("POST "+letters+"/redrive", `{"filter": {"cause": "HTTP 422"}}`).Is(202))
 		require.EqualValues(b, 40_000, redrive.Total)
 		node.Do(fmt.Sprintf("POST subscribers/orders/redrives/%d/cancel", redrive.ID)).Is(200)
 	}

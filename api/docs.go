@@ -8,6 +8,7 @@ import (
 
 	"github.com/swaggest/swgui/v5emb"
 
+	"subfleet/api/routes"
 	"subfleet/spec"
 )
 
@@ -20,7 +21,7 @@ const (
 
 // routeDocs comes last, once the OpenAPI document is complete.
 func (n *Node) routeDocs() error {
-	if err := describeDocuments(n.router.OpenAPI().Components.Schemas); err != nil {
+	if err := routes.DescribeDocuments(n.router.OpenAPI().Components.Schemas); err != nil {
 		return err
 	}
 	fileSchema, err := spec.FileSchema()

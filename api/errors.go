@@ -4,9 +4,10 @@ import (
 	"errors"
 	"net/http"
 
-	"subfleet/api/busgate"
+	"subfleet/api/busapi"
 	"subfleet/api/catalog"
 	"subfleet/api/rest"
+	"subfleet/api/wire"
 )
 
 var faultStatuses = map[catalog.Fault]int{
@@ -18,10 +19,10 @@ var faultStatuses = map[catalog.Fault]int{
 }
 
 // translate words the catalog's and the bus's refusals as HTTP.
-func translate(err error) *rest.Error {
+func translate(err error) *wire.Error {
 	refusal, ok := errors.AsType[*catalog.Error](err)
 	if !ok {
-		return busgate.Translate(err)
+		return busapi.Translate(err)
 	}
 	failure := rest.Errorf(faultStatuses[refusal.Fault], "%s", refusal.Message)
 	failure.Problems = refusal.Problems

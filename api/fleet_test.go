@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"subfleet/api"
 	"subfleet/api/apitest"
+	"subfleet/api/wire"
 )
 
 func TestWorkersAreListedDrainedAndUndrained(t *testing.T) {
@@ -17,7 +17,7 @@ func TestWorkersAreListedDrainedAndUndrained(t *testing.T) {
 	busy, idle := node.AddWorker("busy"), node.AddWorker("idle/1")
 	busy.Report("orders", "stalled", `{}`)
 	fleet := func() (lines []string) {
-		for _, worker := range apitest.Decode[[]api.Worker](node.Do("GET workers").Is(200)) {
+		for _, worker := range apitest.Decode[[]wire.Worker](node.Do("GET workers").Is(200)) {
 			lines = append(lines, fmt.Sprintf("%s %s %d %d", worker.Name, worker.Status, worker.Replicas, worker.Troubled))
 		}
 		return lines
@@ -39,7 +39,7 @@ func TestWorkersAreListedDrainedAndUndrained(t *testing.T) {
 	var actions []string
 	for route := "GET audit?object=workers/busy&limit=1"; route != ""; {
 		page := node.Do(route).Is(200)
-		actions, route = append(actions, apitest.Decode[[]api.AuditEntry](page)[0].Action), page.Next()
+		actions, route = append(actions, apitest.Decode[[]wire.AuditEntry](page)[0].Action), page.Next()
 	}
 	assert.Equal(t, []string{"undrain", "drain"}, actions)
 	for _, query := range []string{"until=2020-01-01T00:00:00Z", "since=2200-01-01T00:00:00Z", "actor=nobody"} {
@@ -96,14 +96,14 @@ func TestHistorySumsStepsAndStartsWithThePhaseBefore(t *testing.T) {
 		('orders', '2026-01-01 08:04Z', 10, 20, 30, 40, 5), ('orders', '2026-01-01 08:05Z', 1, 0, 0, 0, NULL)`)
 
 	const period = "GET subscribers/orders/history?until=2026-01-01T09:00:00Z&since="
-	history := apitest.Decode[api.History](node.Do(period + "2026-01-01T08:00:00Z&stepMinutes=5").Is(200))
+	history := apitest.Decode[wire.History](node.Do(period + "2026-01-01T08:00:00Z&stepMinutes=5").Is(200))
 	require.Len(t, history.States, 2)
 	assert.Equal(t, "running stalled", history.States[0].Phase+" "+history.States[1].Phase)
 	require.Len(t, history.Throughput, 2)
-	assert.Equal(t, api.Throughput{Time: history.Throughput[0].Time, Delivered: 11, Filtered: 22, Failures: 33, DeadLetters: 44, Lag: new(int64(7))}, history.Throughput[0])
+	assert.Equal(t, wire.Throughput{Time: history.Throughput[0].Time, Delivered: 11, Filtered: 22, Failures: 33, DeadLetters: 44, Lag: new(int64(7))}, history.Throughput[0])
 	assert.Nil(t, history.Throughput[1].Lag)
 
-	assert.EqualValues(t, 30*60, apitest.Decode[api.History](node.Do(period+"2025-12-02T00:00:00Z")).StepSeconds)
+	assert.EqualValues(t, 30*60, apitest.Decode[wire.History](node.Do(period+"2025-12-02T00:00:00Z")).StepSeconds)
 	node.Do(period+"2026-02-01T00:00:00Z").Fails(400, "since")
 	node.Do("GET subscribers/nobody/history").Fails(404)
 }

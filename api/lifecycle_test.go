@@ -9,10 +9,11 @@ import (
 	"subfleet/api"
 	"subfleet/api/apitest"
 	"subfleet/api/auth"
+	"subfleet/api/wire"
 )
 
-func stateOf(answer apitest.Answer) api.State {
-	return apitest.Decode[struct{ State api.State }](answer.Is(200)).State
+func stateOf(answer apitest.Answer) wire.State {
+	return apitest.Decode[struct{ State wire.State }](answer.Is(200)).State
 }
 
 func TestStartAndStopWaitForTheWorker(t *testing.T) {
@@ -53,7 +54,7 @@ func TestUserSeesNoPayloadInTheState(t *testing.T) {
 		assert.Contains(t, node.Do(route).Body, "marker")
 		assert.NotContains(t, user.Do(route).Is(200).Body, "marker")
 	}
-	assert.Equal(t, []api.Blocked{{ID: "m1", Key: "********", Age: "1s", Attempts: 3, LastAnswer: "********"}}, stateOf(user.Do("GET subscribers/sensor1")).Blocked)
+	assert.Equal(t, []wire.Blocked{{ID: "m1", Key: "********", Age: "1s", Attempts: 3, LastAnswer: "********"}}, stateOf(user.Do("GET subscribers/sensor1")).Blocked)
 	worker.Report("sensor1", "retrying", `{"errorCode": -402, "errorMessage": "connection refused"}`)
 	assert.Equal(t, "connection refused", stateOf(user.Do("GET subscribers/sensor1")).ErrorMessage)
 }
@@ -76,22 +77,22 @@ func TestValidateAsksAWorkerOnlyOnRequest(t *testing.T) {
 	const validate = "POST subscribers/validate"
 	draft := subscriber("draft", true)
 	node.Do(validate, `{"id": "draft", "config": {}}`).Fails(400, "factory")
-	checked := apitest.Decode[api.Validation](node.Do(validate, draft).Is(200))
+	checked := apitest.Decode[wire.Validation](node.Do(validate, draft).Is(200))
 	assert.True(t, checked.Valid)
 	assert.Nil(t, checked.Connection)
 
-	alone := apitest.Decode[api.Validation](node.Do(validate+"?connect=true", draft).Is(200))
+	alone := apitest.Decode[wire.Validation](node.Do(validate+"?connect=true", draft).Is(200))
 	assert.False(t, alone.Valid)
 	assert.Contains(t, alone.Connection.Error, "factory:rabbitmq")
 
 	worker := node.AddWorker("w1")
-	for result, want := range map[string]api.Connection{
+	for result, want := range map[string]wire.Connection{
 		`{"position": "3 ready"}`:                 {Position: "3 ready"},
 		`{"errorCode": -402, "error": "refused"}`: {ErrorCode: -402, Error: "refused"},
 	} {
 		answer := meanwhile(node.Client, validate+"?connect=true", draft)
 		worker.Answer("probe", result)
-		probed := apitest.Decode[api.Validation](answer().Is(200))
+		probed := apitest.Decode[wire.Validation](answer().Is(200))
 		assert.Equal(t, []any{want.Error == "", &want}, []any{probed.Valid, probed.Connection})
 	}
 	assert.Equal(t, []string{"orders"}, ids(node.Do("GET subscribers")))

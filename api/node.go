@@ -1,4 +1,4 @@
-// Package api is the API node: the REST routes, and the server around them. It
+// Package api is the API node: the HTTP server around the routes. It
 // keeps no state, and reaches workers only through PostgreSQL.
 package api
 
@@ -24,12 +24,10 @@ import (
 	"subfleet/api/catalog"
 	"subfleet/api/console"
 	"subfleet/api/rest"
+	"subfleet/api/routes"
 	"subfleet/db"
 	"subfleet/spec"
 )
-
-// Prefix is the path of the AMBSS routes and of ours.
-const Prefix = "/ambss/v1"
 
 const (
 	defaultRequestTimeout = 15 * time.Second
@@ -107,18 +105,8 @@ func New(options Options) (*Node, error) {
 		Timeout: cmp.Or(options.RequestTimeout, defaultRequestTimeout), Ping: options.Pool.Ping, Translate: translate,
 	})
 	n.routeHealth()
-	n.routeConfigurations()
-	n.routeSubscribers()
-	n.routeLifecycle()
-	n.routeFiles()
-	n.routeDeadLetters()
-	n.routeRedrives()
-	n.routeTasks()
-	n.routeHistory()
-	n.routeWorkers()
-	n.routeAudit()
+	routes.Mount(n.router, options.Pool, n.catalog, n.closing)
 	n.routeBus(publicURL)
-	n.routeOverview()
 	if err := console.Mount(mux, console.Options{
 		Verifier: verifier, Issuer: options.Auth.Issuer, Client: options.SignIn, PublicURL: publicURL,
 		Version: cmp.Or(options.Version, "dev"), Log: options.Log,

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"subfleet/api"
 	"subfleet/api/apitest"
 	"subfleet/api/auth"
+	"subfleet/api/wire"
 )
 
 func TestOverviewHasTheWorstFirst(t *testing.T) {
@@ -30,10 +30,10 @@ func TestOverviewHasTheWorstFirst(t *testing.T) {
 
 	answer := node.As("user-1", auth.User).Do("GET overview").Is(200)
 	assert.NotContains(t, answer.Body, "private")
-	all := apitest.Decode[api.Overview](answer)
+	all := apitest.Decode[wire.Overview](answer)
 	assert.Equal(t, map[string]int64{"running": 3, "pending": 1, "retrying": 1, "stalled": 1, "stopped": 1}, all.Phases)
 	assert.Equal(t, []int64{5, 7}, []int64{all.Attention, all.Matches})
-	assert.Equal(t, api.Glance{
+	assert.Equal(t, wire.Glance{
 		ID: "f-stalled", Phase: "stalled", Started: true, Factory: "rabbitmq", Handler: "http", Workers: []string{"w2"}, Lag: new(int64(7)),
 	}, all.Subscribers[0])
 	assert.Equal(t, []int64{1, 3}, []int64{all.Subscribers[3].BlockedMessages, all.Subscribers[4].StoredDeadLetters})
@@ -43,7 +43,7 @@ func TestOverviewHasTheWorstFirst(t *testing.T) {
 		"search=rETRY": "e", "search=%25": "", "search=rabbitmq&phase=stopped": "0", "search=kafka": "", "worker=w1": "ecba",
 	} {
 		got := ""
-		for _, found := range apitest.Decode[api.Overview](node.Do("GET overview?" + query).Is(200)).Subscribers {
+		for _, found := range apitest.Decode[wire.Overview](node.Do("GET overview?" + query).Is(200)).Subscribers {
 			got += found.ID[:1]
 		}
 		assert.Equal(t, want, got, query)

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"subfleet/db"
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 // Channel carries the ids of queues that have new copies, with commas between

@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"subfleet/db"
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -59,9 +59,9 @@ func TestAnIndexCountsByPriorityAndThenAge(t *testing.T) {
 			require.NoError(t, err)
 		default:
 			for _, priority := range rapid.SliceOfN(rapid.Int32Range(-1, 1), 1, 4).Draw(t, "priorities") {
-				message := Message{Topic: "t", Priority: priority, Body: []byte(strconv.Itoa(len(model)) + rapid.String().Draw(t, "body"))}
-				require.NoError(t, publisher.Publish(ctx, Publication{Message: message})[0].Err)
-				model = append(model, message)
+				msg := Message{Topic: "t", Priority: priority, Body: []byte(strconv.Itoa(len(model)) + rapid.String().Draw(t, "body"))}
+				require.NoError(t, publisher.Publish(ctx, Publication{Message: msg})[0].Err)
+				model = append(model, msg)
 			}
 		}
 		slices.SortStableFunc(model, func(a, b Message) int { return cmp.Compare(b.Priority, a.Priority) })
@@ -135,7 +135,7 @@ func FuzzTagsAndArgumentsHoldAnyBytes(f *testing.F) {
 	f.Add("", []byte(" [1]"))
 	f.Add("a\x00", []byte("\xff\""))
 	f.Fuzz(func(t *testing.T, name string, value []byte) {
-		tags := []drivers.Header{{Name: name, Value: append([]byte{}, value...)}, {Name: string(value), Value: []byte{}}}
+		tags := []message.Header{{Name: name, Value: append([]byte{}, value...)}, {Name: string(value), Value: []byte{}}}
 		assert.Equal(t, tags, unpackTags(packTags(tags)))
 		var arguments []json.RawMessage
 		assert.NoError(t, json.Unmarshal(RembusArguments(value), &arguments))

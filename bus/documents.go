@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // The rights that a client can have on a private topic.

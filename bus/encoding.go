@@ -6,7 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"subfleet/decoders/jsonscan"
+	"subfleet/message/jsonscan"
 )
 
 // Encoding is the form in which a handler gets a message.

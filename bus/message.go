@@ -12,8 +12,8 @@ import (
 	"github.com/google/uuid"
 
 	"subfleet/db"
-	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/message"
 )
 
 const (
@@ -33,7 +33,7 @@ type Message struct {
 	// Key, Body and Attachment are nil for none.
 	Key, Body, Attachment []byte
 	ContentType           string
-	Tags                  []drivers.Header
+	Tags                  []message.Header
 }
 
 // Size is what counts toward MaxMessageBytes.
@@ -64,8 +64,8 @@ type ID struct {
 }
 
 // newID keeps only the low bits of the time.
-func newID(queue int32, message int64, publishedAt time.Time) ID {
-	return ID{Queue: queue, Message: message, stamp: uint32(publishedAt.UnixMicro())}
+func newID(queue int32, msg int64, publishedAt time.Time) ID {
+	return ID{Queue: queue, Message: msg, stamp: uint32(publishedAt.UnixMicro())}
 }
 
 // OfMessage is the id that the publisher was given.
@@ -112,7 +112,7 @@ func NewCopy(row *db.BusDelivery, topic string) Copy {
 
 // packTags writes each name and value after its length. A batch is sent as
 // arrays, which cannot hold arrays of unequal length.
-func packTags(tags []drivers.Header) (packed []byte) {
+func packTags(tags []message.Header) (packed []byte) {
 	for _, tag := range tags {
 		packed = append(binary.AppendUvarint(packed, uint64(len(tag.Name))), tag.Name...)
 		packed = append(binary.AppendUvarint(packed, uint64(len(tag.Value))), tag.Value...)
@@ -120,7 +120,7 @@ func packTags(tags []drivers.Header) (packed []byte) {
 	return packed
 }
 
-func unpackTags(packed []byte) (tags []drivers.Header) {
+func unpackTags(packed []byte) (tags []message.Header) {
 	next := func() (text []byte) {
 		length, width := binary.Uvarint(packed)
 		packed = packed[width:]
@@ -128,7 +128,7 @@ func unpackTags(packed []byte) (tags []drivers.Header) {
 		return text
 	}
 	for len(packed) > 0 {
-		tags = append(tags, drivers.Header{Name: string(next()), Value: next()})
+		tags = append(tags, message.Header{Name: string(next()), Value: next()})
 	}
 	return tags
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 const (

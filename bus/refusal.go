@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Reason is why the bus refused a request.

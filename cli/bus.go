@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"subfleet/api"
+	"subfleet/api/wire"
 	"subfleet/bus"
 )
 
@@ -53,7 +53,7 @@ func (c *busPublishCommand) Run(ctx context.Context, s *Session) (err error) {
 	} else if r.body, err = io.ReadAll(io.LimitReader(s.in, bus.MaxMessageBytes+1)); err != nil {
 		return fmt.Errorf("reading the body: %w", err)
 	}
-	return sendAndShow(ctx, s, r, func(t *table, receipt api.BusReceipt) {
+	return sendAndShow(ctx, s, r, func(t *table, receipt wire.BusReceipt) {
 		t.row("ID", "COPIES")
 		t.row(orDash(receipt.ID), number(receipt.Copies))
 	})
@@ -129,7 +129,7 @@ func (*busClientsCommand) Run(ctx context.Context, s *Session) error {
 type busQueuesCommand struct{}
 
 func (*busQueuesCommand) Run(ctx context.Context, s *Session) error {
-	return sendAndShow(ctx, s, get(busPath, "queues"), func(t *table, queues []api.BusQueue) {
+	return sendAndShow(ctx, s, get(busPath, "queues"), func(t *table, queues []wire.BusQueue) {
 		t.row("ID", "TOPIC", "CLIENT", "SUBSCRIBER", "STATUS", "DEPTH", "MAX", "CALLBACK")
 		for _, q := range queues {
 			t.row(number(q.ID), q.Topic, orDash(q.Client), orDash(q.Subscriber), q.Status, number(q.Depth), number(q.MaxMessages), orDash(q.Callback))

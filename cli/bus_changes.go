@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"subfleet/api"
+	"subfleet/api/wire"
 	"subfleet/bus"
 )
 
@@ -130,7 +130,7 @@ type busPurgeCommand struct {
 }
 
 func (c *busPurgeCommand) Run(ctx context.Context, s *Session) error {
-	return sendAndShow(ctx, s, remove(busPath, "queues", number(c.Queue), "messages"), func(t *table, purge api.BusPurge) {
+	return sendAndShow(ctx, s, remove(busPath, "queues", number(c.Queue), "messages"), func(t *table, purge wire.BusPurge) {
 		t.field("Removed", number(purge.Removed))
 	})
 }

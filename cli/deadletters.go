@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/alecthomas/kong"
+	"subfleet/api/wire"
 
-	"subfleet/api"
+	"github.com/alecthomas/kong"
 )
 
 type deadLettersCommand struct {
@@ -47,8 +47,8 @@ type letterSelection struct {
 	period
 }
 
-func (l letterSelection) filter() api.DeadLetterFilter {
-	return api.DeadLetterFilter{
+func (l letterSelection) filter() wire.DeadLetterFilter {
+	return wire.DeadLetterFilter{
 		Cause: string(l.Cause), Text: string(l.Text), Key: string(l.Key), Topic: string(l.Topic), Since: l.Since.at, Until: l.Until.at,
 	}
 }
@@ -68,7 +68,7 @@ func (c *listLettersCommand) Run(ctx context.Context, s *Session) error {
 	if err != nil {
 		return err
 	}
-	return show(s, answer, func(t *table, letters []api.DeadLetter) {
+	return show(s, answer, func(t *table, letters []wire.DeadLetter) {
 		t.row("ID", "TIME", "CAUSE", "ATTEMPTS", "KEY", "BODY")
 		for _, letter := range letters {
 			t.row(number(letter.ID), clock(letter.Time), shorten(letter.Cause, 40), number(letter.Attempts),
@@ -87,7 +87,7 @@ func bytesOf(text *string, raw []byte) string {
 type countLettersCommand struct{ letterSelection }
 
 func (c *countLettersCommand) Run(ctx context.Context, s *Session) error {
-	return sendAndShow(ctx, s, c.narrow(get("subscribers", c.Subscriber, "dead-letters", "causes")), func(t *table, counts []api.CauseCount) {
+	return sendAndShow(ctx, s, c.narrow(get("subscribers", c.Subscriber, "dead-letters", "causes")), func(t *table, counts []wire.CauseCount) {
 		t.row("COUNT", "CAUSE", "FIRST", "LAST")
 		for _, count := range counts {
 			t.row(number(count.Count), count.Cause, clock(count.First), clock(count.Last))
@@ -113,7 +113,7 @@ func (c *showLetterCommand) Run(ctx context.Context, s *Session) error {
 		_, err = s.out.Write(body)
 		return err
 	}
-	return sendAndShow(ctx, s, get("subscribers", c.Subscriber, "dead-letters", number(c.Letter)), func(t *table, letter api.DeadLetter) {
+	return sendAndShow(ctx, s, get("subscribers", c.Subscriber, "dead-letters", number(c.Letter)), func(t *table, letter wire.DeadLetter) {
 		t.field("Time", clock(letter.Time))
 		t.field("Cause", letter.Cause)
 		t.field("Answer", letter.Detail)
@@ -136,10 +136,10 @@ type purgeLettersCommand struct {
 }
 
 func (c *purgeLettersCommand) Run(ctx context.Context, s *Session) error {
-	if c.filter() == (api.DeadLetterFilter{}) && !c.All {
+	if c.filter() == (wire.DeadLetterFilter{}) && !c.All {
 		return failf(exitInvalid, "give a filter such as --cause, or --all to delete every dead letter of %q", c.Subscriber)
 	}
-	return sendAndShow(ctx, s, c.narrow(remove("subscribers", c.Subscriber, "dead-letters")), func(t *table, purge api.Purge) {
+	return sendAndShow(ctx, s, c.narrow(remove("subscribers", c.Subscriber, "dead-letters")), func(t *table, purge wire.Purge) {
 		t.field("Deleted", number(purge.Deleted))
 	})
 }

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"strings"
 
-	"subfleet/api/rest"
-	"subfleet/spec/setting"
+	"subfleet/api/wire"
+	"subfleet/internal/setting"
 )
 
 // Exit codes, besides 0 and kong's 80 for a wrong command line.
@@ -35,7 +35,7 @@ func (e *exitError) Error() string { return e.text }
 // ExitCode implements kong.ExitCoder.
 func (e *exitError) ExitCode() int { return e.code }
 
-func refusal(answer rest.Error) error {
+func refusal(answer wire.Error) error {
 	failure := failf(exitCodeOf(answer.Status), "%s", answer.Message)
 	if answer.Status == http.StatusUnauthorized {
 		failure.text += "; set SUBFLEET_TOKEN or --token"

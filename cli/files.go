@@ -7,8 +7,7 @@ import (
 	"io"
 	"os"
 
-	"subfleet/api"
-	"subfleet/api/catalog"
+	"subfleet/api/wire"
 	"subfleet/spec"
 )
 
@@ -51,18 +50,18 @@ type importScope struct {
 	Prune bool   `help:"Delete the set's objects that the file no longer holds."`
 }
 
-func (c importScope) apply(ctx context.Context, s *Session, dryRun, restart bool) (catalog.Report, error) {
+func (c importScope) apply(ctx context.Context, s *Session, dryRun, restart bool) (wire.Report, error) {
 	answer, err := c.upload(ctx, s, post("import").with("set", c.Set).withFlag("prune", c.Prune).withFlag("dryRun", dryRun).withFlag("restart", restart))
 	if err != nil {
-		return catalog.Report{}, err
+		return wire.Report{}, err
 	}
 	if err := show(s, answer, reportTable); err != nil {
-		return catalog.Report{}, err
+		return wire.Report{}, err
 	}
-	return decode[catalog.Report](answer)
+	return decode[wire.Report](answer)
 }
 
-func reportTable(t *table, report catalog.Report) {
+func reportTable(t *table, report wire.Report) {
 	for _, change := range report.Changes {
 		line := fmt.Sprintf("%s %s %s", change.Action, change.Kind, change.ID)
 		if change.Restart {
@@ -132,7 +131,7 @@ func (c *validateCommand) Run(ctx context.Context, s *Session) error {
 		if err != nil {
 			return err
 		}
-		return show(s, answer, func(t *table, _ catalog.Report) { t.row(c.File + " is valid") })
+		return show(s, answer, func(t *table, _ wire.Report) { t.row(c.File + " is valid") })
 	}
 	return c.connect(ctx, s)
 }
@@ -150,12 +149,12 @@ func (c *validateCommand) connect(ctx context.Context, s *Session) (err error) {
 	if err != nil {
 		return err
 	}
-	validation, err := decode[api.Validation](answer)
+	validation, err := decode[wire.Validation](answer)
 	if err != nil {
 		return err
 	}
-	connection := cmp.Or(validation.Connection, &api.Connection{})
-	if err := show(s, answer, func(t *table, _ api.Validation) { t.field("It would start at", connection.Position) }); err != nil || validation.Valid {
+	connection := cmp.Or(validation.Connection, &wire.Connection{})
+	if err := show(s, answer, func(t *table, _ wire.Validation) { t.field("It would start at", connection.Position) }); err != nil || validation.Valid {
 		return err
 	}
 	return failf(exitFailed, "the document is valid, and the connection failed: %s", connection.Error)
@@ -164,7 +163,7 @@ func (c *validateCommand) connect(ctx context.Context, s *Session) (err error) {
 type resealCommand struct{}
 
 func (*resealCommand) Run(ctx context.Context, s *Session) error {
-	return sendAndShow(ctx, s, post("reseal"), func(t *table, resealed catalog.Resealed) {
+	return sendAndShow(ctx, s, post("reseal"), func(t *table, resealed wire.Resealed) {
 		t.field("Key", resealed.Key)
 		t.field("Secrets resealed", number(resealed.Secrets))
 	})

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"subfleet/api"
+	"subfleet/api/wire"
 )
 
 type workersCommand struct{}
 
 func (*workersCommand) Run(ctx context.Context, s *Session) error {
-	return sendAndShow(ctx, s, get("workers"), func(t *table, workers []api.Worker) {
+	return sendAndShow(ctx, s, get("workers"), func(t *table, workers []wire.Worker) {
 		t.row("NAME", "STATUS", "REPLICAS", "TROUBLED", "VERSION", "STARTED")
 		for _, worker := range workers {
 			started := "-"
@@ -38,8 +38,8 @@ func (c *drainCommand) Run(ctx context.Context, s *Session) error {
 	}
 	s.notef("Worker %s takes no more subscribers, and hands over those it has.", c.Worker)
 	for pauses := progressPauses(); c.Wait; {
-		workers, err := fetch[[]api.Worker](ctx, s, get("workers"))
-		if err != nil || !slices.ContainsFunc(workers, func(w api.Worker) bool { return w.Name == c.Worker && w.Replicas > 0 }) {
+		workers, err := fetch[[]wire.Worker](ctx, s, get("workers"))
+		if err != nil || !slices.ContainsFunc(workers, func(w wire.Worker) bool { return w.Name == c.Worker && w.Replicas > 0 }) {
 			return err
 		}
 		time.Sleep(pauses.NextBackOff())
@@ -71,7 +71,7 @@ func (c *auditCommand) Run(ctx context.Context, s *Session) error {
 	if err != nil {
 		return err
 	}
-	return show(s, answer, func(t *table, entries []api.AuditEntry) {
+	return show(s, answer, func(t *table, entries []wire.AuditEntry) {
 		t.row("ID", "TIME", "ACTOR", "ACTION", "OBJECT")
 		for _, entry := range entries {
 			t.row(number(entry.ID), clock(entry.Time), entry.Actor, entry.Action, entry.Object)

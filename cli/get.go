@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"subfleet/api"
+	"subfleet/api/wire"
 	"subfleet/spec"
 )
 
@@ -32,7 +32,7 @@ func splitKind(arguments []string) (kind string, ids []string) {
 // subscriber is what the tables show of a deduced subscriber.
 type subscriber struct {
 	ID    string
-	State api.State
+	State wire.State
 }
 
 type getCommand struct {
@@ -101,7 +101,7 @@ func (c *describeCommand) Run(ctx context.Context, s *Session) error {
 	if err != nil {
 		return err
 	}
-	history, err := fetch[api.History](ctx, s, get(subscribers, ids[0], "history"))
+	history, err := fetch[wire.History](ctx, s, get(subscribers, ids[0], "history"))
 	if err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (c *describeCommand) Run(ctx context.Context, s *Session) error {
 	})
 }
 
-func describeState(t *table, state api.State) {
+func describeState(t *table, state wire.State) {
 	t.field("Phase", state.Phase)
 	t.field("Reason", state.Reason)
 	if state.ErrorCode != 0 {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
+	"subfleet/api/wire"
 
-	"subfleet/api"
+	"golang.org/x/sync/errgroup"
 )
 
 type subscriberArguments struct {
@@ -69,7 +69,7 @@ type stopCommand struct {
 }
 
 func (c *stopCommand) Run(ctx context.Context, s *Session) error {
-	return change(ctx, s, c.Subscribers, "stop", api.StopRequest{CloseAfterBatch: c.AfterBatch, CloseDurable: c.Durable})
+	return change(ctx, s, c.Subscribers, "stop", wire.StopRequest{CloseAfterBatch: c.AfterBatch, CloseDurable: c.Durable})
 }
 
 type seekCommand struct {
@@ -78,7 +78,7 @@ type seekCommand struct {
 }
 
 func (c *seekCommand) Run(ctx context.Context, s *Session) error {
-	return change(ctx, s, []string{c.Subscriber}, "seek", api.SeekRequest{Position: c.Position})
+	return change(ctx, s, []string{c.Subscriber}, "seek", wire.SeekRequest{Position: c.Position})
 }
 
 type skipCommand struct {
@@ -87,7 +87,7 @@ type skipCommand struct {
 }
 
 func (c *skipCommand) Run(ctx context.Context, s *Session) error {
-	if _, err := sendJSON(ctx, s, post(subscribers, c.Subscriber, "skip"), api.SkipRequest{ID: c.Message}); err != nil {
+	if _, err := sendJSON(ctx, s, post(subscribers, c.Subscriber, "skip"), wire.SkipRequest{ID: c.Message}); err != nil {
 		return err
 	}
 	s.notef("Skipped message %s; it becomes a dead letter.", c.Message)

@@ -13,6 +13,7 @@ import (
 	"subfleet/api"
 	"subfleet/api/apitest"
 	"subfleet/api/auth"
+	"subfleet/api/wire"
 	"subfleet/spec"
 )
 
@@ -24,7 +25,7 @@ func TestDeadLetterCommands(t *testing.T) {
 
 	assert.Regexp(t, `1200 +HTTP 422.*\n2 +HTTP 500`, sh.run(0, "dead-letters", "causes", "orders").out)
 	assert.Contains(t, sh.run(0, "dead-letters", "orders").notes, "first 50")
-	var letters []api.DeadLetter
+	var letters []wire.DeadLetter
 	require.NoError(t, json.Unmarshal([]byte(sh.run(0, "dead-letters", "orders", "--cause", "HTTP 422", "--limit", "0", "-o", "json").out), &letters))
 	require.Len(t, letters, 1200)
 	assert.EqualValues(t, 1200, letters[1199].ID)
@@ -106,7 +107,7 @@ func TestUsersTextCannotCommandTheTerminal(t *testing.T) {
 			assert.False(t, strings.ContainsAny(ran.out+ran.notes, controls+"\t\ufffd"), "%q as %s: %q", args, format, ran.out+ran.notes)
 		}
 	}
-	var workers []api.Worker
+	var workers []wire.Worker
 	require.NoError(t, json.Unmarshal([]byte(sh.run(0, "workers", "-o", "json").out), &workers))
 	assert.Equal(t, text, workers[0].Name)
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"subfleet/api"
-	"subfleet/wait"
+	"subfleet/api/wire"
+	"subfleet/internal/wait"
 )
 
 const (
@@ -39,14 +39,14 @@ func (c *startRedriveCommand) Run(ctx context.Context, s *Session) error {
 		return failf(exitInvalid, "--id is empty")
 	}
 	answer, err := sendJSON(ctx, s, post("subscribers", c.Subscriber, "dead-letters", "redrive"),
-		api.RedriveRequest{IDs: c.ID, Filter: c.filter(), Rate: c.Rate})
+		wire.RedriveRequest{IDs: c.ID, Filter: c.filter(), Rate: c.Rate})
 	if err != nil {
 		return err
 	}
 	if !c.Wait {
 		return show(s, answer, oneRedrive)
 	}
-	started, err := decode[api.Redrive](answer)
+	started, err := decode[wire.Redrive](answer)
 	if err != nil {
 		return err
 	}
@@ -82,14 +82,14 @@ func (c *followRedriveCommand) Run(ctx context.Context, s *Session) error {
 	return nil
 }
 
-func (c *followRedriveCommand) await(ctx context.Context, s *Session) (answer []byte, redrive api.Redrive, err error) {
+func (c *followRedriveCommand) await(ctx context.Context, s *Session) (answer []byte, redrive wire.Redrive, err error) {
 	bar, lastRead, pauses := progressBar{session: s}, time.Now(), progressPauses()
 	for {
 		if answer, err = s.send(ctx, get("subscribers", c.Subscriber, "redrives", number(c.Redrive))); err == nil {
-			if redrive, err = decode[api.Redrive](answer); err != nil {
+			if redrive, err = decode[wire.Redrive](answer); err != nil {
 				return nil, redrive, err
 			}
-			if bar.draw(redrive); redrive.Status != api.RedriveRunning {
+			if bar.draw(redrive); redrive.Status != wire.RedriveRunning {
 				return answer, redrive, nil
 			}
 			lastRead = time.Now()
@@ -114,7 +114,7 @@ type progressBar struct {
 	drawn   string
 }
 
-func (p *progressBar) draw(redrive api.Redrive) {
+func (p *progressBar) draw(redrive wire.Redrive) {
 	handled := min(redrive.Succeeded+redrive.Failed, redrive.Total)
 	filled := int(barWidth * handled / max(redrive.Total, 1))
 	bar := strings.Repeat("#", filled) + strings.Repeat(".", barWidth-filled)
@@ -143,9 +143,9 @@ func (c *cancelRedriveCommand) Run(ctx context.Context, s *Session) error {
 	return sendAndShow(ctx, s, post("subscribers", c.Subscriber, "redrives", number(c.Redrive), "cancel"), oneRedrive)
 }
 
-func oneRedrive(t *table, redrive api.Redrive) { redriveTable(t, []api.Redrive{redrive}) }
+func oneRedrive(t *table, redrive wire.Redrive) { redriveTable(t, []wire.Redrive{redrive}) }
 
-func redriveTable(t *table, redrives []api.Redrive) {
+func redriveTable(t *table, redrives []wire.Redrive) {
 	t.row("ID", "STARTED", "STATUS", "TOTAL", "SUCCEEDED", "FAILED")
 	for _, r := range redrives {
 		t.row(number(r.ID), clock(r.CreatedAt), r.Status, number(r.Total), number(r.Succeeded), number(r.Failed))

@@ -11,8 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"subfleet/api"
-	"subfleet/api/rest"
+	"subfleet/api/wire"
 )
 
 const maxPage = 1000
@@ -30,7 +29,7 @@ func post(elements ...string) request   { return newRequest(http.MethodPost, ele
 func remove(elements ...string) request { return newRequest(http.MethodDelete, elements) }
 
 func newRequest(method string, elements []string) request {
-	r := request{method: method, path: api.Prefix, query: url.Values{}}
+	r := request{method: method, path: wire.Prefix, query: url.Values{}}
 	for _, element := range elements {
 		r.path += "/" + url.PathEscape(element)
 	}
@@ -62,7 +61,7 @@ func sendJSON[Body any](ctx context.Context, s *Session, r request, body Body) (
 
 // send returns the body of a successful answer.
 func (s *Session) send(ctx context.Context, r request) ([]byte, error) {
-	server, err := url.Parse(strings.TrimSuffix(strings.TrimSuffix(s.server, "/"), api.Prefix))
+	server, err := url.Parse(strings.TrimSuffix(strings.TrimSuffix(s.server, "/"), wire.Prefix))
 	if err != nil || server.Host == "" {
 		return nil, failf(exitFailed, "--server is not a URL such as http://127.0.0.1:8080")
 	}
@@ -91,7 +90,7 @@ func (s *Session) send(ctx context.Context, r request) ([]byte, error) {
 	if response.StatusCode < http.StatusMultipleChoices {
 		return body, nil
 	}
-	var answer rest.Error
+	var answer wire.Error
 	if json.Unmarshal(body, &answer) != nil || answer.Message == "" {
 		return nil, failf(exitCodeOf(response.StatusCode), "%s answered %s, and not as subfleet does; check --server", server.Redacted(), response.Status)
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v4"
 
-	"subfleet/api"
 	"subfleet/api/apitest"
 	"subfleet/api/auth"
+	"subfleet/api/wire"
 	"subfleet/test/servers"
 )
 
@@ -119,7 +119,7 @@ func TestStartStopSeekDeleteAndTheirExitCodes(t *testing.T) {
 	sh.run(0, "delete", "orders", "--purge")
 	sh.run(0, "delete", "configuration", "stream")
 
-	var entries []api.AuditEntry
+	var entries []wire.AuditEntry
 	require.NoError(t, json.Unmarshal([]byte(sh.run(0, "audit", "subscribers/orders", "--action", "stop", "--since", "1h", "-o", "json").out), &entries))
 	assert.Len(t, entries, 2)
 	assert.Regexp(t, `admin-1 +delete +configurations/stream\n$`, sh.run(0, "audit", "--limit", "1").out)

@@ -2,7 +2,8 @@ package drivers
 
 import (
 	"context"
-	"time"
+
+	"subfleet/message"
 )
 
 // Consumer is one live subscription. One goroutine calls Receive and another
@@ -15,7 +16,7 @@ type Consumer interface {
 	// are at hand, in the broker's order. It returns promptly once ctx ends,
 	// and at once when the subscription is lost. It never returns both
 	// messages and an error, and never reuses a message's memory.
-	Receive(ctx context.Context, into []Message) (int, error)
+	Receive(ctx context.Context, into []message.Message) (int, error)
 	// Settle acknowledges finished messages. It may return before the broker
 	// has answered, and must not keep the slices in acks.
 	Settle(ctx context.Context, acks Acks) error
@@ -53,48 +54,13 @@ type Windowed interface {
 	Window() int
 }
 
-// Message is a message exactly as the broker gave it.
-type Message struct {
-	// ID is the broker's identity for the message, the same on redelivery.
-	// It is empty where there is none.
-	ID string
-	// Topic is the topic, subject, routing key, channel or stream.
-	Topic string
-	// Key is nil for none. Messages are ordered by Key; without one, by
-	// partition where sharing is ByPartition, and by Topic elsewhere.
-	Key []byte
-	// Body is nil for a null body, and empty but not nil for an empty one.
-	Body        []byte
-	Headers     []Header
-	ContentType string
-	// Time is zero where the broker gives none.
-	Time    time.Time
-	Receipt Receipt
-}
-
-// Header is one of a message's headers. Names may repeat and hold any bytes.
-type Header struct {
-	Name  string
-	Value []byte
-}
-
-// Receipt is what a driver needs in order to acknowledge a message.
-type Receipt struct {
-	// Partition names a sequence that is acknowledged in order; most brokers
-	// have only 0. A number that was revoked is never used again.
-	Partition int32
-	// Offset and Ref mean whatever the driver wants.
-	Offset int64
-	Ref    string
-}
-
 // Acks is a set of finished messages. Each appears once, in one call.
 type Acks struct {
 	// Prefix holds messages before which all is finished, in the order of
 	// receipt within each partition. So a cumulative acknowledgement of each
 	// partition's last one is safe, and enough.
-	Prefix []Receipt
+	Prefix []message.Receipt
 	// Ahead holds messages that wait behind an unfinished one, to be
 	// acknowledged singly. Only a Consumer that SettlesAhead gets any.
-	Ahead []Receipt
+	Ahead []message.Receipt
 }

@@ -8,11 +8,11 @@ package drivers
 import (
 	"context"
 	"log/slog"
-	"net"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/egress"
+	"subfleet/internal/setting"
 )
 
 // Factory describes one kind of broker. drivers/registry lists them all.
@@ -131,14 +131,11 @@ type Subscription struct {
 type Env struct {
 	// Dial opens every connection to a broker, as it enforces the operator's
 	// rules on destinations.
-	Dial DialFunc
+	Dial egress.Dial
 	Log  *slog.Logger
 	// Database is subfleet's own PostgreSQL, for the built-in bus alone.
 	Database *pgxpool.Pool
 }
-
-// DialFunc has the signature of net.Dialer.DialContext.
-type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Events is how a driver tells the engine what Receive cannot. Any goroutine
 // may call it, from the start of Subscribe until Close returns.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Scheme is a URL scheme that a broker takes.

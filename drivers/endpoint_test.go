@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 var schemes = drivers.Schemes{{Name: "amqp", Port: 5672, Path: true}, {Name: "tls", Port: 5671, TLS: true}}

@@ -5,20 +5,12 @@ import (
 	"errors"
 	"sync"
 
-	"subfleet/wait"
+	"subfleet/internal/wait"
+	"subfleet/message"
 )
 
 // ErrClosed is what a Consumer fails its Inbox with when it is closed.
 var ErrClosed = errors.New("the subscription is closed")
-
-// Size is how many bytes the message counts for against a limit.
-func (m *Message) Size() int {
-	size := len(m.Body) + len(m.Key) + len(m.Topic)
-	for _, header := range m.Headers {
-		size += len(header.Name) + len(header.Value)
-	}
-	return size
-}
 
 // Inbox holds messages between a client library and Consumer.Receive. It is
 // full once it has reached either limit, so a message of any size fits into an
@@ -31,7 +23,7 @@ type Inbox struct {
 	mu   sync.Mutex
 	room sync.Cond
 	// ring grows with use, so that an idle subscriber costs next to nothing.
-	ring        []Message
+	ring        []message.Message
 	head, count int
 	bytes       int
 	err         error
@@ -46,35 +38,35 @@ func NewInbox(maxMessages, maxBytes int) *Inbox {
 
 // Put waits for room and adds the message. It returns false if the Inbox has
 // ended, which is also the way to interrupt it.
-func (b *Inbox) Put(message Message) bool {
+func (b *Inbox) Put(msg message.Message) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for b.full() && b.err == nil {
 		b.room.Wait()
 	}
-	return b.add(&message)
+	return b.add(&msg)
 }
 
 // Offer adds the message, unless the Inbox is full or has ended.
-func (b *Inbox) Offer(message Message) bool {
+func (b *Inbox) Offer(msg message.Message) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return !b.full() && b.add(&message)
+	return !b.full() && b.add(&msg)
 }
 
 func (b *Inbox) full() bool { return b.count >= b.maxMessages || b.bytes >= b.maxBytes }
 
-func (b *Inbox) add(message *Message) bool {
+func (b *Inbox) add(msg *message.Message) bool {
 	if b.err != nil {
 		return false
 	}
 	if b.count == len(b.ring) {
-		grown := make([]Message, max(4, 2*b.count))
+		grown := make([]message.Message, max(4, 2*b.count))
 		copy(grown[copy(grown, b.ring[b.head:]):], b.ring[:b.head])
 		b.ring, b.head = grown, 0
 	}
-	b.ring[(b.head+b.count)&(len(b.ring)-1)] = *message
-	b.bytes += message.Size()
+	b.ring[(b.head+b.count)&(len(b.ring)-1)] = *msg
+	b.bytes += msg.Size()
 	if b.count++; b.count == 1 {
 		b.arrived.Send()
 	}
@@ -82,7 +74,7 @@ func (b *Inbox) add(message *Message) bool {
 }
 
 // Receive implements the method of Consumer.
-func (b *Inbox) Receive(ctx context.Context, into []Message) (int, error) {
+func (b *Inbox) Receive(ctx context.Context, into []message.Message) (int, error) {
 	for {
 		if n, err := b.take(into); n > 0 || err != nil {
 			return n, err
@@ -95,7 +87,7 @@ func (b *Inbox) Receive(ctx context.Context, into []Message) (int, error) {
 	}
 }
 
-func (b *Inbox) take(into []Message) (int, error) {
+func (b *Inbox) take(into []message.Message) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.count == 0 {
@@ -105,7 +97,7 @@ func (b *Inbox) take(into []Message) (int, error) {
 	for i := range n {
 		slot := &b.ring[b.head]
 		b.bytes -= slot.Size()
-		into[i], *slot = *slot, Message{}
+		into[i], *slot = *slot, message.Message{}
 		b.head = (b.head + 1) & (len(b.ring) - 1)
 	}
 	b.count -= n

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 type fakeConn struct {

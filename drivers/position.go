@@ -3,7 +3,7 @@ package drivers
 import (
 	"time"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Position is a place in a broker's log: Earliest, Latest, an RFC 3339 time or,

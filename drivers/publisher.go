@@ -3,6 +3,8 @@ package drivers
 import (
 	"context"
 	"errors"
+
+	"subfleet/message"
 )
 
 // Target is a decoded brokerConnection that messages can be published to.
@@ -23,7 +25,7 @@ type Publisher interface {
 // Outgoing is a message to publish. Its Receipt is ignored, and so are parts
 // that the broker has no place for.
 type Outgoing struct {
-	Message
+	message.Message
 	// Partition is nil to let the broker's client choose.
 	Partition *int32
 }

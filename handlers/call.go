@@ -3,14 +3,13 @@ package handlers
 import (
 	"time"
 
-	"subfleet/decoders/jsonscan"
-	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // Call is one attempt at one message, or at one batch.
 type Call struct {
 	// Messages are in the broker's order for each key.
-	Messages []*Message
+	Messages []*message.Decoded
 	// Results has a place for each message, and starts as all Failed.
 	Results  []Result
 	Deadline time.Time
@@ -26,22 +25,6 @@ func (c *Call) SetAll(result Result) {
 		c.Results[i] = result
 	}
 }
-
-// Message is a broker's message, ready for a handler. Its ID is never empty.
-type Message struct {
-	drivers.Message
-	// Payload and PayloadType are Body and ContentType as the subscriber's
-	// decoder gave them, or unchanged if it has none.
-	Payload     []byte
-	PayloadType string
-	// KnownJSON means that Payload was found to be JSON, and needs no second look.
-	KnownJSON bool
-	// Attempt counts from 1.
-	Attempt int
-}
-
-// IsJSON reports whether Payload is one JSON value.
-func (m *Message) IsJSON() bool { return m.KnownJSON || jsonscan.Valid(m.Payload) }
 
 // Result is how one message fared.
 type Result struct {

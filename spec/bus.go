@@ -7,7 +7,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"subfleet/bus"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // BusSection is the bus section of a file.

@@ -1,7 +1,7 @@
 package spec
 
 import (
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Delivery is how a subscriber's messages are ordered, batched and retried.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"reflect"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Difference is one field that a write changes. A side that lacks the field is

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"regexp"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // An id is one element of a URL's path, and safe in a shell and a log line.

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 func keyring(t require.TestingT, fills ...byte) *Keyring {

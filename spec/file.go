@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 
 	"subfleet/bus"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Limits of a file.

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Limits of one configuration or subscriber.

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Secrets is how a worker comes by the clear text of secrets.

@@ -6,7 +6,7 @@ import (
 
 	brokers "subfleet/drivers/registry"
 	kinds "subfleet/handlers/registry"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // outline is the shapes of all brokers and handlers laid over each other, in

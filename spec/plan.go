@@ -1,9 +1,9 @@
 package spec
 
 import (
-	"subfleet/decoders"
 	"subfleet/drivers"
 	"subfleet/handlers"
+	"subfleet/message/decoders"
 )
 
 // Plan is a subscriber's merged config, decoded and checked, ready to run.

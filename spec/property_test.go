@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // TestMain fixes the seed, unless -rapid.seed gives another.

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Resealer seals stored secrets anew with the first key. It gives copies of a

@@ -7,7 +7,7 @@ import (
 
 	brokers "subfleet/drivers/registry"
 	kinds "subfleet/handlers/registry"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 //go:generate go run subfleet/scripts/gendocs ..

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // sealer turns the secrets of a written config into their stored form.

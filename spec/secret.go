@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // secret is a value at a place that may hold one. It is written as text, as

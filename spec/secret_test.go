@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 const secretive = `{"id":"s","config":{"factory":{"id":"rabbitmq"},"name":"q",

@@ -7,7 +7,7 @@ import (
 
 	"subfleet/drivers"
 	brokers "subfleet/drivers/registry"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // spelling is another place where AMBSS's documents put a setting.

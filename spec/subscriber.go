@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // MaxReferences bounds a subscriber's $ref.

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // trail is the way to a value. It becomes text only when there is a problem.

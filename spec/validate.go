@@ -5,13 +5,13 @@ import (
 	"strconv"
 	"strings"
 
-	"subfleet/decoders"
 	"subfleet/drivers"
 	brokers "subfleet/drivers/registry"
-	"subfleet/expression"
 	"subfleet/handlers"
 	kinds "subfleet/handlers/registry"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/message/decoders"
+	"subfleet/message/expression"
 )
 
 // configFields is a normalised config. What brokerConfig and handler hold

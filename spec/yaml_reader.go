@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // fileReader turns YAML nodes into JSON values. It reads each scalar as its

@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // onlyJSON finds what JSON allows in a string and YAML reads otherwise: a

@@ -11,7 +11,8 @@ import (
 
 	"subfleet/db"
 	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
+	"subfleet/message"
 	"subfleet/worker/delivery"
 )
 
@@ -123,7 +124,7 @@ type redriveConsumer struct {
 	unsettled int
 }
 
-func (c *redriveConsumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+func (c *redriveConsumer) Receive(ctx context.Context, into []message.Message) (int, error) {
 	if c.pace != nil {
 		into = into[:min(len(into), c.pace.Burst())]
 	}
@@ -142,9 +143,9 @@ func (c *redriveConsumer) Receive(ctx context.Context, into []drivers.Message) (
 		return 0, c.awaitSettled(ctx)
 	}
 	for i, row := range rows {
-		into[i] = drivers.Message{
+		into[i] = message.Message{
 			ID: string(row.MessageID), Topic: string(row.Topic), Key: row.Key, Body: row.Body,
-			Headers: db.UnpackHeaders(row.Headers), ContentType: string(row.ContentType), Receipt: drivers.Receipt{Offset: row.ID},
+			Headers: db.UnpackHeaders(row.Headers), ContentType: string(row.ContentType), Receipt: message.Receipt{Offset: row.ID},
 		}
 		if row.PublishedAt != nil {
 			into[i].Time = *row.PublishedAt
@@ -194,7 +195,7 @@ func (c *redriveConsumer) keep(ctx context.Context, letters []delivery.DeadLette
 func (c *redriveConsumer) Settle(ctx context.Context, acks drivers.Acks) error {
 	params := db.RemoveRedrivenLettersParams{RedriveID: c.id}
 	c.mu.Lock()
-	for _, receipts := range [][]drivers.Receipt{acks.Prefix, acks.Ahead} {
+	for _, receipts := range [][]message.Receipt{acks.Prefix, acks.Ahead} {
 		for _, receipt := range receipts {
 			if _, failed := c.failed[receipt.Offset]; !failed {
 				params.Ids = append(params.Ids, receipt.Offset)

@@ -14,8 +14,8 @@ import (
 	"subfleet/db"
 	"subfleet/drivers"
 	"subfleet/handlers"
+	"subfleet/internal/wait"
 	"subfleet/spec"
-	"subfleet/wait"
 	"subfleet/worker/delivery"
 	"subfleet/worker/tracing"
 )
@@ -170,7 +170,7 @@ func (r *replica) runHandler() error {
 	}
 	r.outlivesLease.Store(plan.Delivery.OnDatabaseLoss == "continue")
 	stopOnError := plan.Delivery.OnConnectionError == "stop"
-	decoder, err := plan.Decoder.Open(r.worker.env(r.log))
+	decoder, err := plan.Decoder.Open(r.worker.Dial)
 	if err != nil {
 		return fmt.Errorf("opening the decoder: %w", err)
 	}

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 const (

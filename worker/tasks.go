@@ -8,7 +8,7 @@ import (
 
 	"subfleet/db"
 	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
 	"subfleet/worker/delivery"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 const pruneInterval = 10 * time.Minute

@@ -19,9 +19,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"subfleet/db"
-	"subfleet/drivers"
+	"subfleet/internal/egress"
+	"subfleet/internal/wait"
 	"subfleet/spec"
-	"subfleet/wait"
 	"subfleet/worker/delivery"
 	"subfleet/worker/headroom"
 	"subfleet/worker/tracing"
@@ -36,7 +36,7 @@ type Options struct {
 	Name, Version string
 	Database      *pgxpool.Pool
 	Keys          *spec.Keyring
-	Dial          drivers.DialFunc
+	Dial          egress.Dial
 	ProgramsDir   string
 	SecretsDir    string
 	SQLPools      map[string]*pgxpool.Pool

@@ -9,11 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"subfleet/api/wire"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"subfleet/api"
-	"subfleet/api/rest"
 )
 
 // Client makes requests, and fails the test if one gets no answer.
@@ -39,11 +38,11 @@ func (c Client) With(name, value string) Client {
 }
 
 // Do sends a request such as "GET subscribers/orders". A path with no leading
-// slash is under api.Prefix, and a whole URL is taken as it is.
+// slash is under wire.Prefix, and a whole URL is taken as it is.
 func (c Client) Do(route string, body ...string) Answer {
 	c.t.Helper()
 	method, path, _ := strings.Cut(route, " ")
-	base, err := url.Parse(c.URL + api.Prefix + "/")
+	base, err := url.Parse(c.URL + wire.Prefix + "/")
 	require.NoError(c.t, err)
 	target, err := base.Parse(path)
 	require.NoError(c.t, err)
@@ -78,7 +77,7 @@ func (a Answer) Is(status int) Answer {
 // Fails requires AMBSS's error body, with the status and each part in its message.
 func (a Answer) Fails(status int, parts ...string) {
 	a.t.Helper()
-	failure := Decode[rest.Error](a.Is(status))
+	failure := Decode[wire.Error](a.Is(status))
 	assert.Equal(a.t, "application/json", a.Header.Get("Content-Type"))
 	assert.Equal(a.t, []any{status, http.StatusText(status), a.path}, []any{failure.Status, failure.Title, failure.Path})
 	assert.WithinDuration(a.t, time.Now(), time.UnixMilli(failure.Timestamp), time.Hour)

@@ -13,7 +13,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/time/rate"
 
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 // ErrIssuerUnavailable means that a token could be neither accepted nor refused.

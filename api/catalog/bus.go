@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"subfleet/api/wire"
 	"subfleet/bus"
 	"subfleet/db"
 	"subfleet/spec"
@@ -162,9 +163,9 @@ func (b *BusEdit) PutTopic(ctx context.Context, topic bus.Topic) error {
 	case err != nil, former != nil && *former == topic:
 		return err
 	case former == nil:
-		b.e.record(Change{Kind: KindBusTopic, ID: topic.ID, Action: Create}, nil, toJSON(topic))
+		b.e.record(wire.Change{Kind: KindBusTopic, ID: topic.ID, Action: wire.Create}, nil, toJSON(topic))
 	default:
-		change := Change{Kind: KindBusTopic, ID: topic.ID, Action: Update, Differences: spec.BusDifferences(*former, topic)}
+		change := wire.Change{Kind: KindBusTopic, ID: topic.ID, Action: wire.Update, Differences: spec.BusDifferences(*former, topic)}
 		b.e.record(change, toJSON(former), toJSON(topic))
 	}
 	b.topics[topic.ID] = &topic
@@ -181,7 +182,7 @@ func (b *BusEdit) deleteTopic(ctx context.Context, former bus.Topic, planned map
 	if clients = slices.DeleteFunc(clients, func(id string) bool { return planned[id] }); len(clients) > 0 {
 		return refuse(WrongState, "%s is used by clients (%s); edit or delete them first", named("the topic", former.ID), listIDs(clients))
 	}
-	b.e.record(Change{Kind: KindBusTopic, ID: former.ID, Action: Delete}, toJSON(former), nil)
+	b.e.record(wire.Change{Kind: KindBusTopic, ID: former.ID, Action: wire.Delete}, toJSON(former), nil)
 	b.later(func(ctx context.Context) error {
 		// Asked last, since the edit may remove those subscribers too.
 		subscribers, err := b.e.q.ListBusTopicSubscribers(ctx, former.ID)

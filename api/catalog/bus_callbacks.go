@@ -11,8 +11,8 @@ import (
 
 	"subfleet/bus"
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // callbackKind begins the ids of the subscribers that call the bus's clients back.

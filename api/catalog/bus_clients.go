@@ -8,10 +8,11 @@ import (
 	"reflect"
 	"slices"
 
+	"subfleet/api/wire"
 	"subfleet/bus"
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // storedClient is a client with its password's hash, and its import's set.
@@ -184,7 +185,7 @@ func (c *Catalog) DeleteBusClient(ctx context.Context, actor, id string, ifMatch
 }
 
 func (b *BusEdit) deleteClient(ctx context.Context, former bus.Client) error {
-	b.e.record(Change{Kind: KindBusClient, ID: former.ID, Action: Delete}, toJSON(former.Masked()), nil)
+	b.e.record(wire.Change{Kind: KindBusClient, ID: former.ID, Action: wire.Delete}, toJSON(former.Masked()), nil)
 	b.later(func(ctx context.Context) error {
 		if err := b.e.q.DropBusSubscriptions(ctx, db.DropBusSubscriptionsParams{ClientID: former.ID, Kept: []string{}}); err != nil {
 			return err
@@ -210,9 +211,9 @@ func (b *BusEdit) putClient(ctx context.Context, client bus.Client, former *bus.
 		return c
 	}
 	if before, after := unmarked(*was), unmarked(client); !reflect.DeepEqual(before, after) {
-		change, shown := Change{Kind: KindBusClient, ID: client.ID, Action: Create}, json.RawMessage(nil)
+		change, shown := wire.Change{Kind: KindBusClient, ID: client.ID, Action: wire.Create}, json.RawMessage(nil)
 		if former != nil {
-			change.Action, change.Differences, shown = Update, spec.BusDifferences(before.Masked(), after.Masked()), toJSON(before.Masked())
+			change.Action, change.Differences, shown = wire.Update, spec.BusDifferences(before.Masked(), after.Masked()), toJSON(before.Masked())
 		}
 		if before.PasswordHash != "" && after.PasswordHash != "" && before.PasswordHash != after.PasswordHash {
 			change.Differences = append(change.Differences, spec.Difference{Path: "password", Before: toJSON(setting.Mask), After: toJSON(setting.Mask)})

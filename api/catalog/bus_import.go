@@ -8,8 +8,8 @@ import (
 
 	"subfleet/bus"
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 func (c *Catalog) hashPasswords(ctx context.Context, file *spec.File) error {

@@ -15,9 +15,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"subfleet/api/catalog"
+	"subfleet/api/wire"
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 	"subfleet/test/servers"
 )
 
@@ -49,7 +50,7 @@ func newFixture(t testing.TB) fixture {
 	return fixture{catalog.New(pool, keyring(t, 1)), t, pool}
 }
 
-func (f fixture) load(file string, options catalog.ImportOptions) catalog.Report {
+func (f fixture) load(file string, options catalog.ImportOptions) wire.Report {
 	f.t.Helper()
 	report, err := f.Import(f.t.Context(), actor, []byte(file), options)
 	require.NoError(f.t, err)
@@ -307,7 +308,7 @@ func TestResealRestartsNothing(t *testing.T) {
 	f.refused(err, catalog.Invalid, "which this node lacks")
 	done, err := catalog.New(f.pool, keyring(t, 2, 1)).Reseal(ctx, actor)
 	require.NoError(t, err)
-	assert.Equal(t, catalog.Resealed{Key: keyring(t, 2).IDs()[0], Secrets: 2, Configurations: 1, Subscribers: 2}, done)
+	assert.Equal(t, wire.Resealed{Key: keyring(t, 2).IDs()[0], Secrets: 2, Configurations: 1, Subscribers: 2}, done)
 	assert.Equal(t, before, f.generations())
 	assert.NotContains(t, strings.Join(f.column(everything), ""), keyring(t, 1).IDs()[0])
 	for _, config := range f.column(`SELECT unnest(ARRAY[config, held_config]) FROM subscribers`) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // Configuration is a configuration as reads show it.

@@ -5,35 +5,10 @@ import (
 	"encoding/json"
 	"slices"
 
+	"subfleet/api/wire"
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
-)
-
-// Change is what a write does to one object.
-type Change struct {
-	// Kind is KindConfiguration, KindSubscriber, KindBusTopic or KindBusClient.
-	Kind   string `json:"kind"`
-	ID     string `json:"id"`
-	Action Action `json:"action"`
-	// Differences are set for an update and for inherit.
-	Differences []spec.Difference `json:"differences,omitempty"`
-	// Restart means that the subscriber is started, and is restarted or stopped.
-	Restart bool `json:"restart,omitempty"`
-}
-
-// Action is the verb of a Change, and of its audit row.
-type Action string
-
-// The actions.
-const (
-	Create Action = "create"
-	Update Action = "update"
-	// Inherit is a change of a subscriber through a configuration.
-	Inherit Action = "inherit"
-	// Adopt makes an object, which is otherwise unchanged, part of an import's set.
-	Adopt  Action = "adopt"
-	Delete Action = "delete"
 )
 
 // When an edit reaches the workers; see the query EditSubscribers.
@@ -55,7 +30,7 @@ type edit struct {
 	dryRun bool
 	// configurations are those read so far, as they will be after the edit.
 	configurations map[string]*spec.Configuration
-	changes        []Change
+	changes        []wire.Change
 	configBytes    int
 
 	putConfigurations     db.PutConfigurationsParams
@@ -74,7 +49,7 @@ type edit struct {
 func newEdit(q *db.Queries, keys *spec.Keyring, actor string) *edit {
 	return &edit{
 		q: q, keys: keys, configurations: map[string]*spec.Configuration{},
-		changes: []Change{}, audits: db.AuditChangesParams{Actor: db.CleanText(actor)},
+		changes: []wire.Change{}, audits: db.AuditChangesParams{Actor: db.CleanText(actor)},
 	}
 }
 
@@ -84,7 +59,7 @@ func (e *edit) audit(action, object string, before, after json.RawMessage) {
 	a.Befores, a.Afters = append(a.Befores, before), append(a.Afters, after)
 }
 
-func (e *edit) record(change Change, before, after json.RawMessage) {
+func (e *edit) record(change wire.Change, before, after json.RawMessage) {
 	e.changes = append(e.changes, change)
 	e.audit(string(change.Action), change.Kind+"s/"+change.ID, before, after)
 }
@@ -115,13 +90,13 @@ func (e *edit) putConfiguration(given, former *spec.Configuration) (changed bool
 		return false, problems
 	}
 	e.configurations[given.ID] = accepted
-	change := Change{Kind: KindConfiguration, ID: given.ID, Action: Create}
+	change := wire.Change{Kind: KindConfiguration, ID: given.ID, Action: wire.Create}
 	var before json.RawMessage
 	if former != nil {
 		if change.Differences = accepted.Differences(former); len(change.Differences) == 0 {
 			return false, nil
 		}
-		change.Action, before = Update, former.Masked()
+		change.Action, before = wire.Update, former.Masked()
 	}
 	put := &e.putConfigurations
 	put.Ids, put.Documents = append(put.Ids, given.ID), append(put.Documents, accepted.JSON())
@@ -132,7 +107,7 @@ func (e *edit) putConfiguration(given, former *spec.Configuration) (changed bool
 func (e *edit) deleteConfiguration(former *spec.Configuration) {
 	delete(e.configurations, former.ID)
 	e.deletedConfigurations = append(e.deletedConfigurations, former.ID)
-	e.record(Change{Kind: KindConfiguration, ID: former.ID, Action: Delete}, former.Masked(), nil)
+	e.record(wire.Change{Kind: KindConfiguration, ID: former.ID, Action: wire.Delete}, former.Masked(), nil)
 }
 
 func (e *edit) accept(given *spec.Subscriber, formerConfig json.RawMessage, dropInherited bool) (*spec.Deduced, setting.Problems) {
@@ -155,7 +130,7 @@ func (e *edit) createSubscriber(deduced *spec.Deduced) error {
 	c.Configs, c.Needs = append(c.Configs, deduced.Config), append(c.Needs, toJSON(deduced.Needs))
 	c.Replicas, c.Started = append(c.Replicas, replicasOf(deduced)), append(c.Started, deduced.StartOnCreation)
 	e.reference(deduced)
-	e.record(Change{Kind: KindSubscriber, ID: deduced.ID, Action: Create}, nil, deduced.Masked(nil))
+	e.record(wire.Change{Kind: KindSubscriber, ID: deduced.ID, Action: wire.Create}, nil, deduced.Masked(nil))
 	return e.spend(deduced)
 }
 
@@ -188,13 +163,13 @@ func (e *edit) editSubscriber(deduced *spec.Deduced, former stored, force bool) 
 	case len(written) == 0 && former.row.Started:
 		effect = effectRoll
 	}
-	change := Change{
-		Kind: KindSubscriber, ID: deduced.ID, Action: Update, Differences: written,
+	change := wire.Change{
+		Kind: KindSubscriber, ID: deduced.ID, Action: wire.Update, Differences: written,
 		Restart: former.row.Started && (effect == effectNow || effect == effectRoll),
 	}
 	before, after := former.Masked(nil), deduced.Masked(nil)
 	if len(written) == 0 && !force {
-		change.Action, change.Differences = Inherit, merged
+		change.Action, change.Differences = wire.Inherit, merged
 		if before, err = former.MaskedWith(former.row.Config, nil); err != nil {
 			return false, err
 		}
@@ -236,7 +211,7 @@ func (e *edit) reinherit(former stored) (setting.Problems, error) {
 
 func (e *edit) deleteSubscriber(former stored) {
 	e.deletedSubscribers = append(e.deletedSubscribers, former.ID)
-	e.record(Change{Kind: KindSubscriber, ID: former.ID, Action: Delete, Restart: former.row.Started}, former.Masked(nil), nil)
+	e.record(wire.Change{Kind: KindSubscriber, ID: former.ID, Action: wire.Delete, Restart: former.row.Started}, former.Masked(nil), nil)
 }
 
 // flush writes in the order that the foreign keys ask for.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // Fault is why a request was refused.

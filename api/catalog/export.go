@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // Export returns, as YAML with secrets sealed, everything or the named set.

@@ -5,8 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"subfleet/api/wire"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // ImportOptions qualify an import.
@@ -22,19 +23,8 @@ type ImportOptions struct {
 	Restart bool
 }
 
-// Report is what an import changed, or would.
-type Report struct {
-	DryRun bool `json:"dryRun"`
-	// Changes is never nil.
-	Changes []Change `json:"changes"`
-	// Unchanged counts the file's objects that were not touched.
-	Unchanged int `json:"unchanged"`
-	// NeedsRestart means that the changes reach started subscribers.
-	NeedsRestart bool `json:"needsRestart"`
-}
-
 // Import makes the catalog hold what a YAML or JSON file does: all or nothing.
-func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options ImportOptions) (report Report, err error) {
+func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options ImportOptions) (report wire.Report, err error) {
 	var problems setting.Problems
 	if checkSet(options.Set, &problems); options.Prune && options.Set == "" {
 		problems.Add("prune", "needs a set, since it removes only what that set imported")
@@ -88,7 +78,7 @@ func (r *importRun) settle(kind, id string, formerSet *string, changed bool) (ad
 	case changed:
 	case adopt:
 		before, after := toJSON(formerSet), toJSON(r.options.Set)
-		r.record(Change{Kind: kind, ID: id, Action: Adopt, Differences: []spec.Difference{{Path: "set", Before: before, After: after}}},
+		r.record(wire.Change{Kind: kind, ID: id, Action: wire.Adopt, Differences: []spec.Difference{{Path: "set", Before: before, After: after}}},
 			toJSON(map[string]*string{"set": formerSet}), toJSON(map[string]string{"set": r.options.Set}))
 	default:
 		r.unchanged++
@@ -216,10 +206,10 @@ func (r *importRun) planOutsider(former stored) error {
 	return err
 }
 
-func (r *importRun) conclude() (Report, error) {
+func (r *importRun) conclude() (wire.Report, error) {
 	if len(r.problems) > 0 {
 		slices.SortStableFunc(r.problems, func(a, b setting.Problem) int { return cmp.Compare(a.Line, b.Line) })
-		return Report{}, invalid("the file", r.problems)
+		return wire.Report{}, invalid("the file", r.problems)
 	}
 	var started []string
 	for _, change := range r.changes {
@@ -228,7 +218,7 @@ func (r *importRun) conclude() (Report, error) {
 		}
 	}
 	if len(started) > 0 && !r.options.Restart && !r.dryRun {
-		return Report{}, refuse(WrongState, "the import changes started subscribers (%s); stop them, or ask for restart=true (--restart on the command line)", listIDs(started))
+		return wire.Report{}, refuse(WrongState, "the import changes started subscribers (%s); stop them, or ask for restart=true (--restart on the command line)", listIDs(started))
 	}
-	return Report{DryRun: r.dryRun, Changes: r.changes, Unchanged: r.unchanged, NeedsRestart: len(started) > 0}, nil
+	return wire.Report{DryRun: r.dryRun, Changes: r.changes, Unchanged: r.unchanged, NeedsRestart: len(started) > 0}, nil
 }

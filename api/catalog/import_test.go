@@ -10,10 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/api/catalog"
+	"subfleet/api/wire"
 	"subfleet/spec"
 )
 
-func summary(report catalog.Report) (lines []string) {
+func summary(report wire.Report) (lines []string) {
 	for _, change := range report.Changes {
 		lines = append(lines, fmt.Sprint(change.Action, " ", change.ID))
 	}
@@ -30,7 +31,7 @@ func TestImportTouchesOnlyWhatChanged(t *testing.T) {
 	require.NoError(t, f.Stop(ctx, actor, "b", catalog.StopOptions{}))
 	const everything = `SELECT s::text FROM subscribers s UNION ALL SELECT c::text FROM configurations c UNION ALL SELECT a::text FROM audit_log a`
 	before := f.column(everything)
-	assert.Equal(t, catalog.Report{Changes: []catalog.Change{}, Unchanged: 3}, f.load(original, catalog.ImportOptions{}))
+	assert.Equal(t, wire.Report{Changes: []wire.Change{}, Unchanged: 3}, f.load(original, catalog.ImportOptions{}))
 
 	edited := strings.Replace(file(broker("2s"), subscriber("b", true)), "MARKER", "OTHER", 1)
 	mask := json.RawMessage(`"********"`)

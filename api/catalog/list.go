@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // Filter selects from a list. A field that is left out selects all.

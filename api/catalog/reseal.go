@@ -4,29 +4,21 @@ import (
 	"context"
 	"errors"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/spec"
 )
 
-// Resealed counts what a reseal changed.
-type Resealed struct {
-	// Key is the id of the key that now seals every secret.
-	Key            string `json:"key"`
-	Secrets        int    `json:"secrets"`
-	Configurations int    `json:"configurations"`
-	Subscribers    int    `json:"subscribers"`
-}
-
 // Reseal seals every stored secret with the first key, so that the others can
 // be retired. No revision changes and no subscriber restarts.
-func (c *Catalog) Reseal(ctx context.Context, actor string) (done Resealed, err error) {
+func (c *Catalog) Reseal(ctx context.Context, actor string) (done wire.Resealed, err error) {
 	ids := c.keys.IDs()
 	if len(ids) == 0 {
 		return done, refuse(Invalid, "there is no key to seal with; start the API with --encryption-key")
 	}
 	err = c.write(ctx, actor, alone, func(e *edit) (err error) {
 		resealer := spec.NewResealer(c.keys)
-		done = Resealed{Key: ids[0]}
+		done = wire.Resealed{Key: ids[0]}
 		if done.Configurations, err = resealConfigurations(ctx, e.q, resealer); err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ import (
 	"subfleet/api"
 	"subfleet/api/apitest"
 	"subfleet/db"
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/spec"
 	"subfleet/test/fleet"
 	"subfleet/test/servers"
@@ -99,7 +99,7 @@ func (s *scene) subscribe(id string, bodies ...string) *traffic.Stream {
 func (s *scene) publish(stream *traffic.Stream, bodies ...string) {
 	s.t.Helper()
 	for _, body := range bodies {
-		require.NoError(s.t, stream.Publish(s.t.Context(), drivers.Message{Body: []byte(body)}))
+		require.NoError(s.t, stream.Publish(s.t.Context(), message.Message{Body: []byte(body)}))
 	}
 }
 

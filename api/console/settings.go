@@ -1,11 +1,11 @@
 package console
 
 import (
-	"subfleet/decoders"
 	brokers "subfleet/drivers/registry"
 	kinds "subfleet/handlers/registry"
+	"subfleet/internal/setting"
+	"subfleet/message/decoders"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // settings is what the editor draws its forms from. It is made of the same

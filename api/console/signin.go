@@ -15,6 +15,7 @@ import (
 
 	"subfleet/api/auth"
 	"subfleet/api/rest"
+	"subfleet/api/wire"
 )
 
 const (
@@ -121,7 +122,7 @@ func (f *codeFlow) redeem(ctx context.Context, r *http.Request, given grant) (*o
 
 // choose returns the token that the API accepts. Some issuers put the audience
 // and the roles in the access token, and others only in the ID token.
-func (f *codeFlow) choose(ctx context.Context, issued *oauth2.Token) (string, *rest.Error) {
+func (f *codeFlow) choose(ctx context.Context, issued *oauth2.Token) (string, *wire.Error) {
 	idToken, _ := issued.Extra("id_token").(string)
 	var faults []string
 	for _, candidate := range []struct{ name, token string }{{"access token", issued.AccessToken}, {"ID token", idToken}} {
@@ -168,7 +169,7 @@ func (f *codeFlow) discover(ctx context.Context, r *http.Request) (*oauth2.Confi
 
 // explain passes on only a refusal's code, since some issuers quote the request,
 // with the client's secret, in the rest.
-func (f *codeFlow) explain(err error) *rest.Error {
+func (f *codeFlow) explain(err error) *wire.Error {
 	if refusal, answered := errors.AsType[*oauth2.RetrieveError](err); answered {
 		if refusal.Response.StatusCode < http.StatusInternalServerError {
 			return rest.Errorf(http.StatusUnauthorized, "the OIDC issuer refused the sign-in with %s %q; try again, and then check the client's settings there",

@@ -14,45 +14,27 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"subfleet/spec/setting"
+	"subfleet/api/wire"
+	"subfleet/internal/setting"
 )
 
-// Error is AMBSS's error body, which every failed request gets.
-type Error struct {
-	Timestamp int64     `json:"timestamp" doc:"Milliseconds since 1970."`
-	Status    int       `json:"status"`
-	Title     string    `json:"error" doc:"The name of the status."`
-	Message   string    `json:"message" doc:"The cause."`
-	Path      string    `json:"path"`
-	Problems  []Problem `json:"problems,omitempty" doc:"Each fault of the request, by field."`
-}
-
-// Problem is one fault of a request.
-type Problem = setting.Problem
-
 // Errorf returns an error that is answered with the status and the message.
-func Errorf(status int, format string, args ...any) *Error {
-	return &Error{Status: status, Title: http.StatusText(status), Message: fmt.Sprintf(format, args...)}
+func Errorf(status int, format string, args ...any) *wire.Error {
+	return &wire.Error{Status: status, Title: http.StatusText(status), Message: fmt.Sprintf(format, args...)}
 }
 
-func (e *Error) Error() string { return e.Message }
-
-// GetStatus implements huma.StatusError.
-func (e *Error) GetStatus() int { return e.Status }
-
-// at completes a copy of the error for one request.
-func (e *Error) at(path string) *Error {
-	dated := *e
-	dated.Timestamp, dated.Path = time.Now().UnixMilli(), path
-	return &dated
+// dated completes a copy of the error for one request.
+func dated(failure wire.Error, path string) *wire.Error {
+	failure.Timestamp, failure.Path = time.Now().UnixMilli(), path
+	return &failure
 }
 
 // WriteError answers a request that no operation handles.
-func WriteError(w http.ResponseWriter, r *http.Request, failure *Error) {
+func WriteError(w http.ResponseWriter, r *http.Request, failure *wire.Error) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(failure.Status)
 	// A client that has gone cannot be told.
-	_ = json.NewEncoder(w).Encode(failure.at(r.URL.Path))
+	_ = json.NewEncoder(w).Encode(dated(*failure, r.URL.Path))
 }
 
 // statusClientGone is nginx's status for a request that its client gave up.
@@ -60,8 +42,8 @@ const statusClientGone = 499
 
 // Explain turns any error into an answer. The cause of a 5xx is only logged,
 // since it may name hosts, users and SQL.
-func (r *Router) Explain(request *http.Request, err error) *Error {
-	if known, ok := errors.AsType[*Error](err); ok {
+func (r *Router) Explain(request *http.Request, err error) *wire.Error {
+	if known, ok := errors.AsType[*wire.Error](err); ok {
 		return known
 	}
 	if translated := r.translate(err); translated != nil {
@@ -79,7 +61,7 @@ func (r *Router) Explain(request *http.Request, err error) *Error {
 }
 
 // InternalError is the answer to a fault of the node itself.
-func InternalError() *Error {
+func InternalError() *wire.Error {
 	return Errorf(http.StatusInternalServerError, "an internal error occurred; the node's log has the cause")
 }
 

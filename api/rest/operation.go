@@ -15,6 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humachi"
 
 	"subfleet/api/auth"
+	"subfleet/api/wire"
 )
 
 const (
@@ -118,7 +119,7 @@ func (r *Router) admit(op Operation, timeout time.Duration) func(huma.Context, f
 }
 
 // checkURL refuses what would otherwise be dropped in silence, or by PostgreSQL.
-func checkURL(r *http.Request) *Error {
+func checkURL(r *http.Request) *wire.Error {
 	if !IsText(r.URL.Path) {
 		return Errorf(http.StatusBadRequest, "the path holds a NUL or is not UTF-8")
 	}
@@ -159,7 +160,7 @@ func (r *Router) describe(op Operation, method, path string) {
 		statuses = append(statuses, http.StatusNotFound)
 	}
 	delete(described.Responses, "default")
-	failure := JSON(r.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[Error](), true, ""))
+	failure := JSON(r.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[wire.Error](), true, ""))
 	for _, status := range statuses {
 		described.Responses[strconv.Itoa(status)] = &huma.Response{Description: http.StatusText(status), Content: failure}
 	}

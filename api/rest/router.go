@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"subfleet/api/auth"
+	"subfleet/api/wire"
 )
 
 // Options are what a Router needs.
@@ -32,7 +33,7 @@ type Options struct {
 	// Ping checks that the database answers.
 	Ping func(context.Context) error
 	// Translate words the errors of the layers below, and returns nil for others.
-	Translate func(error) *Error
+	Translate func(error) *wire.Error
 	Log       *slog.Logger
 }
 
@@ -47,7 +48,7 @@ type Router struct {
 	publicURL *url.URL
 	timeout   time.Duration
 	ping      func(context.Context) error
-	translate func(error) *Error
+	translate func(error) *wire.Error
 	log       *slog.Logger
 	outages   rate.Sometimes
 }
@@ -67,8 +68,8 @@ func NewRouter(mux chi.Router, options Options) *Router {
 		"token": {Type: "http", Scheme: "bearer", BearerFormat: "JWT"},
 	}
 	config.Transformers = []huma.Transformer{func(ctx huma.Context, _ string, body any) (any, error) {
-		if failure, ok := body.(*Error); ok {
-			return failure.at(ctx.URL().Path), nil
+		if failure, ok := body.(*wire.Error); ok {
+			return dated(*failure, ctx.URL().Path), nil
 		}
 		return body, nil
 	}}

@@ -17,7 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/sync/errgroup"
 
-	"subfleet/api"
+	"subfleet/api/wire"
 	"subfleet/db/embedded"
 	"subfleet/spec"
 	"subfleet/worker"
@@ -79,7 +79,7 @@ subfleet is ready. Ctrl-C stops it.
   PostgreSQL  %[3]s
               with the password in %[4]s
 
-`, root, api.Prefix, database, filepath.Join(data.postgresDir, embedded.PasswordName))
+`, root, wire.Prefix, database, filepath.Join(data.postgresDir, embedded.PasswordName))
 		return nil
 	})
 	return group.Wait()

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 	"subfleet/worker"
 	"subfleet/worker/destinations"
 	"subfleet/worker/tracing"

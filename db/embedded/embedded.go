@@ -19,7 +19,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"subfleet/child"
+	"subfleet/internal/child"
 )
 
 // The entries of a server's directory.

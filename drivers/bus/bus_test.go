@@ -13,6 +13,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/drivers/bus"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -118,8 +119,8 @@ func TestOnlyWhatCanNeverBeStoredIsRefusedForGood(t *testing.T) {
 	s := harness(t).Scene(t, drivertest.Plain)
 	r := s.Subscribe()
 	errs := s.TryPublish(
-		drivers.Message{Body: make([]byte, 5<<20)}, drivers.Message{Topic: "a\x00b"},
-		drivers.Message{Topic: "unknown"}, drivers.Message{Body: []byte("0")},
+		message.Message{Body: make([]byte, 5<<20)}, message.Message{Topic: "a\x00b"},
+		message.Message{Topic: "unknown"}, message.Message{Body: []byte("0")},
 	)
 	require.ErrorIs(t, errs[0], drivers.ErrRefused)
 	require.ErrorIs(t, errs[1], drivers.ErrRefused)

@@ -9,7 +9,8 @@ import (
 
 	"subfleet/db"
 	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
+	"subfleet/message"
 )
 
 const (
@@ -33,15 +34,15 @@ type callback struct {
 	runLength int32
 
 	// The consumer's mu guards these.
-	offered  *drivers.Receipt
-	finished []drivers.Receipt
+	offered  *message.Receipt
+	finished []message.Receipt
 }
 
 func newCallback(c *consumer) *callback {
 	return &callback{consumer: c, settled: wait.NewSignal()}
 }
 
-func (c *callback) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+func (c *callback) Receive(ctx context.Context, into []message.Message) (int, error) {
 	err := c.awaitSettling(ctx)
 	if err == nil && (len(c.fetched) == 0 || time.Now().After(c.runEnds)) {
 		err = c.beginRun(ctx)
@@ -57,7 +58,7 @@ func (c *callback) Receive(ctx context.Context, into []drivers.Message) (int, er
 	return n, nil
 }
 
-func (c *callback) offer() *drivers.Receipt {
+func (c *callback) offer() *message.Receipt {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.offered
@@ -95,9 +96,9 @@ func (c *callback) beginRun(ctx context.Context) error {
 }
 
 // withdrawIfStale takes the offered copy back from the engine if it is no longer due.
-func (c *callback) withdrawIfStale(ctx context.Context, message int64) error {
+func (c *callback) withdrawIfStale(ctx context.Context, msg int64) error {
 	c.mu.Lock()
-	at, held := c.held[message]
+	at, held := c.held[msg]
 	c.mu.Unlock()
 	if !held {
 		return nil
@@ -106,7 +107,7 @@ func (c *callback) withdrawIfStale(ctx context.Context, message int64) error {
 	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) error {
 		due, err := c.dueQueues(ctx, queries)
 		if err == nil && slices.Contains(due, at.queue) {
-			found, err = queries.FindBusCopy(ctx, db.FindBusCopyParams{QueueID: at.queue, MessageID: message})
+			found, err = queries.FindBusCopy(ctx, db.FindBusCopyParams{QueueID: at.queue, MessageID: msg})
 		}
 		return err
 	})

@@ -14,7 +14,7 @@ import (
 	"subfleet/bus"
 	"subfleet/db"
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Factory describes the bus for drivers/registry.

@@ -11,7 +11,8 @@ import (
 	"subfleet/bus"
 	"subfleet/db"
 	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
+	"subfleet/message"
 )
 
 const (
@@ -61,14 +62,14 @@ func newConsumer(ctx context.Context, settings subscribeTopic, sub drivers.Subsc
 
 func (c *consumer) isCallback() bool { return c.settings.Client != "" }
 
-func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, error) {
 	if err := c.refill(ctx, fetchMessages); err != nil {
 		return 0, fmt.Errorf("reading from the bus: %w", err)
 	}
 	return c.handOver(into), nil
 }
 
-func (c *consumer) handOver(into []drivers.Message) int {
+func (c *consumer) handOver(into []message.Message) int {
 	n := min(len(into), len(c.fetched))
 	for i := range n {
 		into[i] = c.message(&c.fetched[i])
@@ -145,25 +146,25 @@ func (c *consumer) dueQueues(ctx context.Context, queries *db.Queries) (due []in
 	return due, err
 }
 
-func (c *consumer) message(row *db.BusDelivery) drivers.Message {
+func (c *consumer) message(row *db.BusDelivery) message.Message {
 	found := bus.NewCopy(row, c.topics[row.QueueID])
 	id := found.ID
 	if !c.isCallback() {
 		id = id.OfMessage()
 	}
-	message := drivers.Message{
+	msg := message.Message{
 		ID: id.String(), Topic: found.Topic, Key: found.Key, Time: found.PublishedAt,
-		Receipt: drivers.Receipt{Partition: c.partition, Offset: row.MessageID},
+		Receipt: message.Receipt{Partition: c.partition, Offset: row.MessageID},
 	}
-	message.Body, message.ContentType = found.Encode(c.settings.Encoding)
+	msg.Body, msg.ContentType = found.Encode(c.settings.Encoding)
 	// The envelopes hold the tags, which might not fit in a request's headers.
 	if c.settings.Encoding == bus.AsBody || c.settings.Encoding == bus.AsRembus {
-		message.Headers = slices.DeleteFunc(found.Tags, func(tag drivers.Header) bool { return tag.Name == senderHeader })
+		msg.Headers = slices.DeleteFunc(found.Tags, func(tag message.Header) bool { return tag.Name == senderHeader })
 		if found.Sender != "" {
-			message.Headers = append(message.Headers, drivers.Header{Name: senderHeader, Value: []byte(found.Sender)})
+			msg.Headers = append(msg.Headers, message.Header{Name: senderHeader, Value: []byte(found.Sender)})
 		}
 	}
-	return message
+	return msg
 }
 
 func (*consumer) SettlesAhead() bool { return true }
@@ -185,8 +186,8 @@ func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
 	// Only now, or a fetch under way could return them again.
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, message := range copies.Messages {
-		delete(c.held, message)
+	for _, msg := range copies.Messages {
+		delete(c.held, msg)
 	}
 	c.unsettled = max(c.unsettled-int64(len(copies.Messages)), 0)
 	return nil

@@ -14,7 +14,7 @@ import (
 	"subfleet/bus"
 	"subfleet/db"
 	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 const (

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // RequireRetried checks for an error that the worker retries, its code, and part of its text.
@@ -27,9 +28,9 @@ func RequireFatal(t *testing.T, err error, text string) {
 }
 
 // HeaderValues returns the values of a message's headers by name.
-func HeaderValues(message drivers.Message) map[string][]string {
+func HeaderValues(msg message.Message) map[string][]string {
 	values := map[string][]string{}
-	for _, header := range message.Headers {
+	for _, header := range msg.Headers {
 		values[header.Name] = append(values[header.Name], string(header.Value))
 	}
 	return values

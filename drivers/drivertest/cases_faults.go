@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // Follow reads as a worker does, subscribing again after an error, until it
@@ -20,8 +21,8 @@ func (w *Worker) Follow(r *Reader, next, end int) {
 	for deadline := time.Now().Add(2 * Patience); next < end; {
 		require.True(t, time.Now().Before(deadline), "message %d never came", next)
 		batch, err := r.receive(50, Patience)
-		for _, message := range batch {
-			number, err := strconv.Atoi(string(message.Body))
+		for _, msg := range batch {
+			number, err := strconv.Atoi(string(msg.Body))
 			require.NoError(t, err)
 			require.LessOrEqual(t, number, next, "a message was skipped")
 			next = max(next, number+1)
@@ -115,7 +116,7 @@ func resume(w *Worker, r *Reader) {
 	s, failed := w.scene, false
 	for deadline := time.Now().Add(Patience); ; {
 		require.True(s.T, time.Now().Before(deadline), "no message came after the fault")
-		s.TryPublish(drivers.Message{Body: []byte("after")})
+		s.TryPublish(message.Message{Body: []byte("after")})
 		batch, err := r.receive(1000, 5*pollEvery)
 		if err != nil {
 			failed = true

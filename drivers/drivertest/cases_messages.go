@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 func allBytes() []byte {
@@ -41,12 +42,12 @@ func exactBodies(s *Scene) {
 		bytes.Repeat(allBytes(), 2000),
 	}
 	for _, body := range bodies {
-		s.Publish(drivers.Message{Body: body})
+		s.Publish(message.Message{Body: body})
 	}
-	for i, message := range r.Take(len(bodies)) {
-		assert.True(s.T, bytes.Equal(bodies[i], message.Body), "body %d differs", i)
-		assert.Equal(s.T, bodies[i] == nil && s.harness.Factory.Capabilities.NullBody, message.Body == nil, "body %d is null", i)
-		assert.NotEmpty(s.T, message.Topic)
+	for i, msg := range r.Take(len(bodies)) {
+		assert.True(s.T, bytes.Equal(bodies[i], msg.Body), "body %d differs", i)
+		assert.Equal(s.T, bodies[i] == nil && s.harness.Factory.Capabilities.NullBody, msg.Body == nil, "body %d is null", i)
+		assert.NotEmpty(s.T, msg.Topic)
 	}
 }
 
@@ -54,30 +55,30 @@ func exactKeys(s *Scene) {
 	r := s.Subscribe()
 	keys := [][]byte{nil, []byte("plain"), []byte("a\x00b\r\nc"), allBytes()}
 	for _, key := range keys {
-		s.Publish(drivers.Message{Key: key, Body: []byte("x")})
+		s.Publish(message.Message{Key: key, Body: []byte("x")})
 	}
-	for i, message := range r.Take(len(keys)) {
-		assert.Equal(s.T, keys[i], message.Key)
+	for i, msg := range r.Take(len(keys)) {
+		assert.Equal(s.T, keys[i], msg.Key)
 	}
 }
 
 func exactHeaders(s *Scene) {
 	can, r := s.harness.Factory.Capabilities, s.Subscribe()
-	header := func(name, value string) drivers.Header { return drivers.Header{Name: name, Value: []byte(value)} }
-	sent := []drivers.Header{header("Mixed-Case", "Value"), header("empty", ""), header("text", "é: \"x\", y")}
+	header := func(name, value string) message.Header { return message.Header{Name: name, Value: []byte(value)} }
+	sent := []message.Header{header("Mixed-Case", "Value"), header("empty", ""), header("text", "é: \"x\", y")}
 	if can.RepeatedHeaders {
 		sent = append(sent, header("twice", "2"), header("twice", "1"))
 	}
 	awkward := header("z", "a\r\nInjected: yes")
 	if can.BinaryHeaders {
-		sent = append(sent, drivers.Header{Name: "x", Value: allBytes()}, awkward)
+		sent = append(sent, message.Header{Name: "x", Value: allBytes()}, awkward)
 	}
-	s.Publish(drivers.Message{Body: []byte("x"), Headers: sent})
+	s.Publish(message.Message{Body: []byte("x"), Headers: sent})
 	assert.Equal(s.T, headerLines(sent, sent), headerLines(r.Take(1)[0].Headers, sent))
 
 	// What a broker cannot carry is refused or left out, and never mangled.
-	sent = []drivers.Header{awkward, header("Injected", "")}
-	if err := s.TryPublish(drivers.Message{Body: []byte("x"), Headers: sent[:1]})[0]; err != nil {
+	sent = []message.Header{awkward, header("Injected", "")}
+	if err := s.TryPublish(message.Message{Body: []byte("x"), Headers: sent[:1]})[0]; err != nil {
 		require.ErrorIs(s.T, err, drivers.ErrRefused)
 		return
 	}
@@ -85,11 +86,11 @@ func exactHeaders(s *Scene) {
 }
 
 // headerLines leaves out the broker's own headers, and the order among names.
-func headerLines(headers, named []drivers.Header) (lines []string) {
+func headerLines(headers, named []message.Header) (lines []string) {
 	headers = slices.Clone(headers)
-	slices.SortStableFunc(headers, func(a, b drivers.Header) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(headers, func(a, b message.Header) int { return strings.Compare(a.Name, b.Name) })
 	for _, header := range headers {
-		if slices.ContainsFunc(named, func(other drivers.Header) bool { return other.Name == header.Name }) {
+		if slices.ContainsFunc(named, func(other message.Header) bool { return other.Name == header.Name }) {
 			lines = append(lines, header.Name+"="+string(header.Value))
 		}
 	}
@@ -99,7 +100,7 @@ func headerLines(headers, named []drivers.Header) (lines []string) {
 func order(s *Scene) {
 	r := s.Subscribe()
 	s.Send(0, 900)
-	var all []drivers.Message
+	var all []message.Message
 	for first := 0; first < 900; first += 50 {
 		batch := r.Expect(first, first+50)
 		r.Ack(batch)
@@ -170,7 +171,7 @@ func boundedBuffer(s *Scene) {
 	for range count {
 		// Random, so that compression cannot hide the size.
 		_, _ = rand.Read(body)
-		s.Publish(drivers.Message{Body: body})
+		s.Publish(message.Message{Body: body})
 	}
 	w := s.Worker()
 	w.Subscription.BufferBytes = 1 << 20

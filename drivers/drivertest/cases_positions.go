@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 func redelivery(s *Scene) {
@@ -18,10 +19,10 @@ func redelivery(s *Scene) {
 	again := s.Subscribe().Expect(0, 15)
 	if s.harness.Factory.Capabilities.StableIDs {
 		ids := map[string]bool{"": true}
-		for i, message := range first {
-			assert.Equal(s.T, message.ID, again[i].ID)
-			assert.False(s.T, ids[message.ID], "the id %q is empty or repeated", message.ID)
-			ids[message.ID] = true
+		for i, msg := range first {
+			assert.Equal(s.T, msg.ID, again[i].ID)
+			assert.False(s.T, ids[msg.ID], "the id %q is empty or repeated", msg.ID)
+			ids[msg.ID] = true
 		}
 	}
 }
@@ -45,7 +46,7 @@ func acksAhead(s *Scene) {
 		want = []string{"4", "8", "9", "10"}
 		r.AckAhead(messages[1:3])
 		r.AckAhead(messages[5:8])
-		r.Ack([]drivers.Message{messages[0], messages[3]})
+		r.Ack([]message.Message{messages[0], messages[3]})
 	} else {
 		r.Ack(messages[:4])
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // Reader is a live Consumer whose methods fail the test on an error.
@@ -63,8 +64,8 @@ func (w *Worker) Resubscribe() *Reader {
 }
 
 // receive calls Receive once. It returns no error if only the time ran out.
-func (r *Reader) receive(limit int, wait time.Duration) (messages []drivers.Message, err error) {
-	into := make([]drivers.Message, limit)
+func (r *Reader) receive(limit int, wait time.Duration) (messages []message.Message, err error) {
+	into := make([]message.Message, limit)
 	r.scene.Do(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, wait)
 		defer cancel()
@@ -79,7 +80,7 @@ func (r *Reader) receive(limit int, wait time.Duration) (messages []drivers.Mess
 }
 
 // Take receives exactly count messages.
-func (r *Reader) Take(count int) (messages []drivers.Message) {
+func (r *Reader) Take(count int) (messages []message.Message) {
 	r.scene.T.Helper()
 	for len(messages) < count {
 		batch, err := r.receive(min(count-len(messages), 100), Patience)
@@ -91,7 +92,7 @@ func (r *Reader) Take(count int) (messages []drivers.Message) {
 }
 
 // Expect receives the numbers from first up to, but not including, end.
-func (r *Reader) Expect(first, end int) []drivers.Message {
+func (r *Reader) Expect(first, end int) []message.Message {
 	r.scene.T.Helper()
 	messages := r.Take(end - first)
 	require.Equal(r.scene.T, Bodies(Numbered(first, end)), Bodies(messages))
@@ -110,10 +111,10 @@ func (r *Reader) Failure() error {
 	}
 }
 
-func receipts(messages []drivers.Message) []drivers.Receipt {
-	all := make([]drivers.Receipt, len(messages))
-	for i, message := range messages {
-		all[i] = message.Receipt
+func receipts(messages []message.Message) []message.Receipt {
+	all := make([]message.Receipt, len(messages))
+	for i, msg := range messages {
+		all[i] = msg.Receipt
 	}
 	return all
 }
@@ -124,13 +125,13 @@ func (r *Reader) settle(acks drivers.Acks) (err error) {
 }
 
 // Ack settles messages before which all is finished.
-func (r *Reader) Ack(messages []drivers.Message) {
+func (r *Reader) Ack(messages []message.Message) {
 	r.scene.T.Helper()
 	require.NoError(r.scene.T, r.settle(drivers.Acks{Prefix: receipts(messages)}))
 }
 
 // AckAhead settles messages behind an unfinished one, if the Consumer can.
-func (r *Reader) AckAhead(messages []drivers.Message) {
+func (r *Reader) AckAhead(messages []message.Message) {
 	r.scene.T.Helper()
 	if r.Consumer.SettlesAhead() {
 		require.NoError(r.scene.T, r.settle(drivers.Acks{Ahead: receipts(messages)}))

@@ -21,7 +21,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/message"
 )
 
 // Patience bounds every wait. It is long for the sake of busy machines.
@@ -186,7 +187,7 @@ func (w *Worker) Connect() (publisher drivers.Publisher, err error) {
 
 // TryPublish publishes through the driver, and returns each message's outcome.
 // A message without a Topic goes to PublishTo.
-func (s *Scene) TryPublish(messages ...drivers.Message) []error {
+func (s *Scene) TryPublish(messages ...message.Message) []error {
 	errs := make([]error, len(messages))
 	if s.publisher == nil {
 		publisher, err := s.Worker().Connect()
@@ -207,10 +208,10 @@ func (s *Scene) TryPublish(messages ...drivers.Message) []error {
 	return errs
 }
 
-func (s *Scene) outgoing(messages []drivers.Message) []drivers.Outgoing {
+func (s *Scene) outgoing(messages []message.Message) []drivers.Outgoing {
 	outgoing := make([]drivers.Outgoing, len(messages))
-	for i, message := range messages {
-		if outgoing[i].Message = message; message.Topic == "" {
+	for i, msg := range messages {
+		if outgoing[i].Message = msg; msg.Topic == "" {
 			outgoing[i].Topic = s.PublishTo
 		}
 	}
@@ -225,7 +226,7 @@ func (s *Scene) closePublisher() {
 }
 
 // Publish is TryPublish for messages that must be accepted.
-func (s *Scene) Publish(messages ...drivers.Message) {
+func (s *Scene) Publish(messages ...message.Message) {
 	s.T.Helper()
 	require.NoError(s.T, errors.Join(s.TryPublish(messages...)...))
 }
@@ -237,8 +238,8 @@ func (s *Scene) Send(first, end int) {
 }
 
 // Numbered returns messages whose bodies are first up to, but not including, end.
-func Numbered(first, end int) []drivers.Message {
-	messages := make([]drivers.Message, end-first)
+func Numbered(first, end int) []message.Message {
+	messages := make([]message.Message, end-first)
 	for i := range messages {
 		messages[i].Body = strconv.AppendInt(nil, int64(first+i), 10)
 	}
@@ -246,10 +247,10 @@ func Numbered(first, end int) []drivers.Message {
 }
 
 // Bodies returns each message's body.
-func Bodies(messages []drivers.Message) []string {
+func Bodies(messages []message.Message) []string {
 	bodies := make([]string, len(messages))
-	for i, message := range messages {
-		bodies[i] = string(message.Body)
+	for i, msg := range messages {
+		bodies[i] = string(msg.Body)
 	}
 	return bodies
 }

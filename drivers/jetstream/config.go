@@ -8,7 +8,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/natsconn"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Factory is the broker "jetstream".

@@ -13,6 +13,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/natsconn"
+	"subfleet/message"
 )
 
 // consumer speaks the pull protocol itself. The library's Consume would cost
@@ -113,11 +114,11 @@ func (c *consumer) acceptMessage(msg *nats.Msg) error {
 		return err
 	}
 	if c.hold(delivery.streamSequence, msg.Reply) {
-		message := natsconn.ToMessage(msg)
-		message.ID = delivery.id(c.durable.topic.Stream)
-		message.Time = time.Unix(0, int64(delivery.storedAt))
-		message.Receipt = drivers.Receipt{Offset: int64(delivery.streamSequence), Ref: msg.Reply}
-		c.inbox.Put(message)
+		received := natsconn.ToMessage(msg)
+		received.ID = delivery.id(c.durable.topic.Stream)
+		received.Time = time.Unix(0, int64(delivery.storedAt))
+		received.Receipt = message.Receipt{Offset: int64(delivery.streamSequence), Ref: msg.Reply}
+		c.inbox.Put(received)
 	}
 	if c.pulls.count(msg.Size(), delivery.pending) {
 		c.pull()
@@ -138,7 +139,7 @@ func (c *consumer) Trouble(err error) {
 	}
 }
 
-func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, error) {
 	n, err := c.inbox.Receive(ctx, into)
 	if n > 0 {
 		c.mu.Lock()

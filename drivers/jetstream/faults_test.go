@@ -14,6 +14,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -44,7 +45,7 @@ func TestDeletedStream(t *testing.T) {
 	_, err := s.Worker().TrySubscribe()
 	drivertest.RequireRetried(t, err, -406, "stream not found")
 	require.NoError(t, s.Worker().Forget())
-	require.ErrorContains(t, s.TryPublish(drivers.Message{})[0], "no stream takes")
+	require.ErrorContains(t, s.TryPublish(message.Message{})[0], "no stream takes")
 
 	_, err = api.CreateStream(t.Context(), stream.CachedInfo().Config)
 	require.NoError(t, err)
@@ -65,7 +66,7 @@ func TestDivertedMessageIsNoticed(t *testing.T) {
 	_, err = thief.Next()
 	require.NoError(t, err)
 	r.Ack(r.Expect(0, 1))
-	_, err = r.Consumer.Receive(t.Context(), make([]drivers.Message, 1))
+	_, err = r.Consumer.Receive(t.Context(), make([]message.Message, 1))
 	drivertest.RequireRetried(t, err, -406, "another client")
 	r.Close(drivers.Moving)
 	w.Subscribe().Expect(1, 3)
@@ -108,15 +109,15 @@ func TestMessagesLargerThanTheBuffer(t *testing.T) {
 	s, _ := setup{}.shared(t)
 	// Small sizes come close to a request's limit from both sides.
 	const count = 400
-	messages := make([]drivers.Message, count)
+	messages := make([]message.Message, count)
 	for i := range messages {
 		messages[i].Body = make([]byte, i)
 	}
 	s.Publish(messages...)
 	w := s.Worker()
 	w.Subscription.BufferBytes = 300
-	for i, message := range w.Subscribe().Take(count) {
-		require.Len(t, message.Body, i)
+	for i, msg := range w.Subscribe().Take(count) {
+		require.Len(t, msg.Body, i)
 	}
 }
 
@@ -127,13 +128,13 @@ func TestForeignClientAndForwarding(t *testing.T) {
 	})
 	require.NoError(t, err)
 	r := s.Subscribe()
-	message := r.Take(1)[0]
-	assert.Equal(t, map[string][]string{"Nats-Msg-Id": {"1"}, "Status": {"404"}}, drivertest.HeaderValues(message))
-	assert.WithinDuration(t, time.Now(), message.Time, time.Hour)
+	msg := r.Take(1)[0]
+	assert.Equal(t, map[string][]string{"Nats-Msg-Id": {"1"}, "Status": {"404"}}, drivertest.HeaderValues(msg))
+	assert.WithinDuration(t, time.Now(), msg.Time, time.Hour)
 
-	s.Publish(message)
-	assert.NotEqual(t, message.ID, r.Take(1)[0].ID, "the copy is not dropped as a duplicate")
-	assert.ErrorIs(t, s.TryPublish(drivers.Message{Body: make([]byte, 1001)})[0], drivers.ErrRefused)
+	s.Publish(msg)
+	assert.NotEqual(t, msg.ID, r.Take(1)[0].ID, "the copy is not dropped as a duplicate")
+	assert.ErrorIs(t, s.TryPublish(message.Message{Body: make([]byte, 1001)})[0], drivers.ErrRefused)
 }
 
 func TestSubscribersShareAConnectionAndCannotBlockEachOther(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -54,7 +55,7 @@ func BenchmarkBacklog(b *testing.B) {
 			Subscriber: servers.Name("driver"), Replicas: 1, BufferBytes: 16 << 20, Events: onRevoke(func() {}),
 		})
 		require.NoError(b, err)
-		into, finished := make([]drivers.Message, 256), make([]drivers.Receipt, 256)
+		into, finished := make([]message.Message, 256), make([]message.Receipt, 256)
 		for seen := 0; seen < count; {
 			n, err := consumer.Receive(b.Context(), into)
 			require.NoError(b, err)

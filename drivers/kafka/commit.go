@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 // SettlesAhead implements drivers.Consumer: an offset commits all below it.

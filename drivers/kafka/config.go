@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // AMBSS has no Kafka code for a connection that fails or is lost. Its code for

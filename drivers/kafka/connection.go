@@ -12,7 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/egress"
+	"subfleet/internal/setting"
 )
 
 var schemes = drivers.Schemes{{Name: "kafka", Port: 9092}, {Name: "kafkas", Port: 9093, TLS: true}}
@@ -116,7 +117,7 @@ func (c *connection) options(env drivers.Env, first drivers.Endpoint) []kgo.Opt 
 }
 
 // dialer reaches the seeds and the brokers that they advertise, all alike.
-func (c *connection) dialer(env drivers.Env, first drivers.Endpoint) drivers.DialFunc {
+func (c *connection) dialer(env drivers.Env, first drivers.Endpoint) egress.Dial {
 	return func(ctx context.Context, _, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 type consumer struct {

@@ -9,6 +9,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 )
 
 // drained is how many messages of a partition the engine finishes in a drain.
@@ -21,13 +22,13 @@ type engine struct {
 	halt func()
 
 	mu       sync.Mutex
-	held     map[int32][]drivers.Message
+	held     map[int32][]message.Message
 	revoked  []int32
 	finished []string
 }
 
 func startEngine(s *scene, replica, replicas int) *engine {
-	e := &engine{s: s, held: map[int32][]drivers.Message{}}
+	e := &engine{s: s, held: map[int32][]message.Message{}}
 	w := s.replica(replica, replicas)
 	w.Subscription.Events = e
 	reader := w.Subscribe()
@@ -40,7 +41,7 @@ func startEngine(s *scene, replica, replicas int) *engine {
 	e.halt = func() { cancel(); receiving.Wait() }
 	s.T.Cleanup(e.halt)
 	receiving.Go(func() {
-		for into := make([]drivers.Message, 1); ; {
+		for into := make([]message.Message, 1); ; {
 			if _, err := reader.Consumer.Receive(ctx, into); err != nil {
 				return
 			}
@@ -70,9 +71,9 @@ func (e *engine) Revoke(numbers []int32, drain bool) {
 }
 
 func (e *engine) finish(number int32, most int) {
-	for _, message := range e.held[number][:min(most, len(e.held[number]))] {
-		assert.NoError(e.s.T, e.Consumer.Settle(context.Background(), drivers.Acks{Prefix: []drivers.Receipt{message.Receipt}}))
-		e.finished = append(e.finished, message.ID)
+	for _, msg := range e.held[number][:min(most, len(e.held[number]))] {
+		assert.NoError(e.s.T, e.Consumer.Settle(context.Background(), drivers.Acks{Prefix: []message.Receipt{msg.Receipt}}))
+		e.finished = append(e.finished, msg.ID)
 	}
 	delete(e.held, number)
 }
@@ -93,7 +94,7 @@ func (e *engine) finishedIDs() []string {
 	return slices.Clone(e.finished)
 }
 
-func (e *engine) expect(want int, of func([]drivers.Message) int) {
+func (e *engine) expect(want int, of func([]message.Message) int) {
 	e.s.T.Helper()
 	e.s.Eventually(func(t *assert.CollectT) {
 		e.mu.Lock()
@@ -108,12 +109,12 @@ func (e *engine) expect(want int, of func([]drivers.Message) int) {
 
 func (e *engine) expectHeld(want int) {
 	e.s.T.Helper()
-	e.expect(want, func(messages []drivers.Message) int { return len(messages) })
+	e.expect(want, func(messages []message.Message) int { return len(messages) })
 }
 
 func (e *engine) expectPartitions(want int) {
 	e.s.T.Helper()
-	e.expect(want, func([]drivers.Message) int { return 1 })
+	e.expect(want, func([]message.Message) int { return 1 })
 }
 
 func (e *engine) stop(why drivers.Departure) {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -105,7 +106,7 @@ func TestEditedTopicsReachAStaticMember(t *testing.T) {
 	second.expectPartitions(1)
 	second.stop(drivers.Moving)
 	s.SubscribeTopic["topics"] = []string{s.Name, other}
-	startEngine(s, 1, 2).expect(3, func(messages []drivers.Message) int {
+	startEngine(s, 1, 2).expect(3, func(messages []message.Message) int {
 		if messages[0].Topic != other {
 			return 0
 		}

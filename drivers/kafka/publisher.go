@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 type publisher struct {
@@ -26,7 +27,7 @@ type publisher struct {
 // Publish implements drivers.Publisher.
 func (p *publisher) Publish(ctx context.Context, messages []drivers.Outgoing, errs []error) {
 	for len(messages) > 0 {
-		run := slices.IndexFunc(messages, func(message drivers.Outgoing) bool { return batchBytes(&message.Message) > p.batchable })
+		run := slices.IndexFunc(messages, func(msg drivers.Outgoing) bool { return batchBytes(&msg.Message) > p.batchable })
 		if run < 0 {
 			run = len(messages)
 		}
@@ -60,20 +61,20 @@ func refusedBatch(err error) bool {
 }
 
 // batchBytes is no less than the size of a batch that holds only the message.
-func batchBytes(message *drivers.Message) int {
+func batchBytes(msg *message.Message) int {
 	const framing, headerFraming = 160, 10
-	return message.Size() + len(message.ContentType) + framing + headerFraming*len(message.Headers)
+	return msg.Size() + len(msg.ContentType) + framing + headerFraming*len(msg.Headers)
 }
 
-func (p *publisher) sendAlone(ctx context.Context, message *drivers.Outgoing) error {
+func (p *publisher) sendAlone(ctx context.Context, msg *drivers.Outgoing) error {
 	select {
 	case p.alone <- struct{}{}:
 		defer func() { <-p.alone }()
 	case <-ctx.Done():
-		return publishFailure(message, ctx.Err())
+		return publishFailure(msg, ctx.Err())
 	}
 	var errs [1]error
-	send(ctx, p.single, []drivers.Outgoing{*message}, errs[:])
+	send(ctx, p.single, []drivers.Outgoing{*msg}, errs[:])
 	if refusedBatch(errs[0]) {
 		return fmt.Errorf("%w: %w", drivers.ErrRefused, errs[0])
 	}
@@ -112,39 +113,39 @@ func send(ctx context.Context, client *kgo.Client, messages []drivers.Outgoing, 
 
 var errUnanswered = errors.New("no answer yet")
 
-func publishFailure(message *drivers.Outgoing, err error) error {
+func publishFailure(msg *drivers.Outgoing, err error) error {
 	switch {
 	case err == nil, errors.Is(err, drivers.ErrRefused):
 		return err
 	case errors.Is(err, kerr.InvalidTopicException):
-		return fmt.Errorf("%w: topic %s: %w", drivers.ErrRefused, message.Topic, err)
+		return fmt.Errorf("%w: topic %s: %w", drivers.ErrRefused, msg.Topic, err)
 	// The client has no value for this error.
-	case message.Partition != nil && strings.HasPrefix(err.Error(), "invalid record partitioning choice"):
-		return fmt.Errorf("%w: topic %s has no partition %d", drivers.ErrRefused, message.Topic, *message.Partition)
+	case msg.Partition != nil && strings.HasPrefix(err.Error(), "invalid record partitioning choice"):
+		return fmt.Errorf("%w: topic %s has no partition %d", drivers.ErrRefused, msg.Topic, *msg.Partition)
 	}
-	return failure(err, "publishing to %s", message.Topic)
+	return failure(err, "publishing to %s", msg.Topic)
 }
 
 const anyPartition = -1
 
-func toRecord(message *drivers.Outgoing, record *kgo.Record) error {
-	*record = kgo.Record{Topic: message.Topic, Key: message.Key, Value: message.Body, Timestamp: message.Time, Partition: anyPartition}
-	if message.Partition != nil {
-		if record.Partition = *message.Partition; record.Partition < 0 {
+func toRecord(msg *drivers.Outgoing, record *kgo.Record) error {
+	*record = kgo.Record{Topic: msg.Topic, Key: msg.Key, Value: msg.Body, Timestamp: msg.Time, Partition: anyPartition}
+	if msg.Partition != nil {
+		if record.Partition = *msg.Partition; record.Partition < 0 {
 			return fmt.Errorf("partition %d is negative", record.Partition)
 		}
 	}
-	if !message.Time.IsZero() && message.Time.UnixMilli() < 0 {
+	if !msg.Time.IsZero() && msg.Time.UnixMilli() < 0 {
 		return errors.New("its time is before 1970")
 	}
-	record.Headers = slices.Grow(record.Headers, len(message.Headers))
-	for _, header := range message.Headers {
+	record.Headers = slices.Grow(record.Headers, len(msg.Headers))
+	for _, header := range msg.Headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: header.Name, Value: header.Value})
 	}
-	if message.ContentType != "" && !slices.ContainsFunc(record.Headers, isContentType) {
-		record.Headers = append(record.Headers, kgo.RecordHeader{Key: contentTypeHeader, Value: []byte(message.ContentType)})
+	if msg.ContentType != "" && !slices.ContainsFunc(record.Headers, isContentType) {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: contentTypeHeader, Value: []byte(msg.ContentType)})
 	}
-	return checkTopic(message.Topic)
+	return checkTopic(msg.Topic)
 }
 
 // Close implements drivers.Publisher.

@@ -16,6 +16,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -36,7 +37,7 @@ func (s *scene) publishWith(settings object, messages ...drivers.Outgoing) []err
 }
 
 func withBody(body []byte) drivers.Outgoing {
-	return drivers.Outgoing{Message: drivers.Message{Body: body}}
+	return drivers.Outgoing{Message: message.Message{Body: body}}
 }
 
 func TestCompressionsAndAcks(t *testing.T) {
@@ -60,7 +61,7 @@ func TestKeysGoWhereJavaPutsThem(t *testing.T) {
 	var messages []drivers.Outgoing
 	for i := range 40 {
 		fmt.Fprintf(&lines, "key-%d:kcat\n", i)
-		messages = append(messages, drivers.Outgoing{Message: drivers.Message{Key: fmt.Appendf(nil, "key-%d", i)}})
+		messages = append(messages, drivers.Outgoing{Message: message.Message{Key: fmt.Appendf(nil, "key-%d", i)}})
 	}
 	require.NoError(t, errors.Join(s.publishWith(nil, messages...)...))
 	// murmur2 is librdkafka's copy of the Java client's partitioner.
@@ -70,8 +71,8 @@ func TestKeysGoWhereJavaPutsThem(t *testing.T) {
 	require.NoError(t, err, "%s", output)
 
 	places := map[string]bool{}
-	for _, message := range s.Subscribe().Take(80) {
-		places[fmt.Sprint(string(message.Key), " in ", message.Receipt.Partition)] = true
+	for _, msg := range s.Subscribe().Take(80) {
+		places[fmt.Sprint(string(msg.Key), " in ", msg.Receipt.Partition)] = true
 	}
 	assert.Len(t, places, 40)
 }
@@ -79,7 +80,7 @@ func TestKeysGoWhereJavaPutsThem(t *testing.T) {
 func TestPartitionTimeAndContentType(t *testing.T) {
 	s := newScene(t, 3)
 	at := time.Now().Add(-time.Hour).Truncate(time.Millisecond)
-	chosen := drivers.Outgoing{Message: drivers.Message{Key: []byte("k"), Time: at, ContentType: "text/csv"}, Partition: new(int32(1))}
+	chosen := drivers.Outgoing{Message: message.Message{Key: []byte("k"), Time: at, ContentType: "text/csv"}, Partition: new(int32(1))}
 	require.NoError(t, errors.Join(s.publishWith(nil, chosen)...))
 	r := s.Subscribe()
 	got := r.Take(1)[0]
@@ -100,7 +101,7 @@ func TestOnlyCulpritsAreRefused(t *testing.T) {
 		number(1), withBody(make([]byte, 2<<20)),
 		number(2), drivers.Outgoing{Partition: new(int32(1))},
 		number(3), drivers.Outgoing{Partition: new(int32(-1))},
-		number(4), drivers.Outgoing{Message: drivers.Message{Topic: "no spaces"}},
+		number(4), drivers.Outgoing{Message: message.Message{Topic: "no spaces"}},
 		number(5))
 	for i, err := range errs {
 		if i%2 == 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // contentTypeHeader is where the CloudEvents binding for Kafka puts the type.
@@ -23,7 +24,7 @@ type poll struct {
 
 // Receive implements drivers.Consumer. The client heartbeats by itself and stops
 // fetching when it is not polled, so not calling Receive disturbs nothing.
-func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, error) {
 	for {
 		if c.reading.Err() != nil {
 			return 0, context.Cause(c.reading)
@@ -40,7 +41,7 @@ func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, er
 
 // take deals a record from each partition in turn, so that the engine's window
 // holds keys of all of them.
-func (c *consumer) take(into []drivers.Message) (n int) {
+func (c *consumer) take(into []message.Message) (n int) {
 	c.ids, c.idEnds = c.ids[:0], c.idEnds[:0]
 	c.mu.Lock()
 	for n < len(into) && len(c.waiting) > 0 {
@@ -76,22 +77,22 @@ func (c *consumer) take(into []drivers.Message) (n int) {
 	return n
 }
 
-func fill(message *drivers.Message, record *kgo.Record, number int32) {
-	*message = drivers.Message{
+func fill(msg *message.Message, record *kgo.Record, number int32) {
+	*msg = message.Message{
 		Topic: record.Topic, Key: record.Key, Body: record.Value,
-		Receipt: drivers.Receipt{Partition: number, Offset: record.Offset},
+		Receipt: message.Receipt{Partition: number, Offset: record.Offset},
 	}
 	if record.Timestamp.UnixMilli() >= 0 {
-		message.Time = record.Timestamp
+		msg.Time = record.Timestamp
 	}
 	if len(record.Headers) == 0 {
 		return
 	}
-	message.Headers = make([]drivers.Header, len(record.Headers))
+	msg.Headers = make([]message.Header, len(record.Headers))
 	for i, header := range record.Headers {
-		message.Headers[i] = drivers.Header{Name: header.Key, Value: header.Value}
+		msg.Headers[i] = message.Header{Name: header.Key, Value: header.Value}
 		if isContentType(header) {
-			message.ContentType = string(header.Value)
+			msg.ContentType = string(header.Value)
 		}
 	}
 }

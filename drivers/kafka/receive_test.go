@@ -15,6 +15,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -132,7 +133,7 @@ func TestTransactions(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	extra := make(chan int)
 	go func() {
-		n, _ := r.Consumer.Receive(ctx, make([]drivers.Message, 1))
+		n, _ := r.Consumer.Receive(ctx, make([]message.Message, 1))
 		extra <- n
 	}()
 	r.ExpectLag(0)

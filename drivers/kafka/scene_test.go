@@ -12,6 +12,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -94,9 +95,9 @@ func (s *scene) members(t require.TestingT) []kadm.DescribedGroupMember {
 	return groups[s.group].Members
 }
 
-func ids(messages []drivers.Message) (all []string) {
-	for _, message := range messages {
-		all = append(all, message.ID)
+func ids(messages []message.Message) (all []string) {
+	for _, msg := range messages {
+		all = append(all, msg.ID)
 	}
 	return all
 }

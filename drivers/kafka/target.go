@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 type target struct {

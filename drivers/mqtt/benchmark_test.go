@@ -11,6 +11,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -30,7 +31,7 @@ func backlog(b *testing.B, factory drivers.Factory) (drivers.Config, drivers.Sub
 	require.NoError(b, err)
 	defer publisher.Close()
 	errs := make([]error, b.N)
-	publisher.Publish(b.Context(), slices.Repeat([]drivers.Outgoing{{Message: drivers.Message{Topic: topic, Body: make([]byte, 1024)}}}, b.N), errs)
+	publisher.Publish(b.Context(), slices.Repeat([]drivers.Outgoing{{Message: message.Message{Topic: topic, Body: make([]byte, 1024)}}}, b.N), errs)
 	require.NoError(b, errors.Join(errs...))
 	b.ReportAllocs()
 	b.ResetTimer()
@@ -43,11 +44,11 @@ func BenchmarkDrain(b *testing.B) {
 			config, sub := backlog(b, factory)
 			consumer, err := config.Subscribe(b.Context(), sub)
 			require.NoError(b, err)
-			into := make([]drivers.Message, 256)
+			into := make([]message.Message, 256)
 			for left := b.N; left > 0; {
 				n, err := consumer.Receive(b.Context(), into)
 				require.NoError(b, err)
-				require.NoError(b, consumer.Settle(b.Context(), drivers.Acks{Prefix: []drivers.Receipt{into[n-1].Receipt}}))
+				require.NoError(b, consumer.Settle(b.Context(), drivers.Acks{Prefix: []message.Receipt{into[n-1].Receipt}}))
 				left -= n
 			}
 			require.NoError(b, consumer.Close(b.Context(), drivers.Leaving))

@@ -14,6 +14,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -27,7 +28,7 @@ func mosquittoPub(t *testing.T, args ...string) {
 }
 
 // sendWith publishes with settings that only a target takes.
-func sendWith(s *drivertest.Scene, name string, value any, messages ...drivers.Message) {
+func sendWith(s *drivertest.Scene, name string, value any, messages ...message.Message) {
 	s.T.Helper()
 	w := s.Worker()
 	w.Connection[name] = value
@@ -35,8 +36,8 @@ func sendWith(s *drivertest.Scene, name string, value any, messages ...drivers.M
 	require.NoError(s.T, err)
 	defer publisher.Close()
 	outgoing, errs := make([]drivers.Outgoing, len(messages)), make([]error, len(messages))
-	for i, message := range messages {
-		if outgoing[i].Message = message; message.Topic == "" {
+	for i, msg := range messages {
+		if outgoing[i].Message = msg; msg.Topic == "" {
 			outgoing[i].Topic = s.PublishTo
 		}
 	}
@@ -44,7 +45,7 @@ func sendWith(s *drivertest.Scene, name string, value any, messages ...drivers.M
 	require.Equal(s.T, make([]error, len(messages)), errs)
 }
 
-func on(topic, body string) drivers.Message { return drivers.Message{Topic: topic, Body: []byte(body)} }
+func on(topic, body string) message.Message { return message.Message{Topic: topic, Body: []byte(body)} }
 
 func TestQoS0FlowsAndIsDeclaredLossy(t *testing.T) {
 	inBothVersions(t, func(t *testing.T, h drivertest.Harness) {
@@ -87,9 +88,9 @@ func TestWildcardsFedByMosquittoPub(t *testing.T) {
 		for _, topic := range append([]string{s.Name + "/kitchen/humidity"}, want...) {
 			mosquittoPub(t, "-t", topic, "-m", "on "+topic)
 		}
-		for i, message := range r.Take(3) {
-			assert.Equal(t, want[i], message.Topic)
-			assert.Equal(t, "on "+want[i], string(message.Body))
+		for i, msg := range r.Take(3) {
+			assert.Equal(t, want[i], msg.Topic)
+			assert.Equal(t, "on "+want[i], string(msg.Body))
 		}
 	})
 }
@@ -107,12 +108,12 @@ func TestPropertiesSurviveForwarding(t *testing.T) {
 	}
 	mosquittoPub(t, args...)
 	for range 2 {
-		message := r.Take(1)[0]
-		assert.Equal(t, "application/json", message.ContentType)
-		assert.Equal(t, "{}", string(message.Body))
+		msg := r.Take(1)[0]
+		assert.Equal(t, "application/json", msg.ContentType)
+		assert.Equal(t, "{}", string(msg.Body))
 		assert.Regexp(t, `^\[\{site lyon\} \{mqtt-response-topic replies/1\} \{mqtt-correlation-data c7\} `+
-			`\{mqtt-payload-format utf-8\} \{mqtt-message-expiry 3[56]\d\d\}\]$`, fmt.Sprintf("%s", message.Headers))
-		s.Publish(message)
+			`\{mqtt-payload-format utf-8\} \{mqtt-message-expiry 3[56]\d\d\}\]$`, fmt.Sprintf("%s", msg.Headers))
+		s.Publish(msg)
 	}
 }
 
@@ -124,7 +125,7 @@ func TestWebSocket(t *testing.T) {
 			s.Broker.Connection["urls"] = []string{url}
 			r := s.Subscribe()
 			large := bytes.Repeat([]byte("0123456789"), 20_000)
-			s.Publish(drivers.Message{Body: large})
+			s.Publish(message.Message{Body: large})
 			s.Send(0, 10)
 			first := r.Take(1)
 			assert.True(t, bytes.Equal(large, first[0].Body))
@@ -152,7 +153,7 @@ func TestSharedSubscriptionDividesAndScalesDown(t *testing.T) {
 
 		readers := []*drivertest.Reader{replica(s, 0, 3), replica(s, 1, 3), replica(s, 2, 3)}
 		s.Send(0, 30)
-		var seen []drivers.Message
+		var seen []message.Message
 		for _, r := range readers {
 			share := r.Take(10)
 			r.Ack(share)
@@ -234,7 +235,7 @@ func TestUnfinishedRetainedMessagesComeAgain(t *testing.T) {
 		s := h.Scene(t, drivertest.Plain)
 		s.SubscribeTopic["topics"] = []string{s.Name + "/#"}
 		missing := map[string]bool{}
-		var kept []drivers.Message
+		var kept []message.Message
 		for i := range 50 {
 			kept = append(kept, on(fmt.Sprintf("%s/%d", s.Name, i), "x"))
 			missing[kept[i].Topic] = true

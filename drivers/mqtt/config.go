@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 var schemes = drivers.Schemes{

@@ -12,6 +12,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // maxBody is the largest length that a packet's header can state.
@@ -107,9 +108,9 @@ type version interface {
 	readSuback(p packet) ([]byte, error)
 	writeUnsubscribe(w io.Writer, id uint16, filters []string) error
 	// readContent sets what follows the topic in a PUBLISH.
-	readContent(pub publication, into *drivers.Message) error
+	readContent(pub publication, into *message.Message) error
 	// writePublish writes nothing if it returns drivers.ErrRefused.
-	writePublish(w io.Writer, id uint16, message *drivers.Message, how Publishing, limit int) error
+	writePublish(w io.Writer, id uint16, msg *message.Message, how Publishing, limit int) error
 	// resendsRetained means that every SUBSCRIBE brings the retained messages.
 	resendsRetained() bool
 }

@@ -15,6 +15,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 )
 
 // script plays a broker by hand, for what Mosquitto never does.
@@ -84,10 +85,10 @@ func (s *script) grant() {
 	s.t.Cleanup(func() { _ = s.consumer.Close(s.t.Context(), drivers.Leaving) })
 }
 
-func (s *script) receive() (drivers.Message, error) {
+func (s *script) receive() (message.Message, error) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), drivertest.Patience)
 	defer cancel()
-	into := make([]drivers.Message, 1)
+	into := make([]message.Message, 1)
 	_, err := s.consumer.Receive(ctx, into)
 	return into[0], err
 }
@@ -116,10 +117,10 @@ func TestAcknowledgementsKeepTheOrderOfArrival(t *testing.T) {
 		s.say(qos1, []byte{0, 1, 't', 0, 3}, 'b')
 		var acks drivers.Acks
 		for _, want := range []string{"a", "b"} {
-			message, err := s.receive()
+			msg, err := s.receive()
 			require.NoError(t, err)
-			require.Equal(t, want, string(message.Body), "a message that is held comes once")
-			acks.Prefix = append(acks.Prefix, message.Receipt)
+			require.Equal(t, want, string(msg.Body), "a message that is held comes once")
+			acks.Prefix = append(acks.Prefix, msg.Receipt)
 		}
 		// The answer to this shows that nothing was acknowledged before it.
 		s.say(packets.PUBREL<<4|2, nil, 0, 77)
@@ -133,7 +134,7 @@ func TestAcknowledgementsKeepTheOrderOfArrival(t *testing.T) {
 
 func TestRewrittenTopicsAreNotDroppedInSilence(t *testing.T) {
 	inBothVersions(t, func(t *testing.T, h drivertest.Harness) {
-		rewritten := func(settings object) (drivers.Message, error) {
+		rewritten := func(settings object) (message.Message, error) {
 			s := newScript(t, h.Factory, settings)
 			s.grant()
 			s.say(packets.PUBLISH<<4|2, []byte{0, 1, 'u', 0, 1})
@@ -141,9 +142,9 @@ func TestRewrittenTopicsAreNotDroppedInSilence(t *testing.T) {
 		}
 		_, err := rewritten(object{})
 		require.ErrorContains(t, err, "deliverUnmatched")
-		message, err := rewritten(object{"deliverUnmatched": true})
+		msg, err := rewritten(object{"deliverUnmatched": true})
 		require.NoError(t, err)
-		assert.Equal(t, "u", message.Topic)
+		assert.Equal(t, "u", msg.Topic)
 	})
 }
 
@@ -174,10 +175,10 @@ func FuzzPublication(f *testing.F) {
 			return
 		}
 		pub, err := p.publication()
-		var message drivers.Message
-		if err == nil && (version5{}).readContent(pub, &message) == nil {
-			require.NotNil(t, message.Body)
-			require.True(t, bytes.HasSuffix(p.body, message.Body))
+		var msg message.Message
+		if err == nil && (version5{}).readContent(pub, &msg) == nil {
+			require.NotNil(t, msg.Body)
+			require.True(t, bytes.HasSuffix(p.body, msg.Body))
 		}
 	})
 }

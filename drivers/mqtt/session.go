@@ -9,6 +9,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // session reads the messages of one client id into an inbox. A full inbox stops
@@ -146,25 +147,25 @@ func (s *session) receive(p packet) error {
 	if !wanted {
 		return s.settle(0)
 	}
-	message := drivers.Message{Topic: s.topic, Receipt: drivers.Receipt{Partition: s.partition, Offset: sequence}}
-	if err := s.sub.version.readContent(pub, &message); err != nil {
+	msg := message.Message{Topic: s.topic, Receipt: message.Receipt{Partition: s.partition, Offset: sequence}}
+	if err := s.sub.version.readContent(pub, &msg); err != nil {
 		return err
 	}
 	if pub.retained {
-		message.Headers = append(message.Headers, drivers.Header{Name: headerRetained, Value: []byte("true")})
+		msg.Headers = append(msg.Headers, message.Header{Name: headerRetained, Value: []byte("true")})
 	}
-	if s.inbox.Offer(message) {
+	if s.inbox.Offer(msg) {
 		return nil
 	}
-	return s.awaitRoom(message)
+	return s.awaitRoom(msg)
 }
 
 // awaitRoom pings while it holds the broker back. If the broker discards packets
 // meanwhile, an answer will be missing.
-func (s *session) awaitRoom(message drivers.Message) error {
+func (s *session) awaitRoom(msg message.Message) error {
 	s.markReady()
 	since := time.Now()
-	if !s.inbox.Put(message) {
+	if !s.inbox.Put(msg) {
 		return drivers.ErrClosed
 	}
 	longHeld := time.Since(since) > longHold

@@ -12,6 +12,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -30,7 +31,7 @@ func TestBacklogBeyondMosquittosDefaultQueueArrivesInOrder(t *testing.T) {
 			w := s.Worker()
 			w.Subscription.BufferBytes = 64 << 10
 			r := w.Subscribe()
-			messages := make([]drivers.Message, flood+later)
+			messages := make([]message.Message, flood+later)
 			for i := range messages {
 				messages[i].Body = fmt.Appendf(nil, "%*d", size, i)
 			}
@@ -39,7 +40,7 @@ func TestBacklogBeyondMosquittosDefaultQueueArrivesInOrder(t *testing.T) {
 			before := pings.Load()
 			s.Eventually(func(t *assert.CollectT) { assert.Greater(t, pings.Load(), before+1) })
 
-			into, reconnections := make([]drivers.Message, 100), 0
+			into, reconnections := make([]message.Message, 100), 0
 			for next := 0; next < len(messages); {
 				var n int
 				var err error
@@ -51,8 +52,8 @@ func TestBacklogBeyondMosquittosDefaultQueueArrivesInOrder(t *testing.T) {
 					reconnections++
 					continue
 				}
-				for _, message := range into[:n] {
-					require.Equal(t, strconv.Itoa(next), strings.TrimSpace(string(message.Body)))
+				for _, msg := range into[:n] {
+					require.Equal(t, strconv.Itoa(next), strings.TrimSpace(string(msg.Body)))
 					if next++; next == 1000 {
 						s.Publish(messages[flood:]...)
 					}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
-	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // version3 is MQTT 3.1.1.
@@ -70,20 +70,20 @@ func (version3) writeUnsubscribe(w io.Writer, id uint16, filters []string) error
 	}).Write(w)
 }
 
-func (version3) readContent(pub publication, into *drivers.Message) error {
+func (version3) readContent(pub publication, into *message.Message) error {
 	into.Body = pub.rest
 	return nil
 }
 
-func (version3) writePublish(w io.Writer, id uint16, message *drivers.Message, how Publishing, limit int) error {
-	if size := publishOverhead + len(message.Topic) + len(message.Body); size > limit {
+func (version3) writePublish(w io.Writer, id uint16, msg *message.Message, how Publishing, limit int) error {
+	if size := publishOverhead + len(msg.Topic) + len(msg.Body); size > limit {
 		return tooLarge(size, limit)
 	}
 	return (&packets.PublishPacket{
 		FixedHeader: packets.FixedHeader{MessageType: packets.Publish, Qos: byte(how.QoS), Retain: how.Retain},
 		MessageID:   id,
-		TopicName:   message.Topic,
-		Payload:     message.Body,
+		TopicName:   msg.Topic,
+		Payload:     msg.Body,
 	}).Write(w)
 }
 

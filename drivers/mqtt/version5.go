@@ -13,6 +13,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // The headers that stand for a message's flags and properties.
@@ -114,7 +115,7 @@ func (version5) writeUnsubscribe(w io.Writer, id uint16, filters []string) error
 	return err
 }
 
-func (version5) readContent(pub publication, into *drivers.Message) error {
+func (version5) readContent(pub publication, into *message.Message) error {
 	if len(pub.rest) > 0 && pub.rest[0] == 0 {
 		into.Body = pub.rest[1:]
 		return nil
@@ -127,7 +128,7 @@ func (version5) readContent(pub publication, into *drivers.Message) error {
 	into.Body = pub.rest[len(pub.rest)-rest.Len():]
 	into.ContentType = properties.ContentType
 	add := func(name string, value []byte) {
-		into.Headers = append(into.Headers, drivers.Header{Name: name, Value: value})
+		into.Headers = append(into.Headers, message.Header{Name: name, Value: value})
 	}
 	for _, user := range properties.User {
 		add(user.Key, []byte(user.Value))
@@ -147,26 +148,26 @@ func (version5) readContent(pub publication, into *drivers.Message) error {
 	return nil
 }
 
-func (version5) writePublish(w io.Writer, id uint16, message *drivers.Message, how Publishing, limit int) error {
-	if err := checkText(message.ContentType); err != nil {
+func (version5) writePublish(w io.Writer, id uint16, msg *message.Message, how Publishing, limit int) error {
+	if err := checkText(msg.ContentType); err != nil {
 		return fmt.Errorf("%w: its content type %w", drivers.ErrRefused, err)
 	}
-	properties := packets.Properties{ContentType: message.ContentType}
-	for _, header := range message.Headers {
-		if err := setProperty(&properties, header, message.Body); err != nil {
+	properties := packets.Properties{ContentType: msg.ContentType}
+	for _, header := range msg.Headers {
+		if err := setProperty(&properties, header, msg.Body); err != nil {
 			return fmt.Errorf("%w: its header %.100q %w", drivers.ErrRefused, header.Name, err)
 		}
 	}
 	publish := packets.Publish{
 		PacketID: id, QoS: byte(how.QoS), Retain: how.Retain,
-		Topic: message.Topic, Properties: &properties, Payload: message.Body,
+		Topic: msg.Topic, Properties: &properties, Payload: msg.Body,
 	}
 	// Measuring a packet exactly means encoding it twice, so do that only near the
 	// limit. No property takes more than 5 bytes beside its text.
-	if publishOverhead+4+message.Size()+len(message.ContentType)+5*(len(message.Headers)+1) > limit {
+	if publishOverhead+4+msg.Size()+len(msg.ContentType)+5*(len(msg.Headers)+1) > limit {
 		size, err := publish.WriteTo(io.Discard)
 		if err != nil || int(size) > limit {
-			return tooLarge(max(int(size), message.Size()), limit)
+			return tooLarge(max(int(size), msg.Size()), limit)
 		}
 	}
 	_, err := publish.WriteTo(w)
@@ -174,7 +175,7 @@ func (version5) writePublish(w io.Writer, id uint16, message *drivers.Message, h
 }
 
 // setProperty is the reverse of what readContent does with properties.
-func setProperty(properties *packets.Properties, header drivers.Header, body []byte) error {
+func setProperty(properties *packets.Properties, header message.Header, body []byte) error {
 	value := string(header.Value)
 	switch header.Name {
 	case headerRetained:

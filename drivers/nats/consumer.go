@@ -12,6 +12,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/natsconn"
+	"subfleet/message"
 )
 
 const (
@@ -93,11 +94,11 @@ func (c *consumer) isDenied(err error) bool {
 // accept drops what there is no room for: waiting would only move the backlog
 // into the library, or hold up the others on the connection.
 func (c *consumer) accept(msg *nats.Msg) {
-	message := natsconn.ToMessage(msg)
+	received := natsconn.ToMessage(msg)
 	if msg.Reply != "" {
-		message.Headers = append(message.Headers, drivers.Header{Name: headerReplyTo, Value: []byte(msg.Reply)})
+		received.Headers = append(received.Headers, message.Header{Name: headerReplyTo, Value: []byte(msg.Reply)})
 	}
-	if !c.inbox.Offer(message) {
+	if !c.inbox.Offer(received) {
 		c.drop(1)
 	}
 }
@@ -142,7 +143,7 @@ func (c *consumer) Trouble(err error) {
 	}
 }
 
-func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, error) {
 	return c.inbox.Receive(ctx, into)
 }
 

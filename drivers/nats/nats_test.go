@@ -12,6 +12,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
 	"subfleet/drivers/nats"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -59,7 +60,7 @@ func TestOverflowIsCountedAndSparesOthers(t *testing.T) {
 	slow := w.Subscribe()
 	assert.Equal(t, 1, w.Network.Open(), "equal settings share a connection")
 	for range 50 {
-		s.Publish(drivers.Message{Body: make([]byte, 1000)})
+		s.Publish(message.Message{Body: make([]byte, 1000)})
 	}
 	other.Take(50)
 	s.Eventually(func(t *assert.CollectT) { assert.EqualValues(t, 40, w.Lost()) })
@@ -103,11 +104,11 @@ func TestFedWithoutAClientLibrary(t *testing.T) {
 	_, err = fmt.Fprintf(conn, "CONNECT {\"user\":%q,\"pass\":%q,\"headers\":true}\r\nHPUB %s.b.c answer %d %d\r\n%shello\r\n",
 		servers.Username, servers.Password, s.Name, len(header), len(header)+5, header)
 	require.NoError(t, err)
-	message := r.Take(1)[0]
-	assert.Equal(t, "hello", string(message.Body))
-	assert.Equal(t, s.Name+".b.c", message.Topic)
-	assert.Equal(t, "text/plain", message.ContentType)
-	assert.Equal(t, []string{"answer"}, drivertest.HeaderValues(message)["Nats-Reply-To"])
+	msg := r.Take(1)[0]
+	assert.Equal(t, "hello", string(msg.Body))
+	assert.Equal(t, s.Name+".b.c", msg.Topic)
+	assert.Equal(t, "text/plain", msg.ContentType)
+	assert.Equal(t, []string{"answer"}, drivertest.HeaderValues(msg)["Nats-Reply-To"])
 }
 
 func TestDeniedSubjects(t *testing.T) {
@@ -120,7 +121,7 @@ func TestDeniedSubjects(t *testing.T) {
 		_, err := w.TrySubscribe()
 		drivertest.RequireRetried(t, err, -406, "Permissions Violation")
 	}
-	require.ErrorContains(t, s.TryPublish(drivers.Message{Topic: "secret"})[0], "Permissions Violation")
+	require.ErrorContains(t, s.TryPublish(message.Message{Topic: "secret"})[0], "Permissions Violation")
 	s.Send(0, 1)
 	allowed.Expect(0, 1)
 }
@@ -141,12 +142,12 @@ func TestRefusedMessages(t *testing.T) {
 	s := scene(t)
 	r := s.Subscribe()
 	errs := s.TryPublish(
-		drivers.Message{Topic: "a b"},
-		drivers.Message{Topic: "a.*"},
-		drivers.Message{Topic: "$JS.API.STREAM.PURGE." + s.Name},
-		drivers.Message{Body: make([]byte, 2<<20)},
-		drivers.Message{Headers: []drivers.Header{{Name: "a:\r\nb"}}},
-		drivers.Message{Body: []byte("0"), Headers: []drivers.Header{{Name: "Nats-Rollup", Value: []byte("all")}}},
+		message.Message{Topic: "a b"},
+		message.Message{Topic: "a.*"},
+		message.Message{Topic: "$JS.API.STREAM.PURGE." + s.Name},
+		message.Message{Body: make([]byte, 2<<20)},
+		message.Message{Headers: []message.Header{{Name: "a:\r\nb"}}},
+		message.Message{Body: []byte("0"), Headers: []message.Header{{Name: "Nats-Rollup", Value: []byte("all")}}},
 	)
 	for i, err := range errs[:5] {
 		require.ErrorIs(t, err, drivers.ErrRefused, "message %d", i)

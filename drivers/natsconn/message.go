@@ -10,42 +10,43 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 const contentType = "Content-Type"
 
 // ToMessage converts all but a message's identity, time and receipt.
-func ToMessage(msg *nats.Msg) drivers.Message {
-	message := drivers.Message{Topic: msg.Subject, Body: msg.Data}
+func ToMessage(msg *nats.Msg) message.Message {
+	m := message.Message{Topic: msg.Subject, Body: msg.Data}
 	if len(msg.Header) == 0 {
-		return message
+		return m
 	}
 	for _, name := range slices.Sorted(maps.Keys(msg.Header)) {
 		for _, value := range msg.Header[name] {
-			message.Headers = append(message.Headers, drivers.Header{Name: name, Value: []byte(value)})
+			m.Headers = append(m.Headers, message.Header{Name: name, Value: []byte(value)})
 			if strings.EqualFold(name, contentType) {
-				message.ContentType = value
+				m.ContentType = value
 			}
 		}
 	}
-	return message
+	return m
 }
 
 // ToMsg converts a message to publish. It refuses a header that the library
 // would alter, and leaves out those that would command the server: forwarded,
 // a Nats-Msg-Id gets the copy dropped as a duplicate, and a Nats-Rollup purges
 // the stream.
-func ToMsg(message *drivers.Message) (*nats.Msg, error) {
-	if err := CheckSubject(message.Topic, false); err != nil {
+func ToMsg(m *message.Message) (*nats.Msg, error) {
+	if err := CheckSubject(m.Topic, false); err != nil {
 		return nil, fmt.Errorf("%w: %w", drivers.ErrRefused, err)
 	}
-	if strings.HasPrefix(message.Topic, "$JS.") || strings.HasPrefix(message.Topic, "$SYS.") {
-		return nil, fmt.Errorf("%w: the subject %q belongs to the server's own API", drivers.ErrRefused, message.Topic)
+	if strings.HasPrefix(m.Topic, "$JS.") || strings.HasPrefix(m.Topic, "$SYS.") {
+		return nil, fmt.Errorf("%w: the subject %q belongs to the server's own API", drivers.ErrRefused, m.Topic)
 	}
-	msg := &nats.Msg{Subject: message.Topic, Data: message.Body}
-	headers := message.Headers
-	if message.ContentType != "" && !slices.ContainsFunc(headers, isContentType) {
-		headers = append(slices.Clip(headers), drivers.Header{Name: contentType, Value: []byte(message.ContentType)})
+	msg := &nats.Msg{Subject: m.Topic, Data: m.Body}
+	headers := m.Headers
+	if m.ContentType != "" && !slices.ContainsFunc(headers, isContentType) {
+		headers = append(slices.Clip(headers), message.Header{Name: contentType, Value: []byte(m.ContentType)})
 	}
 	for _, header := range headers {
 		value := string(header.Value)
@@ -63,7 +64,7 @@ func ToMsg(message *drivers.Message) (*nats.Msg, error) {
 	return msg, nil
 }
 
-func isContentType(header drivers.Header) bool { return strings.EqualFold(header.Name, contentType) }
+func isContentType(header message.Header) bool { return strings.EqualFold(header.Name, contentType) }
 
 // PublishError marks the library's errors that are the message's own fault.
 func PublishError(err error) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // AMBSS's error codes for JetStream, which core NATS borrows.

@@ -8,6 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // acknowledger settles one channel's messages, and shields those held for long.
@@ -66,7 +67,7 @@ func (a *acknowledger) settle(acks drivers.Acks) error {
 	return a.shield()
 }
 
-func (a *acknowledger) count(receipts []drivers.Receipt) {
+func (a *acknowledger) count(receipts []message.Receipt) {
 	a.settled.Add(int64(len(receipts)))
 	for _, receipt := range receipts {
 		if receipt.Offset <= a.mark {

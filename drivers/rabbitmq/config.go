@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Factory is the broker "rabbitmq".

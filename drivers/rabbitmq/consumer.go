@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 type consumer struct {
@@ -51,11 +52,11 @@ func (c *consumer) fitPrefetch() {
 	}
 }
 
-func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, error) {
 	n, err := c.inbox.Receive(ctx, into)
 	c.gate.recheck()
 	if n > 0 && c.config.Topic.AutoAck {
-		receipts := make([]drivers.Receipt, n)
+		receipts := make([]message.Receipt, n)
 		for i := range receipts {
 			receipts[i] = into[i].Receipt
 		}

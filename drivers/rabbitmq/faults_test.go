@@ -12,6 +12,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -78,15 +79,15 @@ func TestUnroutedMessagesAreNotConfirmed(t *testing.T) {
 func TestFullQueueIsNotConfirmed(t *testing.T) {
 	s, _ := scene(t, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
 	s.Send(0, 1)
-	assert.ErrorContains(t, s.TryPublish(drivers.Message{})[0], "may be full")
+	assert.ErrorContains(t, s.TryPublish(message.Message{})[0], "may be full")
 }
 
 func TestRefusedMessagesSpareTheRest(t *testing.T) {
 	s, _ := scene(t, nil)
 	errs := s.TryPublish(
-		drivers.Message{Topic: strings.Repeat("k", 256)},
-		drivers.Message{Headers: []drivers.Header{{Name: "big", Value: make([]byte, 200<<10)}}},
-		drivers.Message{Body: []byte("0"), Headers: []drivers.Header{{Name: "CC", Value: []byte("elsewhere")}}},
+		message.Message{Topic: strings.Repeat("k", 256)},
+		message.Message{Headers: []message.Header{{Name: "big", Value: make([]byte, 200<<10)}}},
+		message.Message{Body: []byte("0"), Headers: []message.Header{{Name: "CC", Value: []byte("elsewhere")}}},
 	)
 	require.ErrorIs(t, errs[0], drivers.ErrRefused)
 	require.ErrorIs(t, errs[1], drivers.ErrRefused)
@@ -133,7 +134,7 @@ func TestTightLimits(t *testing.T) {
 	}
 
 	run("TooLarge", nil, drivertest.Plain, func(t *testing.T, s *drivertest.Scene) {
-		errs := s.TryPublish(drivers.Message{Body: make([]byte, 2000001)}, drivers.Message{})
+		errs := s.TryPublish(message.Message{Body: make([]byte, 2000001)}, message.Message{})
 		require.ErrorIs(t, errs[0], drivers.ErrRefused)
 		require.Error(t, errs[1])
 		assert.NotErrorIs(t, errs[1], drivers.ErrRefused)
@@ -154,7 +155,7 @@ func TestLargeBacklogCostsOneDelivery(t *testing.T) {
 	const sendTimeout = 2 * time.Second
 	s := harness(servers.NewRabbitMQ(t, "tcp_listen_options.send_timeout = 2000"), quorum).Scene(t, drivertest.Plain)
 	for range 40 {
-		s.Publish(drivers.Message{Body: make([]byte, 1<<20)})
+		s.Publish(message.Message{Body: make([]byte, 1<<20)})
 	}
 	w := s.Worker()
 	w.Subscription.BufferBytes = 2 << 20

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 // gate stops the reading of the socket while the inbox is full. The library

@@ -11,9 +11,10 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
-// Properties that drivers.Message has no field for travel as these headers.
+// Properties that message.Message has no field for travel as these headers.
 const (
 	headerExchange        = "amqp-exchange"
 	headerCorrelationID   = "amqp-correlation-id"
@@ -25,23 +26,23 @@ const (
 	headerPriority        = "amqp-priority"
 )
 
-func toMessage(delivery *amqp.Delivery) drivers.Message {
-	message := drivers.Message{
+func toMessage(delivery *amqp.Delivery) message.Message {
+	msg := message.Message{
 		ID: delivery.MessageId, Topic: delivery.RoutingKey, Body: delivery.Body,
 		ContentType: delivery.ContentType, Time: delivery.Timestamp,
-		Receipt: drivers.Receipt{Offset: int64(delivery.DeliveryTag)},
+		Receipt: message.Receipt{Offset: int64(delivery.DeliveryTag)},
 	}
-	if message.Body == nil {
-		message.Body = []byte{}
+	if msg.Body == nil {
+		msg.Body = []byte{}
 	}
 	if len(delivery.Headers) > 0 {
 		for _, name := range slices.Sorted(maps.Keys(delivery.Headers)) {
-			message.Headers = appendField(message.Headers, name, delivery.Headers[name])
+			msg.Headers = appendField(msg.Headers, name, delivery.Headers[name])
 		}
 	}
 	property := func(name, value string) {
 		if value != "" {
-			message.Headers = append(message.Headers, drivers.Header{Name: name, Value: []byte(value)})
+			msg.Headers = append(msg.Headers, message.Header{Name: name, Value: []byte(value)})
 		}
 	}
 	property(headerExchange, delivery.Exchange)
@@ -54,12 +55,12 @@ func toMessage(delivery *amqp.Delivery) drivers.Message {
 	if delivery.Priority > 0 {
 		property(headerPriority, strconv.Itoa(int(delivery.Priority)))
 	}
-	return message
+	return msg
 }
 
 // appendField turns a list of strings into a repeated header, and gives what
 // is neither text nor bytes as JSON.
-func appendField(headers []drivers.Header, name string, field any) []drivers.Header {
+func appendField(headers []message.Header, name string, field any) []message.Header {
 	var value []byte
 	switch field := field.(type) {
 	case string:
@@ -81,7 +82,7 @@ func appendField(headers []drivers.Header, name string, field any) []drivers.Hea
 			value = fmt.Append(nil, field)
 		}
 	}
-	return append(headers, drivers.Header{Name: name, Value: value})
+	return append(headers, message.Header{Name: name, Value: value})
 }
 
 func notText(field any) bool {
@@ -90,16 +91,16 @@ func notText(field any) bool {
 }
 
 // toPublishing refuses what would make the broker close the connection.
-func toPublishing(message *drivers.Message, frameSize int) (amqp.Publishing, error) {
+func toPublishing(msg *message.Message, frameSize int) (amqp.Publishing, error) {
 	publishing := amqp.Publishing{
-		DeliveryMode: amqp.Persistent, Body: message.Body, ContentType: message.ContentType, Timestamp: message.Time,
+		DeliveryMode: amqp.Persistent, Body: msg.Body, ContentType: msg.ContentType, Timestamp: msg.Time,
 	}
-	if len(message.ID) <= maxName {
-		publishing.MessageId = message.ID
+	if len(msg.ID) <= maxName {
+		publishing.MessageId = msg.ID
 	}
 	// All properties share one frame; this allows for the fixed ones.
-	size, longest := 64+len(publishing.MessageId)+len(message.ContentType), max(len(message.Topic), len(message.ContentType))
-	for _, header := range message.Headers {
+	size, longest := 64+len(publishing.MessageId)+len(msg.ContentType), max(len(msg.Topic), len(msg.ContentType))
+	for _, header := range msg.Headers {
 		size += len(header.Name) + len(header.Value) + 11
 		longest = max(longest, len(header.Name))
 		if property := shortProperty(&publishing, header.Name); property != nil {
@@ -133,7 +134,7 @@ func shortProperty(publishing *amqp.Publishing, header string) *string {
 	return nil
 }
 
-func setHeader(publishing *amqp.Publishing, header drivers.Header) {
+func setHeader(publishing *amqp.Publishing, header message.Header) {
 	value := string(header.Value)
 	switch header.Name {
 	case headerExchange, headerUserID, "CC", "BCC":

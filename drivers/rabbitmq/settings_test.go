@@ -14,6 +14,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
 	"subfleet/drivers/rabbitmq"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -84,11 +85,11 @@ func TestExchangeAloneBindsEverythingAndTakesPublishing(t *testing.T) {
 	require.NoError(t, err)
 	defer publisher.Close()
 	errs := make([]error, 1)
-	publisher.Publish(t.Context(), []drivers.Outgoing{{Message: drivers.Message{Topic: "any.key"}}}, errs)
+	publisher.Publish(t.Context(), []drivers.Outgoing{{Message: message.Message{Topic: "any.key"}}}, errs)
 	require.NoError(t, errs[0])
-	message := r.Take(1)[0]
-	assert.Equal(t, "any.key", message.Topic)
-	assert.Equal(t, []string{s.Name}, drivertest.HeaderValues(message)["amqp-exchange"])
+	msg := r.Take(1)[0]
+	assert.Equal(t, "any.key", msg.Topic)
+	assert.Equal(t, []string{s.Name}, drivertest.HeaderValues(msg)["amqp-exchange"])
 }
 
 func TestErrorCodes(t *testing.T) {
@@ -169,10 +170,10 @@ func TestFedByAMQPPublish(t *testing.T) {
 		"--username", servers.Username, "--password", servers.Password,
 		"-r", s.Name, "-C", "text/plain", "-t", "answers", "-H", "colour: red", "-b", "hello").CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	message := r.Take(1)[0]
-	assert.Equal(t, "hello", string(message.Body))
-	assert.Equal(t, "text/plain", message.ContentType)
-	assert.Equal(t, map[string][]string{"colour": {"red"}, "amqp-reply-to": {"answers"}}, drivertest.HeaderValues(message))
+	msg := r.Take(1)[0]
+	assert.Equal(t, "hello", string(msg.Body))
+	assert.Equal(t, "text/plain", msg.ContentType)
+	assert.Equal(t, map[string][]string{"colour": {"red"}, "amqp-reply-to": {"answers"}}, drivertest.HeaderValues(msg))
 }
 
 func TestPropertiesAndTypedHeadersSurviveForwarding(t *testing.T) {
@@ -185,12 +186,12 @@ func TestPropertiesAndTypedHeadersSurviveForwarding(t *testing.T) {
 	}))
 	first := r.Take(1)[0]
 	s.Publish(first)
-	for _, message := range []drivers.Message{first, r.Take(1)[0]} {
-		assert.Equal(t, "m1", message.ID)
-		assert.True(t, at.Equal(message.Time))
+	for _, msg := range []message.Message{first, r.Take(1)[0]} {
+		assert.Equal(t, "m1", msg.ID)
+		assert.True(t, at.Equal(msg.Time))
 		assert.Equal(t, map[string][]string{
 			"n": {"9007199254740993"}, "at": {"2026-01-31T08:00:00Z"}, "table": {`{"ok":true}`}, "list": {"a", "b"},
 			"amqp-correlation-id": {"c"}, "amqp-content-encoding": {"gzip"}, "amqp-type": {"t"}, "amqp-app-id": {"a"}, "amqp-priority": {"4"},
-		}, drivertest.HeaderValues(message))
+		}, drivertest.HeaderValues(msg))
 	}
 }

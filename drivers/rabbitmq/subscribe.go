@@ -9,7 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 // Subscribe implements drivers.Config. Each replica has a connection of its

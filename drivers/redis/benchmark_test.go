@@ -9,6 +9,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -40,7 +41,7 @@ func BenchmarkDrain(b *testing.B) {
 			Env: drivers.Env{Dial: new(net.Dialer).DialContext}, Subscriber: stream, Replicas: 1, Window: 1024, BufferBytes: 8 << 20,
 		})
 		require.NoError(b, err)
-		into, acks := make([]drivers.Message, 1024), drivers.Acks{}
+		into, acks := make([]message.Message, 1024), drivers.Acks{}
 		for left := b.N; left > 0; left -= len(acks.Prefix) {
 			n, err := consumer.Receive(b.Context(), into)
 			require.NoError(b, err)

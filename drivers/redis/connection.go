@@ -18,7 +18,8 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/egress"
+	"subfleet/internal/setting"
 )
 
 var schemes = drivers.Schemes{
@@ -201,7 +202,7 @@ func (c *Connection) greet(ctx context.Context, options *redis.UniversalOptions,
 }
 
 // dedicated returns a client with one connection of its own, for commands that block.
-func dedicated(node *redis.Options, readTimeout time.Duration, dial drivers.DialFunc) *redis.Client {
+func dedicated(node *redis.Options, readTimeout time.Duration, dial egress.Dial) *redis.Client {
 	return redis.NewClient(&redis.Options{
 		Addr: node.Addr, DB: node.DB, Username: node.Username, Password: node.Password, Dialer: dial,
 		Protocol: node.Protocol, DisableIdentity: true,

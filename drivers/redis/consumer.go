@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // consumer has a reader for each stream, whose index is its messages' partition.
@@ -74,7 +75,7 @@ func (c *consumer) Window() int { return math.MaxInt }
 
 func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
 	commands := make([][]any, len(c.readers))
-	for _, receipts := range [][]drivers.Receipt{acks.Prefix, acks.Ahead} {
+	for _, receipts := range [][]message.Receipt{acks.Prefix, acks.Ahead} {
 		for _, receipt := range receipts {
 			command := &commands[receipt.Partition]
 			if *command == nil {

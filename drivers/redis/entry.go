@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"subfleet/drivers"
+	"subfleet/message"
 )
 
 const (
@@ -56,31 +56,31 @@ func (id entryID) previous() entryID {
 // lastDateMillis is the end of the year 9999. Ids that producers choose may be any number.
 const lastDateMillis = 253402300799999
 
-func newMessage(stream, id string, fields []any, bodyField string) drivers.Message {
-	message := drivers.Message{ID: stream + "/" + id, Topic: stream, Receipt: drivers.Receipt{Ref: id}}
+func newMessage(stream, id string, fields []any, bodyField string) message.Message {
+	msg := message.Message{ID: stream + "/" + id, Topic: stream, Receipt: message.Receipt{Ref: id}}
 	if parsed, _ := parseID(id); parsed.millis <= lastDateMillis {
-		message.Time = time.UnixMilli(int64(parsed.millis))
+		msg.Time = time.UnixMilli(int64(parsed.millis))
 	}
 	for i := 0; i+1 < len(fields); i += 2 {
 		switch name, value := text(fields[i]), text(fields[i+1]); {
-		case name == bodyField && message.Body == nil:
-			message.Body = []byte(value)
-		case name == contentTypeField && message.ContentType == "" && value != "":
-			message.ContentType = value
+		case name == bodyField && msg.Body == nil:
+			msg.Body = []byte(value)
+		case name == contentTypeField && msg.ContentType == "" && value != "":
+			msg.ContentType = value
 		default:
-			message.Headers = append(message.Headers, drivers.Header{Name: name, Value: []byte(value)})
+			msg.Headers = append(msg.Headers, message.Header{Name: name, Value: []byte(value)})
 		}
 	}
-	if message.Body == nil {
-		message.Body, message.Headers = fieldsAsJSON(fields)
-		message.ContentType = "application/json"
+	if msg.Body == nil {
+		msg.Body, msg.Headers = fieldsAsJSON(fields)
+		msg.ContentType = "application/json"
 	}
-	return message
+	return msg
 }
 
 // fieldsAsJSON keeps the order of the fields. Those that JSON cannot hold exactly
 // come back as headers too.
-func fieldsAsJSON(fields []any) (object []byte, inexact []drivers.Header) {
+func fieldsAsJSON(fields []any) (object []byte, inexact []message.Header) {
 	var body bytes.Buffer
 	encoder := json.NewEncoder(&body)
 	encoder.SetEscapeHTML(false)
@@ -95,7 +95,7 @@ func fieldsAsJSON(fields []any) (object []byte, inexact []drivers.Header) {
 		write(name, ':')
 		write(value, ',')
 		if !utf8.ValidString(name) || !utf8.ValidString(value) {
-			inexact = append(inexact, drivers.Header{Name: name, Value: []byte(value)})
+			inexact = append(inexact, message.Header{Name: name, Value: []byte(value)})
 		}
 	}
 	return append(bytes.TrimSuffix(body.Bytes(), []byte{','}), '}'), inexact

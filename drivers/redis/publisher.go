@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // StreamsTarget is a brokerConnection for adding entries to streams.
@@ -17,16 +18,16 @@ type StreamsTarget struct {
 
 // Connect implements drivers.Target.
 func (t *StreamsTarget) Connect(ctx context.Context, env drivers.Env) (drivers.Publisher, error) {
-	return newPublisher(ctx, env, &t.Connection, keyOwners, func(message *drivers.Message) []any {
-		command := append(make([]any, 0, 10+2*len(message.Headers)), "xadd", message.Topic)
+	return newPublisher(ctx, env, &t.Connection, keyOwners, func(msg *message.Message) []any {
+		command := append(make([]any, 0, 10+2*len(msg.Headers)), "xadd", msg.Topic)
 		if t.MaxLength > 0 {
 			command = append(command, "maxlen", "~", t.MaxLength)
 		}
-		command = append(command, "*", defaultBodyField, message.Body)
-		if message.ContentType != "" {
-			command = append(command, contentTypeField, message.ContentType)
+		command = append(command, "*", defaultBodyField, msg.Body)
+		if msg.ContentType != "" {
+			command = append(command, contentTypeField, msg.ContentType)
 		}
-		for _, header := range message.Headers {
+		for _, header := range msg.Headers {
 			command = append(command, header.Name, header.Value)
 		}
 		return command
@@ -40,17 +41,17 @@ type PubSubTarget struct {
 
 // Connect implements drivers.Target.
 func (t *PubSubTarget) Connect(ctx context.Context, env drivers.Env) (drivers.Publisher, error) {
-	return newPublisher(ctx, env, &t.Connection, anyMaster, func(message *drivers.Message) []any {
-		return []any{"publish", message.Topic, message.Body}
+	return newPublisher(ctx, env, &t.Connection, anyMaster, func(msg *message.Message) []any {
+		return []any{"publish", msg.Topic, msg.Body}
 	})
 }
 
 type publisher struct {
 	server  *server
-	command func(*drivers.Message) []any
+	command func(*message.Message) []any
 }
 
-func newPublisher(ctx context.Context, env drivers.Env, connection *Connection, need need, command func(*drivers.Message) []any) (drivers.Publisher, error) {
+func newPublisher(ctx context.Context, env drivers.Env, connection *Connection, need need, command func(*message.Message) []any) (drivers.Publisher, error) {
 	server, err := connection.connect(ctx, env, need)
 	if err != nil {
 		return nil, err

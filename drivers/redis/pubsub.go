@@ -13,7 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/message"
 )
 
 // PubSubConfig is the brokerConfig of redis-pubsub.
@@ -150,13 +151,13 @@ func (l *listener) read(ctx context.Context, subscriptions int, subscribed func(
 				subscribed()
 			}
 		case *redis.Message:
-			message := drivers.Message{Topic: reply.Channel, Body: []byte(reply.Payload)}
-			if l.Offer(message) {
+			msg := message.Message{Topic: reply.Channel, Body: []byte(reply.Payload)}
+			if l.Offer(msg) {
 				continue
 			}
 			// Nobody makes room before Subscribe returns. A refusal then reaches Receive.
 			subscribed()
-			if !l.Put(message) {
+			if !l.Put(msg) {
 				return drivers.ErrClosed
 			}
 		}

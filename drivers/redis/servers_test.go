@@ -10,6 +10,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -153,9 +154,9 @@ func TestCluster(t *testing.T) {
 	w := s.Worker()
 	w.Connection["username"], w.Connection["password"] = "reader", "secret"
 	r := w.Subscribe()
-	var sent []drivers.Message
+	var sent []message.Message
 	for i, stream := range streams {
-		sent = append(sent, drivers.Message{Topic: stream, Body: fmt.Append(nil, i)})
+		sent = append(sent, message.Message{Topic: stream, Body: fmt.Append(nil, i)})
 	}
 	s.Publish(sent...)
 	r.ExpectLag(3)

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // StreamsConfig is the brokerConfig of redis-streams.

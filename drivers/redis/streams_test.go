@@ -11,6 +11,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 )
 
 func groupOf(s *drivertest.Scene) string { return s.Worker().Subscription.DurableName() }
@@ -37,11 +38,11 @@ func TestEntriesFedByRedisCLI(t *testing.T) {
 	assert.Equal(t, "2026-01-01T00:00:00Z", got[0].Time.UTC().Format(time.RFC3339))
 	assert.Equal(t, "hello", string(got[0].Body))
 	assert.Equal(t, "text/plain", got[0].ContentType)
-	assert.Equal(t, []drivers.Header{{Name: "site", Value: []byte("lyon")}}, got[0].Headers)
+	assert.Equal(t, []message.Header{{Name: "site", Value: []byte("lyon")}}, got[0].Headers)
 
 	assert.Equal(t, `{"z":"<\"1\">","a":"9007199254740993","raw":"\ufffd"}`, string(got[1].Body))
 	assert.Equal(t, "application/json", got[1].ContentType)
-	assert.Equal(t, []drivers.Header{{Name: "raw", Value: []byte{0xff}}}, got[1].Headers)
+	assert.Equal(t, []message.Header{{Name: "raw", Value: []byte{0xff}}}, got[1].Headers)
 }
 
 func TestEntriesFetchedByAFormerOwnerKeepTheirPlace(t *testing.T) {
@@ -166,7 +167,7 @@ func TestLargeEntriesAfterSmallOnesStayInBounds(t *testing.T) {
 	s := scene(t, Streams)
 	s.Send(0, 100)
 	for i := range count {
-		s.Publish(drivers.Message{Body: fmt.Appendf(nil, "%*d", size, i)})
+		s.Publish(message.Message{Body: fmt.Appendf(nil, "%*d", size, i)})
 	}
 	w := s.Worker()
 	w.Subscription.BufferBytes = 1 << 20
@@ -218,7 +219,7 @@ func TestManyGroupsOnOneStream(t *testing.T) {
 func TestPublishing(t *testing.T) {
 	s := scene(t, Streams)
 	cli(t, "set", s.Name+"text", "x")
-	errs := s.TryPublish(drivers.Message{Topic: s.Name + "text"}, drivers.Message{})
+	errs := s.TryPublish(message.Message{Topic: s.Name + "text"}, message.Message{})
 	require.ErrorIs(t, errs[0], drivers.ErrRefused)
 	require.NoError(t, errs[1])
 

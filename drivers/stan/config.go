@@ -13,7 +13,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/natsconn"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // AMBSS's error codes for NATS Streaming.

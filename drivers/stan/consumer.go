@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/stan.go/pb"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // never is the ack wait. A deadline cannot be extended, and none is needed: the
@@ -31,7 +32,7 @@ type consumer struct {
 
 	inbox *drivers.Inbox
 	// taken is what Receive has out of the inbox, but has not returned.
-	taken []drivers.Message
+	taken []message.Message
 	// previous is the last sequence that was sent for the first time.
 	previous uint64
 
@@ -97,16 +98,16 @@ func (c *consumer) arrive(m *stan.Msg) {
 	}
 	c.highest.Store(max(c.highest.Load(), m.Sequence))
 	c.arrived.Add(1)
-	message := drivers.Message{
+	msg := message.Message{
 		ID: m.Subject + "/" + strconv.FormatUint(m.Sequence, 10), Topic: m.Subject,
-		Time: time.Unix(0, m.Timestamp), Receipt: drivers.Receipt{Offset: int64(m.Sequence)},
+		Time: time.Unix(0, m.Timestamp), Receipt: message.Receipt{Offset: int64(m.Sequence)},
 	}
 	// The server cannot be told to pause. Past the bound, of which taken has the
 	// other half, the body is left out here and read again in its turn.
 	if _, held := c.inbox.Held(); held <= c.sub.BufferBytes/2 {
-		message.Body = bodyOf(m)
+		msg.Body = bodyOf(m)
 	}
-	c.inbox.Put(message)
+	c.inbox.Put(msg)
 }
 
 func bodyOf(m *stan.Msg) []byte {
@@ -136,7 +137,7 @@ func (c *consumer) reportGap(from, to uint64) {
 }
 
 // Receive implements drivers.Consumer.
-func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, error) {
 	for {
 		if err := c.inbox.Err(); err != nil {
 			return 0, err
@@ -168,7 +169,7 @@ func (c *consumer) Receive(ctx context.Context, into []drivers.Message) (int, er
 }
 
 // wholeMessages counts the messages before the first whose body was shed.
-func wholeMessages(messages []drivers.Message) int {
+func wholeMessages(messages []message.Message) int {
 	for i := range messages {
 		if messages[i].Body == nil {
 			return i
@@ -192,7 +193,7 @@ func (c *consumer) readAgain(ctx context.Context) error {
 	c.reportGap(sequence, sequence+1)
 	c.taken = c.taken[1:]
 	c.returned.Add(1)
-	return c.Settle(ctx, drivers.Acks{Ahead: []drivers.Receipt{receipt}})
+	return c.Settle(ctx, drivers.Acks{Ahead: []message.Receipt{receipt}})
 }
 
 // SettlesAhead implements drivers.Consumer: each message has its own ack.
@@ -200,12 +201,12 @@ func (c *consumer) SettlesAhead() bool { return true }
 
 // Settle implements drivers.Consumer.
 func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
-	message := stan.Msg{MsgProto: pb.MsgProto{Subject: c.topic.Channel}, Sub: c.subscription}
-	for _, receipts := range [][]drivers.Receipt{acks.Prefix, acks.Ahead} {
+	msg := stan.Msg{MsgProto: pb.MsgProto{Subject: c.topic.Channel}, Sub: c.subscription}
+	for _, receipts := range [][]message.Receipt{acks.Prefix, acks.Ahead} {
 		for _, receipt := range receipts {
-			message.Sequence = uint64(receipt.Offset)
-			if err := message.Ack(); err != nil {
-				return drivers.Errorf(codeLost, "acknowledging message %d of channel %s: %w", message.Sequence, c.topic.Channel, err)
+			msg.Sequence = uint64(receipt.Offset)
+			if err := msg.Ack(); err != nil {
+				return drivers.Errorf(codeLost, "acknowledging message %d of channel %s: %w", msg.Sequence, c.topic.Channel, err)
 			}
 		}
 		c.acked.Add(int64(len(receipts)))

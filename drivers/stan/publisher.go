@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 type publisher struct{ *session }
@@ -50,16 +51,16 @@ func (p publisher) Publish(ctx context.Context, messages []drivers.Outgoing, err
 	}
 }
 
-func (p publisher) send(ctx context.Context, message *drivers.Message, confirmation chan<- error) error {
+func (p publisher) send(ctx context.Context, msg *message.Message, confirmation chan<- error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := checkChannel(message.Topic); err != nil {
+	if err := checkChannel(msg.Topic); err != nil {
 		return fmt.Errorf("%w: %w", drivers.ErrRefused, err)
 	}
-	_, err := p.stream.PublishAsync(message.Topic, message.Body, func(_ string, err error) { confirmation <- err })
+	_, err := p.stream.PublishAsync(msg.Topic, msg.Body, func(_ string, err error) { confirmation <- err })
 	if errors.Is(err, nats.ErrMaxPayload) {
-		return fmt.Errorf("%w: %d bytes and their envelope exceed the server's max_payload of %d", drivers.ErrRefused, len(message.Body), p.nats.MaxPayload())
+		return fmt.Errorf("%w: %d bytes and their envelope exceed the server's max_payload of %d", drivers.ErrRefused, len(msg.Body), p.nats.MaxPayload())
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -155,7 +156,7 @@ func TestLostConnectionAndWrongCluster(t *testing.T) {
 
 func TestRefusedSubscription(t *testing.T) {
 	s := newScene(t, "--max_channels", "1")
-	s.Publish(drivers.Message{Topic: "other"})
+	s.Publish(message.Message{Topic: "other"})
 	_, err := s.Worker().TrySubscribe()
 	requireCode(t, codeSubscribe, err)
 }
@@ -185,17 +186,17 @@ func TestBodiesPastTheBufferAreReadAgain(t *testing.T) {
 	// The second lot pushes the first ten out of the channel, and only the first
 	// four of those fit into the buffer.
 	for number := range count + 10 {
-		s.Publish(drivers.Message{Body: body(number)})
+		s.Publish(message.Message{Body: body(number)})
 	}
 	r.ExpectLag(count + 10)
 	_, held := r.Consumer.(*consumer).inbox.Held()
 	assert.Less(t, held, buffer)
 
-	for i, message := range r.Take(count + 4) {
+	for i, msg := range r.Take(count + 4) {
 		if i >= 4 {
 			i += 6
 		}
-		assert.True(t, bytes.Equal(body(i), message.Body), "message %d", i)
+		assert.True(t, bytes.Equal(body(i), msg.Body), "message %d", i)
 	}
 	assert.Len(t, w.Gaps(), 6)
 	r.ExpectLag(0)
@@ -221,7 +222,7 @@ func TestSeekToASequenceInAGroupWithDeadMembers(t *testing.T) {
 
 func TestPublishRefusesOnlyCulprits(t *testing.T) {
 	s := newScene(t)
-	errs := s.TryPublish(drivers.Message{Body: make([]byte, 2<<20)}, drivers.Message{Topic: "a.*"}, drivers.Message{Body: []byte("0")})
+	errs := s.TryPublish(message.Message{Body: make([]byte, 2<<20)}, message.Message{Topic: "a.*"}, message.Message{Body: []byte("0")})
 	assert.ErrorIs(t, errs[0], drivers.ErrRefused)
 	assert.ErrorIs(t, errs[1], drivers.ErrRefused)
 	require.NoError(t, errs[2])

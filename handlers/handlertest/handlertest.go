@@ -15,7 +15,8 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/handlers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/message"
 )
 
 // Patience is how long a test waits for something that should happen.
@@ -71,20 +72,20 @@ func Close(t testing.TB, handler handlers.Handler) {
 }
 
 // Message readies a broker's message for a subscriber with no decoder.
-func Message(message drivers.Message) *handlers.Message {
-	return &handlers.Message{Message: message, Payload: message.Body, PayloadType: message.ContentType, Attempt: 1}
+func Message(msg message.Message) *message.Decoded {
+	return &message.Decoded{Message: msg, Payload: msg.Body, PayloadType: msg.ContentType, Attempt: 1}
 }
 
 // NewCall makes a call of the messages.
-func NewCall(messages ...*handlers.Message) *handlers.Call {
+func NewCall(messages ...*message.Decoded) *handlers.Call {
 	return &handlers.Call{Messages: messages, Results: make([]handlers.Result, len(messages)), Deadline: time.Now().Add(Patience)}
 }
 
 // Bodies makes a call of a message for each body, with the ids m0, m1 and so on.
 func Bodies(bodies ...string) *handlers.Call {
-	messages := make([]*handlers.Message, len(bodies))
+	messages := make([]*message.Decoded, len(bodies))
 	for i, body := range bodies {
-		messages[i] = Message(drivers.Message{ID: "m" + strconv.Itoa(i), Topic: "orders.eu", Body: []byte(body)})
+		messages[i] = Message(message.Message{ID: "m" + strconv.Itoa(i), Topic: "orders.eu", Body: []byte(body)})
 	}
 	return NewCall(messages...)
 }
@@ -107,29 +108,29 @@ func Outcomes(calls ...handlers.Call) (outcomes []handlers.Outcome) {
 }
 
 // Awkward returns messages whose bytes are easily lost or confused on the way.
-func Awkward() []*handlers.Message {
+func Awkward() []*message.Decoded {
 	every := make([]byte, 256)
 	for i := range every {
 		every[i] = byte(i)
 	}
-	var messages []*handlers.Message
-	for i, message := range []drivers.Message{
+	var messages []*message.Decoded
+	for i, msg := range []message.Message{
 		{},
 		{Body: []byte{}, Key: []byte{}},
 		{Body: []byte("null"), Key: []byte(`a "b" 100%25 é`)},
-		{Body: every, Key: every, Headers: []drivers.Header{{Name: string(every), Value: every}}},
+		{Body: every, Key: every, Headers: []message.Header{{Name: string(every), Value: every}}},
 		{Body: []byte(`{"n": 9007199254740993, "s": "<\u00e9>"}`), Time: time.Unix(1700000000, 5)},
 		{Body: []byte("{}\n"), ContentType: "application/json"},
 		{Body: []byte(`{"a":1}`), ContentType: "application/vnd.order+json"},
 		{Body: []byte("\"é\"\r\n\x00"), ContentType: "text/plain; charset=utf-8"},
 		{Body: []byte("{broken"), ContentType: "application/json"},
-		{Body: []byte("x"), Key: []byte("k\r\nInjected: 1"), ContentType: "a/b\r\nInjected: 1", Headers: []drivers.Header{
+		{Body: []byte("x"), Key: []byte("k\r\nInjected: 1"), ContentType: "a/b\r\nInjected: 1", Headers: []message.Header{
 			{Name: "a", Value: []byte("1\r\nInjected: 1")}, {Name: "", Value: []byte{}}, {Name: "a", Value: []byte("%41+&=")},
 			{Name: "traceparent", Value: []byte("x\r\nInjected: 1")},
 		}},
 	} {
-		message.ID, message.Topic = "m"+strconv.Itoa(i), "orders.eu"
-		messages = append(messages, Message(message))
+		msg.ID, msg.Topic = "m"+strconv.Itoa(i), "orders.eu"
+		messages = append(messages, Message(msg))
 	}
 	return messages
 }

@@ -7,19 +7,19 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"subfleet/decoders/jsonscan"
-	"subfleet/handlers"
+	"subfleet/message"
+	"subfleet/message/jsonscan"
 )
 
 // appendBatch appends a JSON array of CloudEvents.
-func (e *encoder) appendBatch(dst []byte, messages []*handlers.Message, times *timeWriter) []byte {
+func (e *encoder) appendBatch(dst []byte, messages []*message.Decoded, times *timeWriter) []byte {
 	dst = append(dst, '[')
 	var subject lastSubject
-	for i, message := range messages {
+	for i, msg := range messages {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = append(e.appendData(e.appendEvent(dst, message, &subject, times), message), '}')
+		dst = append(e.appendData(e.appendEvent(dst, msg, &subject, times), msg), '}')
 	}
 	return append(dst, ']')
 }
@@ -40,7 +40,7 @@ func (s *lastSubject) append(dst []byte, topic string) []byte {
 	return dst
 }
 
-func (e *encoder) appendEvent(dst []byte, m *handlers.Message, subject *lastSubject, times *timeWriter) []byte {
+func (e *encoder) appendEvent(dst []byte, m *message.Decoded, subject *lastSubject, times *timeWriter) []byte {
 	dst = appendMember(append(dst, e.eventHead...), `,"id":`, attribute(m.ID))
 	if m.Topic != "" {
 		dst = subject.append(dst, m.Topic)
@@ -70,7 +70,7 @@ func (e *encoder) appendEvent(dst []byte, m *handlers.Message, subject *lastSubj
 }
 
 // appendData picks the most readable form that gives the exact bytes back.
-func (e *encoder) appendData(dst []byte, m *handlers.Message) []byte {
+func (e *encoder) appendData(dst []byte, m *message.Decoded) []byte {
 	payload, declared := m.Payload, e.declaredType(m)
 	if payload == nil {
 		return append(dst, `,"nullbody":true`...)

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"subfleet/handlers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Kind is the HTTP handler.

@@ -22,9 +22,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"subfleet/drivers"
 	"subfleet/handlers/handlertest"
 	"subfleet/handlers/httphandler"
+	"subfleet/internal/egress"
 )
 
 func TestBadSettingsAreNamed(t *testing.T) {
@@ -168,7 +168,7 @@ func TestProxyFromTheEnvironment(t *testing.T) {
 	env := handlertest.Env()
 	env.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		switch {
-		case drivers.IsCheckOnly(ctx) && address == "orders.invalid:80", drivers.IsCheckOnly(ctx) && address == "orders.invalid:443":
+		case egress.IsCheckOnly(ctx) && address == "orders.invalid:80", egress.IsCheckOnly(ctx) && address == "orders.invalid:443":
 			return nil, nil
 		case "http://"+address == proxy:
 			return new(net.Dialer).DialContext(ctx, network, address)

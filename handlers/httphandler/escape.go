@@ -5,7 +5,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"subfleet/drivers"
+	"subfleet/message"
 )
 
 type text interface{ string | []byte }
@@ -41,7 +41,7 @@ func appendEscaped[T text](dst []byte, value T, plain *byteSet) []byte {
 }
 
 // appendForm writes headers as a form, which keeps their order, repeats and bytes.
-func appendForm(dst []byte, headers []drivers.Header) []byte {
+func appendForm(dst []byte, headers []message.Header) []byte {
 	for i, header := range headers {
 		if i > 0 {
 			dst = append(dst, '&')

@@ -13,13 +13,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"subfleet/drivers"
 	"subfleet/handlers"
 	"subfleet/handlers/handlertest"
+	"subfleet/message"
 )
 
 // assertCarries reads an event back as docs/handlers/http.md tells users to.
-func assertCarries(t *testing.T, want *handlers.Message, got event.Event, form string, unescape func(string) (string, error)) {
+func assertCarries(t *testing.T, want *message.Decoded, got event.Event, form string, unescape func(string) (string, error)) {
 	t.Helper()
 	require.NoError(t, got.Validate())
 	assert.Equal(t, []string{want.ID, want.Topic, "/subscribers/orders"}, []string{got.ID(), got.Subject(), got.Source()})
@@ -39,10 +39,10 @@ func assertCarries(t *testing.T, want *handlers.Message, got event.Event, form s
 	}
 	assert.Equal(t, want.Key, key, want.ID)
 
-	var headers []drivers.Header
+	var headers []message.Header
 	for _, pair := range strings.FieldsFunc(form, func(c rune) bool { return c == '&' }) {
 		name, value, _ := strings.Cut(pair, "=")
-		headers = append(headers, drivers.Header{Name: must(url.QueryUnescape(name)), Value: []byte(must(url.QueryUnescape(value)))})
+		headers = append(headers, message.Header{Name: must(url.QueryUnescape(name)), Value: []byte(must(url.QueryUnescape(value)))})
 	}
 	assert.Equal(t, want.Headers, headers, want.ID)
 }
@@ -55,12 +55,12 @@ func TestBinaryModeKeepsEveryByte(t *testing.T) {
 		events <- got
 		headers <- r.Header
 	}))
-	for _, message := range handlertest.Awkward() {
-		call := handlertest.NewCall(message)
+	for _, msg := range handlertest.Awkward() {
+		call := handlertest.NewCall(msg)
 		handler.Handle(t.Context(), call)
 		require.Equal(t, handlers.Result{Outcome: done}, call.Results[0])
 		header := <-headers
-		assertCarries(t, message, *<-events, header.Get("Subfleet-Headers"), url.PathUnescape)
+		assertCarries(t, msg, *<-events, header.Get("Subfleet-Headers"), url.PathUnescape)
 		assert.Empty(t, header.Get("Injected")+header.Get("Traceparent"))
 	}
 }
@@ -92,7 +92,7 @@ func TestRequestHead(t *testing.T) {
 
 	call := handlertest.Bodies(`{}`)
 	call.Messages[0].Attempt = 3
-	call.Messages[0].Headers = []drivers.Header{{Name: "traceparent", Value: []byte(parent)}, {Name: "tracestate", Value: []byte("a=b")}}
+	call.Messages[0].Headers = []message.Header{{Name: "traceparent", Value: []byte(parent)}, {Name: "tracestate", Value: []byte("a=b")}}
 	open(t, address+"/a b?q=c d#e", settings{"headers": settings{"x-team": "blue\n", "host": "orders.example"}}).Handle(t.Context(), call)
 	r := <-requests
 	assert.Equal(t, "POST orders.example /a%20b?q=c%20d", r.Method+" "+r.Host+" "+r.RequestURI)

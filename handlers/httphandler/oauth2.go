@@ -13,7 +13,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"subfleet/drivers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // OAuth2 is the client credentials grant.
@@ -65,7 +65,7 @@ func newTokenSource(o *OAuth2, env drivers.Env) (*tokenSource, error) {
 			TokenURL: string(o.TokenURL), ClientID: o.ClientID, ClientSecret: string(o.ClientSecret),
 			Scopes: o.Scopes, EndpointParams: params,
 		},
-		client:   env.HTTPClient(config),
+		client:   env.Dial.HTTPClient(config),
 		fetching: make(chan struct{}, 1),
 	}, nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"subfleet/handlers"
 	"subfleet/handlers/reply"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 func outcomeOf(status int) handlers.Outcome {

@@ -9,8 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"subfleet/decoders/jsonscan"
 	"subfleet/handlers"
+	"subfleet/message"
+	"subfleet/message/jsonscan"
 )
 
 const (
@@ -96,7 +97,7 @@ func (e *encoder) add(x *exchange, call *handlers.Call) {
 }
 
 // appendAttributes appends the headers of CloudEvents' binary mode.
-func (e *encoder) appendAttributes(dst []byte, m *handlers.Message, times *timeWriter) []byte {
+func (e *encoder) appendAttributes(dst []byte, m *message.Decoded, times *timeWriter) []byte {
 	dst = appendAttribute(dst, "Ce-Id: ", attribute(m.ID))
 	if m.Topic != "" {
 		dst = appendAttribute(dst, "Ce-Subject: ", attribute(m.Topic))
@@ -135,7 +136,7 @@ func appendAttribute[T text](dst []byte, prefix string, value T) []byte {
 }
 
 // declaredType is empty if no usable media type was given.
-func (e *encoder) declaredType(m *handlers.Message) string {
+func (e *encoder) declaredType(m *message.Decoded) string {
 	if e.contentType != "" {
 		return e.contentType
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/idna"
 
 	"subfleet/drivers"
+	"subfleet/internal/egress"
 )
 
 // route is the way to the handler: direct, or through the environment's proxy.
@@ -76,11 +77,11 @@ func (r *route) dial(ctx context.Context, deadline time.Time) (*connection, erro
 	dialing, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	if r.proxy != nil {
-		if err := r.env.CheckProxied(dialing, r.target); err != nil {
+		if err := r.env.Dial.CheckProxied(dialing, r.target); err != nil {
 			return nil, err
 		}
 	}
-	raw, err := r.env.Dial(dialing, "tcp", drivers.HTTPAddress(cmp.Or(r.proxy, r.target)))
+	raw, err := r.env.Dial(dialing, "tcp", egress.HTTPAddress(cmp.Or(r.proxy, r.target)))
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +116,7 @@ func (r *route) negotiate(ctx context.Context, stream net.Conn) (net.Conn, error
 }
 
 func (r *route) tunnel(stream net.Conn) error {
-	address := drivers.HTTPAddress(r.target)
+	address := egress.HTTPAddress(r.target)
 	request := r.appendProxyLogin([]byte("CONNECT " + address + " HTTP/1.1\r\nHost: " + address + "\r\n"))
 	if _, err := stream.Write(append(request, "\r\n"...)); err != nil {
 		return err

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"subfleet/handlers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/message"
 )
 
 func signingKeys(secrets []setting.Secret) (keys [][]byte, problems setting.Problems) {
@@ -29,13 +29,13 @@ func signingKeys(secrets []setting.Secret) (keys [][]byte, problems setting.Prob
 }
 
 // appendSignature appends the three headers of Standard Webhooks.
-func (e *encoder) appendSignature(dst []byte, messages []*handlers.Message, body []byte) []byte {
+func (e *encoder) appendSignature(dst []byte, messages []*message.Decoded, body []byte) []byte {
 	// Receivers drop a webhook-id that they have seen. So it is the same on
 	// every attempt, and differs between subscribers and between batches.
 	ids := sha256.New()
 	ids.Write([]byte(e.source))
-	for _, message := range messages {
-		_, _ = fmt.Fprintf(ids, " %d:%s", len(message.ID), message.ID)
+	for _, msg := range messages {
+		_, _ = fmt.Fprintf(ids, " %d:%s", len(msg.ID), msg.ID)
 	}
 	id := "msg_" + hex.EncodeToString(ids.Sum(nil)[:16])
 	now := strconv.FormatInt(time.Now().Unix(), 10)

@@ -5,11 +5,11 @@ import (
 	"strconv"
 	"time"
 
-	"subfleet/handlers"
+	"subfleet/message"
 )
 
 // hasTime is false too for a year that RFC 3339 cannot write.
-func hasTime(m *handlers.Message) bool {
+func hasTime(m *message.Decoded) bool {
 	const year1, year10000 = -62135596800, 253402300800
 	seconds := m.Time.Unix()
 	return seconds > year1 && seconds < year10000

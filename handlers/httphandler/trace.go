@@ -3,8 +3,8 @@ package httphandler
 import (
 	"strings"
 
-	"subfleet/drivers"
 	"subfleet/handlers"
+	"subfleet/message"
 )
 
 // appendTrace appends the headers that continue the call's span or, if the
@@ -29,7 +29,7 @@ func (e *encoder) appendTrace(dst []byte, call *handlers.Call) []byte {
 }
 
 // traceContext returns the message's W3C trace headers, if they are valid.
-func traceContext(headers []drivers.Header) (parent, state []byte) {
+func traceContext(headers []message.Header) (parent, state []byte) {
 	for _, header := range headers {
 		if strings.EqualFold(header.Name, "traceparent") {
 			parent = header.Value

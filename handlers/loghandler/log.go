@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"subfleet/handlers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Kind is the log handler.

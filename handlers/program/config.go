@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"subfleet/handlers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
 )
 
 // Kind is the program handler.

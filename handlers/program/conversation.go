@@ -14,8 +14,8 @@ import (
 	"sync"
 	"syscall"
 
-	"subfleet/decoders/jsonscan"
 	"subfleet/handlers"
+	"subfleet/message/jsonscan"
 )
 
 const (

@@ -7,9 +7,10 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"subfleet/decoders/jsonscan"
 	"subfleet/handlers"
 	"subfleet/handlers/reply"
+	"subfleet/message"
+	"subfleet/message/jsonscan"
 )
 
 // answer is a line from the program.
@@ -42,13 +43,13 @@ func startEvent(c *Config, env handlers.Env) []byte {
 	}{"start", env.Subscriber, env.Replica, env.Concurrency, env.Batched, c.JavaPackage, c.AdeliaPoolName})
 }
 
-func errorEvent(code int, message string, immediate bool) []byte {
+func errorEvent(code int, msg string, immediate bool) []byte {
 	return eventOf(struct {
 		Type      string `json:"type"`
 		Code      int    `json:"code"`
 		Message   string `json:"message"`
 		Immediate bool   `json:"immediate"`
-	}{"error", code, message, immediate})
+	}{"error", code, msg, immediate})
 }
 
 func appendMessageEvent(dst []byte, call *handlers.Call, batched bool) []byte {
@@ -60,17 +61,17 @@ func appendMessageEvent(dst []byte, call *handlers.Call, batched bool) []byte {
 		return appendMessage(dst, call.Messages[0])
 	}
 	dst = append(dst, `"messages":[`...)
-	for i, message := range call.Messages {
+	for i, msg := range call.Messages {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = appendMessage(append(dst, '{'), message)
+		dst = appendMessage(append(dst, '{'), msg)
 	}
 	return append(dst, "]}"...)
 }
 
 // appendMessage appends a message's members and the closing brace.
-func appendMessage(dst []byte, m *handlers.Message) []byte {
+func appendMessage(dst []byte, m *message.Decoded) []byte {
 	dst = append(appendText(dst, "messageId", []byte(m.ID)), ',')
 	dst = append(appendText(dst, "topic", []byte(m.Topic)), ',')
 	dst = append(appendNullable(dst, "key", m.Key), `,"attempt":`...)

@@ -17,9 +17,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"subfleet/child"
 	"subfleet/handlers"
 	"subfleet/handlers/reply"
+	"subfleet/internal/child"
 )
 
 const (

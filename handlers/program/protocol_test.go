@@ -18,6 +18,7 @@ import (
 	"subfleet/handlers"
 	"subfleet/handlers/handlertest"
 	"subfleet/handlers/program"
+	"subfleet/message"
 )
 
 type outcomes = []handlers.Outcome
@@ -79,9 +80,9 @@ func TestBytesAreExact(t *testing.T) {
 		got := p.events(t, "message")[i]
 		assert.Equal(t, want.Payload, either(got.Body, got.BodyBase64), want.ID)
 		assert.Equal(t, want.Key, either(got.Key, got.KeyBase64), want.ID)
-		var headers []drivers.Header
+		var headers []message.Header
 		for _, h := range got.Headers {
-			headers = append(headers, drivers.Header{Name: cmp.Or(h.Name, string(h.NameBase64)), Value: []byte(cmp.Or(h.Value, string(h.ValueBase64)))})
+			headers = append(headers, message.Header{Name: cmp.Or(h.Name, string(h.NameBase64)), Value: []byte(cmp.Or(h.Value, string(h.ValueBase64)))})
 		}
 		assert.Equal(t, want.Headers, headers, want.ID)
 	}

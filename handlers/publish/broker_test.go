@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"subfleet/drivers"
 	"subfleet/handlers"
 	"subfleet/handlers/handlertest"
 	"subfleet/handlers/publish"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -56,7 +56,7 @@ func TestForwardsToARealBrokerThroughARestart(t *testing.T) {
 		want = append(want, strconv.Itoa(i))
 	}
 	first := handlertest.Bodies(want...)
-	first.Messages[0].Headers = []drivers.Header{{Name: "region", Value: []byte("eu")}}
+	first.Messages[0].Headers = []message.Header{{Name: "region", Value: []byte("eu")}}
 	deliver(first)
 	assert.Equal(t, slices.Repeat(outcomes{handlers.Done}, len(want)), handlertest.Outcomes(*first))
 	assert.Equal(t, outcomes{handlers.Rejected}, handle(t, handler, strings.Repeat("x", 9<<20)))

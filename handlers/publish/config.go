@@ -10,9 +10,9 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/registry"
-	"subfleet/expression"
 	"subfleet/handlers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/message/expression"
 )
 
 // Kind is the publish handler.

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"subfleet/drivers"
-	"subfleet/expression"
 	"subfleet/handlers"
+	"subfleet/message/expression"
 )
 
 type handler struct {

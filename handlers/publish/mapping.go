@@ -7,8 +7,8 @@ import (
 	"math"
 
 	"subfleet/drivers"
-	"subfleet/expression"
-	"subfleet/handlers"
+	"subfleet/message"
+	"subfleet/message/expression"
 )
 
 // mapping makes the outgoing message from the incoming one.
@@ -20,13 +20,13 @@ type mapping struct {
 }
 
 // apply names the setting whose expression failed, if one did.
-func (m *mapping) apply(message *handlers.Message, in *expression.Input) (out drivers.Outgoing, setting string, err error) {
-	out.Message = message.Message
+func (m *mapping) apply(msg *message.Decoded, in *expression.Input) (out drivers.Outgoing, setting string, err error) {
+	out.Message = msg.Message
 	out.Topic = m.fixedTopic
 	if !m.originalBody {
-		out.Body, out.ContentType = message.Payload, message.PayloadType
+		out.Body, out.ContentType = msg.Payload, msg.PayloadType
 	}
-	in.Reset(message)
+	in.Reset(msg)
 	if m.topic != nil {
 		if out.Topic, err = m.topic.Key(in); err == nil && out.Topic == "" {
 			err = errors.New("the topic is empty")

@@ -18,6 +18,7 @@ import (
 	"subfleet/handlers"
 	"subfleet/handlers/handlertest"
 	"subfleet/handlers/publish"
+	"subfleet/message"
 )
 
 type (
@@ -46,8 +47,8 @@ func (s *scripted) Close() error {
 }
 
 func (s *scripted) Publish(ctx context.Context, messages []drivers.Outgoing, errs []error) {
-	for i, message := range messages {
-		switch string(message.Body) {
+	for i, msg := range messages {
+		switch string(msg.Body) {
 		case "refuse":
 			errs[i] = fmt.Errorf("%w: too large", drivers.ErrRefused)
 		case "break":
@@ -56,7 +57,7 @@ func (s *scripted) Publish(ctx context.Context, messages []drivers.Outgoing, err
 			<-ctx.Done()
 			errs[i] = ctx.Err()
 		default:
-			s.published = append(s.published, message)
+			s.published = append(s.published, msg)
 		}
 	}
 }
@@ -96,8 +97,8 @@ func TestMessagesAreCarriedOnUnchanged(t *testing.T) {
 	handler, broker := openScripted(t, settings{"topic": "json.not-an-expression"})
 	call := handlertest.NewCall(handlertest.Awkward()...)
 	handler.Handle(t.Context(), call)
-	for i, message := range call.Messages {
-		want := message.Message
+	for i, msg := range call.Messages {
+		want := msg.Message
 		want.Topic = "json.not-an-expression"
 		assert.Equal(t, drivers.Outgoing{Message: want}, broker.published[i])
 		assert.Equal(t, handlers.Done, call.Results[i].Outcome)
@@ -113,7 +114,7 @@ func TestExpressions(t *testing.T) {
 	require.Len(t, broker.published, 2)
 	full, bare := broker.published[0], broker.published[1]
 	assert.Equal(t, "to.a 9007199254740993 3 1700000000123", fmt.Sprintf("%s %s %d %d", full.Topic, full.Key, *full.Partition, full.Time.UnixMilli()))
-	assert.Equal(t, drivers.Outgoing{Message: drivers.Message{ID: "m4", Topic: "to.b", Body: []byte(`{"t": "b"}`)}}, bare)
+	assert.Equal(t, drivers.Outgoing{Message: message.Message{ID: "m4", Topic: "to.b", Body: []byte(`{"t": "b"}`)}}, bare)
 }
 
 func TestOriginalBody(t *testing.T) {

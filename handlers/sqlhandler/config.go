@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"subfleet/expression"
 	"subfleet/handlers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/message/expression"
 )
 
 // Kind is the SQL handler.

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"subfleet/expression"
 	"subfleet/handlers"
+	"subfleet/message/expression"
 )
 
 // maxCulprits is how many bad rows one call takes out of its batch, one by

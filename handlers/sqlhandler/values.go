@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"subfleet/decoders/jsonscan"
+	"subfleet/message/jsonscan"
 )
 
 // form is how the value of a parameter is written.

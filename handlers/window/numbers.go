@@ -4,7 +4,7 @@ import (
 	"strconv"
 
 	"subfleet/db"
-	"subfleet/decoders/jsonscan"
+	"subfleet/message/jsonscan"
 )
 
 const (

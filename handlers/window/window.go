@@ -14,7 +14,8 @@ import (
 
 	"subfleet/db"
 	"subfleet/handlers"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/message"
 )
 
 // Kind is the window handler.
@@ -72,8 +73,8 @@ func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
 	defer cancel()
 	var slots []slot
 	records := map[slot][]record{}
-	for i, message := range call.Messages {
-		at, r, valid := h.place(message)
+	for i, msg := range call.Messages {
+		at, r, valid := h.place(msg)
 		if !valid {
 			call.Results[i] = handlers.Result{Outcome: handlers.Rejected, Cause: "no usable time", Detail: "the record's time is not between 1970 and 9999"}
 			continue
@@ -105,14 +106,14 @@ func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
 }
 
 // place reads the id, which Kafka's driver writes as TOPIC/PARTITION/OFFSET.
-func (h *handler) place(message *handlers.Message) (at slot, r record, valid bool) {
-	cut := strings.LastIndexByte(message.ID, '/')
-	r = record{offset: message.Receipt.Offset, payload: message.Payload}
-	if message.ID[cut+1:] != strconv.FormatInt(r.offset, 10) {
+func (h *handler) place(msg *message.Decoded) (at slot, r record, valid bool) {
+	cut := strings.LastIndexByte(msg.ID, '/')
+	r = record{offset: msg.Receipt.Offset, payload: msg.Payload}
+	if msg.ID[cut+1:] != strconv.FormatInt(r.offset, 10) {
 		r.offset = -1
 	}
-	millis, year := message.Time.UnixMilli(), message.Time.UTC().Year()
-	at = slot{startMillis: millis - millis%h.config.Size.Std().Milliseconds(), source: message.ID[:max(cut, 0)]}
+	millis, year := msg.Time.UnixMilli(), msg.Time.UTC().Year()
+	at = slot{startMillis: millis - millis%h.config.Size.Std().Milliseconds(), source: msg.ID[:max(cut, 0)]}
 	return at, r, year >= 1970 && year <= 9999
 }
 

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"subfleet/decoders"
 	brokers "subfleet/drivers/registry"
 	kinds "subfleet/handlers/registry"
+	"subfleet/internal/setting"
+	"subfleet/message/decoders"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // table lists the settings of a subject, such as "broker kafka".

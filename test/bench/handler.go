@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -33,14 +33,14 @@ var filler = sync.OnceValue(func() []byte {
 	return text
 })
 
-func (o *options) message(number int) drivers.Message {
+func (o *options) message(number int) message.Message {
 	key := strconv.Itoa(max(number, 0) % o.Keys)
 	body := fmt.Appendf(make([]byte, 0, o.Size), `%s%d,"key":"%s","text":"`, marker, number, key)
 	for len(body) < o.Size-2 {
 		text := filler()[max(number, 0)*7919%len(filler()):]
 		body = append(body, text[:min(len(text), o.Size-2-len(body))]...)
 	}
-	return drivers.Message{Key: []byte(key), Body: append(body, `"}`...)}
+	return message.Message{Key: []byte(key), Body: append(body, `"}`...)}
 }
 
 // handler is a net/http server that answers 200, and notes what arrives.

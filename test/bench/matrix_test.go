@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/test/fleet"
 	"subfleet/test/servers"
 	"subfleet/test/traffic"
@@ -108,7 +108,7 @@ func (l load) serve(b *testing.B) object {
 
 func (l load) avroBacklog(b *testing.B, broker *servers.Broker) *traffic.Stream {
 	stream, source := traffic.NewStream(b, "jetstream", broker), &trial{options: &options{Size: l.size, Keys: l.keys}}
-	var messages []drivers.Message
+	var messages []message.Message
 	for i := range l.messages {
 		var fields struct{ Key, Text string }
 		require.NoError(b, json.Unmarshal(source.message(i).Body, &fields))
@@ -116,7 +116,7 @@ func (l load) avroBacklog(b *testing.B, broker *servers.Broker) *traffic.Stream 
 		for _, text := range []string{fields.Key, fields.Text} {
 			body = append(binary.AppendVarint(body, int64(len(text))), text...)
 		}
-		if messages = append(messages, drivers.Message{Body: body}); len(messages) == source.chunk() || i == l.messages-1 {
+		if messages = append(messages, message.Message{Body: body}); len(messages) == source.chunk() || i == l.messages-1 {
 			require.NoError(b, stream.Publish(b.Context(), messages...))
 			messages = nil
 		}

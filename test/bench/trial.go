@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/test/fleet"
 	"subfleet/test/servers"
 	"subfleet/test/traffic"
@@ -48,7 +48,7 @@ func (trial *trial) prepare(t servers.T) {
 
 func (trial *trial) publish(t servers.T, stream *traffic.Stream, from, to int) {
 	for from < to {
-		messages := make([]drivers.Message, min(to-from, trial.chunk()))
+		messages := make([]message.Message, min(to-from, trial.chunk()))
 		for i := range messages {
 			messages[i] = trial.message(from + i)
 		}

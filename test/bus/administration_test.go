@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"subfleet/api/catalog"
+	"subfleet/api/wire"
 	"subfleet/test/servers"
 )
 
@@ -31,7 +31,7 @@ bus:
 `
 
 func changes(a answer) (all []string) {
-	for _, change := range decode[catalog.Report](a.is(200)).Changes {
+	for _, change := range decode[wire.Report](a.is(200)).Changes {
 		all = append(all, strings.Join([]string{string(change.Action), change.Kind, change.ID}, " "))
 	}
 	return all

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"subfleet/api"
+	"subfleet/api/wire"
 	"subfleet/bus"
 	"subfleet/test/fleet"
 )
@@ -23,7 +23,7 @@ func TestASubscriberGetsWhatWasPublishedSinceItsCreation(t *testing.T) {
 	curl.do(publish, "early").is(404, `no topic "orders"`)
 	s.do("POST subscribers", subscriberOf("orders", handler.url)).is(201)
 
-	receipt := decode[api.BusReceipt](curl.do(publish+"?key=k&tag.region=eu", `{"n":1}`).is(200))
+	receipt := decode[wire.BusReceipt](curl.do(publish+"?key=k&tag.region=eu", `{"n":1}`).is(200))
 	assert.Equal(t, 1, receipt.Copies)
 	s.addWorker("w")
 	first := handler.await(1, 200, "")[0]
@@ -159,7 +159,7 @@ func TestACapHoldsAcrossNodesAndRefusesWholeMessages(t *testing.T) {
 	senders.Wait()
 	assert.Equal(t, []int{25, 55, 25, 25}, []int{int(accepted.Load()), int(refused.Load()), len(s.pull("billing")), len(s.pull("stock"))})
 
-	queue := decode[[]api.BusQueue](s.do("GET bus/queues").is(200))[0]
+	queue := decode[[]wire.BusQueue](s.do("GET bus/queues").is(200))[0]
 	s.do(fmt.Sprint("DELETE bus/queues/", queue.ID)).is(405)
 	s.do(fmt.Sprint("DELETE bus/queues/", queue.ID, "/messages")).equals(200, `{"removed": 25}`)
 	s.as("shop").do("POST bus/topics/orders/messages", "x").is(200)

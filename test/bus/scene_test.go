@@ -22,8 +22,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/bcrypt"
 
-	"subfleet/api"
 	"subfleet/api/auth"
+	"subfleet/api/wire"
 	"subfleet/bus"
 	"subfleet/db"
 	"subfleet/test/fleet"
@@ -141,7 +141,7 @@ var web = &http.Client{Timeout: fleet.Patience, Transport: &http.Transport{MaxId
 func (c caller) try(route string, body ...string) (answer, error) {
 	method, target, _ := strings.Cut(route, " ")
 	if !strings.HasPrefix(target, "/") {
-		target = api.Prefix + "/" + target
+		target = wire.Prefix + "/" + target
 	}
 	node := c.urls[int(c.turn.Add(1))%len(c.urls)]
 	request, err := http.NewRequestWithContext(c.t.Context(), method, node, strings.NewReader(strings.Join(body, "")))

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/test/fleet"
 	"subfleet/test/traffic"
 )
@@ -65,21 +65,21 @@ func TestBytesSurviveDeadLetteringAndRedrive(t *testing.T) {
 	newScene(t, 1).onEach(allBrokers, func(t *testing.T, s *scene, factory string) {
 		l, handler := s.plan(factory, 1), newRecorder(t, http.StatusOK)
 		can := l.Factory.Capabilities
-		messages := []drivers.Message{{Body: every}, {Body: []byte{}}, {Body: []byte("null")}, {Body: []byte(`{"n":9007199254740993}`)}}
+		messages := []message.Message{{Body: every}, {Body: []byte{}}, {Body: []byte("null")}, {Body: []byte(`{"n":9007199254740993}`)}}
 		if can.NullBody {
-			messages = append(messages, drivers.Message{Key: []byte{}})
+			messages = append(messages, message.Message{Key: []byte{}})
 		}
 		if can.Keys {
 			messages[0].Key = []byte("a\x00\r\nInjected: 1")
 		}
 		if can.Headers {
-			messages[0].Headers = []drivers.Header{{Name: "Note", Value: []byte("a=b&c %41")}}
+			messages[0].Headers = []message.Header{{Name: "Note", Value: []byte("a=b&c %41")}}
 		}
 		if can.BinaryHeaders {
 			messages[0].Headers[0].Value = []byte("\x00\r\nInjected: 1\xff")
 		}
 		if can.RepeatedHeaders {
-			messages[0].Headers = append(messages[0].Headers, drivers.Header{Name: "Note", Value: []byte("again")})
+			messages[0].Headers = append(messages[0].Headers, message.Header{Name: "Note", Value: []byte("again")})
 		}
 		s.Create(l.Name, l.Config(handler.url, object{"ordering": "strict"}))
 		s.AwaitPhase(l.Name, "running")

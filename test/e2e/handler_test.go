@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/test/fleet"
 	"subfleet/test/servers"
 )
@@ -29,7 +29,7 @@ func (l *lane) subscribeWith(handler, more object) {
 }
 
 func (l *lane) publish(bodies ...string) {
-	messages := make([]drivers.Message, len(bodies))
+	messages := make([]message.Message, len(bodies))
 	for i, body := range bodies {
 		messages[i].Body = []byte(body)
 	}

@@ -12,7 +12,7 @@ import (
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/test/fleet"
 )
 
@@ -36,7 +36,7 @@ func TestATraceRunsFromTheProducerToTheHandler(t *testing.T) {
 	send := func(n int, handler, delivery object) *lane {
 		l := s.plan("redis-streams", 1)
 		for range n {
-			require.NoError(t, l.Publish(t.Context(), drivers.Message{Body: []byte("private"), Headers: []drivers.Header{
+			require.NoError(t, l.Publish(t.Context(), message.Message{Body: []byte("private"), Headers: []message.Header{
 				{Name: "traceparent", Value: []byte(produced)}, {Name: "tracestate", Value: []byte("shop=7")},
 			}}))
 		}

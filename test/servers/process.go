@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"subfleet/child"
+	"subfleet/internal/child"
 )
 
 // Command describes a program that runs until it is stopped.

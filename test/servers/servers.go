@@ -23,8 +23,8 @@ import (
 	"sync"
 	"time"
 
-	"subfleet/child"
 	"subfleet/db/embedded"
+	"subfleet/internal/child"
 )
 
 // patience bounds every wait for a server. It allows for a badly overloaded machine.

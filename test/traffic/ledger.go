@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/test/fleet"
 	"subfleet/test/servers"
 )
@@ -158,12 +158,12 @@ func (l *Ledger) note(i int) Note { return Note{Key: i % l.keys, Number: i / l.k
 // most once, so that sending again after a fault cannot reorder a key.
 func (l *Ledger) Send(ctx context.Context, stream *Stream, n int) error {
 	for ; n > 0; n -= l.keys {
-		messages := make([]drivers.Message, min(n, l.keys))
+		messages := make([]message.Message, min(n, l.keys))
 		l.mu.Lock()
 		for i := range messages {
 			note := l.note(l.sent)
 			l.sent++
-			messages[i] = drivers.Message{Key: []byte(strconv.Itoa(note.Key)), Body: fmt.Appendf(nil, `{"key":%d,"n":%d}`, note.Key, note.Number)}
+			messages[i] = message.Message{Key: []byte(strconv.Itoa(note.Key)), Body: fmt.Appendf(nil, `{"key":%d,"n":%d}`, note.Key, note.Number)}
 		}
 		l.mu.Unlock()
 		if err := stream.Publish(ctx, messages...); err != nil {

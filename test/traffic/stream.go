@@ -24,10 +24,11 @@ import (
 	"subfleet/db"
 	"subfleet/drivers"
 	"subfleet/drivers/registry"
-	"subfleet/spec/setting"
+	"subfleet/internal/setting"
+	"subfleet/internal/wait"
+	"subfleet/message"
 	"subfleet/test/fleet"
 	"subfleet/test/servers"
-	"subfleet/wait"
 )
 
 // Keeping lists the outside brokers that keep messages, and Lossy the others.
@@ -207,13 +208,13 @@ func (s *Stream) Config(handlerURL string, delivery fleet.Object) fleet.Object {
 // Publish sends messages until the broker has confirmed each, through any
 // outage. One that is sent again may arrive twice, and after later ones of the
 // same call. One goroutine at a time may call it.
-func (s *Stream) Publish(ctx context.Context, messages ...drivers.Message) error {
+func (s *Stream) Publish(ctx context.Context, messages ...message.Message) error {
 	ctx, cancel := context.WithTimeout(ctx, fleet.Patience)
 	defer cancel()
 	outgoing := make([]drivers.Outgoing, len(messages))
-	for i, message := range messages {
-		message.Topic = s.Name
-		outgoing[i].Message = message
+	for i, msg := range messages {
+		msg.Topic = s.Name
+		outgoing[i].Message = msg
 	}
 	for {
 		var err error

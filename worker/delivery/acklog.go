@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // ackLog lists one partition's unacknowledged messages, in the order received.
@@ -29,7 +29,7 @@ type ackLog struct {
 }
 
 type entry struct {
-	receipt  drivers.Receipt
+	receipt  message.Receipt
 	sequence int64
 	// item is nil once the message is finished or dropped.
 	item     *item
@@ -64,7 +64,7 @@ func (l *ackLog) finish(it *item) {
 }
 
 // popPrefix moves the finished entries at the front to receipts.
-func (l *ackLog) popPrefix(receipts []drivers.Receipt) []drivers.Receipt {
+func (l *ackLog) popPrefix(receipts []message.Receipt) []message.Receipt {
 	for ; l.first < len(l.entries) && l.entries[l.first].finished; l.first++ {
 		receipts = append(receipts, l.entries[l.first].receipt)
 		l.finished--
@@ -79,7 +79,7 @@ func (l *ackLog) popPrefix(receipts []drivers.Receipt) []drivers.Receipt {
 // popAhead moves finished entries from behind unfinished ones to receipts.
 // Unless all is set, an entry is passed over once, since the prefix will
 // mostly reach it by then, at less cost to the broker.
-func (l *ackLog) popAhead(receipts []drivers.Receipt, all bool) []drivers.Receipt {
+func (l *ackLog) popAhead(receipts []message.Receipt, all bool) []message.Receipt {
 	if l.finished == 0 {
 		return receipts
 	}

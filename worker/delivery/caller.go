@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"subfleet/handlers"
+	"subfleet/message"
 )
 
 // callerLinger is how long callers stay without work. They are kept because a
@@ -33,7 +34,7 @@ type caller struct {
 	probe     bool
 	started   time.Time
 
-	messages []*handlers.Message
+	messages []*message.Decoded
 	results  []handlers.Result
 	calls    []handlers.Call
 	queues   []*queue
@@ -92,7 +93,7 @@ func (e *Engine) call(c *caller) {
 	n := len(c.items)
 	c.messages = c.messages[:0]
 	for _, it := range c.items {
-		c.messages = append(c.messages, &it.Message)
+		c.messages = append(c.messages, &it.Decoded)
 	}
 	c.results = slices.Grow(c.results[:0], n)[:n]
 	clear(c.results)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"subfleet/drivers"
-	"subfleet/wait"
+	"subfleet/internal/wait"
+	"subfleet/message"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 
 // DeadLetter is a message that was given up, and why.
 type DeadLetter struct {
-	*drivers.Message
+	*message.Message
 	Cause, Detail string
 	Attempts      int
 }
@@ -94,7 +94,7 @@ func (f *Feed) afterStore(items []*item, stored bool) {
 
 func (it *item) deadLetter() DeadLetter {
 	t := it.trouble
-	letter := DeadLetter{Message: &it.Message.Message, Cause: t.last.Cause, Detail: t.last.Detail, Attempts: t.attempts}
+	letter := DeadLetter{Message: &it.Message, Cause: t.last.Cause, Detail: t.last.Detail, Attempts: t.attempts}
 	if t.skipped != nil {
 		letter.Cause = "skipped"
 		letter.Detail = fmt.Sprintf("skipped by an operator after: %s", answer(t.last))

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 // drainPoll is how often a drain looks whether it is over. Polling keeps drains

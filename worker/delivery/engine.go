@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"subfleet/decoders"
-	"subfleet/expression"
 	"subfleet/handlers"
+	"subfleet/message/decoders"
+	"subfleet/message/expression"
 	"subfleet/spec"
 )
 

@@ -15,23 +15,24 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/time/rate"
 
-	"subfleet/decoders"
 	"subfleet/handlers"
+	"subfleet/message"
+	"subfleet/message/decoders"
 )
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newWorld(t)) })
 }
 
-func slowly(pause time.Duration) func(*handlers.Message) handlers.Result {
-	return func(*handlers.Message) handlers.Result {
+func slowly(pause time.Duration) func(*message.Decoded) handlers.Result {
+	return func(*message.Decoded) handlers.Result {
 		time.Sleep(pause)
 		return done
 	}
 }
 
-func only(id string, result handlers.Result) func(*handlers.Message) handlers.Result {
-	return func(m *handlers.Message) handlers.Result {
+func only(id string, result handlers.Result) func(*message.Decoded) handlers.Result {
+	return func(m *message.Decoded) handlers.Result {
 		if m.ID == id {
 			return result
 		}
@@ -40,9 +41,9 @@ func only(id string, result handlers.Result) func(*handlers.Message) handlers.Re
 }
 
 // until answers with result for the given time, and with done afterwards.
-func until(pause time.Duration, result handlers.Result) func(*handlers.Message) handlers.Result {
+func until(pause time.Duration, result handlers.Result) func(*message.Decoded) handlers.Result {
 	end := time.Now().Add(pause)
-	return func(*handlers.Message) handlers.Result {
+	return func(*message.Decoded) handlers.Result {
 		if time.Now().Before(end) {
 			return result
 		}
@@ -161,7 +162,7 @@ func TestAnOverloadedHandlerMakesNoDeadLetter(t *testing.T) {
 	for _, perSecond := range []int{1, 10, 100} {
 		inWorld(t, func(t *testing.T, w *world) {
 			capacity := rate.NewLimiter(rate.Limit(perSecond), perSecond)
-			w.answer = func(*handlers.Message) handlers.Result {
+			w.answer = func(*message.Decoded) handlers.Result {
 				time.Sleep(5 * time.Millisecond)
 				return map[bool]handlers.Result{true: done, false: unavailable}[capacity.Allow()]
 			}
@@ -176,7 +177,7 @@ func TestAnOverloadedHandlerMakesNoDeadLetter(t *testing.T) {
 
 func TestManyMessagesThatAreAlwaysUnavailableDoNotHoldUpTheRest(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.answer = func(m *handlers.Message) handlers.Result {
+		w.answer = func(m *message.Decoded) handlers.Result {
 			time.Sleep(5 * time.Millisecond)
 			return map[bool]handlers.Result{true: unavailable, false: done}[m.Receipt.Offset < 200]
 		}
@@ -272,7 +273,7 @@ func TestOneBadMessageDoesNotTakeItsBatchWithIt(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
 				w.whole = func(call *handlers.Call) bool {
 					call.SetAll(result)
-					return slices.ContainsFunc(call.Messages, func(m *handlers.Message) bool { return m.ID == "61" })
+					return slices.ContainsFunc(call.Messages, func(m *message.Decoded) bool { return m.ID == "61" })
 				}
 				w.publish(100, keys)
 				r := w.start(`{"batch": {"maxWait": "1s"}, "retry": {"maxAttempts": 2}}`)

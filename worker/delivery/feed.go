@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"subfleet/drivers"
-	"subfleet/expression"
+	"subfleet/internal/wait"
+	"subfleet/message"
+	"subfleet/message/expression"
 	"subfleet/spec"
-	"subfleet/wait"
 )
 
 const (
@@ -114,7 +115,7 @@ func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
 	defer stop()
 	defer context.AfterFunc(ctx, stop)()
 
-	messages := make([]drivers.Message, minReceive)
+	messages := make([]message.Message, minReceive)
 	var items []*item
 	var err error
 	for err == nil {
@@ -129,7 +130,7 @@ func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
 		clear(messages[:n])
 		f.spares.share()
 		if n == len(messages) && n < maxReceive {
-			messages = make([]drivers.Message, min(4*n, maxReceive))
+			messages = make([]message.Message, min(4*n, maxReceive))
 		}
 	}
 	switch {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"subfleet/handlers"
+	"subfleet/message"
 )
 
 // trickle publishes messages of different keys one at a time, and returns the
@@ -20,7 +21,7 @@ func (w *world) trickle(messages int, pause time.Duration) time.Duration {
 	w.mu.Lock()
 	first := int64(len(w.log))
 	w.mu.Unlock()
-	w.answer = func(m *handlers.Message) handlers.Result {
+	w.answer = func(m *message.Decoded) handlers.Result {
 		waited := time.Since(began) - time.Duration(m.Receipt.Offset-first)*pause
 		longest.Store(max(longest.Load(), int64(waited)))
 		return done
@@ -80,7 +81,7 @@ func TestABacklogOfFewKeysDoesNotWaitForAFullPipeline(t *testing.T) {
 		const messages, keys, call = 3 * tuningCalls, 2, 50 * time.Microsecond
 		w := newWorld(t)
 		w.window = 4096
-		w.answer = func(*handlers.Message) handlers.Result {
+		w.answer = func(*message.Decoded) handlers.Result {
 			time.Sleep(call)
 			return done
 		}

@@ -14,8 +14,9 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/handlers"
+	"subfleet/internal/setting"
+	"subfleet/message"
 	"subfleet/spec"
-	"subfleet/spec/setting"
 )
 
 // world is a broker's log, a handler and a dead-letter store that share one
@@ -28,7 +29,7 @@ type world struct {
 	// window is the one that the broker states, or 0.
 	window int
 	// answer is the handler. It may sleep.
-	answer func(m *handlers.Message) handlers.Result
+	answer func(m *message.Decoded) handlers.Result
 	// whole, if set, may answer for a whole call instead.
 	whole      func(call *handlers.Call) bool
 	storeError func() error
@@ -46,7 +47,7 @@ type world struct {
 }
 
 type record struct {
-	drivers.Message
+	message.Message
 	// succeeded counts the calls that the engine may take as its success.
 	succeeded, attempts   int
 	dead, acked, unwanted bool
@@ -55,7 +56,7 @@ type record struct {
 func newWorld(t testing.TB) *world {
 	return &world{
 		t: t, arrived: make(chan struct{}, 1), inCall: map[string]bool{},
-		answer:     func(*handlers.Message) handlers.Result { return done },
+		answer:     func(*message.Decoded) handlers.Result { return done },
 		storeError: func() error { return nil },
 	}
 }
@@ -74,9 +75,9 @@ func (w *world) publish(n, keys int) {
 	for range n {
 		i := len(w.log)
 		key := i % keys
-		w.log = append(w.log, &record{Message: drivers.Message{
+		w.log = append(w.log, &record{Message: message.Message{
 			ID: strconv.Itoa(i), Topic: "orders", Key: fmt.Appendf(nil, "k%d", key), Body: fmt.Appendf(nil, `{"n":%d}`, i),
-			Receipt: drivers.Receipt{Offset: int64(i), Partition: int32(key % 2)},
+			Receipt: message.Receipt{Offset: int64(i), Partition: int32(key % 2)},
 		}})
 	}
 	select {
@@ -145,7 +146,7 @@ func (w *world) Handle(ctx context.Context, call *handlers.Call) {
 
 // succeed checks that no earlier message of the key is still to be handled.
 // Those of the same call were rejected, and are about to be dead letters.
-func (w *world) succeed(r *record, sameCall []*handlers.Message) {
+func (w *world) succeed(r *record, sameCall []*message.Decoded) {
 	if r.succeeded++; r.succeeded > 1 || w.unordered {
 		return
 	}
@@ -153,7 +154,7 @@ func (w *world) succeed(r *record, sameCall []*handlers.Message) {
 		if string(earlier.Key) != string(r.Key) || earlier.unwanted {
 			continue
 		}
-		inCall := slices.ContainsFunc(sameCall, func(m *handlers.Message) bool { return m.ID == earlier.ID })
+		inCall := slices.ContainsFunc(sameCall, func(m *message.Decoded) bool { return m.ID == earlier.ID })
 		assert.True(w.t, earlier.succeeded > 0 || earlier.dead || inCall, "message %s succeeded before %s", r.ID, earlier.ID)
 		return
 	}
@@ -181,7 +182,7 @@ type connection struct {
 	next int
 }
 
-func (c *connection) Receive(ctx context.Context, into []drivers.Message) (int, error) {
+func (c *connection) Receive(ctx context.Context, into []message.Message) (int, error) {
 	for {
 		n := 0
 		c.mu.Lock()

@@ -7,13 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"subfleet/drivers"
-	"subfleet/handlers"
+	"subfleet/message"
 )
 
 // item is a message that was received and is not finished.
 type item struct {
-	handlers.Message
+	message.Decoded
 	// key is what delivery.key gave, if that is set.
 	key      string
 	keyHash  keyHash
@@ -39,7 +38,7 @@ func (it *item) detach() {
 	undecoded := len(it.Body) > 0 && len(it.Payload) > 0 && &it.Body[0] == &it.Payload[0] && len(it.Body) == len(it.Payload)
 	it.Body, it.Key, it.Headers = bytes.Clone(it.Body), bytes.Clone(it.Key), slices.Clone(it.Headers)
 	for i, header := range it.Headers {
-		it.Headers[i] = drivers.Header{Name: strings.Clone(header.Name), Value: bytes.Clone(header.Value)}
+		it.Headers[i] = message.Header{Name: strings.Clone(header.Name), Value: bytes.Clone(header.Value)}
 	}
 	if undecoded {
 		it.Payload = it.Body

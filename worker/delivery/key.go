@@ -4,7 +4,7 @@ import (
 	"hash/maphash"
 	"strconv"
 
-	"subfleet/drivers"
+	"subfleet/message"
 	"subfleet/spec"
 )
 
@@ -16,14 +16,14 @@ var keySeed = maphash.MakeSeed()
 
 func hashKey(key string) keyHash { return keyHash(maphash.String(keySeed, key)) }
 
-func (f *Feed) hashBrokerKey(message *drivers.Message) keyHash {
+func (f *Feed) hashBrokerKey(msg *message.Message) keyHash {
 	switch {
-	case message.Key != nil:
-		return keyHash(maphash.Bytes(keySeed, message.Key))
+	case msg.Key != nil:
+		return keyHash(maphash.Bytes(keySeed, msg.Key))
 	case f.ByPartition:
-		return hashKey(message.Topic) + 1 + keyHash(message.Receipt.Partition)
+		return hashKey(msg.Topic) + 1 + keyHash(msg.Receipt.Partition)
 	}
-	return hashKey(message.Topic)
+	return hashKey(msg.Topic)
 }
 
 // keyName is an item's key as users see it.

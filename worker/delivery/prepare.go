@@ -6,17 +6,17 @@ import (
 	"fmt"
 	"strconv"
 
-	"subfleet/decoders"
-	"subfleet/drivers"
 	"subfleet/handlers"
+	"subfleet/internal/wait"
+	"subfleet/message"
+	"subfleet/message/decoders"
 	"subfleet/spec"
-	"subfleet/wait"
 )
 
 // prepareAll decodes, filters and keys messages without the lock, and admits
 // them. It returns items for reuse. While the decoder is unavailable it waits,
 // since a later message cannot go ahead of one whose key is not known.
-func (f *Feed) prepareAll(ctx context.Context, messages []drivers.Message, items []*item) ([]*item, error) {
+func (f *Feed) prepareAll(ctx context.Context, messages []message.Message, items []*item) ([]*item, error) {
 	e := f.engine
 	items = items[:0]
 	for i, failures := 0, 0; i < len(messages); {
@@ -43,18 +43,18 @@ func (f *Feed) prepareAll(ctx context.Context, messages []drivers.Message, items
 	return items, nil
 }
 
-func (f *Feed) prepare(ctx context.Context, message *drivers.Message) (*item, error) {
+func (f *Feed) prepare(ctx context.Context, msg *message.Message) (*item, error) {
 	e := f.engine
 	it := f.spares.get()
-	it.Message = handlers.Message{Message: *message, Payload: message.Body, PayloadType: message.ContentType}
+	it.Decoded = message.Decoded{Message: *msg, Payload: msg.Body, PayloadType: msg.ContentType}
 	if it.ID == "" {
 		f.unnamed++
 		var buffer [40]byte
 		it.ID = string(strconv.AppendInt(append(buffer[:0], f.idPrefix...), f.unnamed, 10))
 	}
-	it.size = itemOverhead + message.Size()
+	it.size = itemOverhead + msg.Size()
 	if e.Settings.Ordering == spec.OrderByKey && e.key == nil {
-		it.keyHash = f.hashBrokerKey(message)
+		it.keyHash = f.hashBrokerKey(msg)
 	}
 	if limit := int(e.Settings.MaxMessageBytes); len(it.Body) > limit {
 		return it.refuse("message too large",
@@ -73,7 +73,7 @@ func (f *Feed) prepare(ctx context.Context, message *drivers.Message) (*item, er
 		it.KnownJSON = payload != nil && it.PayloadType == decoders.JSONType
 	}
 	if e.filter != nil || e.key != nil {
-		f.input.Reset(&it.Message)
+		f.input.Reset(&it.Decoded)
 	}
 	if e.filter != nil {
 		keep, err := e.filter.Bool(&f.input)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/handlers"
+	"subfleet/message"
 )
 
 // dice is a seeded source that goroutines can share.
@@ -49,7 +50,7 @@ func TestNothingIsLostOrReorderedUnderRandomFaults(t *testing.T) {
 	forEachSeed(t, 80, func(t *testing.T, d *dice) {
 		w := newWorld(t)
 		w.ahead, w.window = pick(d, true, false), pick(d, 0, 8, 4096)
-		w.answer = func(m *handlers.Message) handlers.Result {
+		w.answer = func(m *message.Decoded) handlers.Result {
 			time.Sleep(time.Duration(d.roll(3000)) * time.Microsecond)
 			if m.Receipt.Offset%53 == 7 {
 				return rejected
@@ -103,7 +104,7 @@ func TestStopsWithAHealthyHandlerRepeatNothing(t *testing.T) {
 	forEachSeed(t, 40, func(t *testing.T, d *dice) {
 		w := newWorld(t)
 		w.ahead, w.window = pick(d, true, false), pick(d, 0, 8, 4096)
-		w.answer = func(*handlers.Message) handlers.Result {
+		w.answer = func(*message.Decoded) handlers.Result {
 			time.Sleep(time.Duration(d.roll(5000)) * time.Microsecond)
 			return done
 		}

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"syscall"
 
-	"subfleet/drivers"
+	"subfleet/internal/egress"
 )
 
 // guarded addresses give out a cloud machine's credentials, or may.
@@ -125,15 +125,15 @@ func refusal(host, why string) error {
 	return fmt.Errorf("this worker may not connect to %s: %s", host, why)
 }
 
-// Dial is a drivers.DialFunc. It checks each address just before connecting to
+// Dial is a egress.Dial. It checks each address just before connecting to
 // it, so a name cannot resolve to one address for the check and another after.
-// Under drivers.CheckOnly it checks and does not connect.
+// Under egress.CheckOnly it checks and does not connect.
 func (r *Rules) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil || !strings.HasPrefix(network, "tcp") {
 		return nil, refusal(address, "it is not a TCP host and port")
 	}
-	if drivers.IsCheckOnly(ctx) {
+	if egress.IsCheckOnly(ctx) {
 		return nil, r.checkProxied(ctx, host)
 	}
 	dialer := net.Dialer{Control: func(_, resolved string, _ syscall.RawConn) error {

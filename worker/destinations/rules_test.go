@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"subfleet/drivers"
+	"subfleet/internal/egress"
 	"subfleet/worker/destinations"
 )
 
@@ -65,7 +65,7 @@ func TestDialChecksTheResolvedAddress(t *testing.T) {
 	conn, err := open.Dial(t.Context(), "tcp", address)
 	require.NoError(t, err)
 	require.NoError(t, conn.Close())
-	conn, err = open.Dial(drivers.CheckOnly(t.Context()), "tcp", address)
+	conn, err = open.Dial(egress.CheckOnly(t.Context()), "tcp", address)
 	require.NoError(t, err)
 	assert.Nil(t, conn)
 	_, err = open.Dial(t.Context(), "unix", t.TempDir()+"/socket")
@@ -75,6 +75,6 @@ func TestDialChecksTheResolvedAddress(t *testing.T) {
 	require.NoError(t, err)
 	_, err = closed.Dial(t.Context(), "tcp", address)
 	assert.ErrorContains(t, err, "denied destination")
-	_, err = closed.Dial(drivers.CheckOnly(t.Context()), "tcp", address)
+	_, err = closed.Dial(egress.CheckOnly(t.Context()), "tcp", address)
 	assert.ErrorContains(t, err, "denied destination")
 }

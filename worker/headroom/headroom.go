@@ -10,7 +10,7 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"subfleet/wait"
+	"subfleet/internal/wait"
 )
 
 const (

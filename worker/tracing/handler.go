@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"subfleet/handlers"
+	"subfleet/message"
 )
 
 // maxTextBytes bounds the ids and topics in spans, which producers choose.
@@ -91,9 +92,9 @@ func (t *traced) start(call *handlers.Call) trace.Span {
 		span.SetAttributes(describe(call.Messages[0])...)
 	default:
 		span.SetAttributes(attribute.Int("messaging.batch.message_count", len(call.Messages)))
-		for _, message := range call.Messages {
-			if link := trace.LinkFromContext(contextOf(message)); link.SpanContext.IsValid() {
-				link.Attributes = describe(message)
+		for _, msg := range call.Messages {
+			if link := trace.LinkFromContext(contextOf(msg)); link.SpanContext.IsValid() {
+				link.Attributes = describe(msg)
 				span.AddLink(link)
 			}
 		}
@@ -102,9 +103,9 @@ func (t *traced) start(call *handlers.Call) trace.Span {
 }
 
 // contextOf returns the trace that a message's producer put in its headers.
-func contextOf(message *handlers.Message) context.Context {
+func contextOf(msg *message.Decoded) context.Context {
 	carrier := propagation.MapCarrier{}
-	for _, header := range message.Headers {
+	for _, header := range msg.Headers {
 		for _, name := range [...]string{"traceparent", "tracestate"} {
 			if strings.EqualFold(header.Name, name) {
 				carrier[name] = string(header.Value)
@@ -115,11 +116,11 @@ func contextOf(message *handlers.Message) context.Context {
 }
 
 // describe leaves out the key, headers and body, which are the user's data.
-func describe(message *handlers.Message) []attribute.KeyValue {
+func describe(msg *message.Decoded) []attribute.KeyValue {
 	return []attribute.KeyValue{
-		attribute.String("messaging.message.id", exportable(message.ID)),
-		attribute.String("messaging.destination.name", exportable(message.Topic)),
-		attribute.Int("subfleet.attempt", message.Attempt),
+		attribute.String("messaging.message.id", exportable(msg.ID)),
+		attribute.String("messaging.destination.name", exportable(msg.Topic)),
+		attribute.Int("subfleet.attempt", msg.Attempt),
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
-	"subfleet/drivers"
 	"subfleet/handlers"
+	"subfleet/message"
 )
 
 // scripted gives each message the outcome that its Attempt stands for.
@@ -44,20 +44,20 @@ func record(handler handlers.Handler) (handlers.Handler, *tracetest.SpanRecorder
 
 func sampled(n int) string { return fmt.Sprintf("00-%032x-%016x-01", n, n) }
 
-func message(traceparent string, outcome handlers.Outcome) *handlers.Message {
-	return &handlers.Message{Attempt: int(outcome), Payload: []byte("private"), Message: drivers.Message{
+func messageWith(traceparent string, outcome handlers.Outcome) *message.Decoded {
+	return &message.Decoded{Attempt: int(outcome), Payload: []byte("private"), Message: message.Message{
 		ID: "id\xff", Key: []byte("private"), Body: []byte("private"),
-		Headers: []drivers.Header{{Name: "TraceParent", Value: []byte(traceparent)}, {Name: "token", Value: []byte("private")}},
+		Headers: []message.Header{{Name: "TraceParent", Value: []byte(traceparent)}, {Name: "token", Value: []byte("private")}},
 	}}
 }
 
-func callOf(messages ...*handlers.Message) *handlers.Call {
+func callOf(messages ...*message.Decoded) *handlers.Call {
 	return &handlers.Call{Messages: messages, Results: make([]handlers.Result, len(messages))}
 }
 
 func TestABatchLinksItsMessagesAndShowsTheWorstOutcome(t *testing.T) {
 	handler, recorder := record(scripted{})
-	handler.Handle(t.Context(), callOf(message(sampled(1), handlers.Done), message("garbage", handlers.Rejected), message(sampled(2), handlers.Done)))
+	handler.Handle(t.Context(), callOf(messageWith(sampled(1), handlers.Done), messageWith("garbage", handlers.Rejected), messageWith(sampled(2), handlers.Done)))
 
 	span := recorder.Ended()[0]
 	assert.False(t, span.Parent().IsValid())
@@ -70,7 +70,7 @@ func TestABatchLinksItsMessagesAndShowsTheWorstOutcome(t *testing.T) {
 func TestPipelinedCallsHaveASpanEach(t *testing.T) {
 	handler, recorder := record(pipelined{})
 	calls := []handlers.Call{
-		*callOf(message(sampled(1), handlers.Done)), *callOf(message(sampled(2), handlers.Failed)), *callOf(message(sampled(3), handlers.Interrupted)),
+		*callOf(messageWith(sampled(1), handlers.Done)), *callOf(messageWith(sampled(2), handlers.Failed)), *callOf(messageWith(sampled(3), handlers.Interrupted)),
 	}
 	handler.(handlers.Pipeliner).HandleAll(t.Context(), calls)
 
@@ -89,7 +89,7 @@ func TestPipelinedCallsHaveASpanEach(t *testing.T) {
 
 func TestTheProducersChoiceNotToSampleHolds(t *testing.T) {
 	handler, recorder := record(scripted{})
-	call := callOf(message(fmt.Sprintf("00-%032x-%016x-00", 7, 7), handlers.Done))
+	call := callOf(messageWith(fmt.Sprintf("00-%032x-%016x-00", 7, 7), handlers.Done))
 	handler.Handle(t.Context(), call)
 	assert.Empty(t, recorder.Ended())
 	assert.Regexp(t, `^00-0{31}7-[0-9a-f]{16}-00$`, call.Traceparent)

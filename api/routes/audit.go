@@ -1,0 +1,47 @@
+package routes
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"subfleet/api/auth"
+	"subfleet/api/rest"
+	"subfleet/api/wire"
+	"subfleet/db"
+)
+
+func (s *server) routeAudit() {
+	rest.Register(s.router, rest.Operation{
+		Route: "GET " + wire.Prefix + "/audit", ID: "listAudit", Tag: "Fleet",
+		Summary: "Search the audit log, newest first",
+	}, s.listAudit)
+	rest.Register(s.router, rest.Operation{
+		Route: "GET " + wire.Prefix + "/me", ID: "getCaller", Tag: "Fleet", Role: auth.User,
+		Summary: "Tell the caller its name and role",
+	}, func(ctx context.Context, _ *struct{}) (*rest.Body[auth.Caller], error) {
+		return &rest.Body[auth.Caller]{Body: auth.CallerOf(ctx)}, nil
+	})
+}
+
+func (s *server) listAudit(ctx context.Context, in *struct {
+	Object string    `query:"object" doc:"Such as subscribers/orders."`
+	Actor  string    `query:"actor"`
+	Action string    `query:"action" doc:"Such as create, update, delete, start or stop."`
+	Since  time.Time `query:"since"`
+	Until  time.Time `query:"until"`
+	Paging
+},
+) (*rest.Page[wire.AuditEntry], error) {
+	search := db.SearchAuditLogParams{
+		Object: in.Object, Actor: in.Actor, Action: in.Action, Since: in.Since, LastID: in.highestID(), MaxRows: in.Limit + 1,
+	}
+	if !in.Until.IsZero() {
+		search.Until = &in.Until
+	}
+	rows, err := s.queries.SearchAuditLog(ctx, search)
+	entries := rest.Convert(rows, func(row db.AuditLog) wire.AuditEntry { return wire.AuditEntry(row) })
+	return rest.NewPage(ctx, s.router, entries, int(in.Limit), func(entry wire.AuditEntry) string {
+		return strconv.FormatInt(entry.ID, 10)
+	}), err
+}

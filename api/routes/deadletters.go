@@ -1,0 +1,178 @@
+package routes
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"net/http"
+	"strconv"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"subfleet/api/auth"
+	"subfleet/api/catalog"
+	"subfleet/api/rest"
+	"subfleet/api/wire"
+	"subfleet/db"
+)
+
+const (
+	deadLettersPath = subscriberPath + "/dead-letters"
+	// previewBytes of each body keep a full page of a list to a few megabytes.
+	previewBytes = 4096
+)
+
+type filteredLetters struct {
+	SubscriberID
+	wire.DeadLetterFilter
+}
+
+type oneLetter struct {
+	SubscriberID
+	Letter int64 `path:"letter" doc:"The dead letter's id."`
+}
+
+func (s *server) routeDeadLetters() {
+	const tag = "Dead letters"
+	rest.Register(s.router, rest.Operation{
+		Route: "GET " + deadLettersPath, ID: "listDeadLetters", Tag: tag, Slow: true,
+		Summary: "Search dead letters, oldest first",
+	}, s.listDeadLetters)
+	rest.Register(s.router, rest.Operation{
+		Route: "GET " + deadLettersPath + "/causes", ID: "countDeadLetters", Tag: tag, Slow: true,
+		Summary: "Count dead letters by cause",
+	}, s.countDeadLetters)
+	rest.Register(s.router, rest.Operation{
+		Route: "DELETE " + deadLettersPath, ID: "purgeDeadLetters", Tag: tag, Slow: true,
+		Summary: "Delete the dead letters that match, or all",
+	}, s.purgeDeadLetters)
+	rest.Register(s.router, rest.Operation{
+		Route: "GET " + deadLettersPath + "/{letter}", ID: "getDeadLetter", Tag: tag,
+		Summary: "Read a dead letter, with its whole body",
+	}, s.getDeadLetter)
+	rest.Register(s.router, rest.Operation{
+		Route: "GET " + deadLettersPath + "/{letter}/body", ID: "downloadDeadLetter", Tag: tag,
+		Summary: "Download a dead letter's body",
+		Returns: map[string]*huma.MediaType{"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}},
+	}, s.downloadDeadLetter)
+	rest.Register(s.router, rest.Operation{
+		Route: "DELETE " + deadLettersPath + "/{letter}", ID: "deleteDeadLetter", Tag: tag,
+		Summary: "Delete a dead letter",
+	}, s.deleteDeadLetter)
+}
+
+func (s *server) listDeadLetters(ctx context.Context, in *struct {
+	SubscriberID
+	wire.DeadLetterFilter
+	Paging
+},
+) (*rest.Page[wire.DeadLetter], error) {
+	filter, err := encodeFilter(in.DeadLetterFilter)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.queries.SearchDeadLetters(ctx, db.SearchDeadLettersParams{
+		SubscriberID: in.ID, Filter: filter, FirstID: min(in.After, math.MaxInt64-1) + 1, LastID: math.MaxInt64,
+		BodyBytes: previewBytes, MaxRows: in.Limit + 1,
+	})
+	if err == nil && len(rows) == 0 {
+		err = s.requireTrace(ctx, in.ID)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return rest.NewPage(ctx, s.router, rest.Convert(rows, newDeadLetter), int(in.Limit), func(letter wire.DeadLetter) string {
+		return strconv.FormatInt(letter.ID, 10)
+	}), nil
+}
+
+func (s *server) countDeadLetters(ctx context.Context, in *filteredLetters) (*rest.Body[[]wire.CauseCount], error) {
+	filter, err := encodeFilter(in.DeadLetterFilter)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.queries.CountDeadLettersByCause(ctx, db.CountDeadLettersByCauseParams{SubscriberID: in.ID, Filter: filter})
+	if err == nil && len(rows) == 0 {
+		err = s.requireTrace(ctx, in.ID)
+	}
+	counts := rest.Convert(rows, func(row db.CountDeadLettersByCauseRow) wire.CauseCount { return wire.CauseCount(row) })
+	return &rest.Body[[]wire.CauseCount]{Body: counts}, err
+}
+
+func (s *server) findDeadLetter(ctx context.Context, in *oneLetter) (db.SearchDeadLettersRow, error) {
+	rows, err := s.queries.SearchDeadLetters(ctx, db.SearchDeadLettersParams{
+		SubscriberID: in.ID, Filter: anyLetter, FirstID: in.Letter, LastID: in.Letter, BodyBytes: 1 << 30, MaxRows: 1,
+	})
+	if err == nil && len(rows) == 0 {
+		err = in.notFound()
+	}
+	if err != nil {
+		return db.SearchDeadLettersRow{}, err
+	}
+	return rows[0], nil
+}
+
+func (s *server) getDeadLetter(ctx context.Context, in *oneLetter) (*rest.Body[wire.DeadLetter], error) {
+	row, err := s.findDeadLetter(ctx, in)
+	return &rest.Body[wire.DeadLetter]{Body: newDeadLetter(row)}, err
+}
+
+type download struct {
+	ContentType string `header:"Content-Type"`
+	Disposition string `header:"Content-Disposition"`
+	Body        []byte
+}
+
+// downloadDeadLetter ignores the message's own content type, with which a
+// publisher could have a browser run a page on this origin.
+func (s *server) downloadDeadLetter(ctx context.Context, in *oneLetter) (*download, error) {
+	row, err := s.findDeadLetter(ctx, in)
+	return &download{ContentType: "application/octet-stream", Disposition: "attachment", Body: row.Body}, err
+}
+
+func (s *server) purgeDeadLetters(ctx context.Context, in *filteredLetters) (*rest.Body[wire.Purge], error) {
+	filter, err := encodeFilter(in.DeadLetterFilter)
+	if err != nil {
+		return nil, err
+	}
+	deleted, err := s.deleteLetters(ctx, db.DeleteMatchingDeadLettersParams{SubscriberID: in.ID, Filter: filter, LastID: math.MaxInt64},
+		letterAction{Filter: maskFilter(in.DeadLetterFilter)})
+	if err == nil && deleted == 0 {
+		err = s.requireTrace(ctx, in.ID)
+	}
+	return &rest.Body[wire.Purge]{Body: wire.Purge{Deleted: deleted}}, err
+}
+
+func (s *server) deleteDeadLetter(ctx context.Context, in *oneLetter) (*struct{}, error) {
+	deleted, err := s.deleteLetters(ctx, db.DeleteMatchingDeadLettersParams{SubscriberID: in.ID, Filter: anyLetter, FirstID: in.Letter, LastID: in.Letter},
+		letterAction{IDs: []int64{in.Letter}})
+	if err == nil && deleted == 0 {
+		err = in.notFound()
+	}
+	return nil, err
+}
+
+func (s *server) deleteLetters(ctx context.Context, which db.DeleteMatchingDeadLettersParams, action letterAction) (int64, error) {
+	err := db.InTransaction(ctx, s.pool, func(queries *db.Queries) (err error) {
+		if action.Count, err = queries.DeleteMatchingDeadLetters(ctx, which); err != nil || action.Count == 0 {
+			return err
+		}
+		return catalog.Audit(ctx, queries, auth.CallerOf(ctx).Name, "purge-dead-letters", "subscribers/"+which.SubscriberID, action)
+	})
+	return action.Count, err
+}
+
+// letterAction is what the audit log keeps of a purge or a redrive.
+type letterAction struct {
+	Redrive int64                 `json:"redrive,omitempty"`
+	Count   int64                 `json:"count"`
+	IDs     []int64               `json:"ids,omitempty"`
+	Filter  wire.DeadLetterFilter `json:"filter,omitzero"`
+	Rate    float64               `json:"rate,omitempty"`
+}
+
+var anyLetter = json.RawMessage("{}")
+
+func (in *oneLetter) notFound() error {
+	return rest.Errorf(http.StatusNotFound, "subscriber %q has no dead letter %d", in.ID, in.Letter)
+}

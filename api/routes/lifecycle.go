@@ -1,0 +1,78 @@
+package routes
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"time"
+
+	"subfleet/api/auth"
+	"subfleet/api/catalog"
+	"subfleet/api/rest"
+	"subfleet/api/wire"
+)
+
+// settleTimeout leaves half a second of the ten that a start or stop may take.
+const settleTimeout = 9500 * time.Millisecond
+
+func (s *server) routeLifecycle() {
+	const tag = "Subscribers"
+	wrongState := []int{http.StatusMethodNotAllowed}
+	rest.Register(s.router, rest.Operation{
+		Route: "POST " + subscriberPath + "/start", ID: "startSubscriber", Tag: tag, Role: auth.User,
+		Returns: one(subscriberReadSchema), Errors: wrongState,
+		Summary: "Start a subscriber, and wait up to 10 s for it to subscribe",
+	}, s.start)
+	rest.Register(s.router, rest.Operation{
+		Route: "GET " + subscriberPath + "/start", ID: "startSubscriberByGet", Tag: tag, Role: auth.User,
+		Returns: one(subscriberReadSchema), Errors: wrongState,
+		Summary: "Start a subscriber, in AMBSS's spelling",
+	}, s.start)
+	rest.Register(s.router, rest.Operation{
+		Route: "POST " + subscriberPath + "/stop", ID: "stopSubscriber", Tag: tag, Role: auth.User,
+		Returns: one(subscriberReadSchema), Errors: wrongState,
+		Summary: "Stop a subscriber, and wait up to 10 s for its last call to end",
+	}, s.stop)
+	rest.Register(s.router, rest.Operation{
+		Route: "POST " + subscriberPath + "/seek", ID: "seekSubscriber", Tag: tag,
+		Returns: one(subscriberReadSchema),
+		Summary: "Move a subscriber to a position: now if it is started, and otherwise at its next start",
+	}, s.seek)
+}
+
+func (s *server) start(ctx context.Context, in *SubscriberID) (*oneDocument, error) {
+	return s.changeAndSettle(ctx, in.ID, func() error { return s.catalog.Start(ctx, actor(ctx), in.ID) })
+}
+
+func (s *server) stop(ctx context.Context, in *struct {
+	SubscriberID
+	Body *wire.StopRequest
+},
+) (*oneDocument, error) {
+	options := catalog.StopOptions(*cmp.Or(in.Body, &wire.StopRequest{}))
+	return s.changeAndSettle(ctx, in.ID, func() error { return s.catalog.Stop(ctx, actor(ctx), in.ID, options) })
+}
+
+func (s *server) seek(ctx context.Context, in *struct {
+	SubscriberID
+	Body wire.SeekRequest
+},
+) (*oneDocument, error) {
+	return s.changeAndSettle(ctx, in.ID, func() error { return s.catalog.Seek(ctx, actor(ctx), in.ID, in.Body.Position) })
+}
+
+// changeAndSettle answers with the subscriber once no worker is about to change
+// its phase, or as it is when the time is up.
+func (s *server) changeAndSettle(ctx context.Context, id string, change func() error) (*oneDocument, error) {
+	deadline := time.Now().Add(settleTimeout)
+	if err := change(); err != nil {
+		return nil, err
+	}
+	if _, err := s.poll(ctx, time.Until(deadline), func() (bool, error) {
+		settling, err := s.queries.SubscriberIsSettling(ctx, id)
+		return !settling && err == nil, err
+	}); err != nil {
+		return nil, err
+	}
+	return s.findSubscriber(ctx, id, catalog.Deduced)
+}

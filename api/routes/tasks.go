@@ -1,0 +1,153 @@
+package routes
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"subfleet/api/auth"
+	"subfleet/api/catalog"
+	"subfleet/api/rest"
+	"subfleet/api/wire"
+	"subfleet/db"
+)
+
+// taskTimeout leaves a worker time to give up on a broker that does not answer.
+const taskTimeout = 20 * time.Second
+
+// cleanupTimeout bounds the removal of a task whose request has ended.
+const cleanupTimeout = 3 * time.Second
+
+func (s *server) routeTasks() {
+	rest.Register(s.router, rest.Operation{
+		Route: "POST " + subscribersPath + "/validate", ID: "validateSubscriber", Tag: "Subscribers", Slow: true,
+		Errors: []int{http.StatusGatewayTimeout}, Takes: one(subscriberSchema),
+		Summary: "Check a subscriber, and store nothing",
+	}, s.validate)
+	rest.Register(s.router, rest.Operation{
+		Route: "POST " + subscriberPath + "/skip", ID: "skip", Tag: "Subscribers", Slow: true,
+		Errors:  []int{http.StatusConflict, http.StatusGatewayTimeout},
+		Summary: "Make a blocking message a dead letter",
+	}, s.skip)
+}
+
+func (s *server) validate(ctx context.Context, in *struct {
+	Connect bool `query:"connect" doc:"Also have a worker connect to the broker, and find the starting position."`
+	RawBody []byte
+},
+) (*rest.Body[wire.Validation], error) {
+	validated, err := s.catalog.Validate(ctx, in.RawBody)
+	if err != nil {
+		return nil, err
+	}
+	validation := wire.Validation{Valid: true, Subscriber: validated.Document}
+	if in.Connect {
+		result, err := s.probe(ctx, validated.Probe)
+		if err != nil {
+			return nil, err
+		}
+		validation.Valid, validation.Connection = result.Error == "", new(wire.Connection(result))
+	}
+	return &rest.Body[wire.Validation]{Body: validation}, nil
+}
+
+func (s *server) probe(ctx context.Context, probe db.CreateTaskParams) (db.TaskResult, error) {
+	if able, err := s.queries.AnyWorkerCanRun(ctx, probe.Needs); err != nil || !able {
+		return db.TaskResult{Error: "no active worker has all of " + strings.Join(probe.Needs, ", ")}, err
+	}
+	task, err := s.queries.CreateTask(ctx, probe)
+	if err != nil {
+		return db.TaskResult{}, err
+	}
+	return s.awaitTask(ctx, task)
+}
+
+func (s *server) skip(ctx context.Context, in *struct {
+	SubscriberID
+	Body wire.SkipRequest
+},
+) (*struct{}, error) {
+	if err := s.requireTrace(ctx, in.ID); err != nil {
+		return nil, err
+	}
+	message := db.CleanText(in.Body.ID)
+	var task int64
+	err := db.InTransaction(ctx, s.pool, func(queries *db.Queries) error {
+		worker, err := queries.FindBlockingWorker(ctx, db.FindBlockingWorkerParams{SubscriberID: in.ID, MessageID: message})
+		if errors.Is(err, pgx.ErrNoRows) {
+			return rest.Errorf(http.StatusNotFound, "no message with the id %q blocks subscriber %q; state.blocked lists those that do", message, in.ID)
+		} else if err != nil {
+			return err
+		}
+		if task, err = queries.CreateTask(ctx, db.CreateTaskParams{
+			Kind: db.TaskSkip, SubscriberID: in.ID, Replicas: 1, Needs: []string{}, MessageID: message, WorkerID: &worker,
+		}); err != nil {
+			return err
+		}
+		return catalog.Audit(ctx, queries, auth.CallerOf(ctx).Name, "skip", "subscribers/"+in.ID, wire.SkipRequest{ID: message})
+	})
+	if err != nil {
+		return nil, err
+	}
+	result, err := s.awaitTask(ctx, task)
+	if err == nil && result.Error != "" {
+		err = rest.Errorf(http.StatusConflict, "the message was not skipped: %s", result.Error)
+	}
+	return nil, err
+}
+
+// awaitTask returns a worker's answer, and leaves no row behind.
+func (s *server) awaitTask(ctx context.Context, task int64) (result db.TaskResult, err error) {
+	var stored json.RawMessage
+	done, err := s.poll(ctx, taskTimeout, func() (bool, error) {
+		var err error
+		if stored, err = s.queries.CollectTaskResult(ctx, task); errors.Is(err, pgx.ErrNoRows) {
+			return false, nil
+		}
+		return err == nil, err
+	})
+	if done {
+		if err := json.Unmarshal(stored, &result); err != nil {
+			return result, fmt.Errorf("reading the result of task %d: %w", task, err)
+		}
+		return result, nil
+	}
+	if err == nil {
+		err = rest.Errorf(http.StatusGatewayTimeout, "no worker answered in time")
+	}
+	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	return result, errors.Join(err, s.queries.AbandonTask(cleanup, task))
+}
+
+// poll reports whether a condition came true within the limit. Each pause is an
+// eighth of the time waited so far, so a quick change is seen quickly and a slow
+// one costs few queries.
+func (s *server) poll(ctx context.Context, limit time.Duration, condition func() (bool, error)) (bool, error) {
+	if deadline, bounded := ctx.Deadline(); bounded {
+		// The rest is for the queries that follow.
+		limit = min(limit, time.Until(deadline)*3/4)
+	}
+	for began := time.Now(); ; {
+		if met, err := condition(); met || err != nil {
+			return met, err
+		}
+		waited := time.Since(began)
+		if waited >= limit {
+			return false, nil
+		}
+		select {
+		case <-ctx.Done():
+			return false, ctx.Err()
+		case <-s.closing:
+			return false, nil
+		case <-time.After(min(max(waited/8, 3*time.Millisecond), 250*time.Millisecond, limit-waited)):
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package wire
+
+import "subfleet/spec"
+
+// Report is what an import changed, or would.
+type Report struct {
+	DryRun bool `json:"dryRun"`
+	// Changes is never nil.
+	Changes []Change `json:"changes"`
+	// Unchanged counts the file's objects that were not touched.
+	Unchanged int `json:"unchanged"`
+	// NeedsRestart means that the changes reach started subscribers.
+	NeedsRestart bool `json:"needsRestart"`
+}
+
+// Change is what a write does to one object.
+type Change struct {
+	// Kind is the sort of object, such as "subscriber" or "configuration".
+	Kind   string `json:"kind"`
+	ID     string `json:"id"`
+	Action Action `json:"action"`
+	// Differences are set for an update and for inherit.
+	Differences []spec.Difference `json:"differences,omitempty"`
+	// Restart means that the subscriber is started, and is restarted or stopped.
+	Restart bool `json:"restart,omitempty"`
+}
+
+// Action is the verb of a Change, and of its audit row.
+type Action string
+
+// The actions.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	// Inherit is a change of a subscriber through a configuration.
+	Inherit Action = "inherit"
+	// Adopt makes an object, which is otherwise unchanged, part of an import's set.
+	Adopt  Action = "adopt"
+	Delete Action = "delete"
+)
+
+// Resealed counts what a reseal changed.
+type Resealed struct {
+	// Key is the id of the key that now seals every secret.
+	Key            string `json:"key"`
+	Secrets        int    `json:"secrets"`
+	Configurations int    `json:"configurations"`
+	Subscribers    int    `json:"subscribers"`
+}

@@ -1,0 +1,85 @@
+package wire
+
+import "time"
+
+// DeadLetter is a message that was given up. Each part that came from the
+// broker is text if it is UTF-8, and otherwise is in the field named ...Base64.
+// A null key or body has neither field.
+type DeadLetter struct {
+	ID       int64     `json:"id"`
+	Time     time.Time `json:"time" doc:"When it was given up."`
+	Cause    string    `json:"cause" doc:"Short, and alike for like failures."`
+	Detail   string    `json:"detail" doc:"The handler's last answer."`
+	Attempts int32     `json:"attempts"`
+	Redrive  int64     `json:"redrive,omitempty" doc:"The running redrive that has it."`
+
+	PublishedAt       *time.Time `json:"publishedAt,omitempty"`
+	MessageID         *string    `json:"messageId,omitempty"`
+	MessageIDBase64   []byte     `json:"messageIdBase64,omitempty"`
+	Topic             *string    `json:"topic,omitempty"`
+	TopicBase64       []byte     `json:"topicBase64,omitempty"`
+	Key               *string    `json:"key,omitempty"`
+	KeyBase64         []byte     `json:"keyBase64,omitempty"`
+	ContentType       *string    `json:"contentType,omitempty"`
+	ContentTypeBase64 []byte     `json:"contentTypeBase64,omitempty"`
+	Headers           []Header   `json:"headers"`
+	Size              int32      `json:"size" doc:"Bytes in the whole body."`
+	Truncated         bool       `json:"truncated,omitempty" doc:"A list shows only the first 4 KiB of a body."`
+	Body              *string    `json:"body,omitempty"`
+	BodyBase64        []byte     `json:"bodyBase64,omitempty"`
+}
+
+// Header is one of a dead letter's headers. Names may repeat.
+type Header struct {
+	Name        *string `json:"name,omitempty"`
+	NameBase64  []byte  `json:"nameBase64,omitempty"`
+	Value       *string `json:"value,omitempty"`
+	ValueBase64 []byte  `json:"valueBase64,omitempty"`
+}
+
+// DeadLetterFilter selects the letters that meet all of its conditions. The SQL
+// function dead_letter_matches reads it as JSON.
+type DeadLetterFilter struct {
+	Cause string    `json:"cause,omitempty" query:"cause" minLength:"1" doc:"The whole cause."`
+	Text  string    `json:"text,omitempty" query:"text" minLength:"1" doc:"A part of the body or of the handler's answer. Case matters."`
+	Key   string    `json:"key,omitempty" query:"key" minLength:"1" doc:"The whole key."`
+	Topic string    `json:"topic,omitempty" query:"topic" minLength:"1" doc:"The whole topic."`
+	Since time.Time `json:"since,omitzero" query:"since" doc:"Given up at this time or later."`
+	Until time.Time `json:"until,omitzero" query:"until" doc:"Given up before this time."`
+}
+
+// CauseCount is how many dead letters have one cause.
+type CauseCount struct {
+	Cause string    `json:"cause"`
+	Count int64     `json:"count"`
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+}
+
+// Purge is the outcome of deleting dead letters.
+type Purge struct {
+	Deleted int64 `json:"deleted"`
+}
+
+// RedriveRequest selects dead letters. With no field, it selects all.
+type RedriveRequest struct {
+	IDs    []int64          `json:"ids,omitempty" minItems:"1" maxItems:"100000" doc:"Only these letters."`
+	Filter DeadLetterFilter `json:"filter,omitzero"`
+	Rate   float64          `json:"rate,omitempty" minimum:"0" doc:"Messages a second. Left out, as fast as the subscriber's settings allow."`
+}
+
+// Redrive is the progress of delivering dead letters again.
+type Redrive struct {
+	ID         int64      `json:"id"`
+	Status     string     `json:"status" enum:"running,done,cancelled"`
+	Waiting    string     `json:"waiting,omitempty" doc:"Why a running redrive cannot advance."`
+	Rate       float64    `json:"rate,omitempty"`
+	Total      int64      `json:"total"`
+	Succeeded  int64      `json:"succeeded"`
+	Failed     int64      `json:"failed" doc:"Letters that failed again, and stay."`
+	CreatedAt  time.Time  `json:"createdAt"`
+	FinishedAt *time.Time `json:"finishedAt,omitempty"`
+}
+
+// RedriveRunning is the status of a redrive that is neither done nor cancelled.
+const RedriveRunning = "running"

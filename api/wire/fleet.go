@@ -1,0 +1,52 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Worker is a live worker, or a drained name that no worker has at present.
+type Worker struct {
+	Name      string     `json:"name"`
+	Status    string     `json:"status" enum:"active,draining,drained,offline"`
+	Version   string     `json:"version,omitempty"`
+	StartedAt *time.Time `json:"startedAt,omitempty"`
+	Replicas  int64      `json:"replicas" doc:"Subscriber replicas that it runs."`
+	Troubled  int64      `json:"troubled" doc:"Those of them that are retrying or stalled."`
+	Abilities []string   `json:"abilities" doc:"The brokers, handlers, programs, pools, secret files and keys that it has, by name."`
+}
+
+// Overview is the subscribers at a glance.
+type Overview struct {
+	Phases      map[string]int64 `json:"phases" doc:"How many of those that search and worker select are in each phase."`
+	Attention   int64            `json:"attention" doc:"How many of them are failed, stalled, retrying or pending, or have blocked messages or dead letters."`
+	Matches     int64            `json:"matches" doc:"How many are on all pages."`
+	Subscribers []Glance         `json:"subscribers" doc:"The worst first, and then by id."`
+}
+
+// Glance is one subscriber in an Overview. It quotes no message.
+type Glance struct {
+	ID                string   `json:"id"`
+	Phase             string   `json:"phase"`
+	Started           bool     `json:"started"`
+	Reason            string   `json:"reason,omitempty"`
+	ErrorCode         int      `json:"errorCode,omitempty"`
+	Factory           string   `json:"factory"`
+	Handler           string   `json:"handler"`
+	Workers           []string `json:"workers"`
+	Lag               *int64   `json:"lag,omitempty"`
+	Delivered         int64    `json:"delivered"`
+	BlockedMessages   int64    `json:"blockedMessages" doc:"The length of state.blocked."`
+	StoredDeadLetters int64    `json:"storedDeadLetters" doc:"Counted up to 1,000."`
+}
+
+// AuditEntry is one change.
+type AuditEntry struct {
+	ID     int64           `json:"id"`
+	Time   time.Time       `json:"time"`
+	Actor  string          `json:"actor"`
+	Action string          `json:"action"`
+	Object string          `json:"object"`
+	Before json.RawMessage `json:"before" doc:"With secrets masked."`
+	After  json.RawMessage `json:"after" doc:"With secrets masked."`
+}

@@ -1,0 +1,169 @@
+package expression_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/message"
+	"subfleet/message/expression"
+)
+
+const order = `{"id": 9007199254740993, "huge": 18446744073709551615, "total": 12.5, "n": 7.0, "gone": null, "twice": 1,
+	"twice": 2, "na\u006de": "Caf\u00e9", "customer": {"tier": "gold"}, "lines": [{"qty": 1}, {"qty": 3}], "at": 1700000000000}`
+
+func input(payload string) *expression.Input {
+	var in expression.Input
+	in.Reset(&message.Decoded{Payload: []byte(payload), Message: message.Message{
+		ID: "m1", Topic: "orders.eu", Key: []byte("k\xff"), Time: time.Unix(1700000000, 0),
+		Headers: []message.Header{{Name: "v", Value: []byte("1")}, {Name: "v", Value: []byte("2")}},
+	}})
+	return &in
+}
+
+func compile(t testing.TB, text string, want expression.Type) *expression.Program {
+	t.Helper()
+	program, err := expression.Compile(text, want)
+	require.NoError(t, err, text)
+	return program
+}
+
+func TestFilters(t *testing.T) {
+	in := input(order)
+	for _, text := range []string{
+		`json.id == 9007199254740993 && json.id != 9007199254740992`, `json.huge == 18446744073709551615u`,
+		`json.total > 12 && json.total < 13 && json.n == 7 && json.twice > 1.5`, `json.name == "Café"`,
+		`has(json.gone) && !has(json.absent) && json.gone == null`, `json.?absent.orValue("x") == "x"`,
+		`json.customer == {"tier": "gold"} && {"tier": "gold"} == json.customer`, `"tier" in json.customer`,
+		`json.lines.exists(l, l.qty > 2) && size(json.lines) == 2 && json.lines[1].qty == 3`,
+		`json.lines.all(a, json.lines.exists(b, b.qty >= a.qty))`, `json.customer.tier in ["gold", "silver"]`,
+		`topic.split(".")[1] == "eu" && id == "m1" && bytes(key) == b"k\xff"`, `headers.v == "2" && !("w" in headers)`,
+		`headers.?region.orValue("none") == "none" && json.?customer.?tier.orValue("basic") == "gold"`,
+		`double(json.twice) * 1.5 == 3.0 && topic.matches("^orders\\.[a-z]+$") && string(json.id) == "9007199254740993"`,
+		`body.contains("gold") && !bodyIsNull`, `time == timestamp("2023-11-14T22:13:20Z") && time != null`,
+		`topic.replace(".", "-") == "orders-eu" && ["a", "b"].join("/") == "a/b"`,
+	} {
+		for expr, want := range map[string]bool{text: true, "!(" + text + ")": false} {
+			got, err := compile(t, expr, expression.Bool).Bool(in)
+			require.NoError(t, err, expr)
+			assert.Equal(t, want, got, expr)
+		}
+	}
+}
+
+func TestKeys(t *testing.T) {
+	for text, want := range map[string]string{
+		`json.id`: "9007199254740993", `json.n`: "7", `json.total`: "12.5", `json.gone`: "", `json.?absent`: "",
+		`key`: "k\xff", `topic + "/" + json.customer.tier`: "orders.eu/gold", `json.n > 1`: "true",
+	} {
+		program, err := expression.Compile(text, expression.Key)
+		require.NoError(t, err, text)
+		got, err := program.Key(input(order))
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got, text)
+	}
+}
+
+func TestValues(t *testing.T) {
+	for text, want := range map[string]any{
+		`json.id`: int64(9007199254740993), `json.gone`: nil, `json.?absent`: nil, `bytes(key)`: []byte("k\xff"),
+		`json.customer`: json.RawMessage(`{"tier": "gold"}`), `headers`: json.RawMessage(`{"v":"2"}`),
+		`{"ids": [json.id], "c": json.customer}`: json.RawMessage(`{"c":{"tier":"gold"},"ids":[9007199254740993]}`),
+	} {
+		got, err := compile(t, text, expression.Any).Value(input(order))
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got, text)
+	}
+	for _, text := range []string{`time`, `json.at`, `"2023-11-14T23:13:20+01:00"`} {
+		at, err := compile(t, text, expression.Time).Time(input(order))
+		require.NoError(t, err, text)
+		assert.EqualValues(t, 1700000000, at.Unix(), text)
+	}
+}
+
+func TestCompileNamesTheFault(t *testing.T) {
+	for text, want := range map[string]string{
+		`json.a == `:              "line 1, column 11",
+		`topic == orders`:         "column 10: undeclared reference to 'orders'; the variables are",
+		`topic`:                   "gives string, but must give true or false",
+		`topic.matches("(")`:      "invalid matches argument",
+		strings.Repeat(" ", 9000): "the limit is 8192",
+		strings.Repeat("(", 200) + "true" + strings.Repeat(")", 200): "recursion",
+		`json.all(a, json.all(b, json.all(c, json.all(d, a == d))))`: "costs too much",
+	} {
+		_, err := expression.Compile(text, expression.Bool)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestFaultsOfAMessage(t *testing.T) {
+	long := "[" + strings.Repeat(`"`+strings.Repeat("x", 1000)+`",`, 2000) + `""]`
+	for _, c := range []struct{ text, payload, want string }{
+		{`json.a == 1`, `{"a": 1, "b": }`, `not JSON: unexpected "}" at byte 14`},
+		{`has(json.a)`, `hello`, "not JSON"},
+		{`json.a == 1`, ``, "not JSON: unexpected end"},
+		{`json.a == 1`, strings.Repeat("[", 1e6), "nested more than"},
+		{`json.a == 1`, `{}`, "no such key: a"},
+		{`json.a`, `{"a": 1}`, "gives int, but must give true or false"},
+		{`json.all(a, json.all(b, !(a + b).contains("y")))`, long, "cost limit"},
+		{`body.replace("x", body) == ""`, long, "replace would add"},
+		{`json.join(body) == ""`, long, "join would add"},
+	} {
+		_, err := compile(t, c.text, expression.Bool).Bool(input(c.payload))
+		assert.ErrorContains(t, err, c.want, c.text)
+	}
+}
+
+func TestInputIsLazyAndReusable(t *testing.T) {
+	program := compile(t, `topic == "skip" || json == null || json.a == 1`, expression.Bool)
+	var in expression.Input
+	for _, c := range []struct {
+		msg  message.Decoded
+		want bool
+	}{
+		{message.Decoded{Message: message.Message{Topic: "skip"}, Payload: []byte("not JSON")}, true},
+		{message.Decoded{Payload: []byte(`{"b": 0, "a": 2}`)}, false},
+		{message.Decoded{Payload: []byte("\xef\xbb\xbf" + `{"a": 1}`)}, true},
+		{message.Decoded{}, true},
+	} {
+		in.Reset(&c.msg)
+		got, err := program.Bool(&in)
+		require.NoError(t, err)
+		assert.Equal(t, c.want, got)
+	}
+}
+
+func BenchmarkFilterOnAFieldOf1KiB(b *testing.B) {
+	payload := "{"
+	for i := 0; len(payload) < 1000; i++ {
+		payload += fmt.Sprintf(`"field%d":"some text of a usual length","n%d":%d,`, i, i, i*1000)
+	}
+	msg := &message.Decoded{Payload: []byte(payload + `"status":"paid"}`)}
+	program := compile(b, `json.n10 > 100`, expression.Bool)
+	var in expression.Input
+	b.ReportAllocs()
+	for b.Loop() {
+		in.Reset(msg)
+		if pass, err := program.Bool(&in); !pass {
+			b.Fatal(err)
+		}
+	}
+}
+
+func TestReadingJSONSparesHandlersTheirCheck(t *testing.T) {
+	program, err := expression.Compile("json.a == 1", expression.Bool)
+	require.NoError(t, err)
+	for body, known := range map[string]bool{`{"a": 1}`: true, ` [1] `: true, `{"a": 1`: false, "\xef\xbb\xbf" + `{"a": 1}`: false} {
+		msg := &message.Decoded{Payload: []byte(body)}
+		var input expression.Input
+		input.Reset(msg)
+		_, _ = program.Bool(&input)
+		assert.Equal(t, known, msg.KnownJSON, "%q", body)
+		assert.Equal(t, known, msg.IsJSON(), "%q", body)
+	}
+}

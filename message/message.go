@@ -1,0 +1,49 @@
+// Package message holds the types in which a message travels from a broker to a
+// handler. Its folders decode payloads and evaluate expressions on them.
+package message
+
+import "time"
+
+// Message is a message exactly as the broker gave it.
+type Message struct {
+	// ID is the broker's identity for the message, the same on redelivery.
+	// It is empty where there is none.
+	ID string
+	// Topic is the topic, subject, routing key, channel or stream.
+	Topic string
+	// Key is nil for none. Messages are ordered by Key; without one, by
+	// partition where sharing is ByPartition, and by Topic elsewhere.
+	Key []byte
+	// Body is nil for a null body, and empty but not nil for an empty one.
+	Body        []byte
+	Headers     []Header
+	ContentType string
+	// Time is zero where the broker gives none.
+	Time    time.Time
+	Receipt Receipt
+}
+
+// Size is how many bytes the message counts for against a limit.
+func (m *Message) Size() int {
+	size := len(m.Body) + len(m.Key) + len(m.Topic)
+	for _, header := range m.Headers {
+		size += len(header.Name) + len(header.Value)
+	}
+	return size
+}
+
+// Header is one of a message's headers. Names may repeat and hold any bytes.
+type Header struct {
+	Name  string
+	Value []byte
+}
+
+// Receipt is what a driver needs in order to acknowledge a message.
+type Receipt struct {
+	// Partition names a sequence that is acknowledged in order; most brokers
+	// have only 0. A number that was revoked is never used again.
+	Partition int32
+	// Offset and Ref mean whatever the driver wants.
+	Offset int64
+	Ref    string
+}
