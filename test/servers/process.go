@@ -30,11 +30,33 @@ type Process struct {
 	command Command
 	log     string
 	child   *child.Process
+	// logStart is where the current run begins in the log.
+	logStart int
 }
 
 // Run starts a program and waits until it is ready. It is killed when the test
 // ends, and its log is shown if the test failed.
 func Run(t T, command Command) *Process {
+	t.Helper()
+	return RunTogether(t, command)[0]
+}
+
+// RunTogether is Run for programs that become ready only once they have found each other.
+func RunTogether(t T, commands ...Command) []*Process {
+	t.Helper()
+	var processes []*Process
+	for _, command := range commands {
+		p := newProcess(t, command)
+		p.launch(t)
+		processes = append(processes, p)
+	}
+	for _, p := range processes {
+		p.awaitReady(t)
+	}
+	return processes
+}
+
+func newProcess(t T, command Command) *Process {
 	t.Helper()
 	name := filepath.Base(command.Path)
 	logs := Dir(t, name)
@@ -44,12 +66,17 @@ func Run(t T, command Command) *Process {
 	p := &Process{command: command, log: filepath.Join(logs, "log")}
 	t.Cleanup(p.Kill)
 	showLogOnFailure(t, name, p.log)
-	p.Start(t)
 	return p
 }
 
 // Start starts the stopped program, with the same ports and data, and waits until it is ready.
 func (p *Process) Start(t T) {
+	t.Helper()
+	p.launch(t)
+	p.awaitReady(t)
+}
+
+func (p *Process) launch(t T) {
 	t.Helper()
 	if p.Running() {
 		t.Fatalf("%s is already running", p.command.Path)
@@ -57,22 +84,25 @@ func (p *Process) Start(t T) {
 	log, err := os.OpenFile(p.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	check(t, err)
 	defer log.Close()
-	start := len(p.Log())
+	p.logStart = len(p.Log())
 
 	cmd := exec.Command(p.command.Path, p.command.Args...)
 	cmd.Dir, cmd.Env = p.command.Dir, append(os.Environ(), p.command.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	p.child, err = child.Start(cmd, syscall.SIGKILL)
 	check(t, err)
+}
 
-	err = await(func(context.Context) error {
-		if content, _ := os.ReadFile(p.log); !bytes.Contains(content[start:], []byte(p.command.Ready)) {
+func (p *Process) awaitReady(t T) {
+	t.Helper()
+	err := await(func(context.Context) error {
+		if content, _ := os.ReadFile(p.log); !bytes.Contains(content[p.logStart:], []byte(p.command.Ready)) {
 			return fmt.Errorf("%s did not log %q", p.command.Path, p.command.Ready)
 		}
 		return nil
 	}, p.child.Exited)
 	if err != nil {
-		t.Fatalf("%v; its log ends with:\n%s", err, logTail(p.log, start))
+		t.Fatalf("%v; its log ends with:\n%s", err, logTail(p.log, p.logStart))
 	}
 }
 
