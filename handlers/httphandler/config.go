@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"subfleet/handlers"
+	"subfleet/internal/oauth"
 	"subfleet/internal/setting"
 )
 
@@ -25,7 +26,7 @@ type Config struct {
 	ContentType    string                    `json:"contentType" doc:"Media type of every payload, whatever the broker says."`
 	TLS            *setting.TLS              `json:"tls" doc:"Trust and client certificate for an https URL."`
 	BearerToken    setting.Secret            `json:"bearerToken" doc:"Token for the Authorization header."`
-	OAuth2         *OAuth2                   `json:"oauth2" doc:"Gets and renews a bearer token with client credentials."`
+	OAuth2         *oauth.ClientCredentials  `json:"oauth2" doc:"Gets and renews a bearer token with client credentials."`
 	SigningSecrets []setting.Secret          `json:"signingSecrets" doc:"Standard Webhooks secrets (whsec_...). Each signs every request, so list two while you rotate."`
 	KeepAlive      bool                      `json:"keepAlive" default:"true" doc:"Reuse connections. Turn it off for a server that attends to one connection at a time."`
 	Pipelining     bool                      `json:"pipelining" default:"true" doc:"Send several requests before reading their replies, while the server copes and it is faster."`

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"subfleet/handlers"
+	"subfleet/internal/oauth"
 )
 
 type handler struct {
 	route     *route
 	encoder   *encoder
-	tokens    *tokenSource
+	tokens    *oauth.Source
 	keepAlive bool
 	idle      idleConnections
 	pipeline  pipelining
@@ -37,7 +38,7 @@ func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, er
 		h.pipeline.state.Store(off)
 	}
 	if c.OAuth2 != nil {
-		if h.tokens, err = newTokenSource(c.OAuth2, env.Env); err != nil {
+		if h.tokens, err = c.OAuth2.NewSource(env.Dial); err != nil {
 			return nil, err
 		}
 	}
@@ -65,7 +66,7 @@ func (c *Config) secrets(route *route) []string {
 func (h *handler) Close(context.Context) error {
 	h.idle.closeAll()
 	if h.tokens != nil {
-		h.tokens.client.CloseIdleConnections()
+		h.tokens.Close()
 	}
 	return nil
 }
@@ -112,7 +113,7 @@ func (h *handler) post(ctx context.Context, calls []handlers.Call, patience time
 	defer x.release()
 	var err error
 	if h.tokens != nil {
-		if x.token, err = h.tokens.get(ctx, calls[0].Deadline); err != nil {
+		if x.token, err = h.tokens.Token(ctx, calls[0].Deadline); err != nil {
 			return ending{err: err, unsent: "no OAuth2 token"}
 		}
 	}

@@ -41,7 +41,7 @@ func (h *handler) judge(x *exchange, call *handlers.Call) {
 			outcome = handlers.Rejected
 		}
 		if status == http.StatusUnauthorized && h.tokens != nil {
-			h.tokens.refused(x.token)
+			h.tokens.Refused(x.token)
 		}
 		call.SetAll(handlers.Result{
 			Outcome: outcome, Cause: "HTTP " + strconv.Itoa(status), Detail: h.detail(x),

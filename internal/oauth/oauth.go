@@ -1,4 +1,5 @@
-package httphandler
+// Package oauth gets and renews access tokens by OAuth 2's client credentials grant.
+package oauth
 
 import (
 	"context"
@@ -6,18 +7,19 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"subfleet/drivers"
+	"subfleet/internal/egress"
 	"subfleet/internal/setting"
 )
 
-// OAuth2 is the client credentials grant.
-type OAuth2 struct {
+// ClientCredentials is the settings of the grant.
+type ClientCredentials struct {
 	TokenURL     setting.URL       `json:"tokenUrl" required:"true" doc:"The provider's token endpoint."`
 	ClientID     string            `json:"clientId" required:"true" doc:"The client's id."`
 	ClientSecret setting.Secret    `json:"clientSecret" doc:"The client's secret."`
@@ -27,7 +29,7 @@ type OAuth2 struct {
 }
 
 // Check implements setting.Checker.
-func (o *OAuth2) Check() (problems setting.Problems) {
+func (o *ClientCredentials) Check() (problems setting.Problems) {
 	if _, err := o.TokenURL.ParseHTTP(); err != nil {
 		problems.Add("tokenUrl", "%s", err)
 	}
@@ -44,33 +46,40 @@ type token struct {
 	fetched, renew time.Time
 }
 
-type tokenSource struct {
+// Source keeps one token fresh for many callers. It is safe for concurrent use.
+type Source struct {
 	grant    clientcredentials.Config
 	client   *http.Client
 	current  atomic.Pointer[token]
 	fetching chan struct{}
 }
 
-func newTokenSource(o *OAuth2, env drivers.Env) (*tokenSource, error) {
+// NewSource does no I/O. The source reaches the token endpoint through dial.
+func (o *ClientCredentials) NewSource(dial egress.Dial) (*Source, error) {
 	config, err := o.TLS.Config()
 	if err != nil {
-		return nil, fmt.Errorf("in oauth2: %w", err)
+		return nil, fmt.Errorf("for the token endpoint: %w", err)
 	}
 	params := url.Values{}
 	for name, value := range o.Params {
 		params.Set(name, value)
 	}
-	return &tokenSource{
+	return &Source{
 		grant: clientcredentials.Config{
 			TokenURL: string(o.TokenURL), ClientID: o.ClientID, ClientSecret: string(o.ClientSecret),
 			Scopes: o.Scopes, EndpointParams: params,
 		},
-		client:   env.Dial.HTTPClient(config),
+		client:   dial.HTTPClient(config),
 		fetching: make(chan struct{}, 1),
 	}, nil
 }
 
-func (s *tokenSource) get(ctx context.Context, deadline time.Time) (string, error) {
+// Close frees the source's connections.
+func (s *Source) Close() { s.client.CloseIdleConnections() }
+
+// Token returns an access token of printable ASCII. It waits for the endpoint
+// until the deadline at most. Its error holds no secret.
+func (s *Source) Token(ctx context.Context, deadline time.Time) (string, error) {
 	if t := s.current.Load(); t != nil && time.Until(t.renew) > 0 {
 		return t.value, t.err
 	}
@@ -92,7 +101,7 @@ func (s *tokenSource) get(ctx context.Context, deadline time.Time) (string, erro
 	return t.value, t.err
 }
 
-func (s *tokenSource) fetch(ctx context.Context) *token {
+func (s *Source) fetch(ctx context.Context) *token {
 	granted, err := s.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, s.client))
 	now := time.Now()
 	// The library's errors quote the URL and the reply, which may hold secrets.
@@ -100,7 +109,7 @@ func (s *tokenSource) fetch(ctx context.Context) *token {
 		err = fmt.Errorf("the token endpoint answered %d %.40s", refusal.Response.StatusCode, refusal.ErrorCode)
 	} else if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = fmt.Errorf("reaching the token endpoint: %w", failure.Err)
-	} else if err == nil && !isPrintable(granted.AccessToken) {
+	} else if err == nil && strings.ContainsFunc(granted.AccessToken, func(r rune) bool { return r < ' ' || r > '~' }) {
 		err = errors.New("the token endpoint gave a token that cannot be sent in a header")
 	}
 	if err != nil {
@@ -113,8 +122,8 @@ func (s *tokenSource) fetch(ctx context.Context) *token {
 	return &token{value: granted.AccessToken, fetched: now, renew: now.Add(life - min(life/4, time.Minute))}
 }
 
-// refused makes a token that got a 401 expire soon.
-func (s *tokenSource) refused(value string) {
+// Refused makes a token that a server turned away expire soon.
+func (s *Source) Refused(value string) {
 	if t := s.current.Load(); t != nil && t.value == value {
 		s.current.CompareAndSwap(t, &token{value: value, fetched: t.fetched, renew: t.fetched.Add(refetchPause)})
 	}
