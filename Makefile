@@ -1,5 +1,6 @@
 # scripts/install.sh puts the programs that a machine lacks here.
-TOOLS := $(or $(SUBFLEET_CACHE),$(HOME)/.cache/subfleet)/bin
+CACHE := $(or $(SUBFLEET_CACHE),$(HOME)/.cache/subfleet)
+TOOLS := $(CACHE)/bin
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PKGS ?= ./...
@@ -9,7 +10,7 @@ SUITE ?= speed
 PROFILE := cmd/subfleet/speed.pgo
 PGO ?= $(PROFILE)
 
-.PHONY: build test demo lint generate bench profile chaos dist clean
+.PHONY: build test test-newest demo lint generate bench profile chaos dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -pgo $(PGO) -ldflags '-X main.version=$(VERSION)' -o bin/subfleet ./cmd/subfleet
@@ -18,6 +19,12 @@ build:
 test:
 	@scripts/install.sh test
 	go test -race -count=1 -parallel 8 -timeout 20m $(ARGS) $(PKGS)
+
+# The tests take the servers that come first on PATH. RabbitMQ 4 is already their default.
+test-newest:
+	@scripts/install.sh newest
+	PATH="$(CACHE)/newest/postgresql/bin:$(CACHE)/newest/redis-server/bin:$$PATH" $(MAKE) test
+	PATH="$(CACHE)/newest/valkey-server/bin:$$PATH" $(MAKE) test PKGS=./drivers/redis
 
 demo: PGO = off
 demo: build

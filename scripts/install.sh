@@ -3,6 +3,7 @@
 #
 #   scripts/install.sh test           everything that the tests start
 #   scripts/install.sh postgres nats  only these
+#   scripts/install.sh newest         the servers of `make test-newest`
 #
 # Debian's packages are used when run as root with apt, conda-forge when
 # micromamba is there; otherwise it says what to install. All but Debian's
@@ -13,6 +14,8 @@ nats_version=2.15.3
 stan_version=0.25.6
 kafka_version=4.4.0
 lint_version=2.12.2
+rabbitmq4_version=4.2.5
+newest_servers='postgresql=18.6 redis-server=8.8.0 valkey-server=9.1.0'
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 cache=${SUBFLEET_CACHE:-$HOME/.cache/subfleet}
@@ -112,6 +115,15 @@ from_go() {
 	record "$1" "$2"
 }
 
+# get_version PACKAGE=VERSION FOLDER gets a version that Debian lacks, beside Debian's own.
+get_version() {
+	local prefix=$cache/$2/${1%%=*}
+	compgen -G "$prefix/conda-meta/${1/=/-}-*.json" >/dev/null && return
+	have micromamba || { say "$1 comes from conda-forge: install micromamba, then run this again"; exit 1; }
+	say "getting $1 from conda-forge"
+	quietly micromamba create -y -p "$prefix" --override-channels -c conda-forge "$1"
+}
+
 get_sqlc() {
 	local version
 	version=$(awk '$1 == "github.com/sqlc-dev/sqlc" { print $2 }' "$root/tools/go.mod")
@@ -136,8 +148,8 @@ exec 9>"$cache/install.lock"
 if have flock; then flock 9; else perl -e 'open(my $lock, ">&=9"); flock($lock, 2) or die $!'; fi
 
 wanted=" $* "
-wanted=${wanted/ test / postgres rabbitmq mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium python node nats stan kafka }
-wanted=${wanted/ brokers / rabbitmq mosquitto redis nats stan kafka }
+wanted=${wanted/ test / postgres rabbitmq rabbitmq4 mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium python node nats stan kafka }
+wanted=${wanted/ brokers / rabbitmq rabbitmq4 mosquitto redis nats stan kafka }
 wanted=${wanted/ kafka / java kafka }
 
 from_packages "$wanted"
@@ -148,6 +160,8 @@ for name in $wanted; do
 	golangci-lint) from_go golangci-lint $lint_version github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
 	sqlc) get_sqlc ;;
 	kafka) get_kafka ;;
+	rabbitmq4) get_version rabbitmq-server=$rabbitmq4_version conda ;;
+	newest) for server in $newest_servers; do get_version "$server" newest; done ;;
 	*) grep -q "^$name " <<<"$packages" || { say "unknown program $name"; exit 2; } ;;
 	esac
 done
