@@ -22,28 +22,28 @@ type DeadLetter struct {
 	Attempts      int
 }
 
-// bury has the head of a queue stored as a dead letter. Its key waits for
+// queueDeadLetter has the head of a queue stored as a dead letter. Its key waits for
 // that: after a crash the message would come again, behind later ones.
-func (e *Engine) bury(q *queue) {
+func (e *Engine) queueDeadLetter(q *queue) {
 	it := q.head
 	f := it.log.feed
 	it.hold()
 	it.log.started = max(it.log.started, it.sequence)
-	f.graves = append(f.graves, it)
-	if !f.burying {
-		f.burying = true
-		e.goroutines.Go(f.storeGraves)
+	f.pendingDeadLetters = append(f.pendingDeadLetters, it)
+	if !f.storingDeadLetters {
+		f.storingDeadLetters = true
+		e.goroutines.Go(f.storeDeadLetters)
 	}
 }
 
-// storeGraves runs while there are dead letters to store. It takes the lock.
-func (f *Feed) storeGraves() {
+// storeDeadLetters runs while there are dead letters to store. It takes the lock.
+func (f *Feed) storeDeadLetters() {
 	e := f.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for failures := 0; len(f.graves) > 0; {
-		items := f.graves[:min(len(f.graves), maxLettersAtOnce)]
-		f.graves = f.graves[len(items):]
+	for failures := 0; len(f.pendingDeadLetters) > 0; {
+		items := f.pendingDeadLetters[:min(len(f.pendingDeadLetters), maxLettersAtOnce)]
+		f.pendingDeadLetters = f.pendingDeadLetters[len(items):]
 		letters := make([]DeadLetter, len(items))
 		for i, it := range items {
 			letters[i] = it.deadLetter()
@@ -65,7 +65,7 @@ func (f *Feed) storeGraves() {
 		}
 		f.afterStore(items, err == nil)
 	}
-	f.burying, f.graves, f.storeError = false, nil, nil
+	f.storingDeadLetters, f.pendingDeadLetters, f.storeError = false, nil, nil
 }
 
 func (f *Feed) afterStore(items []*item, stored bool) {
@@ -133,7 +133,7 @@ func (e *Engine) Skip(ctx context.Context, matches func(id string) bool) error {
 	skipped := make(chan struct{}, 1)
 	found.trouble.skipped = skipped
 	if !found.busy {
-		found.trouble.condemned = true
+		found.trouble.givenUp = true
 		e.reschedule(found.queue, time.Now())
 	}
 	e.mu.Unlock()

@@ -56,8 +56,8 @@ type Engine struct {
 	queues map[keyHash]*queue
 	// A queue is in one of these, unless its head is with a caller or a store:
 	// ready by the age of its head, waiting by the time of its retry, and
-	// parked by its turn to be a probe.
-	ready, waiting, parked queueHeap
+	// awaitingProbe by its turn to be a probe.
+	ready, waiting, awaitingProbe queueHeap
 	// troubled holds every message that has failed and is unfinished.
 	troubled map[*item]struct{}
 	sequence int64

@@ -76,9 +76,9 @@ type Feed struct {
 	full  bool
 	roomy wait.Signal
 	// draining counts the drains in progress.
-	draining int
-	graves   []*item
-	burying  bool
+	draining           int
+	pendingDeadLetters []*item
+	storingDeadLetters bool
 	// storeError and decodeError say what the feed is waiting for.
 	storeError, decodeError error
 }

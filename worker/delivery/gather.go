@@ -27,9 +27,9 @@ func (t *traffic) count(arrivals int, now time.Time) {
 	t.arrivals += arrivals
 }
 
-// patience is how long after its arrival the oldest ready message should wait
+// fillTime is how long after its arrival the oldest ready message should wait
 // for a fuller batch or pipeline.
-func (e *Engine) patience() time.Duration {
+func (e *Engine) fillTime() time.Duration {
 	have, wanted := e.ready.Len(), e.fullDepth()
 	mostBytes := pipelineBytes
 	if e.Settings.Batch != nil {
@@ -38,15 +38,15 @@ func (e *Engine) patience() time.Duration {
 	if have >= wanted || e.ready.bytes >= mostBytes {
 		return 0
 	}
-	patience := e.batch.MaxWait.Std()
+	fill := e.batch.MaxWait.Std()
 	for f := range e.feeds {
 		if f.draining > 0 || f.full && e.callers.inFlight == 0 {
 			return 0
 		}
 		// A broker with a narrow window would itself be waiting for the call.
-		if patience == 0 && f.traffic.busy && f.brokerWindow >= 4*wanted {
-			patience = gatherWait
+		if fill == 0 && f.traffic.busy && f.brokerWindow >= 4*wanted {
+			fill = gatherWait
 		}
 	}
-	return patience
+	return fill
 }

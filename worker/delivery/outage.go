@@ -49,8 +49,8 @@ func (e *Engine) guarded() bool {
 	return limit > 0 && e.outage.deadInARow >= limit
 }
 
-// condemn makes an item a dead letter to be, unless the stall guard forbids it.
-func (e *Engine) condemn(it *item) bool {
+// giveUp makes an item a dead letter to be, unless the stall guard forbids it.
+func (e *Engine) giveUp(it *item) bool {
 	if !it.log.feed.Redrive {
 		e.outage.last = it.trouble.last
 		if e.guarded() {
@@ -58,7 +58,7 @@ func (e *Engine) condemn(it *item) bool {
 		}
 		e.outage.deadInARow++
 	}
-	it.trouble.condemned = true
+	it.trouble.givenUp = true
 	return true
 }
 
@@ -68,7 +68,7 @@ func (e *Engine) nextProbe() *queue {
 	if n := e.ready.Len(); n > 0 {
 		return e.ready.queues[n-1].queue
 	}
-	if q := e.parked.first(); q != nil && !q.head.trouble.undeliverable {
+	if q := e.awaitingProbe.first(); q != nil && !q.head.trouble.undeliverable {
 		return q
 	}
 	return nil
@@ -122,9 +122,9 @@ func (e *Engine) observeAvailability(c *caller, now time.Time) {
 	}
 }
 
-// resumeParked lets parked keys go on once probing is over.
-func (e *Engine) resumeParked(now time.Time) {
-	for q := e.parked.first(); q != nil && !e.probing(); q = e.parked.first() {
+// resumeAfterProbing lets the keys that awaited a probe go on once probing is over.
+func (e *Engine) resumeAfterProbing(now time.Time) {
+	for q := e.awaitingProbe.first(); q != nil && !e.probing(); q = e.awaitingProbe.first() {
 		e.reschedule(q, now)
 	}
 }

@@ -27,8 +27,8 @@ type trouble struct {
 	awaitsProbe bool
 	// undeliverable means that no call can be made for it.
 	undeliverable bool
-	// condemned means that it is to be stored as a dead letter.
-	condemned bool
+	// givenUp means that it is to be stored as a dead letter.
+	givenUp bool
 	// skipped is closed when a message that an operator skipped leaves the engine.
 	skipped chan struct{}
 }
@@ -81,7 +81,7 @@ func (e *Engine) conclude(c *caller, now time.Time) {
 			// result was, so that they first succeed in order.
 			if !q.broken {
 				e.fail(it, *result, suspects > 1, now)
-				q.broken = result.Outcome != handlers.Rejected || !it.trouble.condemned
+				q.broken = result.Outcome != handlers.Rejected || !it.trouble.givenUp
 			}
 		}
 	}
@@ -89,7 +89,7 @@ func (e *Engine) conclude(c *caller, now time.Time) {
 		q.broken = false
 		e.schedule(q, now)
 	}
-	e.resumeParked(now)
+	e.resumeAfterProbing(now)
 	for i := range c.calls {
 		if stop := c.calls[i].Stop; stop != "" && e.stop == "" {
 			e.stop = stop
@@ -114,7 +114,7 @@ func (e *Engine) fail(it *item, result handlers.Result, inCrowd bool, now time.T
 	result.Cause = cmp.Or(result.Cause, "the handler failed")
 	t.last, t.awaitsProbe, t.retryAt = result, false, time.Time{}
 	if t.skipped != nil {
-		t.condemned = true
+		t.givenUp = true
 		return
 	}
 	rejected := result.Outcome == handlers.Rejected || result.Outcome == handlers.BatchRejected
@@ -133,7 +133,7 @@ func (e *Engine) fail(it *item, result handlers.Result, inCrowd bool, now time.T
 	}
 	t.attempts++
 	if rejected && e.Settings.Retry.OnRejected != "retry" || e.exhausted(it) && !inCrowd {
-		t.awaitsProbe = !e.condemn(it)
+		t.awaitsProbe = !e.giveUp(it)
 		return
 	}
 	if e.exhausted(it) {

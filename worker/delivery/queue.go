@@ -95,13 +95,13 @@ func (e *Engine) schedule(q *queue, now time.Time) {
 	switch {
 	case t == nil:
 		e.ready.insert(q, q.head.sequence)
-	case t.condemned || t.undeliverable && e.condemn(q.head):
-		e.bury(q)
+	case t.givenUp || t.undeliverable && e.giveUp(q.head):
+		e.queueDeadLetter(q)
 	case t.undeliverable:
-		e.parked.insert(q, math.MaxInt64)
+		e.awaitingProbe.insert(q, math.MaxInt64)
 	case t.awaitsProbe && e.probing():
 		e.sequence++
-		e.parked.insert(q, e.sequence)
+		e.awaitingProbe.insert(q, e.sequence)
 	case t.retryAt.After(now):
 		e.waiting.insert(q, int64(t.retryAt.Sub(origin)))
 		e.wakeAt(t.retryAt)

@@ -28,8 +28,8 @@ func (e *Engine) mayCall(now time.Time) bool {
 		// Calls end one by one, so a pipeline must wait for its places.
 		return false
 	default:
-		if patience := e.patience(); patience > 0 {
-			at = later(at, e.ready.first().head.received.Add(patience))
+		if fill := e.fillTime(); fill > 0 {
+			at = later(at, e.ready.first().head.received.Add(fill))
 		}
 	}
 	if at.After(now) {
@@ -101,7 +101,7 @@ func (e *Engine) takeBatch(c *caller, limit int) {
 	admits := func(it *item) bool {
 		allowed := limit
 		if t := it.trouble; t != nil {
-			if t.condemned || t.undeliverable {
+			if t.givenUp || t.undeliverable {
 				return false
 			}
 			if t.batchLimit > 0 {
