@@ -34,6 +34,10 @@ type Result struct {
 	Cause, Detail string
 	// RetryAfter is a pause that the destination asked for.
 	RetryAfter time.Duration
+	// Overloaded narrows Unavailable to a destination that says it has too much
+	// to do, as HTTP 429 and 503 do. That never spends an attempt, and lowers
+	// the calls in flight.
+	Overloaded bool
 }
 
 // Outcome decides what the engine does with a message next.

@@ -11,6 +11,8 @@ type Decoded struct {
 	PayloadType string
 	// KnownJSON means that Payload was found to be JSON, and needs no second look.
 	KnownJSON bool
+	// Redriven means that it is a dead letter, which has left its key's order.
+	Redriven bool
 	// Attempt counts from 1.
 	Attempt int
 }

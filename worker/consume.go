@@ -41,13 +41,17 @@ func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) 
 		ByPartition: traits.Sharing == drivers.ByPartition, Lossy: traits.Lossy != "",
 	})
 	sub.Events = feed
-	consumer, err := plan.Broker.Subscribe(ctx, sub)
+	var consumer drivers.Consumer
+	err = callDriver(r.log, func() (err error) {
+		consumer, err = plan.Broker.Subscribe(ctx, sub)
+		return err
+	})
 	if err != nil {
 		feed.Close()
 		return err
 	}
 	cancel()
-	lag := newLagWatch(r.stopping, consumer)
+	lag := newLagWatch(r.stopping, consumer, r.log)
 	if again := r.connected(lag); again && traits.Lossy != "" {
 		feed.Gap(0, "the broker kept nothing while the subscriber was disconnected or moving")
 	}
@@ -72,8 +76,16 @@ func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) 
 	default:
 		feed.Close()
 	}
-	r.closing("the broker connection", func(ctx context.Context) error { return consumer.Close(ctx, order.departure) })
+	r.closing("the broker connection", func(ctx context.Context) error {
+		return callDriver(r.log, func() error { return consumer.Close(ctx, order.departure) })
+	})
 	return err
+}
+
+// callDriver turns a panic in a call of a driver into that call's error.
+func callDriver(log *slog.Logger, call func() error) (err error) {
+	defer drivers.Recover(log, func(panicked error) { err = panicked })
+	return call()
 }
 
 func (w *Worker) subscription(plan *spec.Plan, subscriber string, replica, replicas int32, log *slog.Logger) drivers.Subscription {
@@ -104,7 +116,7 @@ func (r *replica) seek(ctx context.Context, broker drivers.Config, sub drivers.S
 	}
 	var failure error
 	if seeker, ok := broker.(drivers.Seeker); ok {
-		failure = seeker.Seek(ctx, sub, drivers.Position(*r.claim.Seek))
+		failure = callDriver(r.log, func() error { return seeker.Seek(ctx, sub, drivers.Position(*r.claim.Seek)) })
 	}
 	if failure != nil {
 		failure = fmt.Errorf("seeking to %s: %w", *r.claim.Seek, failure)
@@ -138,12 +150,13 @@ type lagWatch struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	lagger drivers.Lagger
+	log    *slog.Logger
 	// asking is held while the broker is asked, and for good after close.
 	asking sync.Mutex
 }
 
-func newLagWatch(ctx context.Context, consumer drivers.Consumer) *lagWatch {
-	watch := &lagWatch{}
+func newLagWatch(ctx context.Context, consumer drivers.Consumer, log *slog.Logger) *lagWatch {
+	watch := &lagWatch{log: log}
 	watch.ctx, watch.cancel = context.WithCancel(ctx)
 	watch.lagger, _ = consumer.(drivers.Lagger)
 	return watch
@@ -156,6 +169,8 @@ func (l *lagWatch) ask(answer func(lag int64)) {
 	}
 	go func() {
 		defer l.asking.Unlock()
+		// Without an answer the lag is unknown, which needs no new connection.
+		defer drivers.Recover(l.log, func(error) {})
 		ctx, cancel := context.WithTimeout(l.ctx, lagTimeout)
 		defer cancel()
 		if lag, err := l.lagger.Lag(ctx); err == nil {

@@ -193,6 +193,7 @@ func (r *replica) runHandler() error {
 		Allowed: r.allowed,
 		OnCall:  func(took time.Duration) { callSeconds.Observe(took.Seconds()) },
 		OnStop:  r.obey,
+		Log:     r.log,
 	})
 	if err != nil {
 		return fatalIf(true, err)

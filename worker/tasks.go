@@ -104,6 +104,7 @@ func (w *Worker) askBroker(ctx context.Context, task db.TakeTasksRow, hidden *se
 	}
 	hidden.add(plan.Secrets)
 	sub := w.subscription(plan, task.SubscriberID, 0, task.Replicas, w.Log.With("subscriber", task.SubscriberID))
+	defer drivers.Recover(sub.Log, func(panicked error) { err = panicked })
 	if task.Kind == db.TaskProbe {
 		return plan.Broker.Probe(ctx, sub)
 	}

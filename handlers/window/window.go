@@ -8,7 +8,6 @@ package window
 import (
 	"context"
 	"errors"
-	"strconv"
 	"strings"
 	"time"
 
@@ -109,7 +108,7 @@ func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
 func (h *handler) place(msg *message.Decoded) (at slot, r record, valid bool) {
 	cut := strings.LastIndexByte(msg.ID, '/')
 	r = record{offset: msg.Receipt.Offset, payload: msg.Payload}
-	if msg.ID[cut+1:] != strconv.FormatInt(r.offset, 10) {
+	if msg.Redriven {
 		r.offset = -1
 	}
 	millis, year := msg.Time.UnixMilli(), msg.Time.UTC().Year()

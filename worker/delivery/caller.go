@@ -99,6 +99,7 @@ func (e *Engine) call(c *caller) {
 	clear(c.results)
 	deadline := c.started.Add(e.Settings.Timeout.Std())
 	c.calls = c.calls[:0]
+	defer e.containHandlerPanic(c)
 	if !c.pipelined {
 		c.calls = append(c.calls, handlers.Call{Messages: c.messages, Results: c.results, Deadline: deadline})
 		e.Handler.Handle(e.ctx, &c.calls[0])

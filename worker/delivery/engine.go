@@ -10,8 +10,11 @@ package delivery
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"subfleet/handlers"
 	"subfleet/message/decoders"
@@ -37,6 +40,8 @@ type Options struct {
 	OnStop func(handlers.Stop)
 	// OnCall hears how long each call took.
 	OnCall func(time.Duration)
+	// Log gets the stack of each panic that the engine contains.
+	Log *slog.Logger
 }
 
 // Engine delivers the messages of one replica. It outlives broker connections,
@@ -50,6 +55,7 @@ type Engine struct {
 	filter, key *expression.Program
 	pipeliner   handlers.Pipeliner
 	batch       spec.Batch
+	panicLog    rate.Sometimes
 
 	mu     sync.Mutex
 	feeds  map[*Feed]struct{}
@@ -93,6 +99,7 @@ func New(ctx context.Context, options Options) (*Engine, error) {
 	e := &Engine{
 		Options:  options,
 		batch:    spec.Batch{MaxMessages: 1},
+		panicLog: rate.Sometimes{Interval: time.Minute},
 		feeds:    map[*Feed]struct{}{},
 		queues:   map[keyHash]*queue{},
 		troubled: map[*item]struct{}{},

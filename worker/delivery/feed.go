@@ -123,7 +123,7 @@ func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
 		if n, err = f.awaitRoom(receiving); err != nil {
 			break
 		}
-		if n, err = consumer.Receive(receiving, messages[:min(n, len(messages))]); err != nil {
+		if n, err = f.receive(receiving, consumer, messages[:min(n, len(messages))]); err != nil {
 			break
 		}
 		items, err = f.prepareAll(receiving, messages[:n], items)
@@ -201,7 +201,7 @@ func (f *Feed) admit(items []*item) {
 			continue
 		}
 		e.sequence++
-		it.sequence, it.received = e.sequence, now
+		it.sequence, it.received, it.Redriven = e.sequence, now, f.Redrive
 		log.append(it)
 		f.held.add(1, it.size)
 		bytes += it.size

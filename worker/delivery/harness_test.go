@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"sync"
@@ -256,6 +257,7 @@ func (w *world) start(document string, adjust ...func(*Options)) *run {
 	options := Options{
 		Settings: settings, Replicas: 1, Window: Window(settings), Handler: w, Memory: NewMemory(128 << 20),
 		Allowed: func(time.Time) bool { return true }, OnStop: func(handlers.Stop) {}, OnCall: func(time.Duration) {},
+		Log: slog.New(slog.DiscardHandler),
 	}
 	for _, change := range adjust {
 		change(&options)

@@ -20,7 +20,7 @@ func (f *Feed) prepareAll(ctx context.Context, messages []message.Message, items
 	e := f.engine
 	items = items[:0]
 	for i, failures := 0, 0; i < len(messages); {
-		it, err := f.prepare(ctx, &messages[i])
+		it, err := f.prepareOrRefuse(ctx, &messages[i])
 		if err != nil || failures > 0 {
 			e.mu.Lock()
 			f.decodeError = err

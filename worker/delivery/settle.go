@@ -60,6 +60,7 @@ func (f *Feed) settle(all bool) {
 	}
 	ctx, cancel := context.WithTimeout(f.ctx, settleTimeout)
 	defer cancel()
+	defer drivers.Recover(e.Log, f.fail)
 	if err := consumer.Settle(ctx, f.acks); err != nil {
 		f.fail(fmt.Errorf("acknowledging messages: %w", err))
 	}
