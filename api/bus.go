@@ -57,7 +57,7 @@ func (n *Node) routeBus(publicURL *url.URL) {
 		Publisher: bus.NewPublisher(pool), Queues: bus.NewQueues(pool), Logins: bus.NewLogins(pool), Catalog: n.catalog,
 		Queries: n.queries, Verifier: n.verifier, Router: n.router, Timeout: cmp.Or(n.options.RequestTimeout, defaultRequestTimeout),
 	}
-	busapi.Mount(&n.bus.gate, pool)
+	busapi.Mount(&n.bus.gate)
 
 	n.bus.calls = egress.Dial(options.dialComponent).HTTPClient(nil)
 	if transport, ok := n.bus.calls.Transport.(*http.Transport); ok {

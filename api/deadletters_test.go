@@ -114,6 +114,19 @@ func TestPurgeTakesOnlyWhatWasAskedFor(t *testing.T) {
 	assert.JSONEq(t, `{"count": 1, "filter": {"key": "********"}}`, string(entries[2].After))
 }
 
+func TestPurgeSparesTheLettersOfARunningRedrive(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	node.AddDeadLetters("orders", "bad", 4)
+	node.Do("POST "+letters+"/redrive", `{"ids": [2, 3]}`).Is(202)
+
+	assert.JSONEq(t, `{"deleted": 2, "spared": 2}`, node.Do("DELETE "+letters).Is(200).Body)
+	node.Do("DELETE "+letters+"/2").Fails(409, "cancel the redrive")
+	assert.Equal(t, []int64{2, 3}, letterIDs(node.Do("GET "+letters)))
+	node.Do("POST subscribers/orders/redrives/1/cancel").Is(200)
+	assert.JSONEq(t, `{"deleted": 2}`, node.Do("DELETE "+letters).Is(200).Body)
+}
+
 func TestRedriveMarksEachLetterOnce(t *testing.T) {
 	t.Parallel()
 	node := startWithOrders(t)

@@ -14,7 +14,7 @@ var faultStatuses = map[catalog.Fault]int{
 	catalog.Invalid:    http.StatusBadRequest,
 	catalog.NotFound:   http.StatusNotFound,
 	catalog.WrongState: http.StatusMethodNotAllowed,
-	catalog.Exists:     http.StatusConflict,
+	catalog.Conflict:   http.StatusConflict,
 	catalog.Stale:      http.StatusPreconditionFailed,
 }
 

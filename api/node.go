@@ -105,7 +105,7 @@ func New(options Options) (*Node, error) {
 		Timeout: cmp.Or(options.RequestTimeout, defaultRequestTimeout), Ping: options.Pool.Ping, Translate: translate,
 	})
 	n.routeHealth()
-	routes.Mount(n.router, options.Pool, n.catalog, n.closing)
+	routes.Mount(n.router, n.queries, n.catalog, n.closing)
 	n.routeBus(publicURL)
 	if err := console.Mount(mux, console.Options{
 		Verifier: verifier, Issuer: options.Auth.Issuer, Client: options.SignIn, PublicURL: publicURL,

@@ -141,5 +141,8 @@ func (c *purgeLettersCommand) Run(ctx context.Context, s *Session) error {
 	}
 	return sendAndShow(ctx, s, c.narrow(remove("subscribers", c.Subscriber, "dead-letters")), func(t *table, purge wire.Purge) {
 		t.field("Deleted", number(purge.Deleted))
+		if purge.Spared > 0 {
+			t.field("Spared", number(purge.Spared)+", which a running redrive has")
+		}
 	})
 }

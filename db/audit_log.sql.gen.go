@@ -7,30 +7,8 @@ package db
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 )
-
-const auditAction = `-- name: AuditAction :exec
-INSERT INTO audit_log (actor, action, object, after) VALUES ($1, $2, $3, $4)
-`
-
-type AuditActionParams struct {
-	Actor  string
-	Action string
-	Object string
-	After  json.RawMessage
-}
-
-func (q *Queries) AuditAction(ctx context.Context, arg AuditActionParams) error {
-	_, err := q.db.Exec(ctx, auditAction,
-		arg.Actor,
-		arg.Action,
-		arg.Object,
-		arg.After,
-	)
-	return err
-}
 
 const searchAuditLog = `-- name: SearchAuditLog :many
 SELECT id, time, actor, action, object, before, after FROM audit_log

@@ -57,30 +57,43 @@ func (q *Queries) CountDeadLettersByCause(ctx context.Context, arg CountDeadLett
 	return items, nil
 }
 
-const deleteMatchingDeadLetters = `-- name: DeleteMatchingDeadLetters :execrows
-DELETE FROM dead_letters d
-WHERE d.subscriber_id = $1 AND d.id BETWEEN $2::bigint AND $3::bigint
-  AND dead_letter_matches(d.*, $4::jsonb)
+const deleteMatchingDeadLetters = `-- name: DeleteMatchingDeadLetters :one
+WITH running AS MATERIALIZED (
+    SELECT r.id FROM redrives r WHERE r.subscriber_id = $4 AND r.status = 'running'
+), deleted AS (
+    DELETE FROM dead_letters d
+    WHERE d.subscriber_id = $4 AND d.id BETWEEN $1::bigint AND $2::bigint
+      AND dead_letter_matches(d.*, $3::jsonb) AND coalesce(d.redrive_id, 0) NOT IN (SELECT id FROM running)
+    RETURNING 1
+)
+SELECT (SELECT count(*) FROM deleted) AS deleted, count(*) AS spared
+FROM dead_letters d
+WHERE d.redrive_id IN (SELECT id FROM running) AND d.id BETWEEN $1::bigint AND $2::bigint
+  AND dead_letter_matches(d.*, $3::jsonb)
 `
 
 type DeleteMatchingDeadLettersParams struct {
-	SubscriberID string
 	FirstID      int64
 	LastID       int64
 	Filter       json.RawMessage
+	SubscriberID string
 }
 
-func (q *Queries) DeleteMatchingDeadLetters(ctx context.Context, arg DeleteMatchingDeadLettersParams) (int64, error) {
-	result, err := q.db.Exec(ctx, deleteMatchingDeadLetters,
-		arg.SubscriberID,
+type DeleteMatchingDeadLettersRow struct {
+	Deleted int64
+	Spared  int64
+}
+
+func (q *Queries) DeleteMatchingDeadLetters(ctx context.Context, arg DeleteMatchingDeadLettersParams) (DeleteMatchingDeadLettersRow, error) {
+	row := q.db.QueryRow(ctx, deleteMatchingDeadLetters,
 		arg.FirstID,
 		arg.LastID,
 		arg.Filter,
+		arg.SubscriberID,
 	)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+	var i DeleteMatchingDeadLettersRow
+	err := row.Scan(&i.Deleted, &i.Spared)
+	return i, err
 }
 
 const markDeadLettersForRedrive = `-- name: MarkDeadLettersForRedrive :execrows

@@ -56,3 +56,15 @@ func (q *Queries) UndrainWorker(ctx context.Context, name string) (int64, error)
 	}
 	return result.RowsAffected(), nil
 }
+
+const workerIsKnown = `-- name: WorkerIsKnown :one
+SELECT (EXISTS (SELECT FROM live_workers w WHERE w.name = $1::text)
+     OR EXISTS (SELECT FROM drained_workers d WHERE d.name = $1::text))::boolean
+`
+
+func (q *Queries) WorkerIsKnown(ctx context.Context, name string) (bool, error) {
+	row := q.db.QueryRow(ctx, workerIsKnown, name)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}

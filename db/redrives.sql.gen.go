@@ -108,19 +108,6 @@ func (q *Queries) ListRedrives(ctx context.Context, arg ListRedrivesParams) ([]L
 	return items, nil
 }
 
-const lockSubscriberForRedrive = `-- name: LockSubscriberForRedrive :one
-SELECT id FROM subscribers WHERE id = $1 FOR NO KEY UPDATE
-`
-
-// Redrives of one subscriber are created in turn, so that each sees which
-// letters the others took.
-func (q *Queries) LockSubscriberForRedrive(ctx context.Context, id string) (string, error) {
-	row := q.db.QueryRow(ctx, lockSubscriberForRedrive, id)
-	var id_2 string
-	err := row.Scan(&id_2)
-	return id_2, err
-}
-
 const setRedriveTotal = `-- name: SetRedriveTotal :exec
 UPDATE redrives
 SET total = $1::bigint,

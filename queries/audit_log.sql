@@ -1,6 +1,3 @@
--- name: AuditAction :exec
-INSERT INTO audit_log (actor, action, object, after) VALUES ($1, $2, $3, $4);
-
 -- name: SearchAuditLog :many
 SELECT * FROM audit_log
 WHERE id <= @last_id::bigint

@@ -18,9 +18,18 @@ GROUP BY d.cause
 ORDER BY 2 DESC, 1
 LIMIT 1000;
 
--- name: DeleteMatchingDeadLetters :execrows
-DELETE FROM dead_letters d
-WHERE d.subscriber_id = @subscriber_id AND d.id BETWEEN @first_id::bigint AND @last_id::bigint
+-- name: DeleteMatchingDeadLetters :one
+WITH running AS MATERIALIZED (
+    SELECT r.id FROM redrives r WHERE r.subscriber_id = @subscriber_id AND r.status = 'running'
+), deleted AS (
+    DELETE FROM dead_letters d
+    WHERE d.subscriber_id = @subscriber_id AND d.id BETWEEN @first_id::bigint AND @last_id::bigint
+      AND dead_letter_matches(d.*, @filter::jsonb) AND coalesce(d.redrive_id, 0) NOT IN (SELECT id FROM running)
+    RETURNING 1
+)
+SELECT (SELECT count(*) FROM deleted) AS deleted, count(*) AS spared
+FROM dead_letters d
+WHERE d.redrive_id IN (SELECT id FROM running) AND d.id BETWEEN @first_id::bigint AND @last_id::bigint
   AND dead_letter_matches(d.*, @filter::jsonb);
 
 -- name: MarkDeadLettersForRedrive :execrows

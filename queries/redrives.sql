@@ -1,8 +1,3 @@
--- Redrives of one subscriber are created in turn, so that each sees which
--- letters the others took.
--- name: LockSubscriberForRedrive :one
-SELECT id FROM subscribers WHERE id = $1 FOR NO KEY UPDATE;
-
 -- name: CreateRedrive :one
 INSERT INTO redrives (subscriber_id, rate) VALUES ($1, $2) RETURNING id;
 

@@ -3,25 +3,23 @@
 package busapi
 
 import (
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"subfleet/api/catalog"
 	"subfleet/api/rest"
-	"subfleet/db"
 )
 
 // server is what the routes share.
 type server struct {
 	gate    *Gate
 	router  *rest.Router
-	pool    *pgxpool.Pool
-	queries *db.Queries
 	catalog *catalog.Catalog
 }
 
 // Mount adds the bus's routes to the gate's router.
-func Mount(gate *Gate, pool *pgxpool.Pool) {
-	s := &server{gate: gate, router: gate.Router, pool: pool, queries: gate.Queries, catalog: gate.Catalog}
-	s.routeBusAdministration()
-	s.routeBusMessages()
+func Mount(gate *Gate) {
+	s := &server{gate: gate, router: gate.Router, catalog: gate.Catalog}
+	s.routeTopics()
+	s.routeClients()
+	s.routeClientParts()
+	s.routeQueues()
+	s.routeMessages()
 }

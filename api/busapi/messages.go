@@ -23,13 +23,13 @@ const defaultPull, maxPull = 10, 1000
 
 // These routes also take a client's credentials, so they are not registered as
 // the others are, and describe themselves.
-func (s *server) routeBusMessages() {
+func (s *server) routeMessages() {
 	s.router.OpenAPI().Components.SecuritySchemes["busClient"] = &huma.SecurityScheme{Type: "http", Scheme: "basic"}
 	query := func(name, kind, doc string) *huma.Param {
 		return &huma.Param{Name: name, In: "query", Description: doc, Schema: &huma.Schema{Type: kind}}
 	}
-	s.routeBusMessage(Route{Handle: s.publish, MaxBody: bus.MaxMessageBytes, Publishes: true}, schemaOf[wire.BusReceipt](s), &huma.Operation{
-		Method: http.MethodPost, Path: busTopicPath + "/messages", OperationID: "publishBusMessage",
+	s.routeMessage(Route{Handle: s.publish, MaxBody: bus.MaxMessageBytes, Publishes: true}, schemaOf[wire.BusReceipt](s), &huma.Operation{
+		Method: http.MethodPost, Path: topicPath + "/messages", OperationID: "publishBusMessage",
 		Summary: "Publish the request's body; the answer comes after the commit",
 		Parameters: []*huma.Param{
 			query("priority", "integer", "Higher numbers are delivered first. Left out, 0."),
@@ -39,22 +39,22 @@ func (s *server) routeBusMessages() {
 		},
 		RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{"*/*": {Schema: &huma.Schema{Type: "string", Format: "binary"}}}},
 	})
-	s.routeBusMessage(Route{Handle: s.pull}, schemaOf[[]bus.Envelope](s), &huma.Operation{
-		Method: http.MethodGet, Path: busClientPath + "/messages", OperationID: "pullBusMessages",
+	s.routeMessage(Route{Handle: s.pull}, schemaOf[[]bus.Envelope](s), &huma.Operation{
+		Method: http.MethodGet, Path: clientPath + "/messages", OperationID: "pullBusMessages",
 		Summary: "Read a client's first messages, which stay until they are deleted",
 		Parameters: []*huma.Param{
 			query("topic", "string", "Only this topic's."), query("limit", "integer", "At most this many, up to 1000. Left out, 10."),
 		},
 	})
-	s.routeBusMessage(Route{Handle: s.getBusMessage}, schemaOf[bus.Envelope](s), &huma.Operation{
+	s.routeMessage(Route{Handle: s.getMessage}, schemaOf[bus.Envelope](s), &huma.Operation{
 		Method: http.MethodGet, Path: busPath + "/messages/{id}", OperationID: "getBusMessage", Summary: "Read a client's copy of a message",
 	})
-	s.routeBusMessage(Route{Handle: s.deleteBusMessage}, nil, &huma.Operation{
+	s.routeMessage(Route{Handle: s.deleteMessage}, nil, &huma.Operation{
 		Method: http.MethodDelete, Path: busPath + "/messages/{id}", OperationID: "deleteBusMessage", Summary: "Delete a client's copy of a message",
 	})
 }
 
-func (s *server) routeBusMessage(route Route, answer *huma.Schema, op *huma.Operation) {
+func (s *server) routeMessage(route Route, answer *huma.Schema, op *huma.Operation) {
 	_, name, _ := strings.Cut(op.Path, "{")
 	name, _, _ = strings.Cut(name, "}")
 	op.Parameters = slices.Insert(op.Parameters, 0, &huma.Param{Name: name, In: "path", Required: true, Schema: &huma.Schema{Type: "string"}})
@@ -158,7 +158,7 @@ func noSuchCopy(id bus.ID) error {
 	return bus.Refuse(bus.Unknown, "no client has a message with the id %s", id)
 }
 
-func (s *server) getBusMessage(ctx context.Context, r *Request) error {
+func (s *server) getMessage(ctx context.Context, r *Request) error {
 	id, err := bus.ParseID(r.Param("id"))
 	if err != nil {
 		return err
@@ -170,7 +170,7 @@ func (s *server) getBusMessage(ctx context.Context, r *Request) error {
 	return Answer(r.Writer, http.StatusOK, found.Envelope())
 }
 
-func (s *server) deleteBusMessage(ctx context.Context, r *Request) error {
+func (s *server) deleteMessage(ctx context.Context, r *Request) error {
 	id, err := bus.ParseID(r.Param("id"))
 	if err != nil {
 		return err

@@ -1,5 +1,5 @@
-// Package catalog holds the configurations and subscribers: each operation is
-// one transaction, with its audit rows. It knows nothing of HTTP.
+// Package catalog makes every write that a user asks for, each in one transaction
+// with its audit rows, and reads the stored documents. It knows nothing of HTTP.
 package catalog
 
 import (

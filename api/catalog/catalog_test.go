@@ -109,11 +109,11 @@ func TestLifeOfASubscriber(t *testing.T) {
 	_, err = f.CreateConfiguration(ctx, actor, []byte(broker("1s")))
 	require.NoError(t, err)
 	_, err = f.CreateConfiguration(ctx, actor, []byte(broker("1s")))
-	f.refused(err, catalog.Exists, "broker")
+	f.refused(err, catalog.Conflict, "broker")
 	id, err := f.CreateSubscriber(ctx, actor, []byte(subscriber("s", true)))
 	require.NoError(t, err)
 	_, err = f.CreateSubscriber(ctx, actor, []byte(subscriber("s", true)))
-	f.refused(err, catalog.Exists, `"s"`)
+	f.refused(err, catalog.Conflict, `"s"`)
 
 	shown := f.read(id)
 	assert.Equal(t, "pending", shown.Phase)

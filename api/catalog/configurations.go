@@ -60,7 +60,7 @@ func (c *Catalog) CreateConfiguration(ctx context.Context, actor string, body []
 			return err
 		}
 		if e.configurations[given.ID] != nil {
-			return refuse(Exists, "%s exists already", named(KindConfiguration, given.ID))
+			return refuse(Conflict, "%s exists already", named(KindConfiguration, given.ID))
 		}
 		_, problems := e.putConfiguration(given, nil)
 		return invalid(named(KindConfiguration, given.ID), problems.Err())

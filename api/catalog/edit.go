@@ -255,7 +255,7 @@ func (e *edit) flush(ctx context.Context) error {
 func (e *edit) insertSubscribers(ctx context.Context) error {
 	inserted, err := e.q.InsertSubscribers(ctx, e.created)
 	if err == nil && inserted < int64(len(e.created.Ids)) {
-		return refuse(Exists, "%s exists already", named(KindSubscriber, e.created.Ids[0]))
+		return refuse(Conflict, "%s exists already", named(KindSubscriber, e.created.Ids[0]))
 	}
 	return err
 }

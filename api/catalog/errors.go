@@ -21,8 +21,8 @@ const (
 	NotFound
 	// WrongState is 405.
 	WrongState
-	// Exists is 409.
-	Exists
+	// Conflict is 409.
+	Conflict
 	// Stale is 412.
 	Stale
 )

@@ -66,7 +66,7 @@ func (c *Catalog) CreateSubscriber(ctx context.Context, actor string, body []byt
 		if existing, err := e.q.ReadSubscribers(ctx, []string{given.ID}); err != nil {
 			return err
 		} else if len(existing) > 0 {
-			return refuse(Exists, "%s exists already", named(KindSubscriber, given.ID))
+			return refuse(Conflict, "%s exists already", named(KindSubscriber, given.ID))
 		}
 		deduced, err := e.deduce(ctx, given, nil)
 		if err != nil {

@@ -2,14 +2,12 @@ package routes
 
 import (
 	"context"
-	"encoding/json"
 	"math"
 	"net/http"
 	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"subfleet/api/auth"
 	"subfleet/api/catalog"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
@@ -44,7 +42,7 @@ func (s *server) routeDeadLetters() {
 	}, s.countDeadLetters)
 	rest.Register(s.router, rest.Operation{
 		Route: "DELETE " + deadLettersPath, ID: "purgeDeadLetters", Tag: tag, Slow: true,
-		Summary: "Delete the dead letters that match, or all",
+		Summary: "Delete the dead letters that match, or all, except those in a running redrive",
 	}, s.purgeDeadLetters)
 	rest.Register(s.router, rest.Operation{
 		Route: "GET " + deadLettersPath + "/{letter}", ID: "getDeadLetter", Tag: tag,
@@ -56,7 +54,7 @@ func (s *server) routeDeadLetters() {
 		Returns: map[string]*huma.MediaType{"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}},
 	}, s.downloadDeadLetter)
 	rest.Register(s.router, rest.Operation{
-		Route: "DELETE " + deadLettersPath + "/{letter}", ID: "deleteDeadLetter", Tag: tag,
+		Route: "DELETE " + deadLettersPath + "/{letter}", ID: "deleteDeadLetter", Tag: tag, Errors: []int{http.StatusConflict},
 		Summary: "Delete a dead letter",
 	}, s.deleteDeadLetter)
 }
@@ -67,7 +65,7 @@ func (s *server) listDeadLetters(ctx context.Context, in *struct {
 	Paging
 },
 ) (*rest.Page[wire.DeadLetter], error) {
-	filter, err := encodeFilter(in.DeadLetterFilter)
+	filter, err := catalog.EncodeFilter(in.DeadLetterFilter)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +74,7 @@ func (s *server) listDeadLetters(ctx context.Context, in *struct {
 		BodyBytes: previewBytes, MaxRows: in.Limit + 1,
 	})
 	if err == nil && len(rows) == 0 {
-		err = s.requireTrace(ctx, in.ID)
+		err = s.requireKnown(ctx, in.ID)
 	}
 	if err != nil {
 		return nil, err
@@ -87,13 +85,13 @@ func (s *server) listDeadLetters(ctx context.Context, in *struct {
 }
 
 func (s *server) countDeadLetters(ctx context.Context, in *filteredLetters) (*rest.Body[[]wire.CauseCount], error) {
-	filter, err := encodeFilter(in.DeadLetterFilter)
+	filter, err := catalog.EncodeFilter(in.DeadLetterFilter)
 	if err != nil {
 		return nil, err
 	}
 	rows, err := s.queries.CountDeadLettersByCause(ctx, db.CountDeadLettersByCauseParams{SubscriberID: in.ID, Filter: filter})
 	if err == nil && len(rows) == 0 {
-		err = s.requireTrace(ctx, in.ID)
+		err = s.requireKnown(ctx, in.ID)
 	}
 	counts := rest.Convert(rows, func(row db.CountDeadLettersByCauseRow) wire.CauseCount { return wire.CauseCount(row) })
 	return &rest.Body[[]wire.CauseCount]{Body: counts}, err
@@ -101,10 +99,10 @@ func (s *server) countDeadLetters(ctx context.Context, in *filteredLetters) (*re
 
 func (s *server) findDeadLetter(ctx context.Context, in *oneLetter) (db.SearchDeadLettersRow, error) {
 	rows, err := s.queries.SearchDeadLetters(ctx, db.SearchDeadLettersParams{
-		SubscriberID: in.ID, Filter: anyLetter, FirstID: in.Letter, LastID: in.Letter, BodyBytes: 1 << 30, MaxRows: 1,
+		SubscriberID: in.ID, Filter: catalog.AnyLetter, FirstID: in.Letter, LastID: in.Letter, BodyBytes: 1 << 30, MaxRows: 1,
 	})
 	if err == nil && len(rows) == 0 {
-		err = in.notFound()
+		err = catalog.NoSuchLetter(in.ID, in.Letter)
 	}
 	if err != nil {
 		return db.SearchDeadLettersRow{}, err
@@ -131,48 +129,13 @@ func (s *server) downloadDeadLetter(ctx context.Context, in *oneLetter) (*downlo
 }
 
 func (s *server) purgeDeadLetters(ctx context.Context, in *filteredLetters) (*rest.Body[wire.Purge], error) {
-	filter, err := encodeFilter(in.DeadLetterFilter)
-	if err != nil {
-		return nil, err
+	purge, err := s.catalog.PurgeDeadLetters(ctx, actor(ctx), in.ID, in.DeadLetterFilter)
+	if err == nil && purge.Deleted == 0 {
+		err = s.requireKnown(ctx, in.ID)
 	}
-	deleted, err := s.deleteLetters(ctx, db.DeleteMatchingDeadLettersParams{SubscriberID: in.ID, Filter: filter, LastID: math.MaxInt64},
-		letterAction{Filter: maskFilter(in.DeadLetterFilter)})
-	if err == nil && deleted == 0 {
-		err = s.requireTrace(ctx, in.ID)
-	}
-	return &rest.Body[wire.Purge]{Body: wire.Purge{Deleted: deleted}}, err
+	return &rest.Body[wire.Purge]{Body: purge}, err
 }
 
 func (s *server) deleteDeadLetter(ctx context.Context, in *oneLetter) (*struct{}, error) {
-	deleted, err := s.deleteLetters(ctx, db.DeleteMatchingDeadLettersParams{SubscriberID: in.ID, Filter: anyLetter, FirstID: in.Letter, LastID: in.Letter},
-		letterAction{IDs: []int64{in.Letter}})
-	if err == nil && deleted == 0 {
-		err = in.notFound()
-	}
-	return nil, err
-}
-
-func (s *server) deleteLetters(ctx context.Context, which db.DeleteMatchingDeadLettersParams, action letterAction) (int64, error) {
-	err := db.InTransaction(ctx, s.pool, func(queries *db.Queries) (err error) {
-		if action.Count, err = queries.DeleteMatchingDeadLetters(ctx, which); err != nil || action.Count == 0 {
-			return err
-		}
-		return catalog.Audit(ctx, queries, auth.CallerOf(ctx).Name, "purge-dead-letters", "subscribers/"+which.SubscriberID, action)
-	})
-	return action.Count, err
-}
-
-// letterAction is what the audit log keeps of a purge or a redrive.
-type letterAction struct {
-	Redrive int64                 `json:"redrive,omitempty"`
-	Count   int64                 `json:"count"`
-	IDs     []int64               `json:"ids,omitempty"`
-	Filter  wire.DeadLetterFilter `json:"filter,omitzero"`
-	Rate    float64               `json:"rate,omitempty"`
-}
-
-var anyLetter = json.RawMessage("{}")
-
-func (in *oneLetter) notFound() error {
-	return rest.Errorf(http.StatusNotFound, "subscriber %q has no dead letter %d", in.ID, in.Letter)
+	return nil, s.catalog.DeleteDeadLetter(ctx, actor(ctx), in.ID, in.Letter)
 }

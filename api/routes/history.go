@@ -42,7 +42,7 @@ func (s *server) getHistory(ctx context.Context, in *struct {
 		return nil, rest.Errorf(http.StatusBadRequest, "query.since: must be before until")
 	}
 	history.StepSeconds = 60 * max(in.Step, int32(history.Until.Sub(history.Since).Minutes()/maxPoints)+1)
-	if err := s.requireTrace(ctx, in.ID); err != nil {
+	if err := s.requireKnown(ctx, in.ID); err != nil {
 		return nil, err
 	}
 

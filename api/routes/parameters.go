@@ -29,8 +29,8 @@ func (p Paging) highestID() int64 {
 	return p.After - 1
 }
 
-// requireTrace tells a mistyped id from a subscriber with nothing to show.
-func (s *server) requireTrace(ctx context.Context, id string) error {
+// requireKnown tells a mistyped id from a subscriber with nothing to show.
+func (s *server) requireKnown(ctx context.Context, id string) error {
 	known, err := s.queries.SubscriberLeftTrace(ctx, id)
 	if err == nil && !known {
 		return noSuchSubscriber(id)

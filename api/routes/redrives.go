@@ -2,26 +2,18 @@ package routes
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
 
-	"github.com/jackc/pgx/v5"
-
 	"subfleet/api/auth"
-	"subfleet/api/catalog"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
 )
 
-const (
-	redrivesPath = subscriberPath + "/redrives"
-	// maxAuditedIDs keeps a redrive of many ids from making a huge audit row.
-	maxAuditedIDs = 100
-)
+const redrivesPath = subscriberPath + "/redrives"
 
 type oneRedrive struct {
 	SubscriberID
@@ -58,38 +50,13 @@ func (s *server) redrive(ctx context.Context, in *struct {
 	Body wire.RedriveRequest
 },
 ) (*acceptedRedrive, error) {
-	request := in.Body
-	filter, err := encodeFilter(request.Filter)
+	id, err := s.catalog.Redrive(ctx, actor(ctx), in.ID, in.Body)
 	if err != nil {
 		return nil, err
 	}
-	action := letterAction{IDs: request.IDs[:min(len(request.IDs), maxAuditedIDs)], Filter: maskFilter(request.Filter), Rate: request.Rate}
-	accepted := &acceptedRedrive{}
-	err = db.InTransaction(ctx, s.pool, func(queries *db.Queries) error {
-		_, err := queries.LockSubscriberForRedrive(ctx, in.ID)
-		if errors.Is(err, pgx.ErrNoRows) {
-			return noSuchSubscriber(in.ID)
-		} else if err != nil {
-			return err
-		}
-		if action.Redrive, err = queries.CreateRedrive(ctx, db.CreateRedriveParams{SubscriberID: in.ID, Rate: request.Rate}); err != nil {
-			return err
-		}
-		if action.Count, err = queries.MarkDeadLettersForRedrive(ctx, db.MarkDeadLettersForRedriveParams{
-			RedriveID: action.Redrive, SubscriberID: in.ID, Filter: filter, Ids: request.IDs,
-		}); err != nil {
-			return err
-		}
-		if err := queries.SetRedriveTotal(ctx, db.SetRedriveTotalParams{ID: action.Redrive, Total: action.Count}); err != nil {
-			return err
-		}
-		if accepted.Body, err = findRedrive(ctx, queries, in.ID, action.Redrive); err != nil {
-			return err
-		}
-		return catalog.Audit(ctx, queries, auth.CallerOf(ctx).Name, "redrive", "subscribers/"+in.ID, action)
-	})
-	accepted.Location = s.router.URL(ctx, fmt.Sprintf("%s/subscribers/%s/redrives/%d", wire.Prefix, url.PathEscape(in.ID), action.Redrive))
-	return accepted, err
+	redrive, err := s.findRedrive(ctx, in.ID, id)
+	location := s.router.URL(ctx, fmt.Sprintf("%s/%s/redrives/%d", subscribersPath, url.PathEscape(in.ID), id))
+	return &acceptedRedrive{Location: location, Body: redrive}, err
 }
 
 func (s *server) listRedrives(ctx context.Context, in *struct {
@@ -99,7 +66,7 @@ func (s *server) listRedrives(ctx context.Context, in *struct {
 ) (*rest.Page[wire.Redrive], error) {
 	rows, err := s.queries.ListRedrives(ctx, db.ListRedrivesParams{SubscriberID: in.ID, LastID: in.highestID(), MaxRows: in.Limit + 1})
 	if err == nil && len(rows) == 0 {
-		err = s.requireTrace(ctx, in.ID)
+		err = s.requireKnown(ctx, in.ID)
 	}
 	return rest.NewPage(ctx, s.router, rest.Convert(rows, newRedrive), int(in.Limit), func(redrive wire.Redrive) string {
 		return strconv.FormatInt(redrive.ID, 10)
@@ -107,26 +74,19 @@ func (s *server) listRedrives(ctx context.Context, in *struct {
 }
 
 func (s *server) getRedrive(ctx context.Context, in *oneRedrive) (*rest.Body[wire.Redrive], error) {
-	redrive, err := findRedrive(ctx, s.queries, in.ID, in.Redrive)
+	redrive, err := s.findRedrive(ctx, in.ID, in.Redrive)
 	return &rest.Body[wire.Redrive]{Body: redrive}, err
 }
 
 func (s *server) cancelRedrive(ctx context.Context, in *oneRedrive) (*rest.Body[wire.Redrive], error) {
-	err := db.InTransaction(ctx, s.pool, func(queries *db.Queries) error {
-		cancelled, err := queries.CancelRedrive(ctx, db.CancelRedriveParams{SubscriberID: in.ID, ID: in.Redrive})
-		if err != nil || cancelled == 0 {
-			return err
-		}
-		return catalog.Audit(ctx, queries, auth.CallerOf(ctx).Name, "cancel-redrive", "subscribers/"+in.ID, map[string]int64{"redrive": in.Redrive})
-	})
-	if err != nil {
+	if err := s.catalog.CancelRedrive(ctx, actor(ctx), in.ID, in.Redrive); err != nil {
 		return nil, err
 	}
 	return s.getRedrive(ctx, in)
 }
 
-func findRedrive(ctx context.Context, queries *db.Queries, subscriber string, id int64) (wire.Redrive, error) {
-	rows, err := queries.ListRedrives(ctx, db.ListRedrivesParams{SubscriberID: subscriber, FirstID: id, LastID: id, MaxRows: 1})
+func (s *server) findRedrive(ctx context.Context, subscriber string, id int64) (wire.Redrive, error) {
+	rows, err := s.queries.ListRedrives(ctx, db.ListRedrivesParams{SubscriberID: subscriber, FirstID: id, LastID: id, MaxRows: 1})
 	if err != nil {
 		return wire.Redrive{}, err
 	}

@@ -3,8 +3,6 @@
 package routes
 
 import (
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"subfleet/api/catalog"
 	"subfleet/api/rest"
 	"subfleet/db"
@@ -13,7 +11,6 @@ import (
 // server is what the routes share.
 type server struct {
 	router  *rest.Router
-	pool    *pgxpool.Pool
 	queries *db.Queries
 	catalog *catalog.Catalog
 	closing <-chan struct{}
@@ -21,12 +18,12 @@ type server struct {
 
 // Mount adds the routes to router. Closing the channel ends the waits of the
 // requests in flight.
-func Mount(router *rest.Router, pool *pgxpool.Pool, writes *catalog.Catalog, closing <-chan struct{}) {
-	s := &server{router: router, pool: pool, queries: db.New(pool), catalog: writes, closing: closing}
+func Mount(router *rest.Router, queries *db.Queries, writes *catalog.Catalog, closing <-chan struct{}) {
+	s := &server{router: router, queries: queries, catalog: writes, closing: closing}
 	s.routeConfigurations()
 	s.routeSubscribers()
 	s.routeLifecycle()
-	s.routeFiles()
+	s.routeImportExport()
 	s.routeDeadLetters()
 	s.routeRedrives()
 	s.routeTasks()

@@ -11,8 +11,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"subfleet/api/auth"
-	"subfleet/api/catalog"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
@@ -73,25 +71,10 @@ func (s *server) skip(ctx context.Context, in *struct {
 	Body wire.SkipRequest
 },
 ) (*struct{}, error) {
-	if err := s.requireTrace(ctx, in.ID); err != nil {
+	if err := s.requireKnown(ctx, in.ID); err != nil {
 		return nil, err
 	}
-	message := db.CleanText(in.Body.ID)
-	var task int64
-	err := db.InTransaction(ctx, s.pool, func(queries *db.Queries) error {
-		worker, err := queries.FindBlockingWorker(ctx, db.FindBlockingWorkerParams{SubscriberID: in.ID, MessageID: message})
-		if errors.Is(err, pgx.ErrNoRows) {
-			return rest.Errorf(http.StatusNotFound, "no message with the id %q blocks subscriber %q; state.blocked lists those that do", message, in.ID)
-		} else if err != nil {
-			return err
-		}
-		if task, err = queries.CreateTask(ctx, db.CreateTaskParams{
-			Kind: db.TaskSkip, SubscriberID: in.ID, Replicas: 1, Needs: []string{}, MessageID: message, WorkerID: &worker,
-		}); err != nil {
-			return err
-		}
-		return catalog.Audit(ctx, queries, auth.CallerOf(ctx).Name, "skip", "subscribers/"+in.ID, wire.SkipRequest{ID: message})
-	})
+	task, err := s.catalog.Skip(ctx, actor(ctx), in.ID, in.Body.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -2,11 +2,8 @@ package routes
 
 import (
 	"context"
-	"net/http"
-	"slices"
 
 	"subfleet/api/auth"
-	"subfleet/api/catalog"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
@@ -28,28 +25,16 @@ func (s *server) routeWorkers() {
 	rest.Register(s.router, rest.Operation{
 		Route: "POST " + wire.Prefix + "/workers/{name}/drain", ID: "drainWorker", Tag: tag,
 		Summary: "Move a worker's subscribers to others, and give it no more",
-	}, s.changeWorker("drain", (*db.Queries).DrainWorker))
+	}, s.setDrained(true))
 	rest.Register(s.router, rest.Operation{
 		Route: "POST " + wire.Prefix + "/workers/{name}/undrain", ID: "undrainWorker", Tag: tag,
 		Summary: "Let a drained worker run subscribers again",
-	}, s.changeWorker("undrain", (*db.Queries).UndrainWorker))
+	}, s.setDrained(false))
 }
 
-func (s *server) changeWorker(action string, change func(*db.Queries, context.Context, string) (int64, error)) func(context.Context, *workerName) (*struct{}, error) {
+func (s *server) setDrained(drained bool) func(context.Context, *workerName) (*struct{}, error) {
 	return func(ctx context.Context, in *workerName) (*struct{}, error) {
-		return nil, db.InTransaction(ctx, s.pool, func(queries *db.Queries) error {
-			workers, err := listWorkers(ctx, queries)
-			if err != nil {
-				return err
-			}
-			if !slices.ContainsFunc(workers, func(worker wire.Worker) bool { return worker.Name == in.Name }) {
-				return rest.Errorf(http.StatusNotFound, "no worker is named %q", in.Name)
-			}
-			if changed, err := change(queries, ctx, in.Name); err != nil || changed == 0 {
-				return err
-			}
-			return catalog.Audit(ctx, queries, auth.CallerOf(ctx).Name, action, "workers/"+in.Name, map[string]bool{"drained": action == "drain"})
-		})
+		return nil, s.catalog.SetDrained(ctx, actor(ctx), in.Name, drained)
 	}
 }
 

@@ -59,6 +59,7 @@ type CauseCount struct {
 // Purge is the outcome of deleting dead letters.
 type Purge struct {
 	Deleted int64 `json:"deleted"`
+	Spared  int64 `json:"spared,omitempty" doc:"Letters that match, and stay because a running redrive has them."`
 }
 
 // RedriveRequest selects dead letters. With no field, it selects all.

@@ -79,7 +79,7 @@ function purge(page, route, selection) {
     text: ['This deletes ', scope(selection), ' for good.'],
     async run() {
       const { body } = await request('DELETE', route, { query: selection.filter });
-      toast(`${plural(body.deleted, 'dead letter')} deleted`);
+      toast(`${plural(body.deleted, 'dead letter')} deleted${body.spared ? `; ${body.spared} spared, which a running redrive has` : ''}`);
       await page.refresh();
     },
   });

@@ -1,14 +1,11 @@
 package routes
 
 import (
-	"encoding/json"
-	"net/http"
 	"unicode/utf8"
 
 	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
-	"subfleet/internal/setting"
 	"subfleet/message"
 )
 
@@ -39,25 +36,4 @@ func textOrBytes(value []byte) (*string, []byte) {
 		return nil, value
 	}
 	return new(string(value)), nil
-}
-
-func encodeFilter(f wire.DeadLetterFilter) (json.RawMessage, error) {
-	if !rest.IsText(f.Cause + f.Text + f.Key + f.Topic) {
-		return nil, rest.Errorf(http.StatusBadRequest, "filter: holds a NUL; select such letters by id")
-	}
-	f.Since, f.Until = f.Since.UTC(), f.Until.UTC()
-	if min(f.Since.Year(), f.Until.Year()) < 1 || max(f.Since.Year(), f.Until.Year()) > 9999 {
-		return nil, rest.Errorf(http.StatusBadRequest, "since and until must lie in the years 1 to 9999")
-	}
-	return json.Marshal(f)
-}
-
-// maskFilter hides the conditions that quote a payload, for the audit log.
-func maskFilter(f wire.DeadLetterFilter) wire.DeadLetterFilter {
-	for _, quote := range []*string{&f.Text, &f.Key} {
-		if *quote != "" {
-			*quote = setting.Mask
-		}
-	}
-	return f
 }

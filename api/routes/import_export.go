@@ -14,7 +14,7 @@ import (
 
 const yamlType = "application/yaml"
 
-func (s *server) routeFiles() {
+func (s *server) routeImportExport() {
 	const tag = "Import and export"
 	file := map[string]*huma.MediaType{yamlType: {Schema: &huma.Schema{Type: huma.TypeObject}}}
 	rest.Register(s.router, rest.Operation{
