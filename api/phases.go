@@ -7,16 +7,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 )
 
 // phasesKeptFor keeps callers of /metrics, who need no token, from loading the database.
 const phasesKeptFor = 10 * time.Second
 
-var (
-	phasesMetric = prometheus.NewDesc("subfleet_subscribers", "The fleet's subscribers by phase.", []string{"phase"}, nil)
-	allPhases    = []string{"pending", "starting", "running", "retrying", "stalled", "stopping", "stopped", "failed"}
-)
+var phasesMetric = prometheus.NewDesc("subfleet_subscribers", "The fleet's subscribers by phase.", []string{"phase"}, nil)
 
 // phaseCounter counts subscribers in the database, since those that are pending
 // or failed are on no worker that could report them.
@@ -40,7 +38,7 @@ func (p *phaseCounter) Collect(out chan<- prometheus.Metric) {
 	if p.counts == nil {
 		return
 	}
-	for _, phase := range allPhases {
+	for _, phase := range wire.Phases {
 		out <- prometheus.MustNewConstMetric(phasesMetric, prometheus.GaugeValue, float64(p.counts[phase]), phase)
 	}
 }

@@ -25,8 +25,8 @@ const (
 // ErrPooled means that the connection does not lead straight to PostgreSQL.
 var ErrPooled = errors.New("the database URL leads to a connection pooler such as PgBouncer, behind which advisory locks and LISTEN break; give workers the address of PostgreSQL itself")
 
-// Enlistment is a worker's row. ID is zero until it has one.
-type Enlistment struct {
+// Registration is a worker's row. ID is zero until it has one.
+type Registration struct {
 	Name, Version string
 	Abilities     []string
 	ID            int32
@@ -42,7 +42,7 @@ type Lease struct {
 
 // AcquireLease takes the lock of the worker's former row if the row is still
 // there, and so keeps its claims. Otherwise it makes a new row.
-func AcquireLease(ctx context.Context, pool *pgxpool.Pool, worker *Enlistment) (*Lease, error) {
+func AcquireLease(ctx context.Context, pool *pgxpool.Pool, worker *Registration) (*Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*LeaseTerm)
 	defer cancel()
 	conn, err := pgx.ConnectConfig(ctx, pool.Config().ConnConfig)
@@ -57,7 +57,7 @@ func AcquireLease(ctx context.Context, pool *pgxpool.Pool, worker *Enlistment) (
 	return lease, nil
 }
 
-func (l *Lease) lock(ctx context.Context, worker *Enlistment) error {
+func (l *Lease) lock(ctx context.Context, worker *Registration) error {
 	if err := requireDirect(ctx, l.conn); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (l *Lease) lock(ctx context.Context, worker *Enlistment) error {
 	l.renew(time.Now())
 	queries := New(l.conn)
 	if worker.ID != 0 {
-		locked, err := queries.ReenlistWorker(ctx, ReenlistWorkerParams{ID: worker.ID, StartedAt: worker.StartedAt, Abilities: worker.Abilities})
+		locked, err := queries.RelockWorker(ctx, RelockWorkerParams{ID: worker.ID, StartedAt: worker.StartedAt, Abilities: worker.Abilities})
 		switch {
 		case errors.Is(err, pgx.ErrNoRows):
 		case err != nil:
@@ -79,7 +79,7 @@ func (l *Lease) lock(ctx context.Context, worker *Enlistment) error {
 			return nil
 		}
 	}
-	row, err := queries.EnlistWorker(ctx, EnlistWorkerParams{Name: worker.Name, Version: worker.Version, Abilities: worker.Abilities})
+	row, err := queries.RegisterWorker(ctx, RegisterWorkerParams{Name: worker.Name, Version: worker.Version, Abilities: worker.Abilities})
 	if err != nil {
 		return fmt.Errorf("registering the worker (has `subfleet migrate` run?): %w", err)
 	}

@@ -38,14 +38,15 @@ SELECT jsonb_build_object(
     'matches', (SELECT count(*) FROM shown),
     'subscribers', (
         SELECT coalesce(jsonb_agg(jsonb_build_object(
-            'id', r.id, 'phase', r.phase, 'started', r.started, 'reason', r.reason, 'errorCode', r.error_code,
+            'id', r.id, 'phase', r.phase, 'started', r.started, 'reason', r.reason,
+            'reasonCode', r.reason_code, 'errorCode', r.error_code,
             'factory', r.factory, 'handler', r.handler, 'workers', r.workers, 'lag', r.lag, 'delivered', r.delivered,
             'blockedMessages', CASE WHEN r.phase IN ('running', 'retrying', 'stalled') THEN
                 (SELECT sum(jsonb_array_length(c.report -> 'blocked')) FROM claims c WHERE c.subscriber_id = r.id) END,
             'storedDeadLetters', (SELECT count(*) FROM (
                 SELECT FROM dead_letters d WHERE d.subscriber_id BETWEEN r.id AND r.id ORDER BY d.subscriber_id LIMIT $1::integer) letters)
         ) ORDER BY page.rank, r.id), '[]')
-        FROM page CROSS JOIN LATERAL (SELECT id, phase, started, reason, error_code, factory, handler, replicas, workers, configurations, lag, delivered, filtered, failures, dead_letters, import_set, created_at, updated_at FROM reporting.subscribers one WHERE one.id = page.id LIMIT 1) r)
+        FROM page CROSS JOIN LATERAL (SELECT id, phase, started, reason, error_code, factory, handler, replicas, workers, configurations, lag, delivered, filtered, failures, dead_letters, import_set, created_at, updated_at, reason_code FROM reporting.subscribers one WHERE one.id = page.id LIMIT 1) r)
 )::jsonb AS overview
 `
 

@@ -10,33 +10,6 @@ import (
 	"time"
 )
 
-const enlistWorker = `-- name: EnlistWorker :one
-
-INSERT INTO workers (name, version, abilities) VALUES ($1, $2, $3)
-RETURNING id, started_at, pg_try_advisory_lock(1937072748, id) AS locked
-`
-
-type EnlistWorkerParams struct {
-	Name      string
-	Version   string
-	Abilities []string
-}
-
-type EnlistWorkerRow struct {
-	ID        int32
-	StartedAt time.Time
-	Locked    bool
-}
-
-// A worker's own row, and its advisory lock. 1937072748 is the class of those locks.
-// The lock is held before the row can be seen, so nobody takes it for lost.
-func (q *Queries) EnlistWorker(ctx context.Context, arg EnlistWorkerParams) (EnlistWorkerRow, error) {
-	row := q.db.QueryRow(ctx, enlistWorker, arg.Name, arg.Version, arg.Abilities)
-	var i EnlistWorkerRow
-	err := row.Scan(&i.ID, &i.StartedAt, &i.Locked)
-	return i, err
-}
-
 const listLostWorkers = `-- name: ListLostWorkers :many
 SELECT id, (server_started_at <> pg_postmaster_start_time())::boolean AS server_changed
 FROM workers WHERE id NOT IN (SELECT id FROM live_workers)
@@ -109,20 +82,47 @@ func (q *Queries) ListWorkerLoads(ctx context.Context, abilities []string) ([]Li
 	return items, nil
 }
 
-const reenlistWorker = `-- name: ReenlistWorker :one
+const registerWorker = `-- name: RegisterWorker :one
+
+INSERT INTO workers (name, version, abilities) VALUES ($1, $2, $3)
+RETURNING id, started_at, pg_try_advisory_lock(1937072748, id) AS locked
+`
+
+type RegisterWorkerParams struct {
+	Name      string
+	Version   string
+	Abilities []string
+}
+
+type RegisterWorkerRow struct {
+	ID        int32
+	StartedAt time.Time
+	Locked    bool
+}
+
+// A worker's own row, and its advisory lock. 1937072748 is the class of those locks.
+// The lock is held before the row can be seen, so nobody takes it for lost.
+func (q *Queries) RegisterWorker(ctx context.Context, arg RegisterWorkerParams) (RegisterWorkerRow, error) {
+	row := q.db.QueryRow(ctx, registerWorker, arg.Name, arg.Version, arg.Abilities)
+	var i RegisterWorkerRow
+	err := row.Scan(&i.ID, &i.StartedAt, &i.Locked)
+	return i, err
+}
+
+const relockWorker = `-- name: RelockWorker :one
 UPDATE workers SET server_started_at = pg_postmaster_start_time(), abilities = $1
 WHERE id = $2 AND started_at = $3
 RETURNING pg_try_advisory_lock(1937072748, id) AS locked
 `
 
-type ReenlistWorkerParams struct {
+type RelockWorkerParams struct {
 	Abilities []string
 	ID        int32
 	StartedAt time.Time
 }
 
-func (q *Queries) ReenlistWorker(ctx context.Context, arg ReenlistWorkerParams) (bool, error) {
-	row := q.db.QueryRow(ctx, reenlistWorker, arg.Abilities, arg.ID, arg.StartedAt)
+func (q *Queries) RelockWorker(ctx context.Context, arg RelockWorkerParams) (bool, error) {
+	row := q.db.QueryRow(ctx, relockWorker, arg.Abilities, arg.ID, arg.StartedAt)
 	var locked bool
 	err := row.Scan(&locked)
 	return locked, err

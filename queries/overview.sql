@@ -32,7 +32,8 @@ SELECT jsonb_build_object(
     'matches', (SELECT count(*) FROM shown),
     'subscribers', (
         SELECT coalesce(jsonb_agg(jsonb_build_object(
-            'id', r.id, 'phase', r.phase, 'started', r.started, 'reason', r.reason, 'errorCode', r.error_code,
+            'id', r.id, 'phase', r.phase, 'started', r.started, 'reason', r.reason,
+            'reasonCode', r.reason_code, 'errorCode', r.error_code,
             'factory', r.factory, 'handler', r.handler, 'workers', r.workers, 'lag', r.lag, 'delivered', r.delivered,
             'blockedMessages', CASE WHEN r.phase IN ('running', 'retrying', 'stalled') THEN
                 (SELECT sum(jsonb_array_length(c.report -> 'blocked')) FROM claims c WHERE c.subscriber_id = r.id) END,

@@ -1,11 +1,11 @@
 -- A worker's own row, and its advisory lock. 1937072748 is the class of those locks.
 
--- name: EnlistWorker :one
+-- name: RegisterWorker :one
 -- The lock is held before the row can be seen, so nobody takes it for lost.
 INSERT INTO workers (name, version, abilities) VALUES ($1, $2, $3)
 RETURNING id, started_at, pg_try_advisory_lock(1937072748, id) AS locked;
 
--- name: ReenlistWorker :one
+-- name: RelockWorker :one
 UPDATE workers SET server_started_at = pg_postmaster_start_time(), abilities = @abilities
 WHERE id = @id AND started_at = @started_at
 RETURNING pg_try_advisory_lock(1937072748, id) AS locked;

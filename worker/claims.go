@@ -15,9 +15,9 @@ const (
 	// claimBatch bounds the advisory locks of one transaction, and the
 	// subscribers that start or move at once.
 	claimBatch = 500
-	// patience is how long a free claim is left to the worker that should take
+	// preferredWorkerWait is how long a free claim is left to the worker that should take
 	// it. That worker may be frozen, and keep its lock for some seconds yet.
-	patience = time.Second
+	preferredWorkerWait = time.Second
 	// takeoverGrace lets a worker whose connection broke cancel its calls.
 	takeoverGrace = 150 * time.Millisecond
 )
@@ -29,7 +29,7 @@ func (t *term) claimFree(ctx context.Context) error {
 	if t.leaving.Load() {
 		return nil
 	}
-	runnable := db.ListFreeClaimsParams{Abilities: t.enlistment.Abilities, Most: claimBatch}
+	runnable := db.ListFreeClaimsParams{Abilities: t.registration.Abilities, Most: claimBatch}
 	free, err := t.queries.ListFreeClaims(ctx, runnable)
 	if err != nil || len(free) == 0 {
 		return err
@@ -53,7 +53,7 @@ func (t *term) claimFree(ctx context.Context) error {
 			since = now
 		}
 		t.freeSince[key] = since
-		if worker == t.enlistment.ID || now.Sub(since) > patience {
+		if worker == t.registration.ID || now.Sub(since) > preferredWorkerWait {
 			mine = append(mine, key)
 		}
 	}
@@ -62,17 +62,17 @@ func (t *term) claimFree(ctx context.Context) error {
 }
 
 func (t *term) readFleet(ctx context.Context) (fleet, error) {
-	workers, err := t.queries.ListWorkerLoads(ctx, t.enlistment.Abilities)
+	workers, err := t.queries.ListWorkerLoads(ctx, t.registration.Abilities)
 	if err != nil {
 		return nil, err
 	}
 	active := slices.DeleteFunc(workers, func(w db.ListWorkerLoadsRow) bool { return w.Draining })
-	t.draining = fleet(active).find(t.enlistment.ID) == nil
+	t.draining = fleet(active).find(t.registration.ID) == nil
 	return active, nil
 }
 
 func (t *term) take(ctx context.Context, keys []claimKey) error {
-	params := db.TakeClaimsParams{WorkerID: t.enlistment.ID}
+	params := db.TakeClaimsParams{WorkerID: t.registration.ID}
 	for _, key := range keys {
 		if r := t.replicas[key]; r != nil {
 			// The claim was lost under it; two copies must not run side by side.
@@ -111,7 +111,7 @@ func (t *term) forget(r *replica) {
 // auditClaims makes what runs here agree with the claims that this worker
 // holds. They differ after a lost lease, or a write whose answer was lost.
 func (t *term) auditClaims(ctx context.Context) error {
-	claims, err := t.queries.ListOwnClaims(ctx, t.enlistment.ID)
+	claims, err := t.queries.ListOwnClaims(ctx, t.registration.ID)
 	if err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (t *term) auditClaims(ctx context.Context) error {
 
 // stopOutdated stops the replicas whose subscriber was stopped, edited or deleted.
 func (t *term) stopOutdated(ctx context.Context) error {
-	outdated, err := t.queries.ListOutdatedClaims(ctx, t.enlistment.ID)
+	outdated, err := t.queries.ListOutdatedClaims(ctx, t.registration.ID)
 	for _, claim := range outdated {
 		r := t.replicas[claimKey{claim.SubscriberID, claim.Replica}]
 		if r == nil {
@@ -228,7 +228,7 @@ func (t *term) balance(ctx context.Context) error {
 		if t.draining {
 			r.stop(handOver("its worker is draining"))
 		}
-		if !meets(t.enlistment.Abilities, r.claim.Needs) && fleet.best(r.claim.Needs, nil) != nil {
+		if !meets(t.registration.Abilities, r.claim.Needs) && fleet.best(r.claim.Needs, nil) != nil {
 			r.stop(handOver("its worker no longer has all that it needs"))
 		}
 		t.unsettled = t.unsettled || r.stopping.Err() != nil
@@ -251,7 +251,7 @@ func (t *term) balance(ctx context.Context) error {
 	for _, row := range rows {
 		siblings[row.SubscriberID] = row.Workers
 	}
-	for _, key := range fleet.surplus(t.enlistment.ID, held, siblings) {
+	for _, key := range fleet.surplus(t.registration.ID, held, siblings) {
 		t.replicas[key].stop(handOver("it moves to a worker with less to do"))
 		t.unsettled = true
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/drivers"
 	"subfleet/spec"
@@ -22,13 +23,13 @@ const lagTimeout = 5 * time.Second
 func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) {
 	if plan == nil {
 		if plan, err = r.load(); err != nil {
-			return err
+			return because(wire.ReasonSettingsUnusable, err)
 		}
 	}
 	traits := plan.Broker.Traits()
 	// Subscribing would take the identity back from whoever has the claim by now.
 	if traits.Sharing != drivers.ByMessage && !r.worker.leased(time.Now()) {
-		return errors.New("waiting for PostgreSQL before subscribing again")
+		return because(wire.ReasonDatabaseError, errors.New("waiting for PostgreSQL before subscribing again"))
 	}
 	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, r.claim.Replicas, r.log)
 	ctx, cancel := context.WithTimeout(r.stopping, connectTimeout)
@@ -69,7 +70,7 @@ func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) 
 	case traits.Lossy != "":
 		// What it holds exists nowhere else, and neither does what it misses meanwhile.
 		feed.Detach()
-		r.orphans.Go(func() {
+		r.oldFeeds.Go(func() {
 			defer feed.Close()
 			feed.Drain(delivery.Received)
 		})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"subfleet/api/wire"
 	"subfleet/worker/delivery"
 )
 
@@ -37,7 +38,7 @@ var (
 )
 
 // phasesWorstFirst also decides which subscribers get series when not all can.
-var phasesWorstFirst = []string{phaseStalled, phaseRetrying, phaseStarting, phaseRunning}
+var phasesWorstFirst = []string{wire.PhaseStalled, wire.PhaseRetrying, wire.PhaseStarting, wire.PhaseRunning}
 
 func newMetrics(w *Worker) *metrics {
 	return &metrics{

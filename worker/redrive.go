@@ -37,7 +37,7 @@ func (d *redrive) stopAndWait() {
 // followRedrives starts the redrives that wait for this worker's subscribers,
 // and stops those that were cancelled.
 func (t *term) followRedrives(ctx context.Context) error {
-	rows, err := t.queries.ListOwnRedrives(ctx, t.enlistment.ID)
+	rows, err := t.queries.ListOwnRedrives(ctx, t.registration.ID)
 	if err != nil {
 		return err
 	}

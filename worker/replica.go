@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/drivers"
 	"subfleet/handlers"
@@ -59,10 +60,10 @@ type replica struct {
 	abort, askStop context.CancelCauseFunc
 	ended          chan struct{}
 	outlivesLease  atomic.Bool
-	// errands must end before the claim is released, and orphans, which drain
+	// stopWrites must end before the claim is released, and oldFeeds, which drain
 	// the feeds of lost connections, before the engine is closed.
-	errands, orphans sync.WaitGroup
-	deadLetterLog    rate.Sometimes
+	stopWrites, oldFeeds sync.WaitGroup
+	deadLetterLog        rate.Sometimes
 
 	// mu guards what the supervisor and the replica's goroutine share.
 	mu sync.Mutex
@@ -90,7 +91,7 @@ func newReplica(w *Worker, claim db.TakeClaimsRow) *replica {
 func (r *replica) start() {
 	r.worker.goroutines.Go(func() {
 		defer r.end()
-		defer r.errands.Wait()
+		defer r.stopWrites.Wait()
 		if err := r.keepTrying(r.runHandler); err != nil {
 			r.fail(err)
 		}
@@ -101,8 +102,8 @@ func (r *replica) start() {
 // so that neither a move under way nor a crash in the drain undoes it.
 func (r *replica) obey(instruction handlers.Stop) {
 	r.stop(stopOrder{departure: drivers.Leaving, extent: extentOf(instruction)})
-	r.errands.Go(func() {
-		r.endSubscriber(report{Phase: phaseStopped, Reason: "its handler asked it to stop"}, instruction)
+	r.stopWrites.Go(func() {
+		r.endSubscriber(report{Phase: wire.PhaseStopped, Reason: "its handler asked it to stop", ReasonCode: wire.ReasonStoppedByHandler}, instruction)
 	})
 }
 
@@ -153,33 +154,24 @@ func (r *replica) keepTrying(attempt func() error) error {
 	return nil
 }
 
-// fatalIf marks err as one that stops the subscriber, if the condition holds.
-func fatalIf(condition bool, err error) error {
-	if err == nil || !condition {
-		return err
-	}
-	code, _ := drivers.Classify(err)
-	return &drivers.Error{Code: code, Fatal: true, Err: err}
-}
-
 // runHandler opens the handler, and feeds it until the replica stops.
 func (r *replica) runHandler() error {
 	plan, err := r.load()
 	if err != nil {
-		return err
+		return because(wire.ReasonSettingsUnusable, err)
 	}
 	r.outlivesLease.Store(plan.Delivery.OnDatabaseLoss == "continue")
 	stopOnError := plan.Delivery.OnConnectionError == "stop"
 	decoder, err := plan.Decoder.Open(r.worker.Dial)
 	if err != nil {
-		return fmt.Errorf("opening the decoder: %w", err)
+		return because(wire.ReasonSettingsUnusable, fmt.Errorf("opening the decoder: %w", err))
 	}
 	if decoder != nil {
 		defer decoder.Close()
 	}
 	handler, err := r.openHandler(plan)
 	if err != nil {
-		return fatalIf(stopOnError, err)
+		return fatalIf(stopOnError, because(wire.ReasonHandlerNotOpened, err))
 	}
 	defer r.closing("the handler", handler.Close)
 
@@ -196,11 +188,11 @@ func (r *replica) runHandler() error {
 		Log:     r.log,
 	})
 	if err != nil {
-		return fatalIf(true, err)
+		return fatalIf(true, because(wire.ReasonSettingsUnusable, err))
 	}
 	r.engineStarted(engine, plan)
 	defer r.engineEnded()
-	defer r.orphans.Wait()
+	defer r.oldFeeds.Wait()
 
 	var told string
 	return r.keepTrying(func() error {
@@ -256,10 +248,9 @@ func (r *replica) closing(what string, close func(context.Context) error) {
 
 // fail stops the subscriber for an error that retrying cannot mend.
 func (r *replica) fail(err error) {
-	code, _ := drivers.Classify(err)
-	message := r.scrub(err.Error())
-	r.log.Error("the subscriber failed, and is stopped", "errorCode", code, "error", message)
-	r.endSubscriber(report{Phase: phaseFailed, Reason: message, ErrorCode: code, ErrorMessage: message}, "")
+	ending := failureReport(wire.PhaseFailed, err, r.scrub(err.Error()))
+	r.log.Error("the subscriber failed, and is stopped", "errorCode", ending.ErrorCode, "error", ending.Reason)
+	r.endSubscriber(ending, "")
 }
 
 // endSubscriber sets the desired state to stopped, unless it has changed since

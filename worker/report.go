@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/worker/delivery"
 )
@@ -40,7 +41,7 @@ func (t *term) report(ctx context.Context) error {
 		return nil
 	}
 	now := time.Now()
-	params := db.ReportClaimsParams{WorkerID: t.enlistment.ID}
+	params := db.ReportClaimsParams{WorkerID: t.registration.ID}
 	sent := make(map[claimKey]reported, len(due))
 	for r := range due {
 		sent[r.key] = r.addReport(&params, now)
@@ -87,7 +88,7 @@ func (r *replica) addReport(params *db.ReportClaimsParams, now time.Time) report
 	// A worker that lost its lease keeps its claims, to take them up again.
 	fenced := errors.Is(context.Cause(r.ctx), errFenced)
 	if fenced {
-		state = report{Phase: phaseRetrying, Reason: errFenced.Error()}
+		state = report{Phase: wire.PhaseRetrying, Reason: errFenced.Error(), ReasonCode: wire.ReasonDatabaseError}
 	}
 	r.logState(state, now)
 	news.state, news.counters, news.released = state.json(), r.status.Counters, news.ended && !fenced

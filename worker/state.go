@@ -6,20 +6,11 @@ import (
 	"log/slog"
 	"time"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/drivers"
 	"subfleet/spec"
 	"subfleet/worker/delivery"
-)
-
-// The phases that a worker reports. The database works out the others.
-const (
-	phaseStarting = "starting"
-	phaseRunning  = "running"
-	phaseRetrying = "retrying"
-	phaseStalled  = "stalled"
-	phaseStopped  = "stopped"
-	phaseFailed   = "failed"
 )
 
 // AMBSS's internal states.
@@ -42,22 +33,15 @@ const (
 
 // report is the JSON in claims.report and subscribers.ending.
 type report struct {
-	Phase        string    `json:"phase"`
-	Reason       string    `json:"reason,omitempty"`
-	InternalCode int       `json:"internalCode,omitempty"`
-	ErrorCode    int       `json:"errorCode,omitempty"`
-	ErrorMessage string    `json:"errorMessage,omitempty"`
-	Warning      string    `json:"warning,omitempty"`
-	Lag          *int64    `json:"lag,omitempty"`
-	Blocked      []blocked `json:"blocked,omitempty"`
-}
-
-type blocked struct {
-	ID         string `json:"id"`
-	Key        string `json:"key"`
-	Age        string `json:"age"`
-	Attempts   int    `json:"attempts"`
-	LastAnswer string `json:"lastAnswer"`
+	Phase        string          `json:"phase"`
+	Reason       string          `json:"reason,omitempty"`
+	ReasonCode   wire.ReasonCode `json:"reasonCode,omitempty"`
+	InternalCode int             `json:"internalCode,omitempty"`
+	ErrorCode    int             `json:"errorCode,omitempty"`
+	ErrorMessage string          `json:"errorMessage,omitempty"`
+	Warning      string          `json:"warning,omitempty"`
+	Lag          *int64          `json:"lag,omitempty"`
+	Blocked      []wire.Blocked  `json:"blocked,omitempty"`
 }
 
 func (r report) json() json.RawMessage {
@@ -213,18 +197,16 @@ func (r *replica) describe(now time.Time) report {
 	case r.hasEnded() && r.ending.Phase != "":
 		return r.ending
 	case r.hasEnded():
-		return report{Phase: phaseStopped, Reason: r.order().reason}
+		return report{Phase: wire.PhaseStopped, Reason: r.order().reason}
 	case r.failure != nil:
-		code, _ := drivers.Classify(r.failure)
-		message := r.secrets.scrub(r.failure.Error())
-		return report{Phase: phaseRetrying, Reason: message, InternalCode: internalOnError, ErrorCode: code, ErrorMessage: message}
+		return failureReport(wire.PhaseRetrying, r.failure, r.secrets.scrub(r.failure.Error()))
 	case r.lag == nil:
-		return report{Phase: phaseStarting}
+		return report{Phase: wire.PhaseStarting}
 	}
 	status := &r.status
 	state := report{
-		Phase:  [...]string{delivery.Flowing: phaseRunning, delivery.Retrying: phaseRetrying, delivery.Stalled: phaseStalled}[status.Health],
-		Reason: r.secrets.scrub(status.Reason), ErrorMessage: r.secrets.scrub(status.Detail),
+		Phase:  [...]string{delivery.Flowing: wire.PhaseRunning, delivery.Retrying: wire.PhaseRetrying, delivery.Stalled: wire.PhaseStalled}[status.Health],
+		Reason: r.secrets.scrub(status.Reason), ReasonCode: status.ReasonCode, ErrorMessage: r.secrets.scrub(status.Detail),
 		InternalCode: internalIdle, Warning: r.traits.Lossy,
 	}
 	if status.Held > 0 || now.Sub(r.moved) < tickInterval {
@@ -237,11 +219,12 @@ func (r *replica) describe(now time.Time) report {
 		state.Lag = new(*r.brokerLag + int64(status.Held))
 	}
 	quiet := !r.backlogSince.IsZero() && now.Sub(r.backlogSince) > quietBrokerAfter && now.Sub(r.moved) > quietBrokerAfter
-	if quiet && status.Held == 0 && state.Phase == phaseRunning && r.brokerLag != nil {
-		state.Phase, state.Reason = phaseStalled, fmt.Sprintf("the broker counts a backlog of %d, but delivers none of it", *r.brokerLag)
+	if quiet && status.Held == 0 && state.Phase == wire.PhaseRunning && r.brokerLag != nil {
+		state.Phase, state.ReasonCode = wire.PhaseStalled, wire.ReasonBrokerSilent
+		state.Reason = fmt.Sprintf("the broker counts a backlog of %d, but delivers none of it", *r.brokerLag)
 	}
 	for _, message := range status.Blocked {
-		state.Blocked = append(state.Blocked, blocked{
+		state.Blocked = append(state.Blocked, wire.Blocked{
 			ID: db.CleanText(message.ID), Key: secrets(nil).scrub(message.Key), Age: now.Sub(message.Since).Round(time.Second).String(),
 			Attempts: message.Attempts, LastAnswer: r.secrets.scrub(message.LastAnswer),
 		})
@@ -252,7 +235,7 @@ func (r *replica) describe(now time.Time) report {
 // logState logs a change of phase, and now and then a failure that lasts.
 // r.mu must be held.
 func (r *replica) logState(state report, now time.Time) {
-	troubled := state.Phase == phaseRetrying || state.Phase == phaseStalled
+	troubled := state.Phase == wire.PhaseRetrying || state.Phase == wire.PhaseStalled
 	if state.Phase == r.loggedPhase && (!troubled || now.Sub(r.loggedAt) < reminderInterval) {
 		return
 	}
@@ -260,11 +243,11 @@ func (r *replica) logState(state report, now time.Time) {
 	switch {
 	case troubled:
 		r.logPaced(slog.LevelWarn, "subscriber is "+state.Phase, "reason", state.Reason)
-	case state.Phase == phaseRunning:
+	case state.Phase == wire.PhaseRunning:
 		r.logPaced(slog.LevelInfo, "subscriber is running")
-	case state.Phase == phaseStopped && state.Reason != "":
+	case state.Phase == wire.PhaseStopped && state.Reason != "":
 		r.logPaced(slog.LevelInfo, "subscriber stopped here", "reason", state.Reason)
-	case state.Phase == phaseStopped:
+	case state.Phase == wire.PhaseStopped:
 		r.logPaced(slog.LevelInfo, "subscriber stopped here")
 	}
 }

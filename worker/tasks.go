@@ -23,7 +23,7 @@ const (
 
 // takeTasks starts the tasks that API nodes have asked for.
 func (t *term) takeTasks(ctx context.Context) error {
-	params := db.TakeTasksParams{WorkerID: t.enlistment.ID, Abilities: t.enlistment.Abilities, Running: []int64{}}
+	params := db.TakeTasksParams{WorkerID: t.registration.ID, Abilities: t.registration.Abilities, Running: []int64{}}
 	t.mu.Lock()
 	for id := range t.tasks {
 		params.Running = append(params.Running, id)

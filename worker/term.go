@@ -194,13 +194,13 @@ func (t *term) round(look, tick bool) error {
 // announce keeps the worker's row up to date.
 func (t *term) announce(ctx context.Context) error {
 	abilities, leaving := t.abilities(), t.leaving.Load()
-	if leaving == t.announced && slices.Equal(abilities, t.enlistment.Abilities) {
+	if leaving == t.announced && slices.Equal(abilities, t.registration.Abilities) {
 		return nil
 	}
-	if err := t.queries.UpdateWorker(ctx, db.UpdateWorkerParams{ID: t.enlistment.ID, Abilities: abilities, Leaving: leaving}); err != nil {
+	if err := t.queries.UpdateWorker(ctx, db.UpdateWorkerParams{ID: t.registration.ID, Abilities: abilities, Leaving: leaving}); err != nil {
 		return err
 	}
-	t.enlistment.Abilities, t.announced = abilities, leaving
+	t.registration.Abilities, t.announced = abilities, leaving
 	return nil
 }
 
@@ -218,7 +218,7 @@ func (t *term) mayLeave(roundError error) bool {
 func (t *term) leave() {
 	ctx, cancel := context.WithTimeout(t.ctx, db.LeaseTerm)
 	defer cancel()
-	if err := t.queries.RemoveWorker(ctx, t.enlistment.ID); err != nil {
+	if err := t.queries.RemoveWorker(ctx, t.registration.ID); err != nil {
 		t.Log.Warn("the worker could not sign off; another will remove it", "error", err)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
@@ -80,8 +80,8 @@ type Worker struct {
 	// tasks holds the ids of the running tasks.
 	tasks map[int64]struct{}
 
-	enlistment db.Enlistment
-	leaving    atomic.Bool
+	registration db.Registration
+	leaving      atomic.Bool
 }
 
 // claimKey names one replica of one subscriber.
@@ -93,17 +93,17 @@ type claimKey struct {
 // New returns a worker that has not started.
 func New(options Options) *Worker {
 	w := &Worker{
-		Options:    options,
-		queries:    db.New(options.Database),
-		memory:     delivery.NewMemory(options.MessageMemory),
-		bulkWrites: semaphore.NewWeighted(PoolSize / 2),
-		logBudget:  rate.NewLimiter(10, 200),
-		notified:   wait.NewSignal(),
-		changed:    wait.NewSignal(),
-		replicas:   map[claimKey]*replica{},
-		unreported: map[*replica]struct{}{},
-		tasks:      map[int64]struct{}{},
-		enlistment: db.Enlistment{Name: options.Name, Version: options.Version},
+		Options:      options,
+		queries:      db.New(options.Database),
+		memory:       delivery.NewMemory(options.MessageMemory),
+		bulkWrites:   semaphore.NewWeighted(PoolSize / 2),
+		logBudget:    rate.NewLimiter(10, 200),
+		notified:     wait.NewSignal(),
+		changed:      wait.NewSignal(),
+		replicas:     map[claimKey]*replica{},
+		unreported:   map[*replica]struct{}{},
+		tasks:        map[int64]struct{}{},
+		registration: db.Registration{Name: options.Name, Version: options.Version},
 	}
 	w.metrics = newMetrics(w)
 	return w
@@ -123,9 +123,9 @@ func (w *Worker) Run(ctx context.Context) error {
 	pauses := newBackoff(500 * time.Millisecond)
 	complaints := rate.Sometimes{Interval: 30 * time.Second}
 	for ctx.Err() == nil {
-		returning := w.enlistment.ID != 0
-		w.enlistment.Abilities = w.abilities()
-		lease, err := db.AcquireLease(ctx, w.Database, &w.enlistment)
+		returning := w.registration.ID != 0
+		w.registration.Abilities = w.abilities()
+		lease, err := db.AcquireLease(ctx, w.Database, &w.registration)
 		if errors.Is(err, db.ErrPooled) {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/internal/setting"
 	"subfleet/spec"
@@ -38,9 +39,6 @@ type Page[T any] struct {
 	// Total counts the matches of all pages.
 	Total int
 }
-
-// Phases are the values of state.phase.
-var Phases = []string{"pending", "starting", "running", "retrying", "stalled", "stopping", "stopped", "failed"}
 
 const maxPatternBytes = 1000
 
@@ -81,8 +79,8 @@ func (f Filter) compile() (matcher, error) {
 	if f.StateCode < 0 || f.StateCode > 3 {
 		problems.Add("state.code", "must be 1 (stopped), 2 (started) or 3 (deleted)")
 	}
-	if f.Phase != "" && !slices.Contains(Phases, f.Phase) {
-		problems.Add("state.phase", "must be one of %s", strings.Join(Phases, ", "))
+	if f.Phase != "" && !slices.Contains(wire.Phases, f.Phase) {
+		problems.Add("state.phase", "must be one of %s", strings.Join(wire.Phases, ", "))
 	}
 	if f.Limit < 0 {
 		problems.Add("limit", "must not be negative")

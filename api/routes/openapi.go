@@ -31,6 +31,7 @@ func many(component string) map[string]*huma.MediaType {
 func DescribeDocuments(registry huma.Registry) error {
 	state := registry.Schema(reflect.TypeFor[wire.State](), true, "")
 	components := registry.Map()
+	registry.SchemaFromRef(state.Ref).Properties["phase"] = oneOf(wire.Phases)
 	for name, definition := range spec.SchemaDefinitions(componentPrefix) {
 		keywords, isObject := definition.(map[string]any)
 		if !isObject || components[name] != nil {

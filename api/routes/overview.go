@@ -22,15 +22,15 @@ func (s *server) routeOverview() {
 }
 
 func (s *server) getOverview(ctx context.Context, in *struct {
-	Search string `query:"search" doc:"A part of the id, in any case, or the name of a broker or handler, such as kafka."`
-	Worker string `query:"worker" doc:"Only those that the worker with this name runs."`
-	Phase  string `query:"phase" enum:"attention,pending,starting,running,retrying,stalled,stopping,stopped,failed"`
-	Limit  int32  `query:"limit" default:"50" minimum:"1" maximum:"200" doc:"The most subscribers on a page."`
-	Offset int32  `query:"offset" minimum:"0" maximum:"100000000" doc:"How many to leave out before the page."`
+	Search string         `query:"search" doc:"A part of the id, in any case, or the name of a broker or handler, such as kafka."`
+	Worker string         `query:"worker" doc:"Only those that the worker with this name runs."`
+	Phase  overviewFilter `query:"phase"`
+	Limit  int32          `query:"limit" default:"50" minimum:"1" maximum:"200" doc:"The most subscribers on a page."`
+	Offset int32          `query:"offset" minimum:"0" maximum:"100000000" doc:"How many to leave out before the page."`
 },
 ) (*rest.Body[wire.Overview], error) {
 	stored, err := s.queries.ReadOverview(ctx, db.ReadOverviewParams{
-		Search: in.Search, Worker: in.Worker, Phase: in.Phase, Skipped: in.Offset, MaxRows: in.Limit, MaxLetters: maxCountedLetters,
+		Search: in.Search, Worker: in.Worker, Phase: string(in.Phase), Skipped: in.Offset, MaxRows: in.Limit, MaxLetters: maxCountedLetters,
 	})
 	if err != nil {
 		return nil, err

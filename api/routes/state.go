@@ -1,9 +1,7 @@
 package routes
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"subfleet/api/auth"
@@ -14,18 +12,24 @@ import (
 
 // documentFor hides from USER the parts of a state that can quote a payload.
 func documentFor(caller auth.Caller, found catalog.Subscriber) (json.RawMessage, error) {
-	mayQuote := bytes.Contains(found.State, []byte(`"errorMessage"`)) || bytes.Contains(found.State, []byte(`"key"`))
-	if caller.Has(auth.Admin) || !mayQuote {
+	if caller.Has(auth.Admin) {
 		return found.Document, nil
 	}
 	var state wire.State
-	var fields map[string]json.RawMessage
-	err := errors.Join(json.Unmarshal(found.State, &state), json.Unmarshal(found.Document, &fields))
-	if err != nil {
+	if err := json.Unmarshal(found.State, &state); err != nil {
 		return nil, fmt.Errorf("reading the state of subscriber %q: %w", found.ID, err)
 	}
-	// A message with a code is the broker's or ours; one without is the handler's.
-	if state.ErrorCode == 0 && state.ErrorMessage != "" {
+	// An error code marks a message as ours too, for workers that give no reason code.
+	quotesHandler := state.ErrorMessage != "" && !state.ReasonCode.HasOwnErrorMessage() && state.ErrorCode == 0
+	if !quotesHandler && len(state.Blocked) == 0 {
+		return found.Document, nil
+	}
+	var fields map[string]json.RawMessage
+	err := json.Unmarshal(found.Document, &fields)
+	if err != nil {
+		return nil, fmt.Errorf("reading subscriber %q: %w", found.ID, err)
+	}
+	if quotesHandler {
 		state.ErrorMessage = setting.Mask
 	}
 	for i := range state.Blocked {

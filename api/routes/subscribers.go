@@ -74,12 +74,12 @@ func (s *server) createSubscriber(ctx context.Context, in *creation) (*created, 
 func (s *server) listSubscribers(ctx context.Context, in *struct {
 	Search
 	Resolution
-	Code  int    `query:"state.code" enum:"1,2,3" doc:"1 stopped, 2 started. 3, deleted, matches none."`
-	Phase string `query:"state.phase" enum:"pending,starting,running,retrying,stalled,stopping,stopped,failed"`
+	Code  int         `query:"state.code" enum:"1,2,3" doc:"1 stopped, 2 started. 3, deleted, matches none."`
+	Phase phaseFilter `query:"state.phase"`
 },
 ) (*documentList, error) {
 	filter := in.filter()
-	filter.StateCode, filter.Phase = in.Code, in.Phase
+	filter.StateCode, filter.Phase = in.Code, string(in.Phase)
 	return s.findSubscribers(ctx, filter, in.form())
 }
 

@@ -26,18 +26,19 @@ type Overview struct {
 
 // Glance is one subscriber in an Overview. It quotes no message.
 type Glance struct {
-	ID                string   `json:"id"`
-	Phase             string   `json:"phase"`
-	Started           bool     `json:"started"`
-	Reason            string   `json:"reason,omitempty"`
-	ErrorCode         int      `json:"errorCode,omitempty"`
-	Factory           string   `json:"factory"`
-	Handler           string   `json:"handler"`
-	Workers           []string `json:"workers"`
-	Lag               *int64   `json:"lag,omitempty"`
-	Delivered         int64    `json:"delivered"`
-	BlockedMessages   int64    `json:"blockedMessages" doc:"The length of state.blocked."`
-	StoredDeadLetters int64    `json:"storedDeadLetters" doc:"Counted up to 1,000."`
+	ID                string     `json:"id"`
+	Phase             string     `json:"phase"`
+	Started           bool       `json:"started"`
+	Reason            string     `json:"reason,omitempty"`
+	ReasonCode        ReasonCode `json:"reasonCode,omitempty"`
+	ErrorCode         int        `json:"errorCode,omitempty"`
+	Factory           string     `json:"factory"`
+	Handler           string     `json:"handler"`
+	Workers           []string   `json:"workers"`
+	Lag               *int64     `json:"lag,omitempty"`
+	Delivered         int64      `json:"delivered"`
+	BlockedMessages   int64      `json:"blockedMessages" doc:"The length of state.blocked."`
+	StoredDeadLetters int64      `json:"storedDeadLetters" doc:"Counted up to 1,000."`
 }
 
 // AuditEntry is one change.

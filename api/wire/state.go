@@ -2,21 +2,22 @@ package wire
 
 // State is what a subscriber is doing. The view subscriber_states makes it.
 type State struct {
-	Code         int       `json:"code" enum:"1,2" doc:"What was asked for: 1 stopped, 2 started."`
-	InternalCode int       `json:"internalCode" doc:"21 new, 22 idle, 23 starting, 24 handling messages, 25 in error, 26 stopping."`
-	ErrorCode    int       `json:"errorCode,omitempty"`
-	ErrorMessage string    `json:"errorMessage,omitempty"`
-	Phase        string    `json:"phase" enum:"pending,starting,running,retrying,stalled,stopping,stopped,failed"`
-	Reason       string    `json:"reason,omitempty" doc:"What it waits for, or why it stopped."`
-	Warning      string    `json:"warning,omitempty" doc:"How it can lose messages, or has."`
-	Workers      []string  `json:"workers"`
-	Lag          *int64    `json:"lag,omitempty" doc:"Messages not yet handled, where the broker can tell."`
-	Delivered    int64     `json:"delivered"`
-	Filtered     int64     `json:"filtered"`
-	Failures     int64     `json:"failures" doc:"Attempts that failed."`
-	DeadLetters  int64     `json:"deadLetters" doc:"Dead letters made, also those since removed."`
-	Gaps         int64     `json:"gaps" doc:"Known losses at the broker."`
-	Blocked      []Blocked `json:"blocked" doc:"The oldest messages that failed and hold their key."`
+	Code         int        `json:"code" enum:"1,2" doc:"What was asked for: 1 stopped, 2 started."`
+	InternalCode int        `json:"internalCode" doc:"21 new, 22 idle, 23 starting, 24 handling messages, 25 in error, 26 stopping."`
+	ErrorCode    int        `json:"errorCode,omitempty"`
+	ErrorMessage string     `json:"errorMessage,omitempty"`
+	Phase        string     `json:"phase"`
+	Reason       string     `json:"reason,omitempty" doc:"What it waits for, or why it stopped."`
+	ReasonCode   ReasonCode `json:"reasonCode,omitempty" doc:"The reason as a word that programs can rely on. New ones may be added."`
+	Warning      string     `json:"warning,omitempty" doc:"How it can lose messages, or has."`
+	Workers      []string   `json:"workers"`
+	Lag          *int64     `json:"lag,omitempty" doc:"Messages not yet handled, where the broker can tell."`
+	Delivered    int64      `json:"delivered"`
+	Filtered     int64      `json:"filtered"`
+	Failures     int64      `json:"failures" doc:"Attempts that failed."`
+	DeadLetters  int64      `json:"deadLetters" doc:"Dead letters made, also those since removed."`
+	Gaps         int64      `json:"gaps" doc:"Known losses at the broker."`
+	Blocked      []Blocked  `json:"blocked" doc:"The oldest messages that failed and hold their key."`
 }
 
 // Blocked is a message that holds its key.

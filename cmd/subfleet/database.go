@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/time/rate"
 
@@ -44,7 +44,7 @@ func (f *nodeFlags) connect(ctx context.Context, maxConns int32, checks ...func(
 		}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Second/2)), backoff.WithMaxElapsedTime(0))
 		if err != nil {
 			pool.Close()
-			return nil, err
+			return nil, backoff.AsRetryError(err).LastErr
 		}
 	}
 	return pool, nil

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -142,7 +142,7 @@ func (g *group) describe(ctx context.Context) (kadm.DescribedGroup, error) {
 		return groups, err
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(200*time.Millisecond)), backoff.WithMaxElapsedTime(patience))
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return kadm.DescribedGroup{}, failure(err, "describing group %s", g.name)
+		return kadm.DescribedGroup{}, failure(backoff.AsRetryError(err).LastErr, "describing group %s", g.name)
 	}
 	return groups[g.name], nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"subfleet/api/wire"
 	"subfleet/handlers"
 )
 
@@ -41,6 +42,7 @@ type Status struct {
 	Health Health
 	// Reason never quotes a handler's answer, which may echo a payload. Detail does.
 	Reason, Detail string
+	ReasonCode     wire.ReasonCode
 	// Held counts the broker's messages that were received and are not finished.
 	// The oldest came at Oldest.
 	Held   int
@@ -82,10 +84,10 @@ func (e *Engine) diagnose(s *Status, still time.Duration) {
 		switch {
 		case f.consumer == nil:
 		case f.storeError != nil:
-			s.Health, s.Reason = Stalled, "a dead letter cannot be stored: "+f.storeError.Error()
+			s.Health, s.ReasonCode, s.Reason = Stalled, wire.ReasonDatabaseError, "a dead letter cannot be stored: "+f.storeError.Error()
 			return
 		case f.decodeError != nil:
-			s.Health, s.Reason = Retrying, "messages cannot be decoded for now: "+f.decodeError.Error()
+			s.Health, s.ReasonCode, s.Reason = Retrying, wire.ReasonDecoderUnavailable, "messages cannot be decoded for now: "+f.decodeError.Error()
 			return
 		}
 	}
@@ -94,18 +96,19 @@ func (e *Engine) diagnose(s *Status, still time.Duration) {
 	case s.Held == 0 && len(s.Blocked) == 0:
 		return
 	case e.guarded():
-		s.Health, s.Detail = Stalled, answer(last)
+		s.Health, s.ReasonCode, s.Detail = Stalled, wire.ReasonDeadLetterLimit, answer(last)
 		s.Reason = fmt.Sprintf("%d dead letters in a row (the last: %s) reached delivery.maxConsecutiveDeadLetters; it goes on when a message succeeds",
 			e.outage.deadInARow, last.Cause)
 	case e.outage.down || e.outage.streak > 0 && len(s.Blocked) > 0 && still > time.Second/2:
-		s.Health, s.Reason, s.Detail = Retrying, "the handler is unavailable: "+last.Cause, answer(last)
+		s.Health, s.ReasonCode = Retrying, wire.ReasonHandlerUnavailable
+		s.Reason, s.Detail = "the handler is unavailable: "+last.Cause, answer(last)
 	case len(s.Blocked) > 0:
-		s.Reason = "messages that failed hold their keys; see blocked"
+		s.ReasonCode, s.Reason = wire.ReasonKeysBlocked, "messages that failed hold their keys; see blocked"
 		if still > stallAfter {
 			s.Health = Stalled
 		}
 	case e.callers.inFlight > 0 && still > stallAfter+e.Settings.Timeout.Std() && e.Settings.RateLimit == 0:
-		s.Health, s.Reason = Stalled, "the handler does not return from its calls"
+		s.Health, s.ReasonCode, s.Reason = Stalled, wire.ReasonHandlerHangs, "the handler does not return from its calls"
 	}
 	if s.Health == Retrying && still > stallAfter {
 		s.Health = Stalled

@@ -12,7 +12,7 @@ const letterCount = n => n >= mostLetters ? `${count(n)}+ dead letters` : plural
 
 // diagnose takes a subscriber as the overview lists it. It returns {tone, problem,
 // advice, actions}, or null if all is well. The first action is the most useful.
-export function diagnose(page, { id, phase, reason = '', errorCode, blockedMessages, storedDeadLetters }) {
+export function diagnose(page, { id, phase, reason = '', reasonCode, blockedMessages, storedDeadLetters }) {
   const home = path`#/subscribers/${id}`;
   const forAdmin = (href, label) => isAdmin() && linkButton(href, label);
   const letters = forAdmin(`${home}/dead-letters`, 'Review dead letters');
@@ -26,18 +26,18 @@ export function diagnose(page, { id, phase, reason = '', errorCode, blockedMessa
     return found('Start a worker, undrain one, or give one what is missing.', [linkButton('#/workers', 'See workers')]);
   }
   const inTrouble = phase === 'retrying' || phase === 'stalled';
-  if (inTrouble && reason.includes('maxConsecutiveDeadLetters')) {
+  if (reasonCode === 'deadLetterLimit') {
     return found('The handler refuses everything. See why in the dead letters, and mend it.', [letters]);
   }
-  if (inTrouble && /^(starting )?the handler/.test(reason)) {
+  if (['handlerNotOpened', 'handlerUnavailable', 'handlerHangs'].includes(reasonCode)) {
     return found('Bring it back, or correct its settings. Delivery then resumes.', [forAdmin(`${home}/edit?section=handler`, 'Check handler')]);
   }
-  if (blockedMessages && (!inTrouble || reason.includes('see blocked'))) {
+  if (blockedMessages && (!inTrouble || reasonCode === 'keysBlocked')) {
     const problem = blockedMessages === 1 ? '1 failing message holds up its key' : `${blockedMessages} failing messages hold up their keys`;
     const actions = [page.address !== home && linkButton(home, 'See messages')];
     return found(`Mend the handler, or skip ${blockedMessages === 1 ? 'the message' : 'them'}.`, actions, problem, inTrouble ? toneOf(phase) : 'warn');
   }
-  if (inTrouble && errorCode && !/decoder|PostgreSQL/.test(reason)) {
+  if (reasonCode === 'brokerError') {
     return found('Check the broker and the settings. It reconnects by itself.', [forAdmin(`${home}/edit?section=broker`, 'Check connection')],
       `Waiting for the broker: ${reason}`);
   }

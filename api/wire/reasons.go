@@ -1,0 +1,45 @@
+package wire
+
+// ReasonCode is for programs what state.reason is for people. The text of a
+// reason may change in any release, and its code does not.
+type ReasonCode string
+
+// The view subscriber_states works these out.
+const (
+	ReasonNoWorker         ReasonCode = "noWorker"
+	ReasonWaitingForWorker ReasonCode = "waitingForWorker"
+	ReasonWorkersDraining  ReasonCode = "workersDraining"
+	ReasonNoSuitableWorker ReasonCode = "noSuitableWorker"
+	ReasonRollingEdit      ReasonCode = "rollingEdit"
+)
+
+// A worker's supervisor reports these.
+const (
+	ReasonBrokerError      ReasonCode = "brokerError"
+	ReasonBrokerSilent     ReasonCode = "brokerSilent"
+	ReasonDatabaseError    ReasonCode = "databaseError"
+	ReasonSettingsUnusable ReasonCode = "settingsUnusable"
+	ReasonHandlerNotOpened ReasonCode = "handlerNotOpened"
+	ReasonStoppedByHandler ReasonCode = "stoppedByHandler"
+	ReasonIsolated         ReasonCode = "isolated"
+	ReasonKillsWorkers     ReasonCode = "killsWorkers"
+)
+
+// The delivery engine reports these.
+const (
+	ReasonHandlerUnavailable ReasonCode = "handlerUnavailable"
+	ReasonHandlerHangs       ReasonCode = "handlerHangs"
+	ReasonDecoderUnavailable ReasonCode = "decoderUnavailable"
+	ReasonKeysBlocked        ReasonCode = "keysBlocked"
+	ReasonDeadLetterLimit    ReasonCode = "deadLetterLimit"
+)
+
+// HasOwnErrorMessage reports whether state.errorMessage is the broker's or ours.
+// Any other may be a handler's answer, which can quote a payload.
+func (c ReasonCode) HasOwnErrorMessage() bool {
+	switch c {
+	case ReasonBrokerError, ReasonDatabaseError, ReasonSettingsUnusable, ReasonHandlerNotOpened, ReasonKillsWorkers:
+		return true
+	}
+	return false
+}

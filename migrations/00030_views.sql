@@ -1,0 +1,95 @@
+-- +goose Up
+
+-- The state that users read. It goes by live locks, since a dead worker
+-- reports nothing, and shows the worst of a subscriber's replicas.
+CREATE OR REPLACE VIEW subscriber_states AS
+WITH live AS MATERIALIZED (SELECT id, name, abilities, draining FROM live_workers)
+SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
+    'code', CASE WHEN s.started THEN 2 ELSE 1 END,
+    'internalCode', CASE p.phase
+        WHEN 'pending' THEN 21
+        WHEN 'starting' THEN 23
+        WHEN 'failed' THEN 25
+        WHEN 'stopping' THEN 26
+        WHEN 'stopped' THEN CASE WHEN c.epoch = 0 THEN 21 ELSE 22 END
+        ELSE coalesce((c.report ->> 'internalCode')::integer, 22) END,
+    'errorCode', coalesce(s.ending, c.report) -> 'errorCode',
+    'errorMessage', coalesce(s.ending, c.report) -> 'errorMessage',
+    'phase', p.phase,
+    'reasonCode', why.code,
+    'reason', CASE why.code
+        WHEN 'rollingEdit' THEN
+            'runs its former settings until the rolling edit reaches it; the edit halts while a subscriber that has it is not running'
+        WHEN 'noWorker' THEN 'no worker is running'
+        WHEN 'waitingForWorker' THEN 'waiting for a worker to claim it'
+        WHEN 'workersDraining' THEN 'every worker that can run it is draining'
+        WHEN 'noSuitableWorker' THEN 'no worker can run it: ' || coalesce(
+            (SELECT 'none has ' || string_agg(need, ', ') FROM unnest(s.needs) need
+             WHERE NOT EXISTS (SELECT FROM live WHERE need = ANY (abilities))),
+            'none has all of ' || array_to_string(s.needs, ', '))
+        ELSE coalesce(s.ending, c.report) ->> 'reason' END,
+    'warning', c.report -> 'warning',
+    'workers', coalesce(c.workers, '[]'),
+    'lag', c.lag,
+    'delivered', c.delivered,
+    'filtered', c.filtered,
+    'failures', c.failures,
+    'deadLetters', c.dead_letters,
+    'gaps', c.gaps,
+    'blocked', coalesce(jsonb_path_query_array(c.blocked, '$[*][*]'), '[]')
+))::jsonb AS state
+FROM subscribers s
+CROSS JOIN LATERAL (
+    SELECT max(rank) AS rank,
+           (array_agg(report ORDER BY rank DESC) FILTER (WHERE report IS NOT NULL))[1] AS report,
+           jsonb_agg(DISTINCT worker) FILTER (WHERE worker IS NOT NULL) AS workers,
+           jsonb_agg(report -> 'blocked') FILTER (WHERE report ? 'blocked') AS blocked,
+           sum((report ->> 'lag')::bigint) AS lag, max(epoch) AS epoch,
+           sum(delivered) AS delivered, sum(filtered) AS filtered, sum(failures) AS failures,
+           sum(dead_letters) AS dead_letters, sum(gaps) AS gaps
+    FROM (
+        SELECT c.epoch, c.delivered, c.filtered, c.failures, c.dead_letters, c.gaps, w.name AS worker,
+               CASE WHEN w.id IS NOT NULL AND c.generation = c.wanted_generation THEN c.report END AS report,
+               CASE WHEN w.id IS NULL THEN CASE WHEN c.wanted THEN 4 ELSE 0 END
+                    WHEN NOT c.wanted THEN 2
+                    WHEN c.generation <> c.wanted_generation THEN 3
+                    ELSE array_position('{running,stopping,starting,pending,retrying,stalled}'::text[], c.phase) END AS rank
+        FROM claims c LEFT JOIN live w ON w.id = c.worker_id
+        WHERE c.subscriber_id = s.id
+    ) replicas
+) c
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN c.rank > 0 THEN ('{running,stopping,starting,pending,retrying,stalled}'::text[])[c.rank]
+                ELSE coalesce(s.ending ->> 'phase', 'stopped') END AS phase
+) p
+CROSS JOIN LATERAL (
+    SELECT CASE
+        WHEN p.phase <> 'pending' THEN CASE
+            WHEN coalesce(s.ending, c.report) ? 'reason' THEN coalesce(s.ending, c.report) ->> 'reasonCode'
+            WHEN s.held_config IS NOT NULL THEN 'rollingEdit' END
+        WHEN NOT EXISTS (SELECT FROM live) THEN 'noWorker'
+        WHEN EXISTS (SELECT FROM live WHERE abilities @> s.needs AND NOT draining) THEN 'waitingForWorker'
+        WHEN EXISTS (SELECT FROM live WHERE abilities @> s.needs) THEN 'workersDraining'
+        ELSE 'noSuitableWorker' END AS code
+) why;
+
+CREATE OR REPLACE VIEW reporting.subscribers AS
+SELECT s.id, t.phase, s.started,
+       t.state ->> 'reason' AS reason,
+       (t.state ->> 'errorCode')::integer AS error_code,
+       -- needs has our own name for the broker, and also for that of a publish handler.
+       (SELECT substr(need, 9) FROM unnest(s.needs) need WHERE need LIKE 'factory:%'
+        ORDER BY need = 'factory:' || (s.config #>> '{factory,id}') DESC,
+                 need = 'factory:' || (s.config #>> '{handler,publish,factory,id}') LIMIT 1) AS factory,
+       (SELECT substr(need, 9) FROM unnest(s.needs) need WHERE need LIKE 'handler:%' LIMIT 1) AS handler,
+       s.replicas,
+       ARRAY(SELECT jsonb_array_elements_text(t.state -> 'workers')) AS workers,
+       ARRAY(SELECT r.configuration_id FROM subscriber_references r WHERE r.subscriber_id = s.id ORDER BY 1) AS configurations,
+       (t.state ->> 'lag')::bigint AS lag,
+       (t.state ->> 'delivered')::bigint AS delivered,
+       (t.state ->> 'filtered')::bigint AS filtered,
+       (t.state ->> 'failures')::bigint AS failures,
+       (t.state ->> 'deadLetters')::bigint AS dead_letters,
+       s.import_set, s.created_at, s.updated_at,
+       t.state ->> 'reasonCode' AS reason_code
+FROM subscribers s JOIN subscriber_states t ON t.id = s.id;
