@@ -18,9 +18,23 @@ type Message struct {
 	Body        []byte
 	Headers     []Header
 	ContentType string
+	// ContentEncoding says how Body is compressed, such as "gzip", if the
+	// producer said so.
+	ContentEncoding string
 	// Time is zero where the broker gives none.
-	Time    time.Time
-	Receipt Receipt
+	Time     time.Time
+	Position Position
+	Receipt  Receipt
+}
+
+// Position is where a message stands in its broker's log, in the numbers that
+// users see there. Unlike a Receipt, it stays true when the message is stored.
+type Position struct {
+	Offset int64
+	// Partition is 0 where the broker has no partitions.
+	Partition int32
+	// Known is false where the broker does not number its messages.
+	Known bool
 }
 
 // Size is how many bytes the message counts for against a limit.

@@ -47,6 +47,9 @@ var wanted = map[Type]struct {
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("json", cel.DynType),
+		cel.Variable("jsonKey", cel.DynType),
+		cel.Variable("partition", cel.DynType),
+		cel.Variable("offset", cel.DynType),
 		cel.Variable("body", cel.StringType),
 		cel.Variable("bodyIsNull", cel.BoolType),
 		cel.Variable("key", cel.StringType),
@@ -64,6 +67,7 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		ext.Math(),
 		boundedReplace,
 		boundedJoin,
+		plainFunction,
 	)
 })
 
@@ -110,6 +114,7 @@ func compile(text string, want Type) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
+	plainOperands(checked.NativeRep())
 	plan, err := env.Program(checked, append(limits, cel.EvalOptions(cel.OptOptimize))...)
 	if err != nil {
 		return nil, fmt.Errorf("the expression cannot run: %w", err)
@@ -122,7 +127,7 @@ func firstFault(issues *cel.Issues) error {
 	fault := issues.Errors()[0]
 	cause := fault.Message
 	if strings.HasPrefix(cause, "undeclared reference") {
-		cause += "; the variables are json, body, bodyIsNull, key, topic, headers, id and time, and text needs quotes"
+		cause += "; the variables are json, body, bodyIsNull, key, jsonKey, topic, headers, id, time, partition and offset, and text needs quotes"
 	}
 	return fmt.Errorf("line %d, column %d: %s", max(fault.Location.Line(), 1), max(fault.Location.Column(), 0)+1, cause)
 }

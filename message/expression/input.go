@@ -12,8 +12,8 @@ import (
 // Input is a message as expressions see it. Each variable is worked out once,
 // when first used. An Input is for one goroutine, and for many messages in turn.
 type Input struct {
-	msg                 *message.Decoded
-	json, body, headers ref.Val
+	msg                          *message.Decoded
+	json, jsonKey, body, headers ref.Val
 	// root is kept so that its index of members is reused.
 	root object
 }
@@ -30,6 +30,19 @@ func (in *Input) Reset(msg *message.Decoded) {
 	*in = Input{msg: msg, root: object{members: members}}
 }
 
+// JSON is the payload, as the variable json gives it.
+func (in *Input) JSON() (Value, error) { return valueOrError((*variables)(in).payload()) }
+
+// JSONKey is the key, as the variable jsonKey gives it.
+func (in *Input) JSONKey() (Value, error) { return valueOrError((*variables)(in).key()) }
+
+func valueOrError(value ref.Val) (Value, error) {
+	if err, failed := value.(*types.Err); failed {
+		return Value{}, err
+	}
+	return valueOf(value), nil
+}
+
 // variables is an Input with the methods that CEL calls.
 type variables Input
 
@@ -39,10 +52,13 @@ func (v *variables) ResolveName(name string) (any, bool) {
 	msg := v.msg
 	switch name {
 	case "json":
-		if v.json == nil {
-			v.json = v.parse(msg.Payload)
-		}
-		return v.json, true
+		return v.payload(), true
+	case "jsonKey":
+		return v.key(), true
+	case "partition":
+		return ifKnown(msg.Position, int64(msg.Position.Partition)), true
+	case "offset":
+		return ifKnown(msg.Position, msg.Position.Offset), true
 	case "body":
 		if v.body == nil {
 			v.body = types.String(msg.Payload)
@@ -74,26 +90,54 @@ func (v *variables) ResolveName(name string) (any, bool) {
 	return nil, false
 }
 
-func (v *variables) parse(payload []byte) ref.Val {
-	if payload == nil {
+func ifKnown(position message.Position, number int64) ref.Val {
+	if !position.Known {
 		return types.NullValue
 	}
-	unmarked := jsonscan.TrimBOM(payload)
-	text := jsonscan.Trim(unmarked)
-	isObject := len(text) > 0 && text[0] == '{'
+	return types.Int(number)
+}
+
+func (v *variables) payload() ref.Val {
+	if v.json != nil {
+		return v.json
+	}
 	var err error
-	if isObject {
-		v.root.text, v.root.indexed = text, true
-		v.root.members, err = jsonscan.Split(text, v.root.members)
-	} else {
-		err = jsonscan.Check(text)
+	if v.json, err = parse(v.msg.Payload, v.msg.PayloadMarks, &v.root); err != nil {
+		v.json = types.NewErr("the body is not JSON: %v", err)
+	} else if v.msg.Payload != nil {
+		v.msg.KnownJSON = len(jsonscan.TrimBOM(v.msg.Payload)) == len(v.msg.Payload)
 	}
-	if err != nil {
-		return types.NewErr("the body is not JSON: %v", err)
+	return v.json
+}
+
+func (v *variables) key() ref.Val {
+	if v.jsonKey != nil {
+		return v.jsonKey
 	}
-	v.msg.KnownJSON = len(unmarked) == len(payload)
-	if isObject {
-		return &v.root
+	text := v.msg.DecodedKey
+	if text == nil {
+		text = v.msg.Key
 	}
-	return jsonValue(text)
+	var err error
+	if v.jsonKey, err = parse(text, v.msg.KeyMarks, new(object)); err != nil {
+		v.jsonKey = types.NewErr("the key is not JSON: %v; set keyDecoder, or use key for its text", err)
+	}
+	return v.jsonKey
+}
+
+// parse checks a document. An object is indexed in the same pass, into root.
+func parse(document []byte, marks []message.Mark, root *object) (_ ref.Val, err error) {
+	if document == nil {
+		return types.NullValue, nil
+	}
+	whole := Value{text: jsonscan.Trim(jsonscan.TrimBOM(document)), marks: marks}
+	if len(whole.text) > 0 && whole.text[0] == '{' {
+		root.source, root.indexed = whole, true
+		root.members, err = jsonscan.Split(whole.text, root.members)
+		return root, err
+	}
+	if err := jsonscan.Check(whole.text); err != nil {
+		return nil, err
+	}
+	return whole.asCEL(), nil
 }

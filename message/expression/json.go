@@ -8,18 +8,23 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
 
+	"subfleet/message"
 	"subfleet/message/jsonscan"
 )
 
-// jsonValue converts checked JSON. Objects and arrays stay text until used.
-func jsonValue(text []byte) ref.Val {
-	switch text[0] {
+// asCEL converts a value for CEL. Objects and arrays stay text until used.
+func (v Value) asCEL() ref.Val {
+	switch {
+	case v.computed != nil:
+		return v.computed
+	case v.text == nil:
+		return types.NullValue
+	}
+	switch v.text[0] {
 	case '{':
-		return &object{text: text}
+		return &object{source: v}
 	case '[':
-		return &array{text: text}
-	case '"':
-		return types.String(jsonscan.Unquote(text))
+		return &array{source: v}
 	case 't':
 		return types.True
 	case 'f':
@@ -27,16 +32,28 @@ func jsonValue(text []byte) ref.Val {
 	case 'n':
 		return types.NullValue
 	}
+	scalar, isExact := scalarOf(v.text)
+	if isExact && v.meaning() == message.Plain {
+		return scalar
+	}
+	return &selected{Val: scalar, source: v}
+}
+
+// scalarOf converts a string or a number, and reports whether that lost nothing.
+func scalarOf(text []byte) (_ ref.Val, isExact bool) {
+	if text[0] == '"' {
+		return types.String(jsonscan.Unquote(text)), true
+	}
 	if isInteger(text) {
 		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
-			return types.Int(n)
+			return types.Int(n), true
 		}
 		if n, err := strconv.ParseUint(string(text), 10, 64); err == nil {
-			return types.Uint(n)
+			return types.Uint(n), true
 		}
 	}
 	n, _ := strconv.ParseFloat(string(text), 64) // Out of range is an infinity.
-	return types.Double(n)
+	return types.Double(n), false
 }
 
 func isInteger(number []byte) bool {
@@ -50,7 +67,7 @@ func isInteger(number []byte) bool {
 
 // object is a JSON object as a CEL map. Of members with one name, the last counts.
 type object struct {
-	text    []byte
+	source  Value
 	members []jsonscan.Part
 	indexed bool
 	lookups int
@@ -63,7 +80,7 @@ const maxLookups = 32
 
 func (o *object) index() []jsonscan.Part {
 	if !o.indexed {
-		o.members, _ = jsonscan.Split(o.text, make([]jsonscan.Part, 0, 8)) // It was checked.
+		o.members, _ = jsonscan.Split(o.source.text, make([]jsonscan.Part, 0, 8)) // It was checked.
 		o.indexed = true
 	}
 	return o.members
@@ -73,7 +90,7 @@ func (o *object) all() traits.Mapper {
 	if o.whole == nil {
 		byName := make(map[ref.Val]ref.Val, len(o.index()))
 		for _, member := range o.members {
-			byName[types.String(jsonscan.Unquote(member.Name.Of(o.text)))] = jsonValue(member.Value.Of(o.text))
+			byName[types.String(jsonscan.Unquote(member.Name.Of(o.source.text)))] = o.source.part(member.Value).asCEL()
 		}
 		o.whole = types.NewRefValMap(types.DefaultTypeAdapter, byName)
 	}
@@ -87,8 +104,8 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	}
 	members := o.index()
 	for i := len(members) - 1; i >= 0; i-- {
-		if jsonscan.Equal(members[i].Name.Of(o.text), string(name)) {
-			return jsonValue(members[i].Value.Of(o.text)), true
+		if jsonscan.Equal(members[i].Name.Of(o.source.text), string(name)) {
+			return o.source.part(members[i].Value).asCEL(), true
 		}
 	}
 	return nil, false
@@ -110,16 +127,16 @@ func (o *object) ConvertToNative(t reflect.Type) (any, error) { return o.all().C
 
 // array is a JSON array as a CEL list.
 type array struct {
-	text  []byte
-	whole traits.Lister
+	source Value
+	whole  traits.Lister
 }
 
 func (a *array) all() traits.Lister {
 	if a.whole == nil {
-		parts, _ := jsonscan.Split(a.text, nil) // It was checked.
+		parts, _ := jsonscan.Split(a.source.text, nil) // It was checked.
 		values := make([]ref.Val, len(parts))
 		for i, part := range parts {
-			values[i] = jsonValue(part.Value.Of(a.text))
+			values[i] = a.source.part(part.Value).asCEL()
 		}
 		a.whole = types.NewRefValList(types.DefaultTypeAdapter, values)
 	}

@@ -93,7 +93,7 @@ func replace(args ...ref.Val) ref.Val {
 func join(list, separator ref.Val) ref.Val {
 	var texts []string
 	for element := range elements(list) {
-		text, ok := element.(types.String)
+		text, ok := plain(element).(types.String)
 		if !ok {
 			return types.NewErr("join needs strings, but got %s", element.Type().TypeName())
 		}

@@ -2,7 +2,6 @@ package expression
 
 import (
 	"encoding/json"
-	"fmt"
 	"iter"
 	"math"
 	"strconv"
@@ -21,13 +20,19 @@ type Program struct {
 
 func (p *Program) eval(in *Input) (ref.Val, error) {
 	value, _, err := p.plan.Eval((*variables)(in))
-	if optional, ok := value.(*types.Optional); ok {
-		if !optional.HasValue() {
-			return types.NullValue, nil
-		}
-		return optional.GetValue(), nil
+	return orNull(value), err
+}
+
+// orNull gives what an optional holds, or null for an empty one.
+func orNull(value ref.Val) ref.Val {
+	optional, isOptional := value.(*types.Optional)
+	switch {
+	case !isOptional:
+		return value
+	case optional.HasValue():
+		return orNull(optional.GetValue())
 	}
-	return value, err
+	return types.NullValue
 }
 
 // Bool evaluates a filter.
@@ -43,7 +48,20 @@ func (p *Program) Bool(in *Input) (bool, error) {
 	return bool(result), nil
 }
 
-// Key gives a scalar as text. 7, 7.0 and "7" are one key, and null is "".
+// Eval gives the result exactly, whatever its kind.
+func (p *Program) Eval(in *Input) (Value, error) {
+	result, err := p.eval(in)
+	if err != nil {
+		return Value{}, err
+	}
+	if err := checkIsData(result); err != nil {
+		return Value{}, err
+	}
+	return valueOf(result), nil
+}
+
+// Key gives a scalar as text. 7, 7.0 and "7" are one key, and null is "". Bytes
+// of the payload stay in base64, as the payload shows them.
 func (p *Program) Key(in *Input) (string, error) {
 	value, err := p.eval(in)
 	if err != nil {
@@ -52,11 +70,15 @@ func (p *Program) Key(in *Input) (string, error) {
 	return scalarText(value)
 }
 
-// Bytes is Key for where null, which gives nil, differs from empty.
+// Bytes is Key for where null, which gives nil, differs from empty, and where
+// bytes of the payload are wanted as bytes.
 func (p *Program) Bytes(in *Input) ([]byte, error) {
 	value, err := p.eval(in)
 	if err != nil || value == types.NullValue {
 		return nil, err
+	}
+	if exact := valueOf(value); exact.Kind() == KindBytes {
+		return exact.AppendText([]byte{})
 	}
 	text, err := scalarText(value)
 	return []byte(text), err
@@ -66,6 +88,11 @@ func scalarText(value ref.Val) (string, error) {
 	switch v := value.(type) {
 	case types.String:
 		return string(v), nil
+	case *selected:
+		if v.source.Kind() == KindNumber {
+			return shortestDecimal(v.source.text), nil
+		}
+		return scalarText(v.Val)
 	case types.Int:
 		return strconv.FormatInt(int64(v), 10), nil
 	case types.Uint:
@@ -98,6 +125,9 @@ func (p *Program) Int(in *Input) (n int64, given bool, err error) {
 
 func wholeNumber(value ref.Val) (int64, bool) {
 	switch v := value.(type) {
+	case *selected:
+		n, err := strconv.ParseInt(shortestDecimal(v.source.text), 10, 64)
+		return n, err == nil
 	case types.Int:
 		return int64(v), true
 	case types.Uint:
@@ -126,57 +156,17 @@ func (p *Program) Time(in *Input) (time.Time, error) {
 	return time.Time{}, wrongType(value.Type().TypeName(), Time)
 }
 
-// Value gives nil, a bool, int64, uint64, float64, string, []byte, time.Time or
-// time.Duration; or a json.RawMessage for a map or list, which has the
-// payload's own bytes if it comes straight from there.
+// Value is Eval for callers that have not moved to it yet.
 func (p *Program) Value(in *Input) (any, error) {
-	value, err := p.eval(in)
-	if err != nil {
+	value, err := p.Eval(in)
+	switch {
+	case err != nil || value.Kind() == KindNull:
 		return nil, err
-	}
-	plain, err := native(value)
-	switch plain.(type) {
-	case []any, map[string]any:
-		text, err := json.Marshal(plain)
+	case value.Kind() == KindList || value.Kind() == KindMap:
+		text, err := value.AppendJSON(nil)
 		return json.RawMessage(text), err
 	}
-	return plain, err
-}
-
-func native(value ref.Val) (any, error) {
-	switch v := value.(type) {
-	case types.Null:
-		return nil, nil
-	case types.Bool, types.Int, types.Uint, types.Double, types.String, types.Bytes, types.Timestamp, types.Duration:
-		return v.Value(), nil
-	case *object:
-		return json.RawMessage(v.text), nil
-	case *array:
-		return json.RawMessage(v.text), nil
-	case traits.Lister:
-		list := []any{}
-		for element := range elements(v) {
-			plain, err := native(element)
-			if err != nil {
-				return nil, err
-			}
-			list = append(list, plain)
-		}
-		return list, nil
-	case traits.Mapper:
-		byName := map[string]any{}
-		for key := range elements(v) {
-			name, err := scalarText(key)
-			if err != nil {
-				return nil, err
-			}
-			if byName[name], err = native(v.Get(key)); err != nil {
-				return nil, err
-			}
-		}
-		return byName, nil
-	}
-	return nil, fmt.Errorf("the expression gives %s, which is not data", value.Type().TypeName())
+	return plain(value.asCEL()).Value(), nil
 }
 
 // elements yields a list's elements, or a map's keys.
