@@ -10,6 +10,9 @@ import (
 type Call struct {
 	// Messages are in the broker's order for each key.
 	Messages []*message.Decoded
+	// Queues has a number for each message, the same for those that must keep
+	// their order. Nil means that all must.
+	Queues []uint64
 	// Results has a place for each message, and starts as all Failed.
 	Results  []Result
 	Deadline time.Time
@@ -57,6 +60,9 @@ const (
 	BatchRejected
 	// Interrupted blames nobody: the message is tried again at once.
 	Interrupted
+	// Waiting means that this message needs something of an operator, such as
+	// a column. It holds its key and is tried again, with no attempt spent.
+	Waiting
 )
 
 // Stop is a handler's instruction to stop its subscriber.

@@ -31,6 +31,12 @@ type Config interface {
 	Open(ctx context.Context, env Env) (Handler, error)
 }
 
+// Prober is a Config that can be checked against its destination.
+type Prober interface {
+	// Probe says what would keep every message from succeeding. It changes nothing.
+	Probe(ctx context.Context, env Env) error
+}
+
 // Traits is what follows from one subscriber's handler settings.
 type Traits struct {
 	// Concurrency and BatchMessages, if not zero, replace the defaults of
@@ -40,6 +46,15 @@ type Traits struct {
 	Program, Pool string
 	// KafkaInOrder means that it takes only Kafka's records, in strict order.
 	KafkaInOrder bool
+	// NeedsOrder says why delivery.ordering cannot be none, if it cannot.
+	NeedsOrder string
+	// HoldsRefused makes retry the default of delivery.retry.onRejected, and
+	// block that of onExhausted.
+	HoldsRefused bool
+	// ExactlyOnce means that it records the ids of messages in Pool's database.
+	ExactlyOnce bool
+	// BatchBytes, if not zero, replaces the default of delivery.batch.maxBytes.
+	BatchBytes int
 }
 
 // Env is what a worker lends to a handler.
@@ -51,6 +66,10 @@ type Env struct {
 	Concurrency int
 	// Batched means that every call takes the batch form, even for one message.
 	Batched bool
+	// RetriesRejected means that a Rejected message holds its key.
+	RetriesRejected bool
+	// Sharing is how the broker divides messages among the replicas.
+	Sharing drivers.Sharing
 	// ProgramsDir is the only folder that programs are run from.
 	ProgramsDir string
 	// ProgramCodes are those of the subscriber's broker. A program that refuses

@@ -1,0 +1,25 @@
+package handlers
+
+import (
+	"context"
+
+	"subfleet/message"
+)
+
+// Keyer is a Handler that knows better than the broker which messages must keep
+// their order, as the table handler knows which ones change the same row.
+type Keyer interface {
+	// Place is called for each message before it joins a queue. After an error
+	// the engine waits and asks again, so a bad message gets the zero Place and
+	// is left to Handle.
+	Place(ctx context.Context, msg *message.Decoded) (Place, error)
+}
+
+// Place is where a message stands in the order of delivery.
+type Place struct {
+	// Key, if not empty, replaces the broker's key. delivery.key wins over both.
+	Key string
+	// Barrier means that every earlier message must finish before this one
+	// starts, and this one before any later one.
+	Barrier bool
+}
