@@ -41,7 +41,7 @@ type Position struct {
 func (m *Message) Size() int {
 	size := len(m.Body) + len(m.Key) + len(m.Topic)
 	for _, header := range m.Headers {
-		size += len(header.Name) + len(header.Value)
+		size += len(header.Name) + len(header.Value) + len(header.Typed)
 	}
 	return size
 }
@@ -50,6 +50,10 @@ func (m *Message) Size() int {
 type Header struct {
 	Name  string
 	Value []byte
+	// Typed keeps the type of an AMQP header that is not plain text, so that it
+	// can be published as it came. Only drivers/rabbitmq reads it. Whoever
+	// changes Value must clear it.
+	Typed string
 }
 
 // Receipt is what a driver needs in order to acknowledge a message.
@@ -57,6 +61,10 @@ type Receipt struct {
 	// Partition names a sequence that is acknowledged in order; most brokers
 	// have only 0. A number that was revoked is never used again.
 	Partition int32
+	// Returns counts how often the broker has taken the message back from a
+	// consumer, where it may delete a message that comes back too often. It is
+	// 0 on other brokers.
+	Returns int32
 	// Offset and Ref mean whatever the driver wants.
 	Offset int64
 	Ref    string

@@ -111,8 +111,12 @@ func TestPropertiesSurviveForwarding(t *testing.T) {
 		msg := r.Take(1)[0]
 		assert.Equal(t, "application/json", msg.ContentType)
 		assert.Equal(t, "{}", string(msg.Body))
-		assert.Regexp(t, `^\[\{site lyon\} \{mqtt-response-topic replies/1\} \{mqtt-correlation-data c7\} `+
-			`\{mqtt-payload-format utf-8\} \{mqtt-message-expiry 3[56]\d\d\}\]$`, fmt.Sprintf("%s", msg.Headers))
+		var lines []string
+		for _, header := range msg.Headers {
+			lines = append(lines, header.Name+"="+string(header.Value))
+		}
+		assert.Regexp(t, `^site=lyon mqtt-response-topic=replies/1 mqtt-correlation-data=c7 `+
+			`mqtt-payload-format=utf-8 mqtt-message-expiry=3[56]\d\d$`, strings.Join(lines, " "))
 		s.Publish(msg)
 	}
 }
