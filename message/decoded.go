@@ -23,6 +23,16 @@ type Decoded struct {
 	Attempt int
 }
 
+// DecodedSize is how many bytes of memory decoding added to the message.
+func (m *Decoded) DecodedSize() int {
+	const markSize = 8
+	size := len(m.DecodedKey) + markSize*(len(m.PayloadMarks)+len(m.KeyMarks))
+	if m.Inflated {
+		size += len(m.Payload)
+	}
+	return size
+}
+
 // IsJSON reports whether Payload is one JSON value.
 func (m *Decoded) IsJSON() bool { return m.KnownJSON || jsonscan.Valid(m.Payload) }
 

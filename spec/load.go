@@ -45,7 +45,7 @@ func errorCode(path string) int {
 	switch {
 	case section(path) == "factory":
 		return drivers.CodeUnknownFactory
-	case section(path) == "decoder":
+	case section(path) == "decoder", section(path) == "keyDecoder":
 		return drivers.CodeUnknownMapper
 	case strings.HasPrefix(path, "brokerConfig.brokerConnection"):
 		return drivers.CodeInvalidConnection

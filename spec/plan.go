@@ -12,7 +12,8 @@ type Plan struct {
 	Broker  drivers.Config
 	Kind    handlers.Kind
 	Handler handlers.Config
-	Decoder decoders.Config
+	// KeyDecoder reads keys as Decoder reads bodies.
+	Decoder, KeyDecoder decoders.Config
 	// Delivery has every default filled in, the handler's own among them.
 	Delivery Delivery
 	// Secrets holds the clear text of every secret, in each form in which a

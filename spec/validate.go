@@ -21,6 +21,7 @@ type configFields struct {
 	Factory        factoryFields   `json:"factory" doc:"The kind of broker."`
 	BrokerConfig   json.RawMessage `json:"brokerConfig" doc:"The broker's settings: brokerConnection and subscribeTopic."`
 	Decoder        decoders.Config `json:"decoder" doc:"How message bodies are read."`
+	KeyDecoder     decoders.Config `json:"keyDecoder" since:"2" doc:"How message keys are read, for jsonKey in expressions."`
 	Handler        json.RawMessage `json:"handler" doc:"What is done with each message: exactly one kind of handler."`
 	AdeliaPoolName string          `json:"adeliaPoolName" doc:"The sql handler's default pool. A program receives it in its start event."`
 	Delivery       Delivery        `json:"delivery" doc:"How messages are ordered, batched and retried."`
@@ -37,7 +38,7 @@ type decodeFunc func(value, into any) setting.Problems
 // Broker and a Handler, valid or not, if the config names known ones.
 func decodePlan(config object) (*Plan, setting.Problems) {
 	fields, factory, problems := decodeCommon(config, setting.DecodeValue)
-	plan := &Plan{Factory: factory, Decoder: fields.Decoder, Delivery: fields.Delivery}
+	plan := &Plan{Factory: factory, Decoder: fields.Decoder, KeyDecoder: fields.KeyDecoder, Delivery: fields.Delivery}
 	if factory.NewConfig != nil {
 		plan.Broker = factory.NewConfig()
 		problems.Nest("brokerConfig", setting.DecodeValue(config["brokerConfig"], plan.Broker))

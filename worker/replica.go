@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -162,13 +161,11 @@ func (r *replica) runHandler() error {
 	}
 	r.outlivesLease.Store(plan.Delivery.OnDatabaseLoss == "continue")
 	stopOnError := plan.Delivery.OnConnectionError == "stop"
-	decoder, err := plan.Decoder.Open(r.worker.Dial)
+	steps, err := plan.OpenSteps(r.worker.Dial)
 	if err != nil {
-		return because(wire.ReasonSettingsUnusable, fmt.Errorf("opening the decoder: %w", err))
+		return because(wire.ReasonSettingsUnusable, err)
 	}
-	if decoder != nil {
-		defer decoder.Close()
-	}
+	defer steps.Close()
 	handler, err := r.openHandler(plan)
 	if err != nil {
 		return fatalIf(stopOnError, because(wire.ReasonHandlerNotOpened, err))
@@ -179,17 +176,14 @@ func (r *replica) runHandler() error {
 		ID: r.key.subscriber, Replica: int(r.key.replica), Broker: plan.Factory.ID, Handler: plan.Kind.Name,
 	})
 	callSeconds := r.worker.metrics.callSeconds.WithLabelValues(plan.Kind.Name)
-	engine, err := delivery.New(r.ctx, delivery.Options{
+	engine := delivery.New(r.ctx, delivery.Options{
 		Settings: plan.Delivery, Replicas: int(r.claim.Replicas), Window: window(plan),
-		Handler: traced, Decoder: decoder, Memory: r.worker.memory,
+		Handler: traced, Steps: steps, Memory: r.worker.memory,
 		Allowed: r.allowed,
 		OnCall:  func(took time.Duration) { callSeconds.Observe(took.Seconds()) },
 		OnStop:  r.obey,
 		Log:     r.log,
 	})
-	if err != nil {
-		return fatalIf(true, because(wire.ReasonSettingsUnusable, err))
-	}
 	r.engineStarted(engine, plan)
 	defer r.engineEnded()
 	defer r.oldFeeds.Wait()

@@ -45,7 +45,12 @@ func parseSchema(written json.RawMessage) (*avro.Schema, error) {
 	return schema, nil
 }
 
-func (f *fixedSchema) Decode(_ context.Context, body []byte) ([]byte, error) {
+func (f *fixedSchema) Decode(ctx context.Context, in Input) (Output, error) {
+	data, err := f.decode(ctx, in.Data)
+	return Output{Data: data, Type: JSONType}, err
+}
+
+func (f *fixedSchema) decode(_ context.Context, body []byte) ([]byte, error) {
 	if body == nil {
 		return nil, nil
 	}
@@ -56,8 +61,7 @@ func (f *fixedSchema) Decode(_ context.Context, body []byte) ([]byte, error) {
 	return payload, err
 }
 
-func (*fixedSchema) PayloadType() string { return JSONType }
-func (*fixedSchema) Close()              {}
+func (*fixedSchema) Close() {}
 
 func avroToJSON(schema *avro.Schema, data []byte) ([]byte, error) {
 	var value any

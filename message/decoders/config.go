@@ -43,6 +43,7 @@ func (c *Config) Open(dial egress.Dial) (Decoder, error) {
 	var err error
 	switch format := cmp.Or(c.Format, "raw"); {
 	case format == "raw":
+		return nil, nil
 	case format != "avro":
 		decoder, err = newText(c.Charset, format == "json")
 	case c.Registry != nil:
@@ -53,5 +54,5 @@ func (c *Config) Open(dial egress.Dial) (Decoder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the %s decoder: %w", c.Format, err)
 	}
-	return decoder, nil
+	return inflating{"", decoder}, nil
 }

@@ -1,22 +1,52 @@
 // Package decoders turns a message's body into the payload that filters, keys
-// and handlers see.
+// and handlers see, and its key into what expressions see as jsonKey.
 package decoders
 
 import (
 	"context"
 	"errors"
+
+	"subfleet/message"
 )
 
-// Decoder decodes one subscriber's bodies. It is safe for concurrent use.
+// Decoder decodes one subscriber's bodies or keys. It is safe for concurrent use.
 type Decoder interface {
-	// Decode leaves body unchanged, and gives a nil payload for a nil body.
+	// Decode leaves its input unchanged, and gives nil data for nil data.
 	// An error makes the message a dead letter, unless it wraps ErrUnavailable.
-	Decode(ctx context.Context, body []byte) (payload []byte, err error)
-	// PayloadType is the media type of every payload.
-	PayloadType() string
+	Decode(ctx context.Context, in Input) (Output, error)
 	Close()
 }
 
-// ErrUnavailable is wrapped by an error that is no fault of the message, such
-// as a schema registry that is down.
-var ErrUnavailable = errors.New("the decoder is unavailable")
+// Input is a body or a key, with what its message says about it.
+type Input struct {
+	Data  []byte
+	IsKey bool
+	// Encoding is the content encoding that the producer declared, if any.
+	Encoding string
+	// Headers may name the schema.
+	Headers []message.Header
+	// MaxBytes is the most that Data may grow to.
+	MaxBytes int
+}
+
+// Output is a decoded body or key.
+type Output struct {
+	Data  []byte
+	Marks []message.Mark
+	// Type is the media type of Data, or "" if that is as the message says.
+	Type string
+}
+
+// The media types of outputs. Data of JSONType is valid JSON, or nil.
+const (
+	JSONType = "application/json"
+	TextType = "text/plain; charset=utf-8"
+)
+
+var (
+	// ErrUnavailable is wrapped by an error that is no fault of the message,
+	// such as a schema registry that is down.
+	ErrUnavailable = errors.New("the decoder is unavailable")
+	// ErrTooLarge is wrapped by the error for data that would pass MaxBytes.
+	ErrTooLarge = errors.New("it is too large once decoded")
+)

@@ -39,25 +39,27 @@ func open(t testing.TB, dial egress.Dial, settings object) decoders.Decoder {
 	require.NoError(t, err)
 	if decoder != nil {
 		t.Cleanup(decoder.Close)
-		payload, err := decoder.Decode(t.Context(), nil)
+		payload, err := decoder.Decode(t.Context(), decoders.Input{})
 		require.NoError(t, err)
-		require.Nil(t, payload, "a null body stays null")
+		require.Nil(t, payload.Data, "a null body stays null")
 	}
 	return decoder
 }
 
+func input(data []byte) decoders.Input { return decoders.Input{Data: data, MaxBytes: 16 << 20} }
+
 func decode(t *testing.T, decoder decoders.Decoder, body string) string {
 	t.Helper()
-	payload, err := decoder.Decode(t.Context(), []byte(body))
+	payload, err := decoder.Decode(t.Context(), input([]byte(body)))
 	require.NoError(t, err)
-	require.NotNil(t, payload)
-	return string(payload)
+	require.NotNil(t, payload.Data)
+	return string(payload.Data)
 }
 
 // refuse checks that the body itself gets the blame.
 func refuse(t *testing.T, decoder decoders.Decoder, body, want string) {
 	t.Helper()
-	_, err := decoder.Decode(t.Context(), []byte(body))
+	_, err := decoder.Decode(t.Context(), input([]byte(body)))
 	assert.ErrorContains(t, err, want)
 	assert.NotErrorIs(t, err, decoders.ErrUnavailable)
 }
@@ -91,7 +93,6 @@ func TestText(t *testing.T) {
 func TestJSON(t *testing.T) {
 	decoder := open(t, direct, object{"format": "json", "charset": "ISO-8859-1"})
 	assert.Equal(t, `{"é": 9007199254740993}`, decode(t, decoder, " {\"\xe9\": 9007199254740993}\r\n"))
-	assert.Equal(t, "application/json", decoder.PayloadType())
 	refuse(t, decoder, `{"a":}`, "not JSON")
 	refuse(t, decoder, ``, "not JSON")
 }
@@ -161,7 +162,7 @@ func TestRegistry(t *testing.T) {
 	}
 	const order = "\x00\x00\x00\x00\x02\x0e"
 	unavailable := func(decoder decoders.Decoder, want string) {
-		_, err := decoder.Decode(t.Context(), []byte(order))
+		_, err := decoder.Decode(t.Context(), input([]byte(order)))
 		assert.ErrorIs(t, err, decoders.ErrUnavailable)
 		assert.ErrorContains(t, err, want)
 	}
@@ -187,7 +188,7 @@ func BenchmarkAvro(b *testing.B) {
 	decoder, body := open(b, direct, object{"format": "avro", "schema": everyType}), everyValue(b)
 	b.ReportAllocs()
 	for b.Loop() {
-		if _, err := decoder.Decode(b.Context(), body); err != nil {
+		if _, err := decoder.Decode(b.Context(), input(body)); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -98,10 +98,14 @@ func (b boundedReplies) RoundTrip(request *http.Request) (*http.Response, error)
 	return response, err
 }
 
-func (*registered) PayloadType() string { return JSONType }
-func (d *registered) Close()            { d.web.CloseIdleConnections() }
+func (d *registered) Close() { d.web.CloseIdleConnections() }
 
-func (d *registered) Decode(ctx context.Context, body []byte) ([]byte, error) {
+func (d *registered) Decode(ctx context.Context, in Input) (Output, error) {
+	data, err := d.decode(ctx, in.Data)
+	return Output{Data: data, Type: JSONType}, err
+}
+
+func (d *registered) decode(ctx context.Context, body []byte) ([]byte, error) {
 	if body == nil {
 		return nil, nil
 	}

@@ -15,9 +15,6 @@ import (
 	"subfleet/message/jsonscan"
 )
 
-// JSONType is the PayloadType of a Decoder whose payloads are all valid JSON, or nil.
-const JSONType = "application/json"
-
 // text gives UTF-8 without a byte order mark and, if asked, checks that it is JSON.
 type text struct {
 	charset encoding.Encoding
@@ -37,7 +34,12 @@ func newText(name string, isJSON bool) (*text, error) {
 	return &text{charset: charset, isJSON: isJSON}, err
 }
 
-func (t *text) Decode(_ context.Context, body []byte) ([]byte, error) {
+func (t *text) Decode(ctx context.Context, in Input) (Output, error) {
+	data, err := t.decode(ctx, in.Data)
+	return Output{Data: data, Type: t.outputType()}, err
+}
+
+func (t *text) decode(_ context.Context, body []byte) ([]byte, error) {
 	if body == nil {
 		return nil, nil
 	}
@@ -61,11 +63,11 @@ func (t *text) Decode(_ context.Context, body []byte) ([]byte, error) {
 	return jsonscan.Trim(body), nil
 }
 
-func (t *text) PayloadType() string {
+func (t *text) outputType() string {
 	if t.isJSON {
 		return JSONType
 	}
-	return "text/plain; charset=utf-8"
+	return TextType
 }
 
 func (*text) Close() {}

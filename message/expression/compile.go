@@ -27,6 +27,10 @@ const (
 	Int
 	// Time is a timestamp, an RFC 3339 string, milliseconds since 1970 or null.
 	Time
+	// List is a list or null.
+	List
+	// Map is a map or null.
+	Map
 )
 
 var wanted = map[Type]struct {
@@ -38,7 +42,9 @@ var wanted = map[Type]struct {
 		types.StringKind, types.BytesKind, types.IntKind, types.UintKind, types.DoubleKind,
 		types.BoolKind, types.TimestampKind, types.NullTypeKind,
 	}},
-	Int: {"an integer", []types.Kind{types.IntKind, types.UintKind, types.NullTypeKind}},
+	List: {"a list", []types.Kind{types.ListKind, types.NullTypeKind}},
+	Map:  {"a map", []types.Kind{types.MapKind, types.NullTypeKind}},
+	Int:  {"an integer", []types.Kind{types.IntKind, types.UintKind, types.NullTypeKind}},
 	Time: {"a timestamp, an RFC 3339 string or milliseconds since 1970", []types.Kind{
 		types.TimestampKind, types.StringKind, types.IntKind, types.NullTypeKind,
 	}},

@@ -9,7 +9,6 @@ package delivery
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -17,8 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"subfleet/handlers"
-	"subfleet/message/decoders"
-	"subfleet/message/expression"
+	"subfleet/message/prepare"
 	"subfleet/spec"
 )
 
@@ -30,9 +28,9 @@ type Options struct {
 	// Window is how many unfinished messages a feed may hold; see Window.
 	Window  int
 	Handler handlers.Handler
-	// Decoder is nil for bodies that are passed on as they are.
-	Decoder decoders.Decoder
-	Memory  *Memory
+	// Steps decode, filter and key each message.
+	Steps  *prepare.Steps
+	Memory *Memory
 	// Allowed is asked before each call. It returns false only once the
 	// engine's context has ended.
 	Allowed func(now time.Time) bool
@@ -52,10 +50,9 @@ type Engine struct {
 	cancel     context.CancelFunc
 	goroutines sync.WaitGroup
 
-	filter, key *expression.Program
-	pipeliner   handlers.Pipeliner
-	batch       spec.Batch
-	panicLog    rate.Sometimes
+	pipeliner handlers.Pipeliner
+	batch     spec.Batch
+	panicLog  rate.Sometimes
 
 	mu     sync.Mutex
 	feeds  map[*Feed]struct{}
@@ -95,7 +92,7 @@ func Window(settings spec.Delivery) int {
 }
 
 // New returns an idle engine. When ctx ends, its calls are cancelled.
-func New(ctx context.Context, options Options) (*Engine, error) {
+func New(ctx context.Context, options Options) *Engine {
 	e := &Engine{
 		Options:  options,
 		batch:    spec.Batch{MaxMessages: 1},
@@ -104,24 +101,13 @@ func New(ctx context.Context, options Options) (*Engine, error) {
 		queues:   map[keyHash]*queue{},
 		troubled: map[*item]struct{}{},
 	}
-	var err error
-	if text := options.Settings.Filter; text != "" {
-		if e.filter, err = expression.Compile(text, expression.Bool); err != nil {
-			return nil, fmt.Errorf("delivery.filter: %w", err)
-		}
-	}
-	if text := options.Settings.Key; text != "" && options.Settings.Ordering == spec.OrderByKey {
-		if e.key, err = expression.Compile(text, expression.Key); err != nil {
-			return nil, fmt.Errorf("delivery.key: %w", err)
-		}
-	}
 	if options.Settings.Batch != nil {
 		e.batch = *options.Settings.Batch
 	} else {
 		e.pipeliner, _ = options.Handler.(handlers.Pipeliner)
 	}
 	e.ctx, e.cancel = context.WithCancel(ctx)
-	return e, nil
+	return e
 }
 
 // Close cancels the calls in flight and waits for them. Every feed must have

@@ -427,20 +427,19 @@ func TestADrainDoesNotWaitForARetryBeyondItsTimeout(t *testing.T) {
 // lateDecoder is unavailable until a given time.
 type lateDecoder struct{ from time.Time }
 
-func (d lateDecoder) Decode(_ context.Context, body []byte) ([]byte, error) {
+func (d lateDecoder) Decode(_ context.Context, in decoders.Input) (decoders.Output, error) {
 	if time.Now().Before(d.from) {
-		return nil, fmt.Errorf("registry: %w", decoders.ErrUnavailable)
+		return decoders.Output{}, fmt.Errorf("registry: %w", decoders.ErrUnavailable)
 	}
-	return fmt.Appendf(nil, `{"inner":%s}`, body), nil
+	return decoders.Output{Data: fmt.Appendf(nil, `{"inner":%s}`, in.Data), Type: decoders.JSONType}, nil
 }
 
-func (lateDecoder) PayloadType() string { return "application/json" }
-func (lateDecoder) Close()              {}
+func (lateDecoder) Close() {}
 
 func TestMessagesWaitForTheDecoderAndExpressionsSeeItsOutput(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.publish(10, 2)
-		r := w.start(`{"filter": "json.inner.n >= 0"}`, func(o *Options) { o.Decoder = lateDecoder{time.Now().Add(time.Minute)} })
+		r := w.start(`{"filter": "json.inner.n >= 0"}`, func(o *Options) { o.Steps.Decoder = lateDecoder{time.Now().Add(time.Minute)} })
 		defer r.crash()
 		time.Sleep(30 * time.Second)
 		assert.Contains(t, r.Status().Reason, "registry")

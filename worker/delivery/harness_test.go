@@ -254,17 +254,17 @@ type run struct {
 func (w *world) start(document string, adjust ...func(*Options)) *run {
 	settings := settingsOf(w.t, document)
 	w.unordered = settings.Ordering == spec.OrderNone
+	steps, err := settings.Steps()
+	require.NoError(w.t, err)
 	options := Options{
-		Settings: settings, Replicas: 1, Window: Window(settings), Handler: w, Memory: NewMemory(128 << 20),
+		Settings: settings, Steps: steps, Replicas: 1, Window: Window(settings), Handler: w, Memory: NewMemory(128 << 20),
 		Allowed: func(time.Time) bool { return true }, OnStop: func(handlers.Stop) {}, OnCall: func(time.Duration) {},
 		Log: slog.New(slog.DiscardHandler),
 	}
 	for _, change := range adjust {
 		change(&options)
 	}
-	engine, err := New(context.Background(), options)
-	require.NoError(w.t, err)
-	r := &run{Engine: engine, world: w}
+	r := &run{Engine: New(context.Background(), options), world: w}
 	r.connect()
 	return r
 }

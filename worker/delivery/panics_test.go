@@ -12,6 +12,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/handlers"
 	"subfleet/message"
+	"subfleet/message/decoders"
 )
 
 func TestAPanicInTheHandlerFailsOnlyItsMessage(t *testing.T) {
@@ -41,17 +42,17 @@ func (h panickyHandler) Handle(ctx context.Context, call *handlers.Call) {
 
 type panickyDecoder struct{ lateDecoder }
 
-func (d panickyDecoder) Decode(ctx context.Context, body []byte) ([]byte, error) {
-	if bytes.Contains(body, []byte("61")) {
+func (d panickyDecoder) Decode(ctx context.Context, in decoders.Input) (decoders.Output, error) {
+	if bytes.Contains(in.Data, []byte("61")) {
 		panic("a bug")
 	}
-	return d.lateDecoder.Decode(ctx, body)
+	return d.lateDecoder.Decode(ctx, in)
 }
 
 func TestAPanicInTheDecoderFailsOnlyItsMessage(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.publish(100, 10)
-		r := w.start(`{}`, func(o *Options) { o.Decoder = panickyDecoder{} })
+		r := w.start(`{}`, func(o *Options) { o.Steps.Decoder = panickyDecoder{} })
 		defer r.crash()
 		time.Sleep(time.Minute)
 		assert.Equal(t, 99, w.succeeded())

@@ -2,14 +2,11 @@ package delivery
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strconv"
 
 	"subfleet/handlers"
 	"subfleet/internal/wait"
 	"subfleet/message"
-	"subfleet/message/decoders"
 	"subfleet/spec"
 )
 
@@ -19,7 +16,16 @@ import (
 func (f *Feed) prepareAll(ctx context.Context, messages []message.Message, items []*item) ([]*item, error) {
 	e := f.engine
 	items = items[:0]
-	for i, failures := 0, 0; i < len(messages); {
+	for i, failures, grown := 0, 0, 0; i < len(messages); {
+		// Room was found for the messages as they came, and decoding may make
+		// each a thousand times larger.
+		if grown > 0 && grown >= e.Memory.Allowance()/2 {
+			f.admit(items)
+			items, grown = items[:0], 0
+			if _, err := f.awaitRoom(ctx); err != nil {
+				return items, err
+			}
+		}
 		it, err := f.prepareOrRefuse(ctx, &messages[i])
 		if err != nil || failures > 0 {
 			e.mu.Lock()
@@ -29,7 +35,7 @@ func (f *Feed) prepareAll(ctx context.Context, messages []message.Message, items
 		if err == nil {
 			items = append(items, it)
 			f.typicalSize = max(it.size, f.typicalSize-f.typicalSize/16)
-			i, failures = i+1, 0
+			i, failures, grown = i+1, 0, grown+it.DecodedSize()
 			continue
 		}
 		f.admit(items)
@@ -46,50 +52,28 @@ func (f *Feed) prepareAll(ctx context.Context, messages []message.Message, items
 func (f *Feed) prepare(ctx context.Context, msg *message.Message) (*item, error) {
 	e := f.engine
 	it := f.spares.get()
-	it.Decoded = message.Decoded{Message: *msg, Payload: msg.Body, PayloadType: msg.ContentType}
+	it.Decoded = message.Decoded{Message: *msg}
 	if it.ID == "" {
 		f.unnamed++
 		var buffer [40]byte
 		it.ID = string(strconv.AppendInt(append(buffer[:0], f.idPrefix...), f.unnamed, 10))
 	}
-	it.size = itemOverhead + msg.Size()
-	if e.Settings.Ordering == spec.OrderByKey && e.key == nil {
+	result, err := e.Steps.Apply(ctx, &it.Decoded, &f.input)
+	if err != nil {
+		return nil, err
+	}
+	it.size = itemOverhead + msg.Size() + it.DecodedSize() + len(result.Key)
+	it.filtered, it.key = result.Filtered, result.Key
+	switch {
+	case e.Steps.Key != nil && result.Refusal == nil:
+		it.keyHash = hashKey(it.key)
+	case e.Steps.Key == nil && e.Settings.Ordering == spec.OrderByKey:
 		it.keyHash = f.hashBrokerKey(msg)
 	}
-	if limit := int(e.Settings.MaxMessageBytes); len(it.Body) > limit {
-		return it.refuse("message too large",
-			fmt.Errorf("its body has %d bytes, and delivery.maxMessageBytes is %d", len(it.Body), limit)), nil
+	if result.Refusal != nil {
+		return it.refuse(result.Refusal.Cause, result.Refusal.Err), nil
 	}
-	if e.Decoder != nil {
-		payload, err := e.Decoder.Decode(ctx, it.Body)
-		if err != nil && (errors.Is(err, decoders.ErrUnavailable) || ctx.Err() != nil) {
-			return nil, err
-		}
-		if err != nil {
-			return it.refuse("cannot be decoded", err), nil
-		}
-		it.Payload, it.PayloadType = payload, e.Decoder.PayloadType()
-		it.size += len(payload)
-		it.KnownJSON = payload != nil && it.PayloadType == decoders.JSONType
-	}
-	if e.filter != nil || e.key != nil {
-		f.input.Reset(&it.Decoded)
-	}
-	if e.filter != nil {
-		keep, err := e.filter.Bool(&f.input)
-		if err != nil {
-			return it.refuse("delivery.filter failed", err), nil
-		}
-		it.filtered = !keep
-	}
-	if e.key != nil && !it.filtered {
-		var err error
-		if it.key, err = e.key.Key(&f.input); err != nil {
-			return it.refuse("delivery.key failed", err), nil
-		}
-		it.keyHash = hashKey(it.key)
-	}
-	if e.filter != nil && !it.filtered {
+	if e.Steps.Filter != nil && !it.filtered {
 		it.detach()
 	}
 	return it, nil

@@ -23,7 +23,8 @@ export function form(draft, settings, isNew) {
     const unfolded = [...element.querySelectorAll('details[open]')].map(details => details.id);
     replace(element, unshown(), general(), broker(), handler(),
       section('delivery', 'Delivery', null, settings.delivery, at('delivery'), deliveryTemplate),
-      section('decoder', 'Decoder', null, settings.decoder, at('decoder'), decoderTemplate));
+      section('decoder', 'Decoder', null, settings.decoder, at('decoder'), decoderTemplate),
+      section('keyDecoder', 'Key decoder', null, settings.decoder, at('keyDecoder'), decoderTemplate));
     for (const id of unfolded) document.getElementById(id)?.setAttribute('open', '');
     document.getElementById(focused)?.focus({ preventScroll: true });
   }
@@ -85,7 +86,7 @@ export function form(draft, settings, isNew) {
 
   // AMBSS's spellings are among these.
   function unshown() {
-    const shown = ['id', '$ref', 'factory', 'brokerConfig', 'handler', 'delivery', 'decoder'];
+    const shown = ['id', '$ref', 'factory', 'brokerConfig', 'handler', 'delivery', 'decoder', 'keyDecoder'];
     const names = Object.keys(draft.get(at()) ?? {}).filter(name => !shown.includes(name));
     return names.length > 0 && notice('info', `The JSON view also has ${names.join(', ')}. The form leaves that as it is.`);
   }
