@@ -84,7 +84,7 @@ profile:
 chaos:
 	@scripts/install.sh test
 	SUBFLEET_CHAOS_FAULTS=$(or $(SUBFLEET_CHAOS_FAULTS),$(FAULTS)) SUBFLEET_CHAOS_SEED=$(or $(SEED),$(SUBFLEET_CHAOS_SEED),$$(date +%s)) \
-		go test -v -count=1 -timeout 0 ./test/chaos
+		go test -v -count=1 -parallel 16 -timeout 0 ./test/chaos
 
 dist:
 	scripts/dist.sh '$(VERSION)' $(PLATFORMS)

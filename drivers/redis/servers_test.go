@@ -2,6 +2,7 @@ package redis
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -114,10 +115,11 @@ func TestSentinelFailover(t *testing.T) {
 	set := servers.NewRedisSentinel(t)
 	scenes := map[string]*drivertest.Scene{}
 	for _, factory := range []drivers.Factory{Streams, PubSub} {
-		s := harness(factory, set.Sentinel).Scene(t, drivertest.Plain)
+		s := harness(factory, set.Nodes[0]).Scene(t, drivertest.Plain)
+		s.Broker.Connection["urls"] = set.URLs
 		_, err := s.Worker().TrySubscribe()
 		require.ErrorContains(t, err, "sentinel.masterName")
-		s.Broker.Connection["sentinel"] = object{"masterName": set.MasterName, "username": servers.Username, "password": servers.Password}
+		maps.Copy(s.Broker.Connection, set.Settings)
 		scenes[factory.ID] = s
 	}
 	channel, s := scenes[PubSub.ID], scenes[Streams.ID]
@@ -125,7 +127,7 @@ func TestSentinelFailover(t *testing.T) {
 	channel.Send(0, 1)
 	listening.Expect(0, 1)
 
-	byAddress := harness(Streams, set.Replica).Scene(t, drivertest.Plain)
+	byAddress := harness(Streams, set.Nodes[1]).Scene(t, drivertest.Plain)
 	_, err := byAddress.Worker().TrySubscribe()
 	require.ErrorContains(t, err, "read-only replica")
 
@@ -134,7 +136,7 @@ func TestSentinelFailover(t *testing.T) {
 	s.Send(0, 10)
 	r.Ack(r.Expect(0, 10)[:4])
 	// A shutdown waits for the replica to catch up.
-	set.Master.Stop(t)
+	set.Nodes[0].Stop(t)
 	requireCode(t, codeLost, r.Failure())
 	requireCode(t, codeLost, listening.Failure())
 	r.Abandon()
@@ -143,7 +145,7 @@ func TestSentinelFailover(t *testing.T) {
 
 func TestCluster(t *testing.T) {
 	t.Parallel()
-	nodes := servers.NewRedisCluster(t)
+	nodes := servers.NewRedisCluster(t).Nodes
 	s := harness(Streams, nodes[0]).Scene(t, drivertest.Plain)
 	// These hash to three different masters.
 	streams := []string{"a", "b", "c"}
@@ -164,7 +166,7 @@ func TestCluster(t *testing.T) {
 	assert.ElementsMatch(t, drivertest.Bodies(sent), drivertest.Bodies(got))
 	r.Ack(got)
 	r.Close(drivers.Leaving)
-	for _, node := range nodes {
+	for _, node := range nodes[:3] {
 		assert.Equal(t, "1", cliOn(t, node, "dbsize"))
 	}
 	require.NoError(t, s.Worker().Seek(drivers.Position(got[0].ID)))

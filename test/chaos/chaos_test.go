@@ -35,34 +35,44 @@ func plan(random *rand.Rand, count int) []fault {
 	return planned[:count]
 }
 
+// faultCounts divides the faults that were asked for between the single servers
+// and each cluster. A cluster's faults take longer, so it gets fewer.
+func faultCounts(t *testing.T) (single, perCluster int) {
+	total := setting(t, "SUBFLEET_CHAOS_FAULTS", len(faults)+len(clusterKinds))
+	perCluster = max(1, total/27)
+	return max(0, total-perCluster*len(clusterKinds)), perCluster
+}
+
 func TestPromisesHoldThroughFaults(t *testing.T) {
+	t.Parallel()
+	count, _ := faultCounts(t)
 	seed := setting(t, "SUBFLEET_CHAOS_SEED", 1)
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
-	c := newCluster(t, 3, append([]string{"bus"}, traffic.Keeping...))
-	for _, lane := range c.lanes {
+	d := newDeployment(t, 3, append([]string{"bus"}, traffic.Keeping...))
+	for _, lane := range d.lanes {
 		lane.ledger.Answer(unreliably)
 	}
 	// This one has a backlog, and is stopped just before each fault.
-	resting := c.newLane("jetstream", traffic.Broker(t, "jetstream", false))
+	resting := d.newLane("jetstream", traffic.Broker(t, "jetstream", false))
 
 	began := time.Now()
-	for i, fault := range plan(random, setting(t, "SUBFLEET_CHAOS_FAULTS", len(faults))) {
+	for i, fault := range plan(random, count) {
 		t.Logf("%4.0fs  seed %d, fault %d: %s", time.Since(began).Seconds(), seed, i+1, fault.name)
-		c.order("stop", resting.Name)
-		c.client.AwaitPhase(resting.Name, "stopped")
+		d.order("stop", resting.Name)
+		d.client.AwaitPhase(resting.Name, "stopped")
 		calls := resting.ledger.Tally().Calls
 		resting.ledger.MustSend(resting.Stream, keys)
 
-		fault.inject(c, random)
-		c.awaitFlow()
+		fault.inject(d, random)
+		d.awaitFlow()
 
-		require.Equal(t, "stopped", c.client.AwaitPhase(resting.Name, "stopped", "running").Phase, "a stop was undone")
+		require.Equal(t, "stopped", d.client.AwaitPhase(resting.Name, "stopped", "running").Phase, "a stop was undone")
 		require.Equal(t, calls, resting.ledger.Tally().Calls, "a stopped subscriber made a call")
-		for _, lane := range c.lanes {
+		for _, lane := range d.lanes {
 			require.Zero(t, lane.ledger.Tally().OutOfOrder, "%s broke the order of a key", lane.Factory.ID)
 		}
-		c.order("start", resting.Name)
+		d.order("start", resting.Name)
 	}
-	c.finish()
+	d.finish()
 	assert.Zero(t, resting.ledger.AwaitAll().OutOfOrder)
 }

@@ -18,7 +18,7 @@ type fault struct {
 	name string
 	// weight is how often it is drawn; the slow ones are drawn less.
 	weight int
-	inject func(*cluster, *rand.Rand)
+	inject func(*deployment, *rand.Rand)
 }
 
 var faults = []fault{
@@ -43,90 +43,90 @@ func briefOrLong(random *rand.Rand) {
 	time.Sleep(time.Duration(pick(random, []int{300, 1500, 3300, 5500})) * time.Millisecond)
 }
 
-func killWorker(c *cluster, random *rand.Rand) {
-	w := pick(random, c.workers)
+func killWorker(d *deployment, random *rand.Rand) {
+	w := pick(random, d.workers)
 	w.Kill()
 	time.Sleep(time.Duration(random.IntN(700)) * time.Millisecond)
-	w.Start(c.t)
+	w.Start(d.t)
 }
 
-func freezeWorker(c *cluster, random *rand.Rand) {
-	w := pick(random, c.workers)
+func freezeWorker(d *deployment, random *rand.Rand) {
+	w := pick(random, d.workers)
 	w.Freeze()
 	briefOrLong(random)
 	w.Thaw()
 }
 
-func restartWorker(c *cluster, random *rand.Rand) { c.restart(pick(random, c.workers)) }
+func restartWorker(d *deployment, random *rand.Rand) { d.restart(pick(random, d.workers)) }
 
-func (c *cluster) restart(w *worker) {
+func (d *deployment) restart(w *worker) {
 	w.Signal(syscall.SIGTERM)
-	require.NoError(c.t, w.Wait(c.t), "the worker did not exit cleanly")
-	w.Start(c.t)
+	require.NoError(d.t, w.Wait(d.t), "the worker did not exit cleanly")
+	w.Start(d.t)
 }
 
-func cutOffPostgres(c *cluster, random *rand.Rand) {
-	w := pick(random, c.workers)
+func cutOffPostgres(d *deployment, random *rand.Rand) {
+	w := pick(random, d.workers)
 	w.path.Blackhole()
 	briefOrLong(random)
-	w.path.Restore(c.t)
+	w.path.Restore(d.t)
 }
 
-func cutOffBroker(c *cluster, random *rand.Rand) {
-	path := pick(random, c.outsideLanes()).path
+func cutOffBroker(d *deployment, random *rand.Rand) {
+	path := pick(random, d.outsideLanes()).path
 	pick(random, []func(){path.Cut, path.Refuse, path.Blackhole})()
 	time.Sleep(time.Duration(random.IntN(1500)) * time.Millisecond)
 	// What was under way when the network failed is lost, or comes late.
 	if random.IntN(2) == 0 {
 		path.Cut()
 	}
-	path.Restore(c.t)
+	path.Restore(d.t)
 }
 
-func terminateBackend(c *cluster, random *rand.Rand) {
-	c.postgres.Execute(c.t, `SELECT pg_terminate_backend(l.pid) FROM pg_locks l JOIN live_workers w ON l.objid = w.id
-		WHERE l.locktype = 'advisory' AND l.classid = 1937072748 AND w.name = $1`, pick(random, c.workers).Name)
+func terminateBackend(d *deployment, random *rand.Rand) {
+	d.postgres.Execute(d.t, `SELECT pg_terminate_backend(l.pid) FROM pg_locks l JOIN live_workers w ON l.objid = w.id
+		WHERE l.locktype = 'advisory' AND l.classid = 1937072748 AND w.name = $1`, pick(random, d.workers).Name)
 }
 
-func restartPostgres(c *cluster, random *rand.Rand) {
-	c.postgres.Stop(c.t)
+func restartPostgres(d *deployment, random *rand.Rand) {
+	d.postgres.Stop(d.t)
 	time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
-	c.postgres.Start(c.t)
+	d.postgres.Start(d.t)
 }
 
-func promoteStandby(c *cluster, _ *rand.Rand) {
-	standby := c.postgres.Standby(c.t)
-	c.postgres.Crash()
-	standby.Promote(c.t)
-	c.postgres = standby
+func promoteStandby(d *deployment, _ *rand.Rand) {
+	standby := d.postgres.Standby(d.t)
+	d.postgres.Crash()
+	standby.Promote(d.t)
+	d.postgres = standby
 	// It may have inherited the wait for a standby of its own.
-	c.postgres.Execute(c.t, "ALTER SYSTEM RESET synchronous_standby_names")
-	c.postgres.Execute(c.t, "SELECT pg_reload_conf()")
-	c.apiPath.Retarget(standby.Addr)
-	for _, w := range c.workers {
+	d.postgres.Execute(d.t, "ALTER SYSTEM RESET synchronous_standby_names")
+	d.postgres.Execute(d.t, "SELECT pg_reload_conf()")
+	d.apiPath.Retarget(standby.Addr)
+	for _, w := range d.workers {
 		w.path.Retarget(standby.Addr)
 	}
 }
 
-func restartBroker(c *cluster, random *rand.Rand) {
-	pick(random, c.outsideLanes()).Broker.Restart(c.t)
+func restartBroker(d *deployment, random *rand.Rand) {
+	pick(random, d.outsideLanes()).Broker.Restart(d.t)
 }
 
-func missNotifications(c *cluster, random *rand.Rand) {
+func missNotifications(d *deployment, random *rand.Rand) {
 	const rename = `DO $$ BEGIN EXECUTE replace(pg_get_functiondef('want_claims'::regproc), 'NOTIFY %s', 'NOTIFY %s'); END $$`
-	c.postgres.Execute(c.t, fmt.Sprintf(rename, "subfleet", "nobody"))
-	id := pick(random, c.lanes).Name
-	c.order("stop", id)
-	c.client.AwaitPhase(id, "stopped")
-	c.order("start", id)
-	c.client.AwaitPhase(id, "running")
-	c.postgres.Execute(c.t, fmt.Sprintf(rename, "nobody", "subfleet"))
+	d.postgres.Execute(d.t, fmt.Sprintf(rename, "subfleet", "nobody"))
+	id := pick(random, d.lanes).Name
+	d.order("stop", id)
+	d.client.AwaitPhase(id, "stopped")
+	d.order("start", id)
+	d.client.AwaitPhase(id, "running")
+	d.postgres.Execute(d.t, fmt.Sprintf(rename, "nobody", "subfleet"))
 }
 
-func failHandler(c *cluster, random *rand.Rand) {
-	lane := pick(random, c.lanes)
+func failHandler(d *deployment, random *rand.Rand) {
+	lane := pick(random, d.lanes)
 	lane.ledger.Answer(func(traffic.Note) int { return http.StatusServiceUnavailable })
-	c.client.Await(lane.Name, "a state that names the cause", func(state fleet.State) bool {
+	d.client.Await(lane.Name, "a state that names the cause", func(state fleet.State) bool {
 		return (state.Phase == "retrying" || state.Phase == "stalled") && state.Reason == "the handler is unavailable: HTTP 503"
 	})
 	lane.ledger.Answer(unreliably)
@@ -142,9 +142,9 @@ func unreliably(traffic.Note) int {
 	return http.StatusOK
 }
 
-func killAPI(c *cluster, random *rand.Rand) {
-	api := pick(random, c.apis)
+func killAPI(d *deployment, random *rand.Rand) {
+	api := pick(random, d.apis)
 	api.Kill()
-	c.client.AwaitPhase(c.lanes[0].Name, "running")
-	api.Process.Start(c.t)
+	d.client.AwaitPhase(d.lanes[0].Name, "running")
+	api.Process.Start(d.t)
 }

@@ -16,7 +16,7 @@ type pauses struct {
 }
 
 // measure runs a fault, and records how the given lanes fared.
-func (p *pauses) measure(c *cluster, lanes []*lane, fault func()) {
+func (p *pauses) measure(d *deployment, lanes []*lane, fault func()) {
 	if p.measured == nil {
 		p.measured, p.repeated = map[*lane][]time.Duration{}, map[*lane]int{}
 	}
@@ -25,7 +25,7 @@ func (p *pauses) measure(c *cluster, lanes []*lane, fault func()) {
 		p.repeated[lane] -= lane.ledger.Tally().Repeated
 	}
 	fault()
-	c.awaitFlow()
+	d.awaitFlow()
 	for _, lane := range lanes {
 		tally := lane.ledger.Tally()
 		p.measured[lane] = append(p.measured[lane], tally.LongestPause)
@@ -34,54 +34,53 @@ func (p *pauses) measure(c *cluster, lanes []*lane, fault func()) {
 }
 
 // each strikes the workers in turn until every lane has lost its owner that many times.
-func (p *pauses) each(c *cluster, rounds int, strike, mend func(*worker)) {
+func (p *pauses) each(d *deployment, rounds int, strike, mend func(*worker)) {
 	wanting := func(l *lane) bool { return len(p.measured[l]) < rounds }
-	for i := 0; slices.ContainsFunc(c.lanes, wanting); i++ {
-		c.awaitBalance()
-		w := c.workers[i%len(c.workers)]
-		if lanes := c.lanesOf(w); slices.ContainsFunc(lanes, wanting) {
-			p.measure(c, lanes, func() { strike(w) })
+	for i := 0; slices.ContainsFunc(d.lanes, wanting); i++ {
+		d.awaitBalance()
+		w := d.workers[i%len(d.workers)]
+		if lanes := d.lanesOf(w); slices.ContainsFunc(lanes, wanting) {
+			p.measure(d, lanes, func() { strike(w) })
 			mend(w)
 		}
 	}
 }
 
 func (p *pauses) cell(l *lane) string {
-	sorted := slices.Sorted(slices.Values(p.measured[l]))
-	return fmt.Sprintf("%.2f / %.2f / %d", sorted[len(sorted)/2].Seconds(), sorted[len(sorted)-1].Seconds(), p.repeated[l])
+	return fmt.Sprintf("%.2f / %.2f / %d", median(p.measured[l]).Seconds(), slices.Max(p.measured[l]).Seconds(), p.repeated[l])
 }
 
 // BenchmarkRecovery prints how long deliveries pause, on each broker, after each
 // fault. It runs once, whatever -benchtime says.
 func BenchmarkRecovery(b *testing.B) {
-	c := newCluster(b, 3, traffic.Keeping)
+	d := newDeployment(b, 3, traffic.Keeping)
 	var killed, frozen, cutOff, rolled, restarted pauses
 	// A fault is over only once it has held up deliveries, which awaitFlow would not wait for.
 	const takesHold = 100 * time.Millisecond
-	killed.each(c, 5, func(w *worker) { w.Kill(); time.Sleep(takesHold) }, func(w *worker) { w.Start(b) })
-	frozen.each(c, 3, func(w *worker) { w.Freeze(); time.Sleep(takesHold) }, func(w *worker) { w.Thaw() })
-	cutOff.each(c, 3, func(w *worker) { w.path.Blackhole(); time.Sleep(3500 * time.Millisecond) }, func(w *worker) { w.path.Restore(b) })
+	killed.each(d, 5, func(w *worker) { w.Kill(); time.Sleep(takesHold) }, func(w *worker) { w.Start(b) })
+	frozen.each(d, 3, func(w *worker) { w.Freeze(); time.Sleep(takesHold) }, func(w *worker) { w.Thaw() })
+	cutOff.each(d, 3, func(w *worker) { w.path.Blackhole(); time.Sleep(3500 * time.Millisecond) }, func(w *worker) { w.path.Restore(b) })
 	var back []time.Duration
 	for range 5 {
-		c.awaitBalance()
-		rolled.measure(c, c.lanes, func() {
-			for _, w := range c.workers {
-				c.restart(w)
-				c.awaitBalance()
+		d.awaitBalance()
+		rolled.measure(d, d.lanes, func() {
+			for _, w := range d.workers {
+				d.restart(w)
+				d.awaitBalance()
 			}
 		})
-		restarted.measure(c, c.lanes, func() {
-			c.postgres.Restart(b)
+		restarted.measure(d, d.lanes, func() {
+			d.postgres.Restart(b)
 			began := time.Now()
-			c.awaitFlow()
+			d.awaitFlow()
 			back = append(back, time.Since(began))
 		})
 	}
-	c.finish()
+	d.finish()
 
 	fmt.Print("\nThe pause in deliveries: median s / longest s / messages repeated in all rounds\n\n",
 		"| Broker | kill -9 | Frozen | Cut off from PostgreSQL | Rolling restart | PostgreSQL restarted | Lost |\n|---|---|---|---|---|---|---|\n")
-	for _, l := range c.lanes {
+	for _, l := range d.lanes {
 		fmt.Printf("| %s | %s | %s | %s | %s | %s | %d |\n", l.Factory.ID,
 			killed.cell(l), frozen.cell(l), cutOff.cell(l), rolled.cell(l), restarted.cell(l), l.ledger.Tally().Missing)
 	}

@@ -95,27 +95,3 @@ func TestMosquittoKeepsMessagesThroughARestart(t *testing.T) {
 	require.NoError(t, err, output)
 	require.Equal(t, "kept\n", output)
 }
-
-func redis(t *testing.T, broker *servers.Broker, command ...string) string {
-	t.Helper()
-	output, _ := client(t, "redis-cli", append([]string{"-c", "--no-auth-warning", "-u", broker.URLWithCredentials()}, command...)...)
-	return output
-}
-
-func TestRedisSentinelPromotesTheReplica(t *testing.T) {
-	t.Parallel()
-	group := servers.NewRedisSentinel(t)
-	group.Master.Kill()
-	require.Eventually(t, func() bool {
-		return redis(t, group.Replica, "set", "key", "value") == "OK\n"
-	}, time.Minute, 200*time.Millisecond)
-}
-
-func TestRedisClusterServesEveryKeyFromAnyNode(t *testing.T) {
-	t.Parallel()
-	nodes := servers.NewRedisCluster(t)
-	for _, key := range []string{"a", "b", "c"} {
-		require.Equal(t, "OK\n", redis(t, nodes[0], "set", key, key))
-		require.Equal(t, key+"\n", redis(t, nodes[1], "get", key))
-	}
-}

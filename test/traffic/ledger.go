@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -105,6 +106,8 @@ func (l *Ledger) ServeHTTP(response http.ResponseWriter, request *http.Request) 
 		http.Error(response, err.Error(), http.StatusInternalServerError)
 		return
 	}
+	// A cluster's probes write messages that are not the ledger's.
+	notes = slices.DeleteFunc(notes, func(note Note) bool { return note.Key < 0 })
 	keys := map[int]bool{}
 	l.mu.Lock()
 	answer := l.answer
@@ -239,6 +242,23 @@ func (l *Ledger) Mark() {
 func (l *Ledger) AwaitDelivered(n int) {
 	l.t.Helper()
 	fleet.Eventually(l.t, fmt.Sprintf("%d deliveries", n), func() bool { return l.Tally().Delivered >= n })
+}
+
+// AwaitEveryKey waits until each key has had a success with a message that was
+// sent after this call began. Something else must be sending.
+func (l *Ledger) AwaitEveryKey() {
+	l.t.Helper()
+	l.mu.Lock()
+	first := l.sent
+	l.mu.Unlock()
+	for i := first; i < first+l.keys; i++ {
+		fleet.Eventually(l.t, fmt.Sprintf("the delivery of %+v", l.note(i)), func() bool {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			_, seen := l.seen[l.note(i)]
+			return seen
+		})
+	}
 }
 
 // Check waits for every confirmed message, for as long as new ones come within

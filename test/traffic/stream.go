@@ -3,7 +3,6 @@
 package traffic
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -69,6 +69,8 @@ type Stream struct {
 	Name    string
 	Factory drivers.Factory
 	Broker  *servers.Broker
+	// Cluster is set if the stream is replicated. Broker is then its first node.
+	Cluster *servers.Cluster
 	// URL is where subscribers connect. A test may put a proxy's in its place.
 	URL string
 	// Topic is the subscribeTopic that reads it.
@@ -77,6 +79,11 @@ type Stream struct {
 	t         servers.T
 	database  *pgxpool.Pool
 	publisher drivers.Publisher
+
+	// mu guards what PublishAround changes while another goroutine publishes.
+	mu            sync.Mutex
+	failedNode    *servers.Broker
+	cancelAttempt context.CancelFunc
 }
 
 // NewStream makes an empty stream. On Kafka it has four partitions.
@@ -177,7 +184,7 @@ func (s *Stream) createStream(ctx context.Context) error {
 	return err
 }
 
-// Connection returns a brokerConnection that leads to url.
+// Connection returns a brokerConnection that leads to url, or to all of a cluster.
 func (s *Stream) Connection(url string) fleet.Object {
 	if s.Broker == nil {
 		return nil
@@ -185,6 +192,10 @@ func (s *Stream) Connection(url string) fleet.Object {
 	connection := fleet.Object{"urls": []string{url}, "username": s.Broker.Username, "password": s.Broker.Password}
 	if s.Factory.ID == "stan" {
 		connection["clusterId"] = servers.STANClusterID
+	}
+	if s.Cluster != nil {
+		connection["urls"] = s.Cluster.URLs
+		maps.Copy(connection, s.Cluster.Settings)
 	}
 	return connection
 }
@@ -229,9 +240,10 @@ func (s *Stream) Publish(ctx context.Context, messages ...message.Message) error
 func (s *Stream) publishOnce(ctx context.Context, outgoing []drivers.Outgoing) (unconfirmed []drivers.Outgoing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
+	settings := s.beginAttempt(cancel)
 	if s.publisher == nil {
 		target := s.Factory.NewTarget()
-		connection, err := json.Marshal(s.Connection(cmp.Or(s.Broker, &servers.Broker{}).URL))
+		connection, err := json.Marshal(settings)
 		if err = errors.Join(err, setting.Decode(connection, target)); err != nil {
 			return outgoing, err
 		}

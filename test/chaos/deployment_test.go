@@ -26,10 +26,10 @@ const (
 	load = 100
 )
 
-// cluster is two API nodes behind HAProxy, workers, and a loaded subscriber on
+// deployment is two API nodes behind HAProxy, workers, and a loaded subscriber on
 // each broker. Every node reaches PostgreSQL, and every subscriber its broker,
 // through a proxy that can fail.
-type cluster struct {
+type deployment struct {
 	t        testing.TB
 	postgres *servers.Postgres
 	apis     []*fleet.API
@@ -51,45 +51,45 @@ type lane struct {
 	stopSending func()
 }
 
-func newCluster(t testing.TB, workers int, factories []string) *cluster {
-	c := &cluster{t: t, postgres: servers.NewPostgres(t)}
-	c.apiPath = servers.NewProxy(t, c.postgres.URL)
+func newDeployment(t testing.TB, workers int, factories []string) *deployment {
+	d := &deployment{t: t, postgres: servers.NewPostgres(t)}
+	d.apiPath = servers.NewProxy(t, d.postgres.URL)
 	for range 2 {
-		c.apis = append(c.apis, fleet.StartAPI(t, c.apiPath.URL))
+		d.apis = append(d.apis, fleet.StartAPI(t, d.apiPath.URL))
 	}
-	c.client = fleet.NewClient(t, balance(t, c.apis))
+	d.client = fleet.NewClient(t, balance(t, d.apis))
 	for i := range workers {
-		path := servers.NewProxy(t, c.postgres.URL)
-		c.workers = append(c.workers, &worker{Worker: fleet.StartWorker(t, path.URL, fmt.Sprint("worker-", i)), path: path})
+		path := servers.NewProxy(t, d.postgres.URL)
+		d.workers = append(d.workers, &worker{Worker: fleet.StartWorker(t, path.URL, fmt.Sprint("worker-", i)), path: path})
 	}
 	for _, factory := range factories {
 		if factory == "bus" {
-			c.lanes = append(c.lanes, c.subscribe(&lane{Stream: traffic.NewBusStream(t, c.apiPath.URL), ledger: traffic.NewLedger(t, keys)}))
+			d.lanes = append(d.lanes, d.subscribe(&lane{Stream: traffic.NewBusStream(t, d.apiPath.URL), ledger: traffic.NewLedger(t, keys)}))
 		} else {
-			c.lanes = append(c.lanes, c.newLane(factory, traffic.Broker(t, factory, true)))
+			d.lanes = append(d.lanes, d.newLane(factory, traffic.Broker(t, factory, true)))
 		}
 	}
-	for _, lane := range c.lanes {
+	for _, lane := range d.lanes {
 		lane.stopSending = lane.ledger.SendSteadily(lane.Stream, load)
 	}
-	c.awaitFlow()
-	return c
+	d.awaitFlow()
+	return d
 }
 
-func (c *cluster) newLane(factory string, broker *servers.Broker) *lane {
-	l := &lane{Stream: traffic.NewStream(c.t, factory, broker), ledger: traffic.NewLedger(c.t, keys), path: broker.Proxy(c.t)}
+func (d *deployment) newLane(factory string, broker *servers.Broker) *lane {
+	l := &lane{Stream: traffic.NewStream(d.t, factory, broker), ledger: traffic.NewLedger(d.t, keys), path: broker.Proxy(d.t)}
 	l.URL = l.path.URL
-	return c.subscribe(l)
+	return d.subscribe(l)
 }
 
 // outsideLanes leaves out the bus, whose broker is PostgreSQL.
-func (c *cluster) outsideLanes() []*lane {
-	return slices.DeleteFunc(slices.Clone(c.lanes), func(l *lane) bool { return l.Broker == nil })
+func (d *deployment) outsideLanes() []*lane {
+	return slices.DeleteFunc(slices.Clone(d.lanes), func(l *lane) bool { return l.Broker == nil })
 }
 
-func (c *cluster) subscribe(l *lane) *lane {
-	c.client.Create(l.Name, l.Config(l.ledger.URL, nil))
-	c.client.AwaitPhase(l.Name, "running")
+func (d *deployment) subscribe(l *lane) *lane {
+	d.client.Create(l.Name, l.Config(l.ledger.URL, nil))
+	d.client.AwaitPhase(l.Name, "running")
 	return l
 }
 
@@ -122,60 +122,60 @@ listen api
 
 // awaitFlow waits until every subscriber reads running, and has been given all
 // that was sent before now.
-func (c *cluster) awaitFlow() {
-	c.t.Helper()
-	targets := make([]int, len(c.lanes))
-	for i, lane := range c.lanes {
+func (d *deployment) awaitFlow() {
+	d.t.Helper()
+	targets := make([]int, len(d.lanes))
+	for i, lane := range d.lanes {
 		tally := lane.ledger.Tally()
 		targets[i] = tally.Delivered + tally.Missing + 1
 	}
-	for i, lane := range c.lanes {
+	for i, lane := range d.lanes {
 		for deadline := time.Now().Add(fleet.Patience); lane.ledger.Tally().Delivered < targets[i]; time.Sleep(5 * time.Millisecond) {
 			if time.Now().After(deadline) {
-				c.t.Fatalf("%s is stalled: %+v, %+v", lane.Factory.ID, lane.ledger.Tally(), c.client.State(lane.Name))
+				d.t.Fatalf("%s is stalled: %+v, %+v", lane.Factory.ID, lane.ledger.Tally(), d.client.State(lane.Name))
 			}
 		}
-		c.client.AwaitPhase(lane.Name, "running")
+		d.client.AwaitPhase(lane.Name, "running")
 	}
 }
 
 // finish stops the load, and requires that nothing is lost or out of order.
-func (c *cluster) finish() {
-	c.t.Helper()
-	for _, lane := range c.lanes {
+func (d *deployment) finish() {
+	d.t.Helper()
+	for _, lane := range d.lanes {
 		lane.stopSending()
 	}
-	for _, lane := range c.lanes {
+	for _, lane := range d.lanes {
 		tally, err := lane.ledger.Check(fleet.Patience / 4)
-		state := c.client.AwaitPhase(lane.Name, "running")
-		c.t.Logf("%-13s %7d delivered, %d lost, %d out of order, %d repeated, %d dead letters",
+		state := d.client.AwaitPhase(lane.Name, "running")
+		d.t.Logf("%-13s %7d delivered, %d lost, %d out of order, %d repeated, %d dead letters",
 			lane.Factory.ID, tally.Delivered, tally.Missing, tally.OutOfOrder, tally.Repeated, state.DeadLetters)
 		if err != nil || state.DeadLetters > 0 {
-			c.t.Errorf("%s: %v; its state: %+v", lane.Factory.ID, err, state)
+			d.t.Errorf("%s: %v; its state: %+v", lane.Factory.ID, err, state)
 		}
 	}
 }
 
 // lanesOf returns the lanes that run on a worker.
-func (c *cluster) lanesOf(w *worker) []*lane {
-	return slices.DeleteFunc(slices.Clone(c.lanes), func(l *lane) bool {
-		return !slices.Contains(c.client.AwaitPhase(l.Name, "running").Workers, w.Name)
+func (d *deployment) lanesOf(w *worker) []*lane {
+	return slices.DeleteFunc(slices.Clone(d.lanes), func(l *lane) bool {
+		return !slices.Contains(d.client.AwaitPhase(l.Name, "running").Workers, w.Name)
 	})
 }
 
 // awaitBalance waits until the lanes are spread evenly.
-func (c *cluster) awaitBalance() {
-	fleet.Eventually(c.t, "an even load", func() bool {
-		return !slices.ContainsFunc(c.workers, func(w *worker) bool { return len(c.lanesOf(w)) < len(c.lanes)/len(c.workers) })
+func (d *deployment) awaitBalance() {
+	fleet.Eventually(d.t, "an even load", func() bool {
+		return !slices.ContainsFunc(d.workers, func(w *worker) bool { return len(d.lanesOf(w)) < len(d.lanes)/len(d.workers) })
 	})
-	c.awaitFlow()
+	d.awaitFlow()
 }
 
 // order repeats a start or stop until the fleet has taken it.
-func (c *cluster) order(verb, id string) {
-	c.t.Helper()
-	fleet.Eventually(c.t, "the "+verb+" of "+id, func() bool {
-		status, _, _ := c.client.Try("POST subscribers/"+id+"/"+verb, nil)
+func (d *deployment) order(verb, id string) {
+	d.t.Helper()
+	fleet.Eventually(d.t, "the "+verb+" of "+id, func() bool {
+		status, _, _ := d.client.Try("POST subscribers/"+id+"/"+verb, nil)
 		return status == 200 || status == 405
 	})
 }
