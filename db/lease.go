@@ -22,15 +22,14 @@ const (
 	lockTimeout = LeaseTerm + time.Second
 )
 
-// ErrPooled means that the connection does not lead straight to PostgreSQL.
-var ErrPooled = errors.New("the database URL leads to a connection pooler such as PgBouncer, behind which advisory locks and LISTEN break; give workers the address of PostgreSQL itself")
-
 // Registration is a worker's row. ID is zero until it has one.
 type Registration struct {
 	Name, Version string
 	Abilities     []string
-	ID            int32
-	StartedAt     time.Time
+	// Leaving keeps other workers from placing anything on it.
+	Leaving   bool
+	ID        int32
+	StartedAt time.Time
 }
 
 // Lease is a worker's advisory lock, on a connection of its own that also
@@ -58,7 +57,7 @@ func AcquireLease(ctx context.Context, pool *pgxpool.Pool, worker *Registration)
 }
 
 func (l *Lease) lock(ctx context.Context, worker *Registration) error {
-	if err := requireDirect(ctx, l.conn); err != nil {
+	if err := requireSession(ctx, l.conn); err != nil {
 		return err
 	}
 	_, err := l.conn.Exec(ctx, fmt.Sprintf("%s; SET idle_session_timeout = %d; LISTEN subfleet", sessionSettings, lockTimeout.Milliseconds()))
@@ -79,7 +78,7 @@ func (l *Lease) lock(ctx context.Context, worker *Registration) error {
 			return nil
 		}
 	}
-	row, err := queries.RegisterWorker(ctx, RegisterWorkerParams{Name: worker.Name, Version: worker.Version, Abilities: worker.Abilities})
+	row, err := queries.RegisterWorker(ctx, RegisterWorkerParams{Name: worker.Name, Version: worker.Version, Abilities: worker.Abilities, Leaving: worker.Leaving})
 	if err != nil {
 		return fmt.Errorf("registering the worker (has `subfleet migrate` run?): %w", err)
 	}
@@ -87,32 +86,6 @@ func (l *Lease) lock(ctx context.Context, worker *Registration) error {
 		return fmt.Errorf("another session holds the advisory lock of worker %d", row.ID)
 	}
 	worker.ID, worker.StartedAt = row.ID, row.StartedAt
-	return nil
-}
-
-// RefusePooler returns ErrPooled if the pool's URL leads to a pooler, so that a
-// worker can say so before it migrates.
-func RefusePooler(ctx context.Context, pool *pgxpool.Pool) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*LeaseTerm)
-	defer cancel()
-	conn, err := pgx.ConnectConfig(ctx, pool.Config().ConnConfig)
-	if err != nil {
-		return fmt.Errorf("connecting to PostgreSQL: %w", err)
-	}
-	return errors.Join(requireDirect(ctx, conn), conn.Close(ctx))
-}
-
-// requireDirect returns ErrPooled for a connection through a pooler, which
-// shows in the process id that the pooler makes up for each client.
-func requireDirect(ctx context.Context, conn *pgx.Conn) error {
-	var pid uint32
-	// Not prepared, since that fails behind some poolers before we can say why.
-	if err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeSimpleProtocol).Scan(&pid); err != nil {
-		return fmt.Errorf("checking the database connection: %w", err)
-	}
-	if pid != conn.PgConn().PID() {
-		return ErrPooled
-	}
 	return nil
 }
 

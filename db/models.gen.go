@@ -109,3 +109,8 @@ type SubscriberState struct {
 	Phase string
 	State json.RawMessage
 }
+
+type SuspectClaim struct {
+	SubscriberID string
+	Replica      int32
+}

@@ -31,8 +31,8 @@ WITH ended AS (
     SET started = false, generation = nextval('revisions'), ending = $2::jsonb, stop_mode = $3,
         rollout = CASE WHEN s.held_config IS NULL AND $2::jsonb ->> 'phase' = 'failed' THEN s.rollout END,
         held_config = NULL, held_needs = NULL
-    WHERE s.id = $4 AND s.generation = $5 AND EXISTS (
-        SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.replica = $6 AND c.epoch = $7 AND c.worker_id IS NOT NULL)
+    WHERE s.id = $4 AND s.generation = $5 AND ($6::bigint = 0 OR EXISTS (
+        SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.replica = $7 AND c.epoch = $6 AND c.worker_id IS NOT NULL))
     RETURNING s.id
 )
 INSERT INTO audit_log (actor, action, object, before, after)
@@ -47,12 +47,13 @@ type EndSubscriberParams struct {
 	StopMode     string
 	SubscriberID string
 	Generation   int64
-	Replica      int32
 	Epoch        int64
+	Replica      int32
 }
 
 // Stops a subscriber after a fatal error or its handler's instruction. One that
-// failed stays in its rollout, which it halts.
+// failed stays in its rollout, which it halts. The epoch is 0 for a caller that
+// never held the claim.
 func (q *Queries) EndSubscriber(ctx context.Context, arg EndSubscriberParams) error {
 	_, err := q.db.Exec(ctx, endSubscriber,
 		arg.Actor,
@@ -60,8 +61,8 @@ func (q *Queries) EndSubscriber(ctx context.Context, arg EndSubscriberParams) er
 		arg.StopMode,
 		arg.SubscriberID,
 		arg.Generation,
-		arg.Replica,
 		arg.Epoch,
+		arg.Replica,
 	)
 	return err
 }
@@ -95,7 +96,8 @@ func (q *Queries) FinishSeek(ctx context.Context, arg FinishSeekParams) (int64, 
 const listFreeClaims = `-- name: ListFreeClaims :many
 SELECT c.subscriber_id, c.replica, coalesce(s.held_needs, s.needs)::text[] AS needs,
        ARRAY(SELECT o.worker_id FROM claims o
-             WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL)::integer[] AS sibling_workers
+             WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL)::integer[] AS sibling_workers,
+       EXISTS (SELECT FROM suspect_claims x WHERE (x.subscriber_id, x.replica) = (c.subscriber_id, c.replica)) AS suspect
 FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
 WHERE c.wanted AND c.worker_id IS NULL AND coalesce(s.held_needs, s.needs) <@ $1::text[]
   -- A seek waits for every replica to stop.
@@ -119,6 +121,7 @@ type ListFreeClaimsRow struct {
 	Replica        int32
 	Needs          []string
 	SiblingWorkers []int32
+	Suspect        bool
 }
 
 func (q *Queries) ListFreeClaims(ctx context.Context, arg ListFreeClaimsParams) ([]ListFreeClaimsRow, error) {
@@ -135,6 +138,7 @@ func (q *Queries) ListFreeClaims(ctx context.Context, arg ListFreeClaimsParams) 
 			&i.Replica,
 			&i.Needs,
 			&i.SiblingWorkers,
+			&i.Suspect,
 		); err != nil {
 			return nil, err
 		}
@@ -261,7 +265,11 @@ func (q *Queries) ListSiblingWorkers(ctx context.Context, subscriberIds []string
 
 const reportClaims = `-- name: ReportClaims :many
 WITH reported AS MATERIALIZED (
-    SELECT r.subscriber_id, r.replica, r.epoch, r.generation, r.released, r.phase, r.report, r.delivered, r.filtered, r.failures, r.dead_letters, r.gaps
+    SELECT r.subscriber_id, r.replica, r.released, r.phase, r.report,
+           ARRAY[r.epoch, r.delivered, r.filtered, r.failures, r.dead_letters, r.gaps] AS totals,
+           r.delivered - former.totals[2] AS delivered, r.filtered - former.totals[3] AS filtered,
+           r.failures - former.totals[4] AS failures, r.dead_letters - former.totals[5] AS dead_letters,
+           r.gaps - former.totals[6] AS gaps
     FROM (
         SELECT unnest($1::text[]) COLLATE "C" AS subscriber_id, unnest($2::integer[]) AS replica,
                unnest($3::bigint[]) AS epoch, unnest($4::bigint[]) AS generation,
@@ -271,6 +279,7 @@ WITH reported AS MATERIALIZED (
                unnest($11::bigint[]) AS dead_letters, unnest($12::bigint[]) AS gaps
     ) r
     JOIN claims c ON (c.subscriber_id, c.replica, c.epoch, c.generation) = (r.subscriber_id, r.replica, r.epoch, r.generation)
+    CROSS JOIN LATERAL (SELECT CASE WHEN c.counted[1] = r.epoch THEN c.counted ELSE '{0,0,0,0,0,0}' END AS totals) former
     WHERE c.worker_id = $13::integer
     FOR UPDATE OF c SKIP LOCKED
 ), counted AS (
@@ -288,7 +297,8 @@ WITH reported AS MATERIALIZED (
 UPDATE claims c
 SET worker_id = CASE WHEN NOT r.released THEN c.worker_id END, epoch = c.epoch + r.released::integer,
     phase = r.phase, report = r.report, delivered = c.delivered + r.delivered, filtered = c.filtered + r.filtered,
-    failures = c.failures + r.failures, dead_letters = c.dead_letters + r.dead_letters, gaps = c.gaps + r.gaps
+    failures = c.failures + r.failures, dead_letters = c.dead_letters + r.dead_letters, gaps = c.gaps + r.gaps,
+    counted = r.totals
 FROM reported r
 WHERE c.subscriber_id = r.subscriber_id AND c.replica = r.replica
 RETURNING c.subscriber_id, c.replica
@@ -316,7 +326,8 @@ type ReportClaimsRow struct {
 }
 
 // Writes states and adds to counters, for the claims that the worker still
-// holds. It passes over rows that an API node has locked, and returns the rest.
+// holds. It takes totals since the claim was taken, so a repeat adds nothing.
+// It passes over rows that an API node has locked, and returns the rest.
 func (q *Queries) ReportClaims(ctx context.Context, arg ReportClaimsParams) ([]ReportClaimsRow, error) {
 	rows, err := q.db.Query(ctx, reportClaims,
 		arg.SubscriberIds,

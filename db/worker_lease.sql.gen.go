@@ -84,7 +84,7 @@ func (q *Queries) ListWorkerLoads(ctx context.Context, abilities []string) ([]Li
 
 const registerWorker = `-- name: RegisterWorker :one
 
-INSERT INTO workers (name, version, abilities) VALUES ($1, $2, $3)
+INSERT INTO workers (name, version, abilities, leaving) VALUES ($1, $2, $3, $4)
 RETURNING id, started_at, pg_try_advisory_lock(1937072748, id) AS locked
 `
 
@@ -92,6 +92,7 @@ type RegisterWorkerParams struct {
 	Name      string
 	Version   string
 	Abilities []string
+	Leaving   bool
 }
 
 type RegisterWorkerRow struct {
@@ -103,7 +104,12 @@ type RegisterWorkerRow struct {
 // A worker's own row, and its advisory lock. 1937072748 is the class of those locks.
 // The lock is held before the row can be seen, so nobody takes it for lost.
 func (q *Queries) RegisterWorker(ctx context.Context, arg RegisterWorkerParams) (RegisterWorkerRow, error) {
-	row := q.db.QueryRow(ctx, registerWorker, arg.Name, arg.Version, arg.Abilities)
+	row := q.db.QueryRow(ctx, registerWorker,
+		arg.Name,
+		arg.Version,
+		arg.Abilities,
+		arg.Leaving,
+	)
 	var i RegisterWorkerRow
 	err := row.Scan(&i.ID, &i.StartedAt, &i.Locked)
 	return i, err
@@ -129,11 +135,25 @@ func (q *Queries) RelockWorker(ctx context.Context, arg RelockWorkerParams) (boo
 }
 
 const removeLostWorker = `-- name: RemoveLostWorker :many
-DELETE FROM workers WHERE id = $1 AND (SELECT pg_try_advisory_xact_lock(1937072748, $1::integer))
-RETURNING name
+WITH lost AS (
+    DELETE FROM workers w WHERE w.id = $1 AND (SELECT pg_try_advisory_xact_lock(1937072748, $1::integer))
+    RETURNING w.id, w.name, w.server_started_at
+), counted AS (
+    INSERT INTO worker_losses AS l (subscriber_id, replica, generation, losses, expires_at)
+    SELECT c.subscriber_id, c.replica, c.generation, 1, now() + interval '10 minutes'
+    FROM claims c JOIN lost ON c.worker_id = lost.id
+    WHERE lost.server_started_at = pg_postmaster_start_time()
+    ORDER BY 1, 2
+    ON CONFLICT (subscriber_id, replica) DO UPDATE
+    SET losses = CASE WHEN l.generation = excluded.generation AND l.expires_at > now() THEN l.losses + 1 ELSE 1 END,
+        alone = CASE WHEN l.generation = excluded.generation AND l.expires_at > now() THEN l.alone ELSE 0 END,
+        generation = excluded.generation, expires_at = excluded.expires_at
+)
+SELECT name FROM lost
 `
 
-// Taking its lock keeps the worker from coming back halfway.
+// Taking its lock keeps the worker from coming back halfway. The loss counts
+// against its replicas, unless the lock went with the server.
 func (q *Queries) RemoveLostWorker(ctx context.Context, id int32) ([]string, error) {
 	rows, err := q.db.Query(ctx, removeLostWorker, id)
 	if err != nil {

@@ -1,7 +1,8 @@
 -- name: ListFreeClaims :many
 SELECT c.subscriber_id, c.replica, coalesce(s.held_needs, s.needs)::text[] AS needs,
        ARRAY(SELECT o.worker_id FROM claims o
-             WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL)::integer[] AS sibling_workers
+             WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL)::integer[] AS sibling_workers,
+       EXISTS (SELECT FROM suspect_claims x WHERE (x.subscriber_id, x.replica) = (c.subscriber_id, c.replica)) AS suspect
 FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
 WHERE c.wanted AND c.worker_id IS NULL AND coalesce(s.held_needs, s.needs) <@ @abilities::text[]
   -- A seek waits for every replica to stop.
@@ -51,9 +52,14 @@ GROUP BY subscriber_id;
 
 -- name: ReportClaims :many
 -- Writes states and adds to counters, for the claims that the worker still
--- holds. It passes over rows that an API node has locked, and returns the rest.
+-- holds. It takes totals since the claim was taken, so a repeat adds nothing.
+-- It passes over rows that an API node has locked, and returns the rest.
 WITH reported AS MATERIALIZED (
-    SELECT r.*
+    SELECT r.subscriber_id, r.replica, r.released, r.phase, r.report,
+           ARRAY[r.epoch, r.delivered, r.filtered, r.failures, r.dead_letters, r.gaps] AS totals,
+           r.delivered - former.totals[2] AS delivered, r.filtered - former.totals[3] AS filtered,
+           r.failures - former.totals[4] AS failures, r.dead_letters - former.totals[5] AS dead_letters,
+           r.gaps - former.totals[6] AS gaps
     FROM (
         SELECT unnest(@subscriber_ids::text[]) COLLATE "C" AS subscriber_id, unnest(@replicas::integer[]) AS replica,
                unnest(@epochs::bigint[]) AS epoch, unnest(@generations::bigint[]) AS generation,
@@ -63,6 +69,7 @@ WITH reported AS MATERIALIZED (
                unnest(@dead_letters::bigint[]) AS dead_letters, unnest(@gaps::bigint[]) AS gaps
     ) r
     JOIN claims c ON (c.subscriber_id, c.replica, c.epoch, c.generation) = (r.subscriber_id, r.replica, r.epoch, r.generation)
+    CROSS JOIN LATERAL (SELECT CASE WHEN c.counted[1] = r.epoch THEN c.counted ELSE '{0,0,0,0,0,0}' END AS totals) former
     WHERE c.worker_id = @worker_id::integer
     FOR UPDATE OF c SKIP LOCKED
 ), counted AS (
@@ -80,7 +87,8 @@ WITH reported AS MATERIALIZED (
 UPDATE claims c
 SET worker_id = CASE WHEN NOT r.released THEN c.worker_id END, epoch = c.epoch + r.released::integer,
     phase = r.phase, report = r.report, delivered = c.delivered + r.delivered, filtered = c.filtered + r.filtered,
-    failures = c.failures + r.failures, dead_letters = c.dead_letters + r.dead_letters, gaps = c.gaps + r.gaps
+    failures = c.failures + r.failures, dead_letters = c.dead_letters + r.dead_letters, gaps = c.gaps + r.gaps,
+    counted = r.totals
 FROM reported r
 WHERE c.subscriber_id = r.subscriber_id AND c.replica = r.replica
 RETURNING c.subscriber_id, c.replica;
@@ -96,14 +104,15 @@ SELECT pg_notify('subfleet', '');
 
 -- name: EndSubscriber :exec
 -- Stops a subscriber after a fatal error or its handler's instruction. One that
--- failed stays in its rollout, which it halts.
+-- failed stays in its rollout, which it halts. The epoch is 0 for a caller that
+-- never held the claim.
 WITH ended AS (
     UPDATE subscribers s
     SET started = false, generation = nextval('revisions'), ending = @ending::jsonb, stop_mode = @stop_mode,
         rollout = CASE WHEN s.held_config IS NULL AND @ending::jsonb ->> 'phase' = 'failed' THEN s.rollout END,
         held_config = NULL, held_needs = NULL
-    WHERE s.id = @subscriber_id AND s.generation = @generation AND EXISTS (
-        SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.replica = @replica AND c.epoch = @epoch AND c.worker_id IS NOT NULL)
+    WHERE s.id = @subscriber_id AND s.generation = @generation AND (@epoch::bigint = 0 OR EXISTS (
+        SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.replica = @replica AND c.epoch = @epoch AND c.worker_id IS NOT NULL))
     RETURNING s.id
 )
 INSERT INTO audit_log (actor, action, object, before, after)

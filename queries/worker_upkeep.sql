@@ -46,6 +46,8 @@ WITH turn AS MATERIALIZED (
     RETURNING 1
 ), old_redrives AS (
     DELETE FROM redrives WHERE finished_at < (SELECT cutoff FROM turn)
+), old_losses AS (
+    DELETE FROM worker_losses WHERE EXISTS (SELECT FROM turn) AND expires_at < now()
 ), uncollected_tasks AS (
     DELETE FROM tasks
     WHERE EXISTS (SELECT FROM turn) AND created_at < now() - CASE kind WHEN 'forget' THEN interval '7 days' ELSE interval '1 hour' END

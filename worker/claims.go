@@ -45,7 +45,7 @@ func (t *term) claimFree(ctx context.Context) error {
 	// Every worker works out the same placement, and takes its own part of it.
 	now := time.Now()
 	t.freeSince = map[claimKey]time.Time{}
-	var mine []claimKey
+	var mine, suspects []claimKey
 	for i, worker := range fleet.placeAll(free) {
 		key := claimKey{free[i].SubscriberID, free[i].Replica}
 		since, seen := waited[key]
@@ -53,12 +53,16 @@ func (t *term) claimFree(ctx context.Context) error {
 			since = now
 		}
 		t.freeSince[key] = since
-		if worker == t.registration.ID || now.Sub(since) > preferredWorkerWait {
+		switch {
+		case worker != t.registration.ID && now.Sub(since) <= preferredWorkerWait:
+		case free[i].Suspect:
+			suspects = append(suspects, key)
+		default:
 			mine = append(mine, key)
 		}
 	}
 	t.recheck, t.unsettled = true, true
-	return t.take(ctx, mine)
+	return t.take(ctx, append(mine, t.isolate(suspects)...))
 }
 
 func (t *term) readFleet(ctx context.Context) (fleet, error) {

@@ -93,7 +93,6 @@ func (r *replica) addReport(params *db.ReportClaimsParams, now time.Time) report
 	r.logState(state, now)
 	news.state, news.counters, news.released = state.json(), r.status.Counters, news.ended && !fenced
 
-	change := countersSince(r.writtenCounters, news.counters)
 	params.SubscriberIds = append(params.SubscriberIds, r.key.subscriber)
 	params.Replicas = append(params.Replicas, r.key.replica)
 	params.Epochs = append(params.Epochs, r.claim.Epoch)
@@ -101,11 +100,11 @@ func (r *replica) addReport(params *db.ReportClaimsParams, now time.Time) report
 	params.Releases = append(params.Releases, news.released)
 	params.Phases = append(params.Phases, state.Phase)
 	params.Reports = append(params.Reports, news.state)
-	params.Delivered = append(params.Delivered, change.Delivered)
-	params.Filtered = append(params.Filtered, change.Filtered)
-	params.Failures = append(params.Failures, change.Failures)
-	params.DeadLetters = append(params.DeadLetters, change.DeadLetters)
-	params.Gaps = append(params.Gaps, change.Gaps)
+	params.Delivered = append(params.Delivered, news.counters.Delivered)
+	params.Filtered = append(params.Filtered, news.counters.Filtered)
+	params.Failures = append(params.Failures, news.counters.Failures)
+	params.DeadLetters = append(params.DeadLetters, news.counters.DeadLetters)
+	params.Gaps = append(params.Gaps, news.counters.Gaps)
 	return news
 }
 

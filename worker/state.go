@@ -223,6 +223,9 @@ func (r *replica) describe(now time.Time) report {
 		state.Phase, state.ReasonCode = wire.PhaseStalled, wire.ReasonBrokerSilent
 		state.Reason = fmt.Sprintf("the broker counts a backlog of %d, but delivers none of it", *r.brokerLag)
 	}
+	if r.worker.Isolation != nil && state.Reason == "" {
+		state.ReasonCode, state.Reason = wire.ReasonIsolated, "its workers keep dying, so it runs in a child process for now"
+	}
 	for _, message := range status.Blocked {
 		state.Blocked = append(state.Blocked, wire.Blocked{
 			ID: db.CleanText(message.ID), Key: secrets(nil).scrub(message.Key), Age: now.Sub(message.Since).Round(time.Second).String(),

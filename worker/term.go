@@ -151,6 +151,9 @@ func (t *term) round(look, tick bool) error {
 	ctx, cancel := context.WithTimeout(t.ctx, queryTimeout)
 	defer cancel()
 	now := time.Now()
+	if t.leaving.Load() || t.draining {
+		t.stopChildren()
+	}
 	if t.leaving.Load() {
 		for _, r := range t.replicas {
 			r.stop(handOver("its worker shut down"))
@@ -163,6 +166,7 @@ func (t *term) round(look, tick bool) error {
 			r.sample(now, len(t.replicas))
 		}
 	}
+	inChild := t.Isolation != nil
 	steps := []struct {
 		due  bool
 		name string
@@ -174,9 +178,10 @@ func (t *term) round(look, tick bool) error {
 		{look, "reading stops and edits", t.stopOutdated},
 		{look, "removing lost workers", t.removeLostWorkers},
 		{look, "taking tasks", t.takeTasks},
-		{look, "claiming subscribers", t.claimFree},
+		{look && !inChild, "claiming subscribers", t.claimFree},
+		{look && inChild, "claiming isolated subscribers", t.claimSuspects},
 		{look, "reading redrives", t.followRedrives},
-		{tick, "balancing", t.balance},
+		{tick && !inChild, "balancing", t.balance},
 		{tick, "rolling edits on", t.advanceRollouts},
 	}
 	var errs []error
@@ -197,7 +202,7 @@ func (t *term) announce(ctx context.Context) error {
 	if leaving == t.announced && slices.Equal(abilities, t.registration.Abilities) {
 		return nil
 	}
-	if err := t.queries.UpdateWorker(ctx, db.UpdateWorkerParams{ID: t.registration.ID, Abilities: abilities, Leaving: leaving}); err != nil {
+	if err := t.queries.UpdateWorker(ctx, db.UpdateWorkerParams{ID: t.registration.ID, Abilities: abilities, Leaving: leaving || t.registration.Leaving}); err != nil {
 		return err
 	}
 	t.registration.Abilities, t.announced = abilities, leaving

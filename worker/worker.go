@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os/exec"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,6 +49,11 @@ type Options struct {
 	MetricsSubscribers int
 	// PaceCollections lets the worker set the process's GOGC.
 	PaceCollections bool
+	// ChildCommand returns the command that runs this worker again as a child,
+	// with ReadIsolation. Without it, no subscriber is isolated.
+	ChildCommand func() *exec.Cmd
+	// Isolation is set in such a child.
+	Isolation *Isolation
 	// Tracer is nil unless handler calls are traced.
 	Tracer *tracing.Tracer
 	Log    *slog.Logger
@@ -79,6 +85,10 @@ type Worker struct {
 	unreported map[*replica]struct{}
 	// tasks holds the ids of the running tasks.
 	tasks map[int64]struct{}
+	// isolated holds the replicas that child processes run, and what stops each child.
+	isolated map[claimKey]context.CancelFunc
+	// childrenFailUntil is a while after a child could not be started.
+	childrenFailUntil time.Time
 
 	registration db.Registration
 	leaving      atomic.Bool
@@ -102,6 +112,7 @@ func New(options Options) *Worker {
 		changed:      wait.NewSignal(),
 		replicas:     map[claimKey]*replica{},
 		unreported:   map[*replica]struct{}{},
+		isolated:     map[claimKey]context.CancelFunc{},
 		tasks:        map[int64]struct{}{},
 		registration: db.Registration{Name: options.Name, Version: options.Version},
 	}
@@ -114,17 +125,20 @@ func New(options Options) *Worker {
 func (w *Worker) Run(ctx context.Context) error {
 	defer w.goroutines.Wait()
 	defer w.stopWithoutDatabase()
+	background, stop := context.WithCancel(ctx)
+	defer stop()
 	if w.PaceCollections {
-		pacing, stop := context.WithCancel(ctx)
-		defer stop()
-		w.goroutines.Go(func() { headroom.Keep(pacing, w.memory.Received) })
+		w.goroutines.Go(func() { headroom.Keep(background, w.memory.Received) })
+	}
+	if w.Isolation != nil {
+		w.goroutines.Go(func() { w.Isolation.limitMemory(background, w.MessageMemory, w.Log) })
 	}
 
 	pauses := newBackoff(500 * time.Millisecond)
 	complaints := rate.Sometimes{Interval: 30 * time.Second}
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && !w.leaving.Load() {
 		returning := w.registration.ID != 0
-		w.registration.Abilities = w.abilities()
+		w.registration.Abilities, w.registration.Leaving = w.abilities(), w.Isolation != nil
 		lease, err := db.AcquireLease(ctx, w.Database, &w.registration)
 		if errors.Is(err, db.ErrPooled) {
 			return err
@@ -137,6 +151,9 @@ func (w *Worker) Run(ctx context.Context) error {
 			continue
 		}
 		pauses.Reset()
+		if w.Isolation != nil {
+			w.Isolation.ready()
+		}
 		w.Log.Info("worker is ready", "name", w.Name)
 		if err := w.serveTerm(ctx, lease, returning); err != nil {
 			w.metrics.leasesLost.Inc()
@@ -151,6 +168,7 @@ func (w *Worker) Run(ctx context.Context) error {
 // stopWithoutDatabase drains the replicas that went on through a database outage.
 func (w *Worker) stopWithoutDatabase() {
 	w.leaving.Store(true)
+	w.stopChildren()
 	for _, r := range w.replicas {
 		r.stop(handOver("its worker shut down"))
 	}

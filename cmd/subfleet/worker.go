@@ -7,7 +7,9 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"os/exec"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -42,6 +44,8 @@ type workerCommand struct {
 	Name      string `help:"The worker's name in states and for drains. Left out, the host's name and the process id."`
 	Listen    string `placeholder:"ADDRESS" help:"Where to serve /healthz, /readyz and /metrics."`
 	Profiling bool   `help:"Also serve /debug/pprof/ there."`
+	// Parent is the name of the worker that started this one, to isolate subscribers.
+	Parent string `hidden:"" env:"-"`
 }
 
 func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
@@ -52,6 +56,9 @@ func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
 	keys, err := spec.NewKeyring(c.EncryptionKey)
 	if err != nil {
 		return err
+	}
+	if c.Parent != "" {
+		c.Name, c.Listen, c.Migrate = c.Parent+"-isolated", "", false
 	}
 	if c.Name == "" {
 		host, err := os.Hostname()
@@ -70,6 +77,14 @@ func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer release()
+	if c.Parent == "" {
+		node.ChildCommand, err = childCommand(c.Name)
+	} else {
+		node.Isolation, err = worker.ReadIsolation()
+	}
+	if err != nil {
+		return err
+	}
 
 	// Health is served until the drain is over, so it has a context of its own.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
@@ -87,6 +102,18 @@ func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
 		return node.Run(ctx)
 	})
 	return group.Wait()
+}
+
+// childCommand repeats this process's command line, so a child has the same
+// keys, folders and rules.
+func childCommand(parent string) (func() *exec.Cmd, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return nil, fmt.Errorf("finding this program's file: %w", err)
+	}
+	return func() *exec.Cmd {
+		return exec.Command(program, slices.Concat(os.Args[1:], []string{"--parent=" + parent})...)
+	}, nil
 }
 
 // newWorker also returns a function that closes the worker's SQL pools, and sends its last spans.

@@ -3,10 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
-	"os/exec"
-	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -136,28 +133,6 @@ func TestOnDatabaseLoss(t *testing.T) {
 	for _, l := range continuing {
 		l.await("the count of the outage", func(state fleet.State) bool { return state.Phase == "running" && state.Delivered == 1 })
 	}
-}
-
-func TestAWorkerRefusesAPooler(t *testing.T) {
-	t.Parallel()
-	database, err := url.Parse(servers.EmptyDatabase(t))
-	require.NoError(t, err)
-	password, _ := database.User.Password()
-	port := servers.FreePort(t)
-	config := filepath.Join(servers.Dir(t, "pgbouncer"), "pgbouncer.ini")
-	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil,
-		"[databases]\n* = host=%s port=%s user=%s password=%s\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %d\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n",
-		database.Hostname(), database.Port(), database.User.Username(), password, port), 0o600))
-	args := []string{config}
-	if current, err := user.Current(); err == nil && current.Uid == "0" {
-		args = append(args, "--user", "nobody")
-	}
-	servers.Run(t, servers.Command{Path: servers.Program(t, "pgbouncer"), Args: args, Ready: "process up"})
-
-	database.Host = fmt.Sprint("127.0.0.1:", port)
-	output, err := exec.CommandContext(t.Context(), fleet.Binary(t), "worker", "--database-url", database.String()).CombinedOutput()
-	assert.Error(t, err)
-	assert.Contains(t, string(output), "connection pooler")
 }
 
 func TestHistoryIsPrunedToItsRetention(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"subfleet/api/wire"
 	"subfleet/test/servers"
 )
 
@@ -85,18 +86,7 @@ func Get[T any](c Client, path string) (value T) {
 }
 
 // State is a subscriber's state.
-type State struct {
-	Code, InternalCode, ErrorCode        int
-	ErrorMessage, Phase, Reason, Warning string
-	Workers                              []string
-	Lag                                  *int64
-	Delivered, Filtered, Failures        int64
-	DeadLetters, Gaps                    int64
-	Blocked                              []struct {
-		ID, Key, LastAnswer string
-		Attempts            int
-	}
-}
+type State = wire.State
 
 // Create creates a started subscriber with one replica.
 func (c Client) Create(id string, config Object) {
