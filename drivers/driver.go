@@ -125,6 +125,18 @@ type Subscription struct {
 	BufferBytes int
 	// Events is nil for Probe, Seek and Forget.
 	Events Events
+	Notes  Notes
+	Fleet  Fleet
+}
+
+// Fleet is the workers that share one database.
+type Fleet struct {
+	// Name is what --fleet-name stored, if anything. It is part of DurableName.
+	Name string
+	// ID differs between any two databases, a restored copy included. A driver
+	// may leave it at the broker, to tell another fleet's reader from a former
+	// owner. A position must never depend on it, or a restore would lose that.
+	ID string
 }
 
 // Env is what a worker lends to every driver.
@@ -133,7 +145,8 @@ type Env struct {
 	// rules on destinations.
 	Dial egress.Dial
 	Log  *slog.Logger
-	// Database is subfleet's own PostgreSQL, for the built-in bus alone.
+	// Database is subfleet's own PostgreSQL. The built-in bus keeps its
+	// messages there, and the window handler its sums.
 	Database *pgxpool.Pool
 }
 

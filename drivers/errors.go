@@ -14,9 +14,14 @@ const (
 )
 
 // ErrTakenOver is wrapped by the error of a Consumer whose identity another
-// owner of the replica has taken. Subscribing again takes it back, so a worker
-// does that only once PostgreSQL has confirmed that the claim is still its own.
+// owner of the replica has taken. The worker treats it as any lost connection:
+// it subscribes again only while its lease holds, as that takes the identity back.
 var ErrTakenOver = errors.New("another worker has taken this replica over")
+
+// ErrOtherFleet is wrapped by a driver's refusal to take an identity that a live
+// worker of another fleet holds. It is retried, since that worker may be the
+// last of a fleet that was restored here.
+var ErrOtherFleet = errors.New("another fleet runs a subscriber with this id on this broker; give this fleet a name of its own with --fleet-name")
 
 // Error is a failure with its AMBSS error code.
 type Error struct {

@@ -12,12 +12,17 @@ var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 // Brokers store positions under it, so it must never change between releases.
 // An id that some broker would refuse gets a hash, which keeps names distinct.
 func (s Subscription) DurableName() string {
+	prefix := "subfleet-"
+	if s.Fleet.Name != "" {
+		// A fleet's name has no underscore, so no two fleets share a name here.
+		prefix = "subfleet_" + s.Fleet.Name + "_"
+	}
 	safe := unsafeInName.ReplaceAllString(s.Subscriber, "_")
 	if safe == s.Subscriber {
-		return "subfleet-" + safe
+		return prefix + safe
 	}
 	sum := sha256.Sum256([]byte(s.Subscriber))
-	return fmt.Sprintf("subfleet-%s-%x", safe, sum[:4])
+	return fmt.Sprintf("%s%s-%x", prefix, safe, sum[:4])
 }
 
 // ReplicaName is the identity that each owner of this replica takes over.

@@ -98,6 +98,7 @@ func (w *Worker) subscription(plan *spec.Plan, subscriber string, replica, repli
 	return drivers.Subscription{
 		Env: w.env(log), Subscriber: subscriber, Replica: int(replica), Replicas: int(replicas),
 		Ordered: plan.Delivery.Ordering != spec.OrderNone, Window: window(plan), BufferBytes: buffer,
+		Notes: notes{w, subscriber},
 	}
 }
 

@@ -44,6 +44,7 @@ type Scene struct {
 	networks  []*Network
 	publisher drivers.Publisher
 	log       lockedBuffer
+	notes     Notes
 }
 
 // Scene makes a topic on a broker that meets the need. When the test ends, it
@@ -125,6 +126,7 @@ func (s *Scene) Worker() *Worker {
 			Database: s.Broker.Database,
 		},
 		Subscriber: s.Name, Replicas: 1, Ordered: true, Window: 256, BufferBytes: 8 << 20, Events: w.gaps,
+		Notes: &s.notes, Fleet: drivers.Fleet{ID: "own"},
 	}
 	return w
 }
