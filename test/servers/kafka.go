@@ -13,6 +13,9 @@ import (
 
 const kafkaProxies = 4
 
+// Compiling only once, and quickly, halves the CPU that a short life takes.
+var kafkaJVMForTests = []string{"-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
+
 // KafkaBroker is one Apache Kafka node. URL and TLSURL take SASL PLAIN,
 // SCRAM-SHA-256, SCRAM-SHA-512, and OAUTHBEARER with an unsigned JWT that has
 // sub and exp. Topics are not created by using them. For kcat use PLAIN or
@@ -36,8 +39,7 @@ func Kafka(t T) *KafkaBroker {
 // NewKafka starts a Kafka, which takes seconds, and adds lines to its server.properties.
 func NewKafka(t T, lines ...string) *KafkaBroker {
 	t.Helper()
-	// Compiling only once, and quickly, halves the CPU that a short life takes.
-	return startKafka(t, []string{"-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}, lines)
+	return startKafka(t, kafkaJVMForTests, lines)
 }
 
 // NewKafkaForSpeed starts a Kafka with the JVM's optimising compiler, for benchmarks.
@@ -48,6 +50,14 @@ func NewKafkaForSpeed(t T) *KafkaBroker {
 
 func startKafka(t T, jvmFlags, lines []string) *KafkaBroker {
 	t.Helper()
+	b, command := prepareKafka(t, jvmFlags, loopback(FreePort(t)), lines)
+	b.Process = Run(t, command)
+	return b
+}
+
+// prepareKafka formats a node's storage, and returns the command that starts it.
+func prepareKafka(t T, jvmFlags []string, controller string, lines []string) (*KafkaBroker, Command) {
+	t.Helper()
 	jars := filepath.Join(embedded.CacheDir(), "kafka")
 	if _, err := os.Stat(jars); err != nil {
 		t.Fatalf("Kafka is not installed: run scripts/install.sh test")
@@ -55,7 +65,7 @@ func startKafka(t T, jvmFlags, lines []string) *KafkaBroker {
 	b := &KafkaBroker{Broker: newBroker(t, "kafka", FreePort(t), "kafka", FreePort(t)), OpenAddr: loopback(FreePort(t))}
 	b.OpenURL = "kafka://" + b.OpenAddr
 	dir := Dir(t, "kafka")
-	config := writeFile(t, dir, "server.properties", b.listeners(t)+fmt.Sprintf(`
+	config := writeFile(t, dir, "server.properties", b.listeners(t, controller)+fmt.Sprintf(`
 process.roles=broker,controller
 node.id=1
 log.dirs=data
@@ -95,14 +105,13 @@ sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
 	})...)
 	format.Dir = dir
 	run(t, format)
-	b.Process = Run(t, Command{Path: java, Args: append(jvm, "kafka.Kafka", config), Dir: dir, Ready: "Kafka Server started"})
-	return b
+	return b, Command{Path: java, Args: append(jvm, "kafka.Kafka", config), Dir: dir, Ready: "Kafka Server started"}
 }
 
 // listeners chooses the remaining ports, and returns the properties that describe them all.
-func (b *KafkaBroker) listeners(t T) string {
+func (b *KafkaBroker) listeners(t T, controller string) string {
 	t.Helper()
-	controller, certificate := loopback(FreePort(t)), loopback(FreePort(t))
+	certificate := loopback(FreePort(t))
 	b.CertificateURL = "kafka://" + certificate
 	var bound, advertised, protocols []string
 	var logins strings.Builder
