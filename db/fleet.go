@@ -27,7 +27,7 @@ func NameFleet(ctx context.Context, pool *pgxpool.Pool, name string) error {
 			return fmt.Errorf("storing --fleet-name: %w", err)
 		}
 		if named > 0 {
-			return restartUnderFleetName(ctx, q)
+			return applyFleetName(ctx, q)
 		}
 		fleet, err := q.GetFleet(ctx)
 		if err == nil && fleet.Name != name {
@@ -37,7 +37,7 @@ func NameFleet(ctx context.Context, pool *pgxpool.Pool, name string) error {
 	})
 }
 
-func restartUnderFleetName(ctx context.Context, q *Queries) error {
+func applyFleetName(ctx context.Context, q *Queries) error {
 	// A subscriber that is being created now would not get the name among its needs.
 	if err := q.LockSubscribersAgainstWrites(ctx); err != nil {
 		return err

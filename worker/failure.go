@@ -39,5 +39,8 @@ func failureReport(phase string, err error, message string) report {
 	if coded, ok := errors.AsType[codedError](err); ok {
 		state.ReasonCode = coded.code
 	}
+	if errors.Is(err, drivers.ErrOtherFleet) {
+		state.ReasonCode = wire.ReasonOtherFleet
+	}
 	return state
 }

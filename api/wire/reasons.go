@@ -17,6 +17,7 @@ const (
 const (
 	ReasonBrokerError      ReasonCode = "brokerError"
 	ReasonBrokerSilent     ReasonCode = "brokerSilent"
+	ReasonOtherFleet       ReasonCode = "otherFleet"
 	ReasonDatabaseError    ReasonCode = "databaseError"
 	ReasonSettingsUnusable ReasonCode = "settingsUnusable"
 	ReasonHandlerNotOpened ReasonCode = "handlerNotOpened"
@@ -38,7 +39,7 @@ const (
 // Any other may be a handler's answer, which can quote a payload.
 func (c ReasonCode) HasOwnErrorMessage() bool {
 	switch c {
-	case ReasonBrokerError, ReasonDatabaseError, ReasonSettingsUnusable, ReasonHandlerNotOpened, ReasonKillsWorkers:
+	case ReasonBrokerError, ReasonOtherFleet, ReasonDatabaseError, ReasonSettingsUnusable, ReasonHandlerNotOpened, ReasonKillsWorkers:
 		return true
 	}
 	return false

@@ -21,6 +21,7 @@ type nodeFlags struct {
 	databaseFlags
 	Migrate       bool     `default:"true" negatable:"" help:"Apply migrations at start."`
 	EncryptionKey []string `placeholder:"KEY" help:"32 bytes in base64 that seal stored secrets. Give several to rotate: the first seals."`
+	FleetName     string   `placeholder:"NAME" help:"Keeps this fleet apart from others that use the same brokers. The first node that is given it stores it for good."`
 }
 
 // connect waits for PostgreSQL and migrates it, once the checks have passed.
@@ -32,6 +33,7 @@ func (f *nodeFlags) connect(ctx context.Context, maxConns int32, checks ...func(
 	if f.Migrate {
 		checks = append(checks, db.Migrate)
 	}
+	checks = append(checks, func(ctx context.Context, pool *pgxpool.Pool) error { return db.NameFleet(ctx, pool, f.FleetName) })
 	complaints := rate.Sometimes{Interval: 30 * time.Second}
 	for _, check := range checks {
 		_, err = backoff.Retry(ctx, func() (struct{}, error) {
