@@ -57,8 +57,8 @@ func (j jetStreamCluster) Create(ctx context.Context, stream string) error {
 	})
 }
 
-// raftGroups returns that of the stream, and then those of its consumers, once each has a leader.
-func raftGroups(ctx context.Context, js jetstream.JetStream, name string) ([]*jetstream.ClusterInfo, error) {
+// streamGroups returns that of the stream, and then those of its consumers, once each has a leader.
+func streamGroups(ctx context.Context, js jetstream.JetStream, name string) ([]*jetstream.ClusterInfo, error) {
 	stream, err := js.Stream(ctx, name)
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func raftGroups(ctx context.Context, js jetstream.JetStream, name string) ([]*je
 
 func (j jetStreamCluster) Leaders(ctx context.Context, stream string) (leaders []*Broker, err error) {
 	err = j.use(j, func(js jetstream.JetStream) error {
-		groups, err := raftGroups(ctx, js, stream)
+		groups, err := streamGroups(ctx, js, stream)
 		for _, group := range groups {
 			if node := j[group.Leader[1]-'0']; !slices.Contains(leaders, node) {
 				leaders = append(leaders, node)
@@ -101,7 +101,7 @@ func (j jetStreamCluster) Leaders(ctx context.Context, stream string) (leaders [
 
 func (j jetStreamCluster) Probe(ctx context.Context, stream string, up []*Broker) error {
 	return j.use(up, func(js jetstream.JetStream) error {
-		if _, err := raftGroups(ctx, js, stream); err != nil {
+		if _, err := streamGroups(ctx, js, stream); err != nil {
 			return err
 		}
 		_, err := js.Publish(ctx, stream, []byte(ProbeBody))
@@ -111,7 +111,7 @@ func (j jetStreamCluster) Probe(ctx context.Context, stream string, up []*Broker
 
 func (j jetStreamCluster) Whole(ctx context.Context, stream string) error {
 	return j.use(j, func(js jetstream.JetStream) error {
-		groups, err := raftGroups(ctx, js, stream)
+		groups, err := streamGroups(ctx, js, stream)
 		for _, group := range groups {
 			if len(group.Replicas) < clusterNodes-1 || slices.ContainsFunc(group.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current || peer.Offline }) {
 				return fmt.Errorf("a replica of %s has not caught up", group.RaftGroup)
