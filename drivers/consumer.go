@@ -42,7 +42,8 @@ const (
 type Lagger interface {
 	// Lag counts the messages that Receive has not returned yet; where sharing
 	// is ByMessage, those that wait for any replica. It is called at the same
-	// time as Receive and Settle, never after Close.
+	// time as Receive and Settle, never after Close. After an error the state
+	// shows no lag, so a Consumer that cannot tell returns ErrLagUnknown.
 	Lag(ctx context.Context) (int64, error)
 }
 

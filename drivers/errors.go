@@ -23,6 +23,9 @@ var ErrTakenOver = errors.New("another worker has taken this replica over")
 // last of a fleet that was restored here.
 var ErrOtherFleet = errors.New("another fleet runs a subscriber with this id on this broker; give this fleet a name of its own with --fleet-name")
 
+// ErrLagUnknown is what Lag returns where any number would be a guess.
+var ErrLagUnknown = errors.New("the broker cannot tell the backlog")
+
 // Error is a failure with its AMBSS error code.
 type Error struct {
 	Code int

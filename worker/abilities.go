@@ -37,6 +37,9 @@ func (w *Worker) abilities() []string {
 	for _, name := range filesIn(w.SecretsDir, 0o444) {
 		abilities = append(abilities, spec.NeedSecret+name)
 	}
+	if name := w.fleetIdentity().Name; name != "" {
+		abilities = append(abilities, needFleet+name)
+	}
 	slices.Sort(abilities)
 	return abilities
 }

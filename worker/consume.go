@@ -98,7 +98,7 @@ func (w *Worker) subscription(plan *spec.Plan, subscriber string, replica, repli
 	return drivers.Subscription{
 		Env: w.env(log), Subscriber: subscriber, Replica: int(replica), Replicas: int(replicas),
 		Ordered: plan.Delivery.Ordering != spec.OrderNone, Window: window(plan), BufferBytes: buffer,
-		Notes: notes{w, subscriber},
+		Notes: notes{w, subscriber}, Fleet: w.fleetIdentity(),
 	}
 }
 
@@ -164,8 +164,8 @@ func newLagWatch(ctx context.Context, consumer drivers.Consumer, log *slog.Logge
 	return watch
 }
 
-// ask calls answer later, if the broker answers.
-func (l *lagWatch) ask(answer func(lag int64)) {
+// ask calls answer later, with what the broker says.
+func (l *lagWatch) ask(answer func(lag int64, known bool)) {
 	if l.lagger == nil || !l.asking.TryLock() {
 		return
 	}
@@ -175,8 +175,8 @@ func (l *lagWatch) ask(answer func(lag int64)) {
 		defer drivers.Recover(l.log, func(error) {})
 		ctx, cancel := context.WithTimeout(l.ctx, lagTimeout)
 		defer cancel()
-		if lag, err := l.lagger.Lag(ctx); err == nil {
-			answer(lag)
+		if lag, err := l.lagger.Lag(ctx); l.ctx.Err() == nil {
+			answer(lag, err == nil)
 		}
 	}()
 }

@@ -176,9 +176,14 @@ func (r *replica) sample(now time.Time, replicas int) {
 	}
 }
 
-func (r *replica) lagAnswered(lag int64) {
+func (r *replica) lagAnswered(lag int64, known bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if !known {
+		// The last answer may be far from the truth by now.
+		r.brokerLag = nil
+		return
+	}
 	if r.key.replica > 0 && r.traits.Sharing == drivers.ByMessage {
 		// The replicas share one backlog, which the first of them reports.
 		lag = 0

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"subfleet/db"
+	"subfleet/drivers"
 	"subfleet/internal/egress"
 	"subfleet/internal/wait"
 	"subfleet/spec"
@@ -73,6 +74,8 @@ type Worker struct {
 	goroutines sync.WaitGroup
 	// lease is nil while the worker has none.
 	lease atomic.Pointer[db.Lease]
+	// identity is read from the database before each lease.
+	identity atomic.Pointer[drivers.Fleet]
 	// notified and changed wake the supervisor: for news in the database, and
 	// for news from a replica.
 	notified, changed wait.Signal
@@ -138,8 +141,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	complaints := rate.Sometimes{Interval: 30 * time.Second}
 	for ctx.Err() == nil && !w.leaving.Load() {
 		returning := w.registration.ID != 0
-		w.registration.Abilities, w.registration.Leaving = w.abilities(), w.Isolation != nil
-		lease, err := db.AcquireLease(ctx, w.Database, &w.registration)
+		lease, err := w.acquireLease(ctx)
 		if errors.Is(err, db.ErrPooled) {
 			return err
 		}
