@@ -27,8 +27,8 @@ func keyring(t require.TestingT, fills ...byte) *Keyring {
 }
 
 // configured accepts the configurations, and gives what a subscriber is accepted against.
-func configured(t require.TestingT, documents ...string) Circumstances {
-	in := Circumstances{Configurations: map[string]*Configuration{}, Keys: keyring(t, 1)}
+func configured(t require.TestingT, documents ...string) AcceptOptions {
+	in := AcceptOptions{Configurations: map[string]*Configuration{}, Keys: keyring(t, 1)}
 	for _, document := range documents {
 		given, err := ParseConfiguration([]byte(document), "")
 		require.NoError(t, err)
@@ -40,13 +40,13 @@ func configured(t require.TestingT, documents ...string) Circumstances {
 	return in
 }
 
-func try(t require.TestingT, in Circumstances, document string) (*Deduced, setting.Problems) {
+func try(t require.TestingT, in AcceptOptions, document string) (*Deduced, setting.Problems) {
 	given, err := ParseSubscriber([]byte(document), "")
 	require.NoError(t, err)
 	return given.Accept(in)
 }
 
-func deduce(t require.TestingT, in Circumstances, document string) *Deduced {
+func deduce(t require.TestingT, in AcceptOptions, document string) *Deduced {
 	deduced, problems := try(t, in, document)
 	require.Empty(t, problems)
 	return deduced
@@ -58,7 +58,7 @@ func read(t require.TestingT, d *Deduced) string {
 	return string(shown)
 }
 
-func replacing(in Circumstances, former *Deduced) Circumstances {
+func replacing(in AcceptOptions, former *Deduced) AcceptOptions {
 	in.FormerConfig, in.DropInherited = former.Config, true
 	return in
 }

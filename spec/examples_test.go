@@ -48,7 +48,7 @@ func TestSchemaFindsSlips(t *testing.T) {
 // An example may reference the configurations of those before it on its page.
 func TestExamplesAreValid(t *testing.T) {
 	validate, root, checked := compileSchema(t), os.DirFS(".."), 0
-	check := func(name string, text []byte, in Circumstances) {
+	check := func(name string, text []byte, in AcceptOptions) {
 		checked++
 		file, err := ParseFile(text)
 		if !assert.NoError(t, err, name) {

@@ -98,7 +98,7 @@ subscribers:
           - [nested]
 `))
 	require.NoError(t, err)
-	_, problems := file.Subscribers[0].Value.Accept(Circumstances{})
+	_, problems := file.Subscribers[0].Value.Accept(AcceptOptions{})
 	var found []string
 	for _, p := range append(file.Problems, file.Subscribers[0].Locate(problems)...) {
 		found = append(found, fmt.Sprint(p.Line, " ", p.Path))

@@ -19,15 +19,19 @@ type Plan struct {
 	// Secrets holds the clear text of every secret, in each form in which a
 	// library might quote it, so that errors can be cleaned of them.
 	Secrets []string
+
+	// common is the settings outside the broker and the handler, as they were written.
+	common configFields
 }
 
 // Need is something that a worker must have in order to run a subscriber.
 // Subscribers store their needs and workers their abilities in this form.
 type Need = string
 
-// Version is the newest document format that this release understands. It rises
-// when a document can hold something that older workers would not honour.
-const Version = 1
+// Version is the newest document format that this release understands. A
+// subscriber needs only the version of the newest setting that it uses, so older
+// workers go on running what they can honour; see setting.VersionOf.
+const Version = 2
 
 // Prefixes of needs; the rest of a need is a name.
 const (

@@ -42,9 +42,9 @@ func TestProblemsQuoteNoSecret(t *testing.T) {
 }
 
 func TestLiteralSecretNeedsAKey(t *testing.T) {
-	_, problems := try(t, Circumstances{}, secretive)
+	_, problems := try(t, AcceptOptions{}, secretive)
 	assert.ErrorContains(t, problems, "config.brokerConnection.password: holds a secret, and there is no key")
-	deduce(t, Circumstances{}, subscriber(natsBroker, logHandler, `"brokerConnection":{"urls":["nats://h"],"password":""}`))
+	deduce(t, AcceptOptions{}, subscriber(natsBroker, logHandler, `"brokerConnection":{"urls":["nats://h"],"password":""}`))
 
 	_, err := NewKeyring([]string{"c2hvcnQ="})
 	require.ErrorContains(t, err, "not 32 bytes")
@@ -102,7 +102,7 @@ func TestSealedSecretsAreChecked(t *testing.T) {
 	stored := string(deduce(t, in, secretive).JSON())
 	assert.JSONEq(t, stored, string(deduce(t, in, stored).JSON()))
 
-	_, problems := try(t, Circumstances{Keys: keyring(t, 2)}, stored)
+	_, problems := try(t, AcceptOptions{Keys: keyring(t, 2)}, stored)
 	assert.ErrorContains(t, problems, "which this node lacks")
 	_, problems = try(t, in, strings.Replace(stored, "@one", "@other", 1))
 	assert.ErrorContains(t, problems, "a sealed URL cannot be edited")
@@ -111,12 +111,12 @@ func TestSealedSecretsAreChecked(t *testing.T) {
 }
 
 func TestSecretFiles(t *testing.T) {
-	deduced := deduce(t, Circumstances{}, subscriber(queueBroker,
+	deduced := deduce(t, AcceptOptions{}, subscriber(queueBroker,
 		`"brokerConnection":{"urls":[{"secret":"broker"}],"password":{"secret":"pass"}},"handler":{"http":{"url":{"secret":"hook"}}}`))
 	assert.Subset(t, deduced.Needs, []Need{"secret:broker", "secret:hook", "secret:pass"})
 	assert.Contains(t, read(t, deduced), `"password":{"secret":"pass"}`)
 
-	_, problems := try(t, Circumstances{}, `{"replicas":2,`+string(deduced.JSON())[1:])
+	_, problems := try(t, AcceptOptions{}, `{"replicas":2,`+string(deduced.JSON())[1:])
 	require.ErrorContains(t, problems, "replicas: must be 1", "a URL that cannot be read excuses nothing else")
 
 	files := map[string]string{"broker": "amqp://h\n", "pass": "\uFEFF two words \r\n", "hook": "https://hooks/services/MARKER"}
@@ -152,7 +152,7 @@ func TestResealing(t *testing.T) {
 
 	document, _, err := resealer.Subscriber(deduced.JSON())
 	require.NoError(t, err)
-	assert.JSONEq(t, string(config), string(deduce(t, Circumstances{Keys: keyring(t, 2)}, string(document)).Config))
+	assert.JSONEq(t, string(config), string(deduce(t, AcceptOptions{Keys: keyring(t, 2)}, string(document)).Config))
 
 	_, _, err = NewResealer(keyring(t, 3)).Config(config)
 	assert.ErrorContains(t, err, "which this node lacks")

@@ -103,8 +103,8 @@ func (s *Subscriber) readReferences() {
 	}
 }
 
-// Circumstances is what a subscriber is accepted against.
-type Circumstances struct {
+// AcceptOptions are what a subscriber is accepted against.
+type AcceptOptions struct {
 	// Configurations holds, by id, at least those that it references and that
 	// exist. A nil one exists, but is itself not valid.
 	Configurations map[string]*Configuration
@@ -128,7 +128,7 @@ type Deduced struct {
 
 // Accept checks a parsed or stored subscriber and deduces its config. It returns
 // nil with no problems if only a configuration that it references is at fault.
-func (s *Subscriber) Accept(in Circumstances) (*Deduced, setting.Problems) {
+func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 	problems := slices.Clone(s.problems)
 	if s.config() == nil {
 		return nil, problems

@@ -39,6 +39,7 @@ type decodeFunc func(value, into any) setting.Problems
 func decodePlan(config object) (*Plan, setting.Problems) {
 	fields, factory, problems := decodeCommon(config, setting.DecodeValue)
 	plan := &Plan{Factory: factory, Decoder: fields.Decoder, KeyDecoder: fields.KeyDecoder, Delivery: fields.Delivery}
+	plan.common = fields
 	if factory.NewConfig != nil {
 		plan.Broker = factory.NewConfig()
 		problems.Nest("brokerConfig", setting.DecodeValue(config["brokerConfig"], plan.Broker))
@@ -98,17 +99,18 @@ func checkAnyBroker(value any, named drivers.Factory, settings func(drivers.Fact
 		if len(problems) == 0 {
 			return nil
 		}
-		if fewest == nil || misfit(problems) < misfit(fewest) {
+		if fewest == nil || distance(problems) < distance(fewest) {
 			fewest = problems
 		}
 	}
 	return fewest
 }
 
-// misfit weighs a field that a broker lacks above a slip or a bad value.
-func misfit(problems setting.Problems) (weight int) {
+// distance says how badly settings fit a broker. A field that the broker lacks
+// weighs more than a misspelling or a bad value.
+func distance(problems setting.Problems) (weight int) {
 	for _, p := range problems {
-		if weight++; strings.HasPrefix(p.Cause, "unknown") && !strings.HasSuffix(p.Cause, "?") {
+		if weight++; p.Code == setting.UnknownField {
 			weight++
 		}
 	}
@@ -227,7 +229,7 @@ func (p *Plan) needs(config object, ofSecrets []Need) []Need {
 	needs := map[Need]bool{}
 	traits := p.Handler.Traits()
 	for _, need := range append(ofSecrets,
-		NeedVersion+strconv.Itoa(Version), NeedFactory+p.Factory.ID, NeedFactory+publishFactory(config).ID,
+		NeedVersion+strconv.Itoa(p.version(config)), NeedFactory+p.Factory.ID, NeedFactory+publishFactory(config).ID,
 		NeedHandler+p.Kind.Name, NeedProgram+traits.Program, NeedPool+traits.Pool,
 	) {
 		if _, name, _ := strings.Cut(need, ":"); name != "" {
@@ -235,6 +237,18 @@ func (p *Plan) needs(config object, ofSecrets []Need) []Need {
 		}
 	}
 	return sortedNames(needs)
+}
+
+// version is the oldest version of the document format that can say what config does.
+func (p *Plan) version(config object) int {
+	version := max(setting.VersionOf(config, &p.common), setting.VersionOf(config["brokerConfig"], p.Broker),
+		setting.VersionOf(valueAt(config, "handler."+p.Kind.Name), p.Handler))
+	if factory := publishFactory(config); factory.NewTarget != nil {
+		connection, target := valueAt(config, publishConnection), factory.NewTarget()
+		_ = setting.DecodeValue(connection, target) // The handler has checked it.
+		version = max(version, setting.VersionOf(connection, target))
+	}
+	return version
 }
 
 func factoryIDs() (ids []string) {

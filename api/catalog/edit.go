@@ -111,7 +111,7 @@ func (e *edit) deleteConfiguration(former *spec.Configuration) {
 }
 
 func (e *edit) accept(given *spec.Subscriber, formerConfig json.RawMessage, dropInherited bool) (*spec.Deduced, setting.Problems) {
-	return given.Accept(spec.Circumstances{
+	return given.Accept(spec.AcceptOptions{
 		Configurations: e.configurations, FormerConfig: formerConfig, DropInherited: dropInherited, Keys: e.keys,
 	})
 }

@@ -87,7 +87,7 @@ func (d *decoder) decodeObject(value any, into reflect.Value, shape *Shape, path
 			d.problems.Add(path, "has %d more unknown fields", len(unknown)-i)
 			break
 		}
-		d.problems.Add(Join(path, Shorten(name)), "%s", Unknown("field", name, shape.Names()))
+		d.problems = append(d.problems, unknownField(path, name, shape.Names()))
 	}
 	for i := range shape.Fields {
 		field := &shape.Fields[i]

@@ -68,7 +68,7 @@ func TestDecodeReportsEveryProblem(t *testing.T) {
 	err := setting.Decode([]byte(`{"pasword":"p","modes":["a","x",null],"offset":1.5,"qos":3,"durable":"no","rate":-1,
 		"wait":30,"size":"3MiB","window":{"low":10},"spare":[],"headers":{"A":1234}}`), &sample{})
 	assert.Equal(t, setting.Problems{
-		{Path: "pasword", Cause: `unknown field; did you mean "password"?`},
+		{Path: "pasword", Cause: `unknown field; did you mean "password"?`, Code: setting.MisspelledField},
 		{Path: "name", Cause: "is required"},
 		{Path: "modes[1]", Cause: `must be one of a, b, c, not "x"`},
 		{Path: "modes[2]", Cause: "must be text, not null"},

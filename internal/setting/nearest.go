@@ -11,8 +11,28 @@ func Unknown(what, name string, valid []string) string {
 	if len(valid) == 0 {
 		return fmt.Sprintf("unknown %s; none is valid here", what)
 	}
+	nearest, isClose := nearestName(name, valid)
+	if len(valid) == 1 {
+		return fmt.Sprintf("unknown %s; only %q is valid here", what, nearest)
+	}
+	if isClose {
+		return fmt.Sprintf("unknown %s; did you mean %q?", what, nearest)
+	}
+	return fmt.Sprintf("unknown %s; the nearest is %q, of %s", what, nearest, strings.Join(valid, ", "))
+}
+
+func unknownField(parent, name string, valid []string) Problem {
+	problem := Problem{Path: Join(parent, Shorten(name)), Cause: Unknown("field", name, valid), Code: UnknownField}
+	if _, isClose := nearestName(name, valid); isClose {
+		problem.Code = MisspelledField
+	}
+	return problem
+}
+
+// nearestName also says whether name is close enough to be a misspelling of it.
+func nearestName(name string, valid []string) (nearest string, isClose bool) {
 	name = strings.ToLower(Shorten(name))
-	nearest, least := "", 0
+	least := 0
 	for _, candidate := range valid {
 		distance := editDistance(name, strings.ToLower(candidate))
 		// A name cut short, as redis for redis-streams, counts as a small slip.
@@ -23,13 +43,7 @@ func Unknown(what, name string, valid []string) string {
 			nearest, least = candidate, distance
 		}
 	}
-	if len(valid) == 1 {
-		return fmt.Sprintf("unknown %s; only %q is valid here", what, nearest)
-	}
-	if least <= max(2, len(name)/3) {
-		return fmt.Sprintf("unknown %s; did you mean %q?", what, nearest)
-	}
-	return fmt.Sprintf("unknown %s; the nearest is %q, of %s", what, nearest, strings.Join(valid, ", "))
+	return nearest, nearest != "" && least <= max(2, len(name)/3)
 }
 
 // Shorten cuts a user's text down to what an error message can quote.

@@ -13,6 +13,8 @@
 //	enum:"a,b"       the values that it accepts
 //	min:"1" max:"9"  the bounds of a number, Duration or ByteSize
 //	address:"true"   it says where secrets are sent; a URL always does
+//	since:"2"        the version of the document format that brought it
+//	since:"2:a,b"    the version that brought these of its values
 //
 // A struct that is left out gets its defaults, and a pointer that is left out
 // stays nil.
@@ -37,7 +39,20 @@ type Problem struct {
 	Cause string `json:"cause"`
 	// Line is set for a fault in a file.
 	Line int `json:"line,omitempty"`
+	// Code is set for the kinds of fault that programs tell apart.
+	Code ProblemCode `json:"-"`
 }
+
+// ProblemCode is a kind of fault.
+type ProblemCode int
+
+// The kinds of fault that have a code.
+const (
+	// UnknownField is a field whose name is like no valid one.
+	UnknownField ProblemCode = iota + 1
+	// MisspelledField is a field whose name is close to a valid one.
+	MisspelledField
+)
 
 // Problems is every fault of a document, so that users can fix them in one go.
 type Problems []Problem
@@ -50,7 +65,7 @@ func (p *Problems) Add(path, format string, args ...any) {
 // Nest records the faults of the object at path.
 func (p *Problems) Nest(path string, inner Problems) {
 	for _, problem := range inner {
-		*p = append(*p, Problem{Path: Join(path, problem.Path), Cause: problem.Cause})
+		*p = append(*p, Problem{Path: Join(path, problem.Path), Cause: problem.Cause, Code: problem.Code})
 	}
 }
 

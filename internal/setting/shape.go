@@ -48,6 +48,7 @@ type Field struct {
 	Shape    *Shape
 
 	index []int
+	since string
 }
 
 // Field returns the field with the given name, or nil.
@@ -128,7 +129,7 @@ func fieldsOf(goType reflect.Type) (fields []Field) {
 			Min: tag.Get("min"), Max: tag.Get("max"),
 			Required: tag.Get("required") == "true", Address: tag.Get("address") == "true",
 			Optional: declared.Type.Kind() == reflect.Pointer,
-			Shape:    shapeOfType(declared.Type), index: declared.Index,
+			Shape:    shapeOfType(declared.Type), index: declared.Index, since: tag.Get("since"),
 		}
 		if enum := tag.Get("enum"); enum != "" {
 			field.Enum = strings.Split(enum, ",")
