@@ -149,8 +149,8 @@ func (c *Client) Check() setting.Problems {
 	problems := checkIdentity(CheckClientID(c.ID), c.Name, c.Description)
 	if address, err := setting.URL(c.Address).ParseHTTP(); c.Address != "" && err != nil {
 		problems.Add("address", "%s", err)
-	} else if c.Address != "" && (address.User != nil || strings.ContainsAny(c.Address, "?#") || len(c.Address) > maxTextBytes) {
-		problems.Add("address", "takes only a host and a path; put a callback's credentials in its configuration")
+	} else if c.Address != "" && (address.User != nil || setting.URL(c.Address).Ambiguous() || strings.ContainsAny(c.Address, "?#") || len(c.Address) > maxTextBytes) {
+		problems.Add("address", "takes only a host and a path, with any @ as %%40; put a callback's credentials in its configuration")
 	}
 	switch cost, err := bcrypt.Cost([]byte(c.PasswordHash)); {
 	case len(c.Password) > MaxPasswordBytes:
@@ -196,6 +196,7 @@ func (c Client) Normal() Client {
 
 // Masked is the client as reads show it.
 func (c Client) Masked() Client {
+	c.Address = setting.URL(c.Address).String()
 	if c.PasswordHash != "" {
 		c.Password, c.PasswordHash = setting.Mask, ""
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -22,7 +23,7 @@ const sessionSettings = "SET jit = off; SET idle_in_transaction_session_timeout 
 // pool_max_conns. It opens none until they are needed.
 func Connect(ctx context.Context, url string, maxConns int32) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
+	if err != nil || splitsPassword(url) {
 		// pgx quotes the URL, and masks a password only if it can find it.
 		return nil, errors.New("the database URL is not valid; it looks like postgres://user:password@host:5432/name, with special characters percent-encoded")
 	}
@@ -47,6 +48,13 @@ func Connect(ctx context.Context, url string, maxConns int32) (*pgxpool.Pool, er
 	}
 	return pool, nil
 }
+
+// splitsPassword reports whether a /, ? or # in a URL's password would end its
+// host. Errors would then quote the pieces as a port and a database's name.
+func splitsPassword(url string) bool { return misplacedAt.MatchString(url) }
+
+// An @ belongs only before the host, or in the value of a parameter.
+var misplacedAt = regexp.MustCompile(`^postgres(ql)?://[^/?#]*([/?#][^=]*|(/[^?]*)?#.*)@`)
 
 // InTransaction commits what fn does, or nothing if it returns an error.
 func InTransaction(ctx context.Context, pool *pgxpool.Pool, fn func(*Queries) error) error {

@@ -93,3 +93,11 @@ SELECT s.id, t.phase, s.started,
        s.import_set, s.created_at, s.updated_at,
        t.state ->> 'reasonCode' AS reason_code
 FROM subscribers s JOIN subscriber_states t ON t.id = s.id;
+
+CREATE OR REPLACE VIEW reporting.audit_log AS
+SELECT id, time, actor, action, object, hide_url_details(before) AS before, hide_url_details(after) AS after FROM audit_log;
+
+CREATE OR REPLACE VIEW reporting.bus_clients AS
+SELECT id, name, description, hide_url_details(to_jsonb(address)) #>> '{}' AS address,
+       password_hash <> '' AS has_password, admin, import_set
+FROM bus_clients;

@@ -32,12 +32,12 @@ func Load(config json.RawMessage, secrets Secrets) (*Plan, error) {
 		return nil, drivers.Errorf(drivers.CodeInvalidConnection, "reading a secret: %w", opened.unreadable)
 	}
 	plan, invalid := decodePlan(merged.values)
-	if problems = opened.clear.scrub(slices.Concat(problems, opened.malformed, invalid)); len(problems) > 0 {
+	if problems = scrubbed(slices.Concat(problems, opened.malformed, invalid), opened.scrubber); len(problems) > 0 {
 		code := errorCode(problems[0].Path)
 		fatal := len(without(problems, opened.files)) > 0
 		return nil, &drivers.Error{Code: code, Fatal: fatal, Err: fmt.Errorf("the settings are not valid: %w", merged.respell(problems, stored))}
 	}
-	plan.Secrets = opened.clear.sorted()
+	plan.Secrets = opened.scrubber
 	return plan, nil
 }
 
@@ -55,8 +55,8 @@ func errorCode(path string) int {
 
 // revealed is what came of putting clear text in the place of secrets.
 type revealed struct {
-	clear clearTexts
-	needs []Need
+	scrubber setting.Scrubber
+	needs    []Need
 	// files are the paths of secrets that come from files.
 	files []string
 	// A mask stands where a secret is malformed or unreadable.
@@ -64,6 +64,7 @@ type revealed struct {
 }
 
 func reveal(config object, secrets Secrets) (r revealed) {
+	var clearTexts []string
 	configOutline().rewriteSecrets(config, func(isURL bool, path string, value any) any {
 		found, err := parseSecret(value)
 		if err != nil {
@@ -83,9 +84,18 @@ func reveal(config object, secrets Secrets) (r revealed) {
 			r.unreadable.Add(path, "%s", err)
 			return setting.Mask
 		}
-		r.clear.addValue(found.text, isURL, found.file != "")
+		var own setting.Scrubber
+		if isURL {
+			own.AddURL(setting.URL(found.text))
+		}
+		// A URL from a file is secret as a whole.
+		if !isURL || found.file != "" {
+			own.AddSecret(setting.Secret(found.text))
+		}
+		clearTexts = append(clearTexts, own...)
 		return found.text
 	})
+	r.scrubber.Add(clearTexts...)
 	sortProblems(r.malformed)
 	sortProblems(r.unreadable)
 	return r
@@ -126,14 +136,14 @@ func checkRevealed(config object, keys *Keyring, check func(object) setting.Prob
 	for _, p := range slices.Concat(opened.malformed, opened.unreadable) {
 		hidden = append(hidden, p.Path)
 	}
-	standIn(config, hidden)
-	return opened.needs, append(opened.malformed, opened.clear.scrub(without(check(config), hidden))...)
+	replaceUnreadableURLs(config, hidden)
+	return opened.needs, append(opened.malformed, scrubbed(without(check(config), hidden), opened.scrubber)...)
 }
 
-// standIn spares Checkers the URLs that cannot be read, as one fault would keep
+// replaceUnreadableURLs spares Checkers the URLs that cannot be read, as one fault would keep
 // them from looking for others. A lone URL is an HTTP one, and a broker's list
 // may be empty.
-func standIn(config object, hidden []string) {
+func replaceUnreadableURLs(config object, hidden []string) {
 	if len(hidden) == 0 {
 		return
 	}

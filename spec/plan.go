@@ -3,6 +3,7 @@ package spec
 import (
 	"subfleet/drivers"
 	"subfleet/handlers"
+	"subfleet/internal/setting"
 	"subfleet/message/decoders"
 )
 
@@ -16,9 +17,8 @@ type Plan struct {
 	Decoder, KeyDecoder decoders.Config
 	// Delivery has every default filled in, the handler's own among them.
 	Delivery Delivery
-	// Secrets holds the clear text of every secret, in each form in which a
-	// library might quote it, so that errors can be cleaned of them.
-	Secrets []string
+	// Secrets cleans errors and answers of every secret in the config.
+	Secrets setting.Scrubber
 
 	// common is the settings outside the broker and the handler, as they were written.
 	common configFields

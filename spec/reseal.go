@@ -12,6 +12,8 @@ import (
 type Resealer struct {
 	keys *Keyring
 	done map[string]string
+	// onlyClear leaves alone what is sealed already, with whichever key.
+	onlyClear bool
 }
 
 // NewResealer returns a Resealer for one pass over everything that is stored.
@@ -36,10 +38,12 @@ func (r *Resealer) Subscriber(stored json.RawMessage) (resealed json.RawMessage,
 func (r *Resealer) Needs(former []Need) []Need {
 	needs := map[Need]bool{}
 	for _, need := range former {
-		if ids := r.keys.IDs(); strings.HasPrefix(need, NeedKey) && len(ids) > 0 {
-			need = NeedKey + ids[0]
+		if !strings.HasPrefix(need, NeedKey) {
+			needs[need] = true
 		}
-		needs[need] = true
+	}
+	if ids := r.keys.IDs(); len(ids) > 0 {
+		needs[NeedKey+ids[0]] = true
 	}
 	return sortedNames(needs)
 }
@@ -50,12 +54,21 @@ func (r *Resealer) reseal(stored json.RawMessage, at *outline) (resealed json.Ra
 		return nil, false, err
 	}
 	var problems setting.Problems
-	at.rewriteSecrets(document, func(_ bool, path string, value any) any {
+	at.rewriteSecrets(document, func(isURL bool, path string, value any) any {
 		found, _ := parseSecret(value)
-		if found.sealed == "" || r.keys.current(found.sealed) {
+		switch address := setting.URL(found.text); {
+		case isURL && len(address.Credentials()) > 0 && len(r.keys.IDs()) == 0:
+			found = secret{text: address.String()}
+		case isURL && len(address.Credentials()) > 0:
+			// An older release did not find the password in an ambiguous URL.
+			found = secret{maskedURL: address.String()}
+			found.sealed, err = r.once(string(address), func() (string, error) { return string(address), nil })
+		case found.sealed == "" || r.onlyClear || r.keys.current(found.sealed):
 			return value
+		default:
+			found.sealed, err = r.once(found.sealed, func() (string, error) { return r.keys.open(found.sealed) })
 		}
-		if found.sealed, err = r.anew(found.sealed); err != nil {
+		if err != nil {
 			problems.Add(path, "%s", err)
 		}
 		changed = true
@@ -67,15 +80,37 @@ func (r *Resealer) reseal(stored json.RawMessage, at *outline) (resealed json.Ra
 	return encode(document), true, nil
 }
 
-func (r *Resealer) anew(sealed string) (string, error) {
-	if r.done[sealed] == "" {
-		clearText, err := r.keys.open(sealed)
+// once seals the clear text of a stored secret, unless it has done so before.
+func (r *Resealer) once(stored string, open func() (string, error)) (string, error) {
+	if r.done[stored] == "" {
+		clearText, err := open()
 		if err != nil {
 			return "", err
 		}
-		if r.done[sealed], err = r.keys.seal(clearText); err != nil {
+		if r.done[stored], err = r.keys.seal(clearText); err != nil {
 			return "", err
 		}
 	}
-	return r.done[sealed], nil
+	return r.done[stored], nil
+}
+
+// SealClearPasswords keeps out of an export the passwords that an older release
+// stored in clear. Without a key it masks them.
+func (e *Export) SealClearPasswords(keys *Keyring) (err error) {
+	r := NewResealer(keys)
+	r.onlyClear = true
+	for i := range e.Configurations {
+		if e.Configurations[i], _, err = r.Config(e.Configurations[i]); err != nil {
+			return err
+		}
+	}
+	for i := range e.Subscribers {
+		if e.Subscribers[i].Document, _, err = r.Subscriber(e.Subscribers[i].Document); err != nil {
+			return err
+		}
+	}
+	for i := range e.Bus.Clients {
+		e.Bus.Clients[i].Address = setting.URL(e.Bus.Clients[i].Address).String()
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -27,6 +28,7 @@ func seal(written, former, next object, keys *Keyring) (problems setting.Problem
 	s := sealer{keys: keys, stored: map[string]secret{}, listed: map[[2]string][]secret{}}
 	configOutline().rewriteSecrets(former, func(_ bool, path string, value any) any {
 		if found, _ := parseSecret(value); found.sealed != "" {
+			found.maskedURL = setting.URL(found.maskedURL).String()
 			s.stored[path] = found
 			key := [2]string{withoutIndex(path), found.maskedURL}
 			s.listed[key] = append(s.listed[key], found)
@@ -72,6 +74,11 @@ func (s *sealer) store(given secret, isURL bool, path string) (secret, error) {
 	if isURL {
 		next.maskedURL, credentials = setting.URL(clearText).String(), setting.URL(clearText).Credentials()
 	}
+	ambiguous := isURL && setting.URL(clearText).Ambiguous()
+	if ambiguous && given.maskedURL != "" {
+		// An older release masked less of such a URL.
+		given.maskedURL = next.maskedURL
+	}
 	switch {
 	case given.sealed != "" && (given.maskedURL != next.maskedURL || len(credentials) == 0):
 		return secret{}, errors.New("is not what was sealed: a sealed URL cannot be edited, or a sealed value moved between a URL and a password; write it in full")
@@ -90,7 +97,9 @@ func (s *sealer) store(given secret, isURL bool, path string) (secret, error) {
 		return given, nil
 	}
 	var err error
-	next.sealed, err = s.keys.seal(clearText)
+	if next.sealed, err = s.keys.seal(clearText); err != nil && ambiguous {
+		err = fmt.Errorf("%w; if its @ does not end a password, write that as %%40", err)
+	}
 	return next, err
 }
 

@@ -1,13 +1,8 @@
 package spec
 
 import (
-	"encoding/base64"
 	"errors"
-	"net/url"
 	"regexp"
-	"slices"
-	"strconv"
-	"strings"
 
 	"subfleet/internal/setting"
 )
@@ -64,7 +59,8 @@ func maskValue(isURL bool, _ string, value any) any {
 	case s.file != "":
 		return value
 	case s.maskedURL != "":
-		return s.maskedURL
+		// An older release may have masked less of it.
+		return setting.URL(s.maskedURL).String()
 	case s.sealed != "", s.text != "" && !isURL:
 		return setting.Mask
 	}
@@ -77,70 +73,10 @@ func masked(document object, at *outline) object {
 	return shown
 }
 
-// clearTexts gathers secrets in each form in which a library might quote them.
-type clearTexts []string
-
-func (c *clearTexts) add(text string) {
-	quoted, asJSON := strconv.Quote(text), string(encode(text))
-	*c = append(*c, text, quoted[1:len(quoted)-1], asJSON[1:len(asJSON)-1],
-		url.QueryEscape(text), url.PathEscape(text), url.User(text).String(), base64.StdEncoding.EncodeToString([]byte(text)))
-}
-
-// addValue takes a secret or URL. One from a file is secret as a whole, as a
-// webhook's is.
-func (c *clearTexts) addValue(text string, isURL, fromFile bool) {
-	if !isURL {
-		c.add(text)
-		if _, token, hasScheme := strings.Cut(text, " "); hasScheme && len(token) >= leastPart {
-			c.add(token)
-		}
-		return
-	}
-	for _, credential := range setting.URL(text).Credentials() {
-		c.add(credential)
-		if unescaped, err := url.PathUnescape(credential); err == nil {
-			c.add(unescaped)
-		}
-	}
-	if fromFile {
-		c.add(text)
-		if parsed, err := url.Parse(text); err == nil && len(parsed.RequestURI()) >= leastPart {
-			c.add(parsed.RequestURI())
-		}
-	}
-}
-
-// leastPart keeps a short piece of a secret, such as the path "/", from being
-// cut out of every message.
-const leastPart = 8
-
-// sorted puts the longest first, so that none is left half replaced.
-func (c clearTexts) sorted() []string {
-	texts := slices.DeleteFunc(slices.Clone(c), func(text string) bool { return text == "" })
-	slices.SortFunc(texts, func(a, b string) int {
-		if len(a) != len(b) {
-			return len(b) - len(a)
-		}
-		return strings.Compare(a, b)
-	})
-	return slices.Compact(texts)
-}
-
-// scrub guards against a Checker that quotes a secret. It spares the shortest,
-// which would take letters out of ordinary words.
-func (c clearTexts) scrub(problems setting.Problems) setting.Problems {
-	if len(problems) == 0 {
-		return nil
-	}
-	var pairs []string
-	for _, text := range c.sorted() {
-		if len(text) > 3 {
-			pairs = append(pairs, text, setting.Mask)
-		}
-	}
-	replacer := strings.NewReplacer(pairs...)
+// scrubbed guards against a Checker that quotes a secret.
+func scrubbed(problems setting.Problems, scrubber setting.Scrubber) setting.Problems {
 	for i := range problems {
-		problems[i].Cause = replacer.Replace(problems[i].Cause)
+		problems[i].Cause = scrubber.Scrub(problems[i].Cause)
 	}
 	return problems
 }

@@ -3,10 +3,7 @@ package spec
 import (
 	"reflect"
 	"slices"
-	"strings"
 
-	"subfleet/drivers"
-	brokers "subfleet/drivers/registry"
 	"subfleet/internal/setting"
 )
 
@@ -119,32 +116,4 @@ func normalPath(path string) string {
 		}
 	}
 	return path
-}
-
-// javaFactories says which broker a Java class of AMBSS's is for: the first
-// whose words its name all holds.
-var javaFactories = []struct{ words, id string }{
-	{"rabbitmq", "rabbitmq"},
-	{"kafka", "kafka"},
-	{"jetstream", "jetstream"},
-	{"nats streaming", "stan"},
-	{".stan", "stan"},
-	{"nats", "nats"},
-	{"mqtt 5", "mqtt5"},
-	{"mqtt", "mqtt3"},
-	{"redis stream", "redis-streams"},
-	{"redis", "redis-pubsub"},
-}
-
-// FindFactory returns the broker that a factory.id names, in either spelling.
-func FindFactory(id string) (drivers.Factory, bool) {
-	if class, isJava := strings.CutPrefix(strings.ToLower(id), "com.hardis.adelia.ambss"); isJava && strings.HasPrefix(class, ".") {
-		lacks := func(word string) bool { return !strings.Contains(class, word) }
-		for _, java := range javaFactories {
-			if !slices.ContainsFunc(strings.Fields(java.words), lacks) {
-				return brokers.Find(java.id)
-			}
-		}
-	}
-	return brokers.Find(id)
 }

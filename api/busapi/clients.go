@@ -34,12 +34,17 @@ func (s *server) routeClients() {
 	rest.Register(s.router, forUsers(operation("GET "+busPath+"/clients", "listBusClients", "List the clients")),
 		func(ctx context.Context, _ *struct{}) (*rest.Body[[]bus.Client], error) {
 			clients, err := s.catalog.BusClients(ctx)
+			for i := range clients {
+				clients[i].Address = rest.DetailFor(ctx).URL(clients[i].Address)
+			}
 			return &rest.Body[[]bus.Client]{Body: clients}, err
 		})
 	rest.Register(s.router, forUsers(operation("GET "+clientPath, "getBusClient", "Read a client")),
 		func(ctx context.Context, in *ClientID) (*oneClient, error) {
 			client, err := s.catalog.BusClient(ctx, in.Client)
-			return &oneClient{ETag: fmt.Sprintf(`"%d"`, client.Revision()), Body: client}, err
+			tag := fmt.Sprintf(`"%d"`, client.Revision())
+			client.Address = rest.DetailFor(ctx).URL(client.Address)
+			return &oneClient{ETag: tag, Body: client}, err
 		})
 	put := creating(operation("PUT "+clientPath, "putBusClient", "Create a client, or replace it with its rights and subscriptions"))
 	put.Errors = append(put.Errors, http.StatusPreconditionFailed)

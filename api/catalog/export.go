@@ -41,5 +41,8 @@ func (c *Catalog) Export(ctx context.Context, set string) ([]byte, error) {
 		export.Subscribers = append(export.Subscribers, spec.ExportedSubscriber{Document: row.Document, Started: row.Started})
 	}
 	export.Bus.SealPasswords(c.keys)
+	if err := export.SealClearPasswords(c.keys); err != nil {
+		return nil, err
+	}
 	return export.YAML()
 }

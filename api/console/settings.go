@@ -15,6 +15,8 @@ type settings struct {
 	Handlers []choice `json:"handlers"`
 	Decoder  field    `json:"decoder"`
 	Delivery field    `json:"delivery"`
+	// ClassNames tell which broker one of AMBSS's factory ids means.
+	ClassNames []spec.ClassName `json:"classNames"`
 }
 
 // choice is one broker or one kind of handler.
@@ -47,6 +49,7 @@ var kindNames = map[setting.Kind]string{
 
 func describeSettings() settings {
 	all := settings{Decoder: describe(setting.ShapeOf(&decoders.Config{})), Delivery: describe(setting.ShapeOf(&spec.Delivery{}))}
+	all.ClassNames = spec.ClassNames
 	for _, factory := range brokers.All {
 		broker := choice{ID: factory.ID, Title: factory.Title, Settings: describe(setting.ShapeOf(factory.NewConfig())), Seek: factory.Capabilities.Seek}
 		if factory.NewTarget != nil {

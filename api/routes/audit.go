@@ -2,13 +2,18 @@ package routes
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"subfleet/api/auth"
+	"subfleet/api/catalog"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
+	"subfleet/spec"
 )
 
 func (s *server) routeAudit() {
@@ -40,8 +45,33 @@ func (s *server) listAudit(ctx context.Context, in *struct {
 		search.Until = &in.Until
 	}
 	rows, err := s.queries.SearchAuditLog(ctx, search)
-	entries := rest.Convert(rows, func(row db.AuditLog) wire.AuditEntry { return wire.AuditEntry(row) })
+	entries := make([]wire.AuditEntry, len(rows))
+	for i, row := range rows {
+		if entries[i], err = showAuditEntry(row); err != nil {
+			return nil, err
+		}
+	}
 	return rest.NewPage(ctx, s.router, entries, int(in.Limit), func(entry wire.AuditEntry) string {
 		return strconv.FormatInt(entry.ID, 10)
 	}), err
+}
+
+// showAuditEntry masks the documents again. The log cannot be rewritten, and an
+// older release left the passwords of ambiguous URLs in it.
+func showAuditEntry(row db.AuditLog) (wire.AuditEntry, error) {
+	var mask func(json.RawMessage) (json.RawMessage, error)
+	switch kind, _, _ := strings.Cut(row.Object, "s/"); kind {
+	case catalog.KindSubscriber:
+		mask = spec.WholeURLs.Subscriber
+	case catalog.KindConfiguration:
+		mask = spec.WholeURLs.Configuration
+	case catalog.KindBusClient:
+		mask = spec.WholeURLs.BusClient
+	default:
+		return wire.AuditEntry(row), nil
+	}
+	var beforeErr, afterErr error
+	row.Before, beforeErr = mask(row.Before)
+	row.After, afterErr = mask(row.After)
+	return wire.AuditEntry(row), errors.Join(beforeErr, afterErr)
 }

@@ -69,17 +69,29 @@ func (s *server) createConfiguration(ctx context.Context, in *creation) (*create
 
 func (s *server) listConfigurations(ctx context.Context, in *Search) (*documentList, error) {
 	page, err := s.catalog.Configurations(ctx, in.filter())
-	return s.showConfigurations(ctx, page), err
+	if err != nil {
+		return nil, err
+	}
+	return s.showConfigurations(ctx, page)
 }
 
-func (s *server) showConfigurations(ctx context.Context, page catalog.Page[catalog.Configuration]) *documentList {
-	documents := rest.Convert(page.Items, func(found catalog.Configuration) json.RawMessage { return found.Document })
-	return s.newDocumentList(ctx, documents, page.Next, page.Total)
+func (s *server) showConfigurations(ctx context.Context, page catalog.Page[catalog.Configuration]) (_ *documentList, err error) {
+	documents := make([]json.RawMessage, len(page.Items))
+	for i, found := range page.Items {
+		if documents[i], err = rest.DetailFor(ctx).Configuration(found.Document); err != nil {
+			return nil, err
+		}
+	}
+	return s.newDocumentList(ctx, documents, page.Next, page.Total), nil
 }
 
 func (s *server) getConfiguration(ctx context.Context, in *ConfigurationID) (*oneDocument, error) {
 	found, err := s.catalog.Configuration(ctx, in.ID)
-	return newOneDocument(found.Document, found.Revision), err
+	if err != nil {
+		return nil, err
+	}
+	document, err := rest.DetailFor(ctx).Configuration(found.Document)
+	return newOneDocument(document, found.Revision), err
 }
 
 func (s *server) listSubscribersOfConfiguration(ctx context.Context, in *ConfigurationID) (*documentList, error) {

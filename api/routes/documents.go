@@ -9,6 +9,7 @@ import (
 	"subfleet/api/auth"
 	"subfleet/api/catalog"
 	"subfleet/api/rest"
+	"subfleet/spec"
 )
 
 // What the routes of configurations and of subscribers have in common.
@@ -96,3 +97,12 @@ func (s *server) newDocumentList(ctx context.Context, documents []json.RawMessag
 }
 
 func actor(ctx context.Context) string { return auth.CallerOf(ctx).Name }
+
+// showSubscriber is a subscriber as the caller may see it.
+func showSubscriber(ctx context.Context, found catalog.Subscriber) (json.RawMessage, error) {
+	document, err := documentFor(auth.CallerOf(ctx), found)
+	if err != nil || rest.DetailFor(ctx) == spec.WholeURLs {
+		return document, err
+	}
+	return spec.HostsOnly.Subscriber(document)
+}

@@ -90,7 +90,7 @@ func (s *server) findSubscribers(ctx context.Context, filter catalog.Filter, for
 	}
 	documents := make([]json.RawMessage, len(page.Items))
 	for i, found := range page.Items {
-		if documents[i], err = documentFor(auth.CallerOf(ctx), found); err != nil {
+		if documents[i], err = showSubscriber(ctx, found); err != nil {
 			return nil, err
 		}
 	}
@@ -110,17 +110,25 @@ func (s *server) findSubscriber(ctx context.Context, id string, form catalog.For
 	if err != nil {
 		return nil, err
 	}
-	document, err := documentFor(auth.CallerOf(ctx), found)
+	document, err := showSubscriber(ctx, found)
 	return newOneDocument(document, found.Revision), err
 }
 
 func (s *server) listConfigurationsOfSubscriber(ctx context.Context, in *SubscriberID) (*documentList, error) {
 	found, err := s.catalog.ConfigurationsOf(ctx, in.ID)
-	return s.showConfigurations(ctx, catalog.Page[catalog.Configuration]{Items: found, Total: len(found)}), err
+	if err != nil {
+		return nil, err
+	}
+	return s.showConfigurations(ctx, catalog.Page[catalog.Configuration]{Items: found, Total: len(found)})
 }
 
 func (s *server) listOrigins(ctx context.Context, in *SubscriberID) (*rest.Body[[]spec.Origin], error) {
 	origins, err := s.catalog.Origins(ctx, in.ID)
+	for i := range origins {
+		if origins[i], err = rest.DetailFor(ctx).Origin(origins[i]); err != nil {
+			return nil, err
+		}
+	}
 	return &rest.Body[[]spec.Origin]{Body: origins}, err
 }
 

@@ -1,7 +1,7 @@
 package setting
 
 import (
-	"net/url"
+	"net/netip"
 	"regexp"
 	"strings"
 )
@@ -35,10 +35,18 @@ func (u URL) MapCredentials(replace func(credential string) string) string {
 		return text
 	}
 	scheme, userinfo, rest := splitUserinfo(text)
-	if user, password, _ := strings.Cut(userinfo, ":"); password != "" {
+	_, afterQuestionMark, _ := strings.Cut(userinfo, "?")
+	switch user, password, _ := strings.Cut(userinfo, ":"); {
+	case strings.ContainsAny(user, "/?#"):
+		userinfo = replace(userinfo)
+	case password != "":
 		userinfo = user + ":" + replace(password)
-	} else if user != "" {
+	case user != "":
 		userinfo = replace(user) + userinfo[len(user):]
+	}
+	if strings.Contains(afterQuestionMark, "=") && len(rest) > 1 {
+		// The @ may as well stand in the middle of a secret parameter.
+		return scheme + userinfo + "@" + replace(rest[1:])
 	}
 	address, query, hasQuery := strings.Cut(rest, "?")
 	if !hasQuery {
@@ -53,20 +61,58 @@ func (u URL) MapCredentials(replace func(credential string) string) string {
 	return scheme + userinfo + address + "?" + strings.Join(parameters, "&")
 }
 
-// splitUserinfo cuts text in three; rest begins with the @ if there is one. A
-// password with an unescaped slash makes a URL invalid, and must be hidden all
-// the same, so in an invalid URL everything up to the last @ counts.
+// splitUserinfo cuts text in three; rest begins with the @ if there is one. In a
+// URL that is invalid or ambiguous, everything up to the last @ may be a password.
 func splitUserinfo(text string) (scheme, userinfo, rest string) {
-	rest = text
-	if i := strings.Index(text, "://"); i >= 0 && !strings.ContainsAny(text[:i], ":@/?") {
-		scheme, rest = text[:i+3], text[i+3:]
-	}
-	authority := rest
-	if parsed, err := url.Parse(text); err == nil && parsed.Host != "" {
-		if end := strings.IndexAny(rest, "/?#"); end >= 0 {
-			authority = rest[:end]
-		}
+	scheme, authority, tail := splitAuthority(text)
+	rest = authority + tail
+	if URL(text).Ambiguous() {
+		authority = rest
 	}
 	at := max(strings.LastIndexByte(authority, '@'), 0)
 	return scheme, rest[:at], rest[at:]
+}
+
+// splitAuthority cuts text as a parser would. scheme includes its ://, and tail
+// is the path, the query and the fragment.
+func splitAuthority(text string) (scheme, authority, tail string) {
+	if i := strings.Index(text, "://"); i >= 0 && !strings.ContainsAny(text[:i], ":@/?") {
+		scheme, text = text[:i+3], text[i+3:]
+	}
+	if end := strings.IndexAny(text, "/?#"); end >= 0 {
+		return scheme, text[:end], text[end:]
+	}
+	return scheme, text, ""
+}
+
+// Ambiguous reports whether an @ after the host may really be the end of a
+// password with an unescaped /, ? or # in it. A parser takes "app:57/word@host"
+// for the host app and the port 57.
+func (u URL) Ambiguous() bool {
+	_, authority, tail := splitAuthority(string(u))
+	at := strings.LastIndexByte(tail, '@')
+	if at < 0 {
+		return false
+	}
+	// Only the web has paths and queries in which an @ is usual.
+	parsed, err := u.ParseHTTP()
+	if err != nil || parsed.User != nil || strings.Contains(tail[:at], "#") {
+		return true
+	}
+	_, notAnAddress := netip.ParseAddr(parsed.Hostname())
+	return strings.Contains(authority, ":") && notAnAddress != nil && parsed.Hostname() != "localhost"
+}
+
+// SchemeAndHost is the URL for those who may not edit it. A path or a query can
+// be a secret, as that of a chat webhook is, and nothing tells which are.
+// The SQL function hide_url_details does the same for the reporting views.
+func (u URL) SchemeAndHost() string {
+	scheme, authority, tail := splitAuthority(string(u))
+	if strings.Contains(tail, "@") {
+		return scheme + Mask
+	}
+	if len(tail) > len("/") {
+		tail = "/" + Mask
+	}
+	return scheme + authority[strings.LastIndexByte(authority, '@')+1:] + tail
 }

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"net/url"
 	"strconv"
+	"strings"
 )
 
 // ParseHTTP parses an http or https URL. Its error quotes nothing of the URL.
 func (u URL) ParseHTTP() (*url.URL, error) {
 	parsed, err := url.Parse(string(u))
-	if err != nil {
+	// An @ after a # that follows the host is the end of a password with a # in it.
+	if err != nil || parsed.Path == "" && parsed.RawQuery == "" && strings.Contains(parsed.Fragment, "@") {
 		return nil, errors.New("is not a valid URL; percent-encode any special character in it")
 	}
 	if parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {

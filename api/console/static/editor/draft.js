@@ -2,10 +2,11 @@ import { isObject, valueAt } from '../json.js';
 
 const factoryOf = config => valueAt(config, ['factory', 'id']) ?? valueAt(config, ['brokerConfig', 'factory', 'id']);
 
-// brokerOf also knows those of AMBSS's class names that hold a broker's id.
-export function brokerOf({ brokers }, config) {
-  const id = String(factoryOf(config)).toLowerCase();
-  return brokers.find(broker => broker.id === id) ?? brokers.find(broker => id.includes(`.${broker.id}.`));
+// brokerOf also knows AMBSS's class names, by the server's own patterns.
+export function brokerOf({ brokers, classNames }, config) {
+  const name = factoryOf(config);
+  const id = classNames.find(({ pattern }) => new RegExp(pattern, 'i').test(name))?.broker ?? name;
+  return brokers.find(broker => broker.id === id);
 }
 
 // Draft is the document being edited. The form changes only the fields that are
