@@ -38,6 +38,8 @@ type caller struct {
 	results  []handlers.Result
 	calls    []handlers.Call
 	queues   []*queue
+
+	queueNumbers []uint64
 }
 
 // dispatch summons a caller if there is work that it may start.
@@ -91,9 +93,14 @@ func (e *Engine) serve() {
 // call runs without the lock.
 func (e *Engine) call(c *caller) {
 	n := len(c.items)
-	c.messages = c.messages[:0]
-	for _, it := range c.items {
-		c.messages = append(c.messages, &it.Decoded)
+	c.messages, c.queueNumbers = c.messages[:0], c.queueNumbers[:0]
+	var number uint64
+	for i, it := range c.items {
+		// The items of one queue stand together.
+		if i > 0 && it.queue != c.items[i-1].queue {
+			number++
+		}
+		c.messages, c.queueNumbers = append(c.messages, &it.Decoded), append(c.queueNumbers, number)
 	}
 	c.results = slices.Grow(c.results[:0], n)[:n]
 	clear(c.results)
@@ -101,7 +108,7 @@ func (e *Engine) call(c *caller) {
 	c.calls = c.calls[:0]
 	defer e.containHandlerPanic(c)
 	if !c.pipelined {
-		c.calls = append(c.calls, handlers.Call{Messages: c.messages, Results: c.results, Deadline: deadline})
+		c.calls = append(c.calls, handlers.Call{Messages: c.messages, Queues: c.queueNumbers, Results: c.results, Deadline: deadline})
 		e.Handler.Handle(e.ctx, &c.calls[0])
 		return
 	}

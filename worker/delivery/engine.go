@@ -29,7 +29,9 @@ type Options struct {
 	Window  int
 	Handler handlers.Handler
 	// Steps decode, filter and key each message.
-	Steps  *prepare.Steps
+	Steps *prepare.Steps
+	// Keyer, if not nil, has a say in which messages keep their order.
+	Keyer  handlers.Keyer
 	Memory *Memory
 	// Allowed is asked before each call. It returns false only once the
 	// engine's context has ended.

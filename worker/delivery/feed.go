@@ -34,6 +34,15 @@ type Source struct {
 	Lossy bool
 	// Redrive means that the messages are dead letters already.
 	Redrive bool
+	// Observer may be nil.
+	Observer Observer
+}
+
+// Observer hears what a feed receives, and what its broker is told to forget.
+// The two calls come from different goroutines, and must keep no slice.
+type Observer interface {
+	Received([]message.Message)
+	Settled(drivers.Acks)
 }
 
 // Feed carries one Consumer's messages into the engine, and their
@@ -52,6 +61,8 @@ type Feed struct {
 	idPrefix    string
 	unnamed     int64
 	typicalSize int
+	// barrier means that the message prepared last must be handled alone.
+	barrier bool
 
 	// settling makes calls of Settle take turns, and guards acks and detached.
 	// It is taken before the engine's lock.
@@ -125,6 +136,9 @@ func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
 		}
 		if n, err = f.receive(receiving, consumer, messages[:min(n, len(messages))]); err != nil {
 			break
+		}
+		if f.Observer != nil {
+			f.Observer.Received(messages[:n])
 		}
 		items, err = f.prepareAll(receiving, messages[:n], items)
 		clear(messages[:n])

@@ -29,7 +29,7 @@ func (f *Feed) hashBrokerKey(msg *message.Message) keyHash {
 // keyName is an item's key as users see it.
 func (e *Engine) keyName(it *item) string {
 	switch {
-	case e.Steps.Key != nil || e.Settings.Ordering != spec.OrderByKey:
+	case it.key != "" || e.Steps.Key != nil || e.Settings.Ordering != spec.OrderByKey:
 		return it.key
 	case it.Key != nil:
 		return string(it.Key)

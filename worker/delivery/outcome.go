@@ -23,6 +23,8 @@ type trouble struct {
 	// unavailable counts such answers; the last came at unavailableAt.
 	unavailable   int
 	unavailableAt time.Time
+	// waits counts the answers of Waiting.
+	waits int
 	// awaitsProbe means that it is tried again as a probe, or after one succeeded.
 	awaitsProbe bool
 	// undeliverable means that no call can be made for it.
@@ -74,7 +76,7 @@ func (e *Engine) conclude(c *caller, now time.Time) {
 		case cancelled || result.Outcome == handlers.Interrupted:
 			q.broken = true
 		default:
-			if suspects > 1 && result.Outcome != handlers.Unavailable {
+			if suspects > 1 && result.Outcome != handlers.Unavailable && result.Outcome != handlers.Waiting {
 				e.troubleOf(it).batchLimit = suspects / 2
 			}
 			// After a failure, the key's later messages repeat whatever their
@@ -122,6 +124,12 @@ func (e *Engine) fail(it *item, result handlers.Result, inCrowd bool, now time.T
 		return
 	}
 	e.counters.Failures++
+	// A redrive must end, and its letter stays stored anyway.
+	if result.Outcome == handlers.Waiting && !it.log.feed.Redrive {
+		t.waits++
+		t.retryAt = now.Add(e.probePause(t.waits))
+		return
+	}
 	if result.Outcome == handlers.Unavailable {
 		othersSucceed := t.unavailable > 0 && e.outage.healthySince(t.unavailableAt)
 		t.unavailable++

@@ -33,7 +33,11 @@ func (f *Feed) prepareAll(ctx context.Context, messages []message.Message, items
 			e.mu.Unlock()
 		}
 		if err == nil {
-			items = append(items, it)
+			if !f.barrier {
+				items = append(items, it)
+			} else if items, err = items[:0], f.admitAlone(ctx, items, it); err != nil {
+				return items, err
+			}
 			f.typicalSize = max(it.size, f.typicalSize-f.typicalSize/16)
 			i, failures, grown = i+1, 0, grown+it.DecodedSize()
 			continue
@@ -76,7 +80,7 @@ func (f *Feed) prepare(ctx context.Context, msg *message.Message) (*item, error)
 	if e.Steps.Filter != nil && !it.filtered {
 		it.detach()
 	}
-	return it, nil
+	return it, f.askKeyer(ctx, it)
 }
 
 // refuse marks an item for which no call can be made.

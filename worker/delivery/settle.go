@@ -63,6 +63,8 @@ func (f *Feed) settle(all bool) {
 	defer drivers.Recover(e.Log, f.fail)
 	if err := consumer.Settle(ctx, f.acks); err != nil {
 		f.fail(fmt.Errorf("acknowledging messages: %w", err))
+	} else if f.Observer != nil {
+		f.Observer.Settled(f.acks)
 	}
 }
 

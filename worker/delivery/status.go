@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -86,6 +87,9 @@ func (e *Engine) diagnose(s *Status, still time.Duration) {
 		case f.storeError != nil:
 			s.Health, s.ReasonCode, s.Reason = Stalled, wire.ReasonDatabaseError, "a dead letter cannot be stored: "+f.storeError.Error()
 			return
+		case errors.Is(f.decodeError, errNoPlace):
+			s.Health, s.ReasonCode, s.Reason = Retrying, wire.ReasonHandlerUnavailable, f.decodeError.Error()
+			return
 		case f.decodeError != nil:
 			s.Health, s.ReasonCode, s.Reason = Retrying, wire.ReasonDecoderUnavailable, "messages cannot be decoded for now: "+f.decodeError.Error()
 			return
@@ -104,6 +108,7 @@ func (e *Engine) diagnose(s *Status, still time.Duration) {
 		s.Reason, s.Detail = "the handler is unavailable: "+last.Cause, answer(last)
 	case len(s.Blocked) > 0:
 		s.ReasonCode, s.Reason = wire.ReasonKeysBlocked, "messages that failed hold their keys; see blocked"
+		s.Detail = s.Blocked[0].LastAnswer
 		if still > stallAfter {
 			s.Health = Stalled
 		}

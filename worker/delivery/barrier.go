@@ -1,0 +1,56 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"subfleet/internal/wait"
+	"subfleet/spec"
+)
+
+var errNoPlace = errors.New("the handler is unavailable")
+
+// askKeyer lets the handler key an item, or make it a barrier. It runs without the lock.
+func (f *Feed) askKeyer(ctx context.Context, it *item) error {
+	e := f.engine
+	if e.Keyer == nil || it.filtered || e.Settings.Ordering != spec.OrderByKey {
+		return nil
+	}
+	place, err := e.Keyer.Place(ctx, &it.Decoded)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errNoPlace, err)
+	}
+	if place.Key != "" && e.Steps.Key == nil {
+		it.key, it.keyHash = place.Key, hashKey(place.Key)
+		it.size += len(place.Key)
+	}
+	f.barrier = place.Barrier
+	return nil
+}
+
+// admitAlone admits the earlier items and then the barrier, and each time waits
+// until all is finished. It takes the lock.
+func (f *Feed) admitAlone(ctx context.Context, earlier []*item, barrier *item) error {
+	f.barrier = false
+	for _, items := range [][]*item{earlier, {barrier}} {
+		f.admit(items)
+		// Barriers are rare, so polling costs less than a signal at every finish.
+		for polls := 1; !f.allFinished(); polls++ {
+			if !wait.Sleep(ctx, backoff(time.Millisecond, 100*time.Millisecond, polls)) {
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
+
+// allFinished reports whether nothing that came before is left. It takes the lock.
+func (f *Feed) allFinished() bool {
+	e := f.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	// The calls of a former connection may still be in flight.
+	return f.held.count == 0 && (f.Redrive || e.callers.inFlight == 0)
+}
