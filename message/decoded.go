@@ -60,6 +60,9 @@ const (
 	Plain Meaning = iota
 	// Base64 is a string that stands for bytes.
 	Base64
+	// Digits is a string that stands for an integer, as Protobuf's JSON writes
+	// those of 64 bits.
+	Digits
 	// Days and the rest are the unit of an integer that is a date, a time of day,
 	// a moment or a duration. Debezium names it in its Avro schemas.
 	Days

@@ -2,7 +2,6 @@ package decoders
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,32 +13,21 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// inflating inflates data before the decoder of its format reads it, and holds
-// that decoder to the size limit.
-type inflating struct {
-	// compression is that of data whose message names none.
-	compression string
-	Decoder
-}
-
-func (d inflating) Decode(ctx context.Context, in Input) (Output, error) {
-	inflate := inflaterFor(in.Encoding)
-	if inflate == nil {
-		inflate = inflaterFor(d.compression)
+// inflate undoes the compression that the message declares or, if it declares
+// none, the one that the settings name.
+func inflate(in Input, configured string) ([]byte, error) {
+	inflater := inflaterFor(in.Encoding)
+	if inflater == nil {
+		inflater = inflaterFor(configured)
 	}
-	if inflate != nil && in.Data != nil {
-		var err error
-		if in.Data, err = inflate(in.Data, in.MaxBytes); errors.Is(err, ErrTooLarge) {
-			return Output{}, err
-		} else if err != nil {
-			return Output{}, fmt.Errorf("it cannot be inflated: %w", err)
-		}
+	if inflater == nil {
+		return in.Data, nil
 	}
-	out, err := d.Decoder.Decode(ctx, in)
-	if len(out.Data) > in.MaxBytes {
-		return Output{}, ErrTooLarge
+	data, err := inflater(in.Data, in.MaxBytes)
+	if err != nil {
+		return nil, fmt.Errorf("it cannot be inflated: %w", err)
 	}
-	return out, err
+	return data, nil
 }
 
 // inflaterFor returns nil for an encoding that is no compression: many AMQP
@@ -109,9 +97,3 @@ func readAtMost(reader io.Reader, maxBytes int) ([]byte, error) {
 	}
 	return data, err
 }
-
-// raw is the format of data that is only inflated.
-type raw struct{}
-
-func (raw) Decode(_ context.Context, in Input) (Output, error) { return Output{Data: in.Data}, nil }
-func (raw) Close()                                             {}

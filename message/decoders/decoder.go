@@ -4,9 +4,10 @@ package decoders
 
 import (
 	"context"
-	"errors"
 
 	"subfleet/message"
+	"subfleet/message/decoders/jsonout"
+	"subfleet/message/decoders/schemaregistry"
 )
 
 // Decoder decodes one subscriber's bodies or keys. It is safe for concurrent use.
@@ -46,7 +47,7 @@ const (
 var (
 	// ErrUnavailable is wrapped by an error that is no fault of the message,
 	// such as a schema registry that is down.
-	ErrUnavailable = errors.New("the decoder is unavailable")
+	ErrUnavailable = schemaregistry.ErrUnavailable
 	// ErrTooLarge is wrapped by the error for data that would pass MaxBytes.
-	ErrTooLarge = errors.New("it is too large once decoded")
+	ErrTooLarge = jsonout.ErrTooLarge
 )

@@ -69,7 +69,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		`{"charset": "UTF-8"}`:                              "charset: needs format text or json",
 		`{"format": "text", "charset": "klingon"}`:          "not a known character set",
 		`{"format": "avro"}`:                                "either schema or registry",
-		`{"schema": "long"}`:                                "format: must be avro",
+		`{"schema": "long"}`:                                "schema: needs format avro or protobuf",
 		`{"format": "avro", "schema": {"type": "nothing"}}`: "schema: is not an Avro schema",
 		`{"format": "avro", "registry": {"url": "r:8081"}}`: "registry.url: must begin",
 	} {
@@ -87,7 +87,7 @@ func TestText(t *testing.T) {
 		assert.Empty(t, decode(t, decoder, ""))
 	}
 	refuse(t, open(t, direct, object{"format": "text"}), "\xe9", "not UTF-8")
-	refuse(t, open(t, direct, object{"format": "text", "charset": "UTF-16LE"}), "odd", "not text in decoder.charset")
+	refuse(t, open(t, direct, object{"format": "text", "charset": "UTF-16LE"}), "odd", "not text in the given charset")
 }
 
 func TestJSON(t *testing.T) {
@@ -133,8 +133,8 @@ func TestAvroGivesPlainJSON(t *testing.T) {
 	}
 	long := open(t, direct, object{"format": "avro", "schema": "long"})
 	assert.Equal(t, "-2", decode(t, long, "\x03"))
-	refuse(t, long, "\x00\x00\x00\x00\x01\x03", "set decoder.registry")
-	refuse(t, open(t, direct, object{"format": "avro", "schema": object{"type": "array", "items": "null"}}), "\xfe\xff\xff\xff\xff\x0f\x00", "does not fit")
+	refuse(t, long, "\x00\x00\x00\x00\x01\x03", "set registry")
+	refuse(t, open(t, direct, object{"format": "avro", "schema": object{"type": "array", "items": "null"}}), "\xfe\xff\xff\xff\xff\x0f\x00", "too large")
 }
 
 func TestRegistry(t *testing.T) {
@@ -177,7 +177,7 @@ func TestRegistry(t *testing.T) {
 	down.Store(false)
 	assert.JSONEq(t, `{"total":{"cents":7}}`, decode(t, decoder, order))
 	assert.Equal(t, `"YWJj"`, decode(t, decoder, "\x00\x00\x00\x00\x03abc"))
-	refuse(t, decoder, "\x00\x00\x00\x00\x04{}", "schema 4: it is JSON, not Avro")
+	refuse(t, decoder, "\x00\x00\x00\x00\x04{}", "schema 4: it is JSON, not AVRO")
 	refuse(t, decoder, "\x00\x00\x00\x00\x09x", "schema 9: the registry does not have it")
 	refuse(t, decoder, "plain text", "does not begin with a zero byte")
 	down.Store(true)

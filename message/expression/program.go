@@ -90,7 +90,7 @@ func scalarText(value ref.Val) (string, error) {
 		return string(v), nil
 	case *selected:
 		if v.source.Kind() == KindNumber {
-			return shortestDecimal(v.source.text), nil
+			return shortestDecimal(v.source.digits()), nil
 		}
 		return scalarText(v.Val)
 	case types.Int:
@@ -126,7 +126,7 @@ func (p *Program) Int(in *Input) (n int64, given bool, err error) {
 func wholeNumber(value ref.Val) (int64, bool) {
 	switch v := value.(type) {
 	case *selected:
-		n, err := strconv.ParseInt(shortestDecimal(v.source.text), 10, 64)
+		n, err := strconv.ParseInt(shortestDecimal(v.source.digits()), 10, 64)
 		return n, err == nil
 	case types.Int:
 		return int64(v), true

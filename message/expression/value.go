@@ -92,6 +92,14 @@ func (v Value) part(span jsonscan.Span) Value {
 	return Value{text: span.Of(v.text), at: v.at + span.Start, marks: v.marks}
 }
 
+// digits is the text of a number of the payload.
+func (v Value) digits() []byte {
+	if v.text[0] == '"' {
+		return v.text[1 : len(v.text)-1]
+	}
+	return v.text
+}
+
 func (v Value) meaning() message.Meaning {
 	i, marked := slices.BinarySearchFunc(v.marks, v.at, func(m message.Mark, at uint32) int { return cmp.Compare(m.At, at) })
 	if !marked {
@@ -101,7 +109,7 @@ func (v Value) meaning() message.Meaning {
 }
 
 // Kind says what the value holds. Bytes of Avro or Protobuf are KindBytes,
-// though the payload shows them as a base64 string.
+// and Protobuf's long integers are KindNumber, though the payload shows both as strings.
 func (v Value) Kind() Kind {
 	if v.text == nil {
 		return computedKind(v.computed)
@@ -116,10 +124,14 @@ func (v Value) Kind() Kind {
 	case 'n':
 		return KindNull
 	case '"':
-		if v.meaning() == message.Base64 {
+		switch v.meaning() {
+		case message.Base64:
 			return KindBytes
+		case message.Digits:
+			return KindNumber
+		default:
+			return KindString
 		}
-		return KindString
 	}
 	return KindNumber
 }

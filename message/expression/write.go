@@ -32,6 +32,8 @@ func (v Value) AppendText(dst []byte) ([]byte, error) {
 		return append(dst, jsonscan.Unquote(v.text)...), nil
 	case kind == KindBytes:
 		return base64.StdEncoding.AppendDecode(dst, v.text[1:len(v.text)-1])
+	case kind == KindNumber:
+		return append(dst, v.digits()...), nil
 	}
 	return append(dst, v.text...), nil
 }
