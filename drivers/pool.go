@@ -54,9 +54,7 @@ func (p *Pool[C]) Acquire(ctx context.Context, key PoolKey, dial func(context.Co
 	for {
 		entry, first := p.join(key)
 		if first {
-			entry.conn, entry.err = dial(ctx)
-			entry.abandoned = entry.err != nil && ctx.Err() != nil
-			close(entry.dialed)
+			entry.connect(ctx, dial)
 		} else {
 			select {
 			case <-entry.dialed:
@@ -101,6 +99,14 @@ func (p *Pool[C]) leave(key PoolKey, entry *pooled[C]) {
 	if last && entry.err == nil {
 		entry.conn.Close()
 	}
+}
+
+func (e *pooled[C]) connect(ctx context.Context, dial func(context.Context) (C, error)) {
+	// If dial panics, those who wait for it dial for themselves.
+	e.err, e.abandoned = context.Canceled, true
+	defer close(e.dialed)
+	e.conn, e.err = dial(ctx)
+	e.abandoned = e.err != nil && ctx.Err() != nil
 }
 
 func (e *pooled[C]) useless() bool {

@@ -22,6 +22,13 @@ type Publisher interface {
 	Close() error
 }
 
+// OrderKeeper is a Publisher that can be given several messages of one key at once.
+type OrderKeeper interface {
+	// KeepsOrder reports that after a message fails with an error other than
+	// ErrRefused, no later one of that call with its topic and key is stored.
+	KeepsOrder() bool
+}
+
 // Outgoing is a message to publish. Its Receipt is ignored, and so are parts
 // that the broker has no place for.
 type Outgoing struct {

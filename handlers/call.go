@@ -29,6 +29,17 @@ func (c *Call) SetAll(result Result) {
 	}
 }
 
+// Queue returns the number in Queues of Messages[i].
+func (c *Call) Queue(i int) uint64 {
+	if c.Queues == nil {
+		return 0
+	}
+	return c.Queues[i]
+}
+
+// Interruption is the result of a message whose turn did not come.
+var Interruption = Result{Outcome: Interrupted, Cause: "interrupted"}
+
 // Result is how one message fared.
 type Result struct {
 	Outcome Outcome

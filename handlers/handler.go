@@ -44,6 +44,8 @@ type Traits struct {
 	Concurrency, BatchMessages int
 	// Program and Pool name what a worker must have in order to run it.
 	Program, Pool string
+	// OneAtATime names a setting that cannot go with delivery.batch, if there is one.
+	OneAtATime string
 	// KafkaInOrder means that it takes only Kafka's records, in strict order.
 	KafkaInOrder bool
 	// NeedsOrder says why delivery.ordering cannot be none, if it cannot.
@@ -68,6 +70,8 @@ type Env struct {
 	Batched bool
 	// RetriesRejected means that a Rejected message holds its key.
 	RetriesRejected bool
+	// Unordered means that delivery.ordering is none.
+	Unordered bool
 	// Sharing is how the broker divides messages among the replicas.
 	Sharing drivers.Sharing
 	// ProgramsDir is the only folder that programs are run from.
@@ -100,8 +104,8 @@ type Handler interface {
 type Pipeliner interface {
 	// CanPipeline says whether the destination is known to allow it at present.
 	CanPipeline() bool
-	// HandleAll is Handle for calls of different keys. Those whose turn never
-	// came, because an earlier one broke the connection, are Interrupted.
+	// HandleAll is Handle for calls of different keys. Those that get no answer
+	// of their own are Interrupted.
 	HandleAll(ctx context.Context, calls []Call)
 }
 

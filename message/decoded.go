@@ -11,6 +11,8 @@ type Decoded struct {
 	PayloadType string
 	// DecodedKey is Key as JSON. It is nil without a key or a keyDecoder.
 	DecodedKey []byte
+	// OrderingKey is what delivery.key gave, if that is set.
+	OrderingKey string
 	// PayloadMarks and KeyMarks are in the order of the text.
 	PayloadMarks, KeyMarks []Mark
 	// Inflated means that Payload no longer has the message's ContentEncoding.

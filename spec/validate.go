@@ -57,6 +57,9 @@ func decodePlan(config object) (*Plan, setting.Problems) {
 	problems.Nest("handler", invalid)
 	if plan.Handler != nil {
 		plan.Delivery.complete(objectAt(config, "delivery"), plan.Handler.Traits())
+		if name := plan.Handler.Traits().OneAtATime; name != "" && plan.Delivery.Batch != nil {
+			problems.Add("handler."+plan.Kind.Name+"."+name, "needs a request for each message, so it cannot go with delivery.batch or batchFormat")
+		}
 		if plan.Handler.Traits().KafkaInOrder && (factory.ID != "kafka" || plan.Delivery.Ordering != OrderStrict) {
 			problems.Add("handler."+plan.Kind.Name, "needs the factory kafka and delivery.ordering strict, since it knows a repeat by its offset")
 		}

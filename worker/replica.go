@@ -210,7 +210,9 @@ func (r *replica) openHandler(plan *spec.Plan) (handlers.Handler, error) {
 	handler, err := plan.Handler.Open(ctx, handlers.Env{
 		Env: r.worker.env(r.log), Subscriber: r.key.subscriber, Replica: int(r.key.replica),
 		Concurrency: plan.Delivery.Concurrency, Batched: plan.Delivery.Batch != nil,
-		ProgramCodes: plan.Factory.ProgramCodes, ProgramsDir: r.worker.ProgramsDir, Pools: r.worker.SQLPools,
+		Unordered: plan.Delivery.Ordering == spec.OrderNone, Sharing: plan.Broker.Traits().Sharing,
+		RetriesRejected: plan.Delivery.Retry.OnRejected == "retry",
+		ProgramCodes:    plan.Factory.ProgramCodes, ProgramsDir: r.worker.ProgramsDir, Pools: r.worker.SQLPools,
 	})
 	switch codes := plan.Factory.ProgramCodes; {
 	case errors.Is(err, handlers.ErrStartRefused):

@@ -64,6 +64,9 @@ func (p *publisher) Publish(ctx context.Context, messages []drivers.Outgoing, er
 	}
 }
 
+// KeepsOrder implements drivers.OrderKeeper. A call's messages share one transaction.
+func (*publisher) KeepsOrder() bool { return true }
+
 func (p *publisher) Close() error {
 	p.release()
 	return nil

@@ -35,9 +35,15 @@ func (p *publisher) Publish(ctx context.Context, messages []drivers.Outgoing, er
 			errs[0], run = p.sendAlone(ctx, &messages[0]), 1
 		} else {
 			send(ctx, p.batching, messages[:run], errs)
+			var failure error
 			for i := range run {
 				if refusedBatch(errs[i]) {
-					errs[i] = p.sendAlone(ctx, &messages[i])
+					if errs[i] = failure; failure == nil {
+						errs[i] = p.sendAlone(ctx, &messages[i])
+					}
+				}
+				if mayPass(errs[i]) {
+					failure = errs[i]
 				}
 			}
 		}
@@ -51,6 +57,10 @@ func (p *publisher) Publish(ctx context.Context, messages []drivers.Outgoing, er
 		messages, errs = messages[run:], errs[run:]
 	}
 }
+
+// KeepsOrder implements drivers.OrderKeeper. When a record fails, the idempotent
+// producer fails all that follow it in its partition.
+func (*publisher) KeepsOrder() bool { return true }
 
 func mayPass(err error) bool { return err != nil && !errors.Is(err, drivers.ErrRefused) }
 

@@ -45,6 +45,10 @@ func (p publisher) Publish(ctx context.Context, messages []drivers.Outgoing, err
 	}
 }
 
+// KeepsOrder implements drivers.OrderKeeper. The server turns away only a whole
+// subject, or the connection.
+func (publisher) KeepsOrder() bool { return true }
+
 func (p publisher) Close() error {
 	p.conn.Close()
 	return nil

@@ -1,102 +1,97 @@
 package httphandler
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/base64"
-	"strconv"
-	"strings"
-	"unicode/utf8"
+	"errors"
+	"fmt"
 
+	"subfleet/handlers"
+	"subfleet/handlers/shaping"
 	"subfleet/message"
 	"subfleet/message/jsonscan"
 )
 
-// appendBatch appends a JSON array of CloudEvents.
-func (e *encoder) appendBatch(dst []byte, messages []*message.Decoded, times *timeWriter) []byte {
-	dst = append(dst, '[')
+// The values of batchFormat.
+const (
+	cloudEvents = "cloudEvents"
+	jsonLines   = "jsonLines"
+	jsonArray   = "jsonArray"
+)
+
+// buildBatch rejects each message that cannot be written, and then builds nothing.
+func (b *builder) buildBatch(call *handlers.Call, head []byte, bodies *[]byte, m *scratch) (r request, built bool) {
+	clear(call.Results)
+	built = true
+	start, dst := len(*bodies), *bodies
 	var subject lastSubject
-	for i, msg := range messages {
-		if i > 0 {
-			dst = append(dst, ',')
+	for i, msg := range call.Messages {
+		grown, err := b.appendItem(dst, len(dst) == start, msg, &subject, m)
+		if err != nil {
+			call.Results[i], built = shaping.Rejection(Kind.Name, err), false
+			continue
 		}
-		dst = append(e.appendData(e.appendEvent(dst, msg, &subject, times), msg), '}')
+		dst = grown
 	}
-	return append(dst, ']')
+	if b.batchFormat != jsonLines {
+		dst = append(dst, ']')
+	}
+	*bodies = dst
+
+	mediaType := "application/cloudevents-batch+json"
+	switch b.batchFormat {
+	case jsonLines:
+		mediaType = cmp.Or(b.events.contentType, "application/x-ndjson")
+	case jsonArray:
+		mediaType = cmp.Or(b.events.contentType, jsonType)
+	}
+	head = append(append(head, b.shape.fixedMethod...), ' ')
+	head = append(append(append(head, b.path...), b.query...), b.fixedHeaders...)
+	return request{appendHeader(head, "Content-Type", mediaType), dst[start:]}, built
 }
 
-// lastSubject is where the previous event's subject stands, which most events repeat.
-type lastSubject struct {
-	topic      string
-	start, end int
-}
-
-func (s *lastSubject) append(dst []byte, topic string) []byte {
-	if topic == s.topic {
-		return append(dst, dst[s.start:s.end]...)
-	}
-	start := len(dst)
-	dst = appendMember(dst, `,"subject":`, attribute(topic))
-	*s = lastSubject{topic, start, len(dst)}
-	return dst
-}
-
-func (e *encoder) appendEvent(dst []byte, m *message.Decoded, subject *lastSubject, times *timeWriter) []byte {
-	dst = appendMember(append(dst, e.eventHead...), `,"id":`, attribute(m.ID))
-	if m.Topic != "" {
-		dst = subject.append(dst, m.Topic)
-	}
-	if hasTime(m) {
-		dst = append(times.append(append(dst, `,"time":"`...), m.Time), '"')
-	}
-	if isAttribute(m.Key) {
-		dst = appendMember(dst, `,"partitionkey":`, m.Key)
-	} else if m.Key != nil {
-		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"keybase64":"`...), m.Key), '"')
-	}
-	if m.Attempt > 1 {
-		dst = strconv.AppendInt(append(dst, `,"attempt":`...), int64(m.Attempt), 10)
-	}
-	if len(m.Headers) > 0 {
-		dst = append(appendForm(append(dst, `,"headers":"`...), m.Headers), '"')
-		parent, state := traceContext(m.Headers)
-		if parent != nil {
-			dst = appendMember(dst, `,"traceparent":`, parent)
-		}
-		if len(state) > 0 {
-			dst = appendMember(dst, `,"tracestate":`, state)
+func (b *builder) appendItem(dst []byte, first bool, msg *message.Decoded, subject *lastSubject, m *scratch) (_ []byte, err error) {
+	if b.shape.body != nil {
+		m.input.Reset(msg)
+		m.shaped, msg = *msg, &m.shaped
+		if m.text, err = b.shape.body.ReplacePayload(msg, &m.input, m.text[:0]); err != nil {
+			return nil, err
 		}
 	}
-	return dst
-}
-
-// appendData picks the most readable form that gives the exact bytes back.
-func (e *encoder) appendData(dst []byte, m *message.Decoded) []byte {
-	payload, declared := m.Payload, e.declaredType(m)
-	if payload == nil {
-		return append(dst, `,"nullbody":true`...)
-	}
-	mediaType, _, _ := strings.Cut(declared, ";")
-	mediaType = strings.ToLower(strings.TrimSpace(mediaType))
-	mayBeJSON := mediaType == "" || mediaType == jsonType || mediaType == "text/json" || strings.HasSuffix(mediaType, "+json")
 	switch {
-	case mayBeJSON && m.IsJSON():
-		// Libraries embed JSON only under this very type.
-		dst = append(dst, `,"datacontenttype":"application/json"`...)
-		if declared != "" && declared != jsonType {
-			dst = appendMember(dst, `,"contenttype":`, declared)
-		}
-		// Parsers drop the space around a value, and take null for no data.
-		if len(jsonscan.Trim(payload)) == len(payload) && string(payload) != "null" {
-			return append(append(dst, `,"data":`...), payload...)
-		}
-	case !mayBeJSON && strings.HasPrefix(mediaType, "text/") && utf8.Valid(payload):
-		return appendMember(appendMember(dst, `,"datacontenttype":`, declared), `,"data":`, payload)
+	case b.batchFormat == jsonLines:
+	case first:
+		dst = append(dst, '[')
 	default:
-		dst = appendMember(dst, `,"datacontenttype":`, cmp.Or(declared, binaryType))
+		dst = append(dst, ',')
 	}
-	return append(base64.StdEncoding.AppendEncode(append(dst, `,"data_base64":"`...), payload), '"')
+	if b.batchFormat == cloudEvents {
+		return b.events.appendJSON(dst, msg, subject, m), nil
+	}
+	value, err := jsonPayload(msg)
+	switch {
+	case err != nil:
+		return nil, &shaping.Error{Setting: "batchFormat", Err: err}
+	case b.batchFormat == jsonArray:
+		return append(dst, value...), nil
+	case bytes.IndexByte(value, '\n') >= 0 || bytes.IndexByte(value, '\r') >= 0:
+		return append(jsonscan.AppendCompact(dst, value), '\n'), nil
+	}
+	return append(append(dst, value...), '\n'), nil
 }
 
-func appendMember[T text](dst []byte, prefix string, value T) []byte {
-	return jsonscan.AppendString(append(dst, prefix...), []byte(value))
+// jsonPayload returns the payload as one JSON value, so that it cannot pose as
+// several items of a batch or break the others.
+func jsonPayload(msg *message.Decoded) ([]byte, error) {
+	if msg.Payload == nil {
+		return []byte("null"), nil
+	}
+	value := jsonscan.Trim(jsonscan.TrimBOM(msg.Payload))
+	if msg.KnownJSON || jsonscan.Valid(value) {
+		return value, nil
+	}
+	if contentCoding(msg) != "" {
+		return nil, errors.New("the payload is compressed; decoder: {format: json} inflates it")
+	}
+	return nil, fmt.Errorf("the payload is not JSON: %w", jsonscan.Check(value))
 }

@@ -17,14 +17,15 @@ type connection struct {
 	// stream is the socket, or TLS over it.
 	stream net.Conn
 	// used means that it has carried a reply, so the server may have closed it since.
-	used bool
+	used   bool
+	opened time.Time
 	// done is that of the context whose end closes the socket.
 	done    <-chan struct{}
 	unwatch func() bool
 }
 
 func newConnection(ctx context.Context, raw net.Conn) *connection {
-	c := &connection{socket: socket{Conn: raw}}
+	c := &connection{socket: socket{Conn: raw}, opened: time.Now()}
 	if conn, ok := raw.(syscall.Conn); ok {
 		c.socket.raw, _ = conn.SyscallConn()
 	}
@@ -78,7 +79,6 @@ type socket struct {
 	// timedOut means that a read reached its deadline. The reply parser does
 	// not pass that on reliably.
 	timedOut bool
-	gathering
 }
 
 func (s *socket) readBy(deadline time.Time) {
@@ -107,14 +107,11 @@ func (s *socket) armWrite() {
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	s.setLowWater()
 	n, err := s.Conn.Read(p)
-	s.received += n
 	if err == nil || !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
 	}
 	if s.read.armed.Before(s.read.wanted) {
-		s.expected = 0
 		s.armRead()
 		return s.Read(p)
 	}

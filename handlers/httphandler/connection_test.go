@@ -27,19 +27,20 @@ func status(code int, headers ...string) string {
 func TestStatusClasses(t *testing.T) {
 	handler := open(t, serveBodies(t))
 	for want, codes := range map[handlers.Outcome][]int{
-		done: {200, 202, 299}, rejected: {400, 413, 415, 422, 431}, failed: {408, 409, 500, 501},
+		done: {200, 202, 299}, rejected: {400, 413, 414, 415, 422, 431}, failed: {408, 409, 500, 501},
 		unavailable: {301, 307, 401, 403, 404, 405, 429, 502, 503, 504},
 	} {
 		for _, code := range codes {
 			assert.Equal(t, want, handlertest.Send(t, handler, status(code)).Outcome, code)
 		}
 	}
-	assert.Equal(t, handlers.Result{Outcome: unavailable, Cause: "HTTP 429", Detail: "why", RetryAfter: 7 * time.Second},
+	assert.Equal(t, handlers.Result{Outcome: unavailable, Cause: "HTTP 429", Detail: "why", RetryAfter: 7 * time.Second, Overloaded: true},
 		handlertest.Send(t, handler, status(429, "Retry-After: 7")))
 	date := time.Now().Add(30 * time.Minute).UTC().Format(http.TimeFormat)
 	assert.InDelta(t, 30, handlertest.Send(t, handler, status(503, "Retry-After: "+date)).RetryAfter.Minutes(), 2)
 	assert.Equal(t, time.Hour, handlertest.Send(t, handler, status(503, "Retry-After: 99999999999999")).RetryAfter)
-	assert.Contains(t, handlertest.Send(t, handler, status(302, "Location: /login?token=x")).Detail, "not followed; this one is to /login")
+	assert.Equal(t, "redirects are not followed; this one is to https://sso.example/********",
+		handlertest.Send(t, handler, status(302, "Location: https://sso.example/login?token=x")).Detail)
 }
 
 func TestFormsOfReply(t *testing.T) {
@@ -119,6 +120,8 @@ func inMemory(t *testing.T) (handler handlers.Handler, dialled, ended *atomic.In
 				if delay, err := time.ParseDuration(body); err == nil {
 					time.Sleep(delay)
 					p.say(ok)
+				} else if strings.HasPrefix(body, "HTTP/") {
+					p.say(body)
 				}
 			}
 		}()
@@ -131,7 +134,10 @@ func TestEachCallHasItsOwnDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		handler, dialled, _ := inMemory(t)
 		for range 4 {
-			assert.Equal(t, done, handlertest.Send(t, handler, "50s").Outcome)
+			call := handlertest.Bodies("9s")
+			call.Deadline = time.Now().Add(10 * time.Second)
+			handler.Handle(t.Context(), call)
+			assert.Equal(t, done, call.Results[0].Outcome)
 		}
 		assert.EqualValues(t, 1, dialled.Load())
 
@@ -142,6 +148,31 @@ func TestEachCallHasItsOwnDeadline(t *testing.T) {
 		assert.Equal(t, failed, call.Results[0].Outcome)
 		assert.Zero(t, time.Since(call.Deadline))
 	})
+}
+
+func TestABusyConnectionIsReplacedWhenItIsOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		handler, dialled, _ := inMemory(t)
+		for range 150 {
+			assert.Equal(t, done, handlertest.Send(t, handler, "1s").Outcome)
+		}
+		assert.EqualValues(t, 3, dialled.Load())
+	})
+}
+
+func TestUnavailableClosesTheKeptConnections(t *testing.T) {
+	for code, closed := range map[int]int{503: 3, 404: 3, 429: 0, 500: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			handler, _, ended := inMemory(t)
+			for range 3 {
+				go handlertest.Send(t, handler, "1s")
+			}
+			time.Sleep(2 * time.Second)
+			handlertest.Send(t, handler, status(code))
+			synctest.Wait()
+			assert.EqualValues(t, closed, ended.Load(), code)
+		})
+	}
 }
 
 func TestIdleConnectionsAreClosed(t *testing.T) {

@@ -30,15 +30,28 @@ import (
 func TestBadSettingsAreNamed(t *testing.T) {
 	const address = "http://localhost"
 	for want, bad := range map[string]settings{
-		"url: must begin with http":          {"url": "localhost:9000"},
-		"url: must have a port":              {"url": "http://localhost:99999"},
-		"tls: needs a url":                   {"url": address, "tls": settings{"serverName": "x"}},
-		"headers.A: holds a line break":      {"url": address, "headers": settings{"A": "1\r\nB: 2"}},
-		"headers.A B: is not a valid":        {"url": address, "headers": settings{"A B": "1"}},
-		"headers.Content-Length: is subflee": {"url": address, "headers": settings{"Content-Length": "1"}},
-		"bearerToken: sets the Authorizatio": {"url": "http://u:p@localhost", "bearerToken": "t"},
-		"signingSecrets[0]: must be base64":  {"url": address, "signingSecrets": []string{"whsec_!"}},
-		"oauth2.tokenUrl: must begin":        {"url": address, "oauth2": settings{"tokenUrl": "ftp://x", "clientId": "c"}},
+		"url: must begin with http":           {"url": "localhost:9000"},
+		"with path or query":                  {"url": "https://h/crm/${json.id}"},
+		"bearerToken: holds ${...}":           {"url": address, "bearerToken": "${TOKEN}"},
+		"import --var":                        {"url": address, "headers": settings{"X-Key": "Key ${KEY}"}},
+		"oauth2.clientSecret: holds ${":       {"url": address, "oauth2": settings{"tokenUrl": address, "clientId": "c", "clientSecret": "${SECRET}"}},
+		"method: give either":                 {"url": address, "method": "PUT", "methodExpression": `"PUT"`},
+		"path: the expression gives string":   {"url": address, "path": `"/a/b"`},
+		"query: the expression gives list":    {"url": address, "query": `[1]`},
+		"trailingSlash: needs path":           {"url": address, "trailingSlash": true},
+		"headerExpressions.Host: cannot come": {"url": address, "headerExpressions": settings{"Host": "topic"}},
+		"headerExpressions.a: sets the same":  {"url": address, "headers": settings{"A": "1"}, "headerExpressions": settings{"a": "topic"}},
+		"headerExpressions.TE: is subfleet's": {"url": address, "headerExpressions": settings{"TE": "topic"}},
+		"statuses.4xx: is not a status":       {"url": address, "statuses": settings{"4xx": "done"}},
+		"statuses.404: ":                      {"url": address, "statuses": settings{"404": "fine"}},
+		"url: must have a port":               {"url": "http://localhost:99999"},
+		"tls: needs a url":                    {"url": address, "tls": settings{"serverName": "x"}},
+		"headers.A: holds a line break":       {"url": address, "headers": settings{"A": "1\r\nB: 2"}},
+		"headers.A B: is not a valid":         {"url": address, "headers": settings{"A B": "1"}},
+		"headers.Content-Length: is subflee":  {"url": address, "headers": settings{"Content-Length": "1"}},
+		"bearerToken: sets the Authorizatio":  {"url": "http://u:p@localhost", "bearerToken": "t"},
+		"signingSecrets[0]: must be base64":   {"url": address, "signingSecrets": []string{"whsec_!"}},
+		"oauth2.tokenUrl: must begin":         {"url": address, "oauth2": settings{"tokenUrl": "ftp://x", "clientId": "c"}},
 	} {
 		_, err := handlertest.Decode(t, httphandler.Kind, bad)
 		assert.ErrorContains(t, err, want)
@@ -121,7 +134,10 @@ func TestOAuth2(t *testing.T) {
 }
 
 func serveTLS(t *testing.T, clientAuth tls.ClientAuthType) (server *httptest.Server, cert, key string) {
-	server = httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header()["Subfleet-Request-Id"] = r.Header["Subfleet-Request-Id"]
+		_, _ = io.Copy(io.Discard, r.Body)
+	}))
 	server.TLS = &tls.Config{ClientAuth: clientAuth}
 	server.StartTLS()
 	t.Cleanup(server.Close)
@@ -138,7 +154,7 @@ func TestMutualTLS(t *testing.T) {
 	assert.Contains(t, untrusted.Detail, "unknown authority")
 	assert.Equal(t, unavailable, handlertest.Send(t, open(t, server.URL, settings{"tls": settings{"ca": cert}}), "x").Outcome)
 
-	handler := open(t, server.URL, settings{"tls": settings{"ca": cert, "cert": cert, "key": key}})
+	handler := open(t, server.URL, pipelining, settings{"tls": settings{"ca": cert, "cert": cert, "key": key}})
 	assert.Equal(t, done, handlertest.Send(t, handler, "x").Outcome)
 	assert.Equal(t, outcomes{done, done}, pipeline(t, handler, strings.Repeat("x", 1<<20), "y"))
 }

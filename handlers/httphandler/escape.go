@@ -21,11 +21,18 @@ func visibleExcept(excluded string) *byteSet {
 	return &set
 }
 
+const urlSyntax = "!\"#$%&'()*+,/;<=>?[\\]^`{|}"
+
 var (
 	// plainInAttribute is as the HTTP binding of CloudEvents has it.
 	plainInAttribute = visibleExcept(`"%`)
 	// plainInForm suits every parser of forms, and needs no escaping in JSON.
 	plainInForm = visibleExcept(`"%&=+;#\,?`)
+	// plainInTarget leaves a URL that the user wrote as it is.
+	plainInTarget = visibleExcept("")
+	// plainInSegment and plainInQuery leave nothing that any server takes for syntax.
+	plainInSegment = visibleExcept(urlSyntax)
+	plainInQuery   = visibleExcept(urlSyntax + ":@")
 )
 
 func appendEscaped[T text](dst []byte, value T, plain *byteSet) []byte {

@@ -2,6 +2,7 @@ package httphandler_test
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
@@ -125,20 +126,26 @@ func TestBatchReplies(t *testing.T) {
 		{200, `{"results": [{"outc`, []handlers.Outcome{failed, failed, failed}, ""},
 		{200, `[{"outcome": "retry"}]`, []handlers.Outcome{failed, failed, failed}, ""},
 		{200, strings.Repeat(" ", 5<<20), []handlers.Outcome{failed, failed, failed}, ""},
+		{200, `{"results": [{"id": 1}, {"id": 2}]}`, []handlers.Outcome{done, done, done}, ""},
+		{200, `{"results": 3, "outcome": "success"}`, []handlers.Outcome{done, done, done}, ""},
+		{200, `{"results": [], "data": {"results": ["a"]}}`, []handlers.Outcome{done, done, done}, ""},
+		{200, `{"Results": [{"Outcome": "done"}, {"Outcome": "retry"}, {"Outcome": "done"}]}`, []handlers.Outcome{done, failed, done}, ""},
+		{200, `{"results": [{"outcome": false}, 1, 2]}`, []handlers.Outcome{failed, failed, failed}, ""},
+		{200, `{"results": ["done", "retry", "done"]}`, []handlers.Outcome{failed, failed, failed}, ""},
 		{422, ``, []handlers.Outcome{handlers.BatchRejected, handlers.BatchRejected, handlers.BatchRejected}, ""},
 	} {
 		call := handlertest.Bodies("a", "b", "c")
 		openBatched(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(c.status)
 			_, _ = io.WriteString(w, c.body)
-		})).Handle(t.Context(), call)
+		}), settings{"obeyStop": true}).Handle(t.Context(), call)
 		assert.Equal(t, c.want, handlertest.Outcomes(*call), "%.80s", c.body)
 		assert.Equal(t, c.stop, call.Stop)
 	}
 }
 
-func TestStopInstructions(t *testing.T) {
-	handler := open(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+func TestStopInstructionsNeedObeyStop(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		switch body, _ := io.ReadAll(r.Body); string(body) {
 		case "header":
 			w.Header().Set("Subfleet-Stop", "durable")
@@ -147,11 +154,87 @@ func TestStopInstructions(t *testing.T) {
 		default:
 			_, _ = w.Write(body)
 		}
-	}))
+	})
+	handler, byDefault := open(t, url, settings{"obeyStop": true}), open(t, url)
 	for body, want := range map[string]handlers.Stop{"header": handlers.StopDurable, "body": handlers.StopNow, `{"stop": "durable"}`: ""} {
 		call := handlertest.Bodies(body)
 		handler.Handle(t.Context(), call)
 		assert.Equal(t, want, call.Stop, body)
+		call = handlertest.Bodies(body)
+		byDefault.Handle(t.Context(), call)
+		assert.Empty(t, call.Stop, body)
 		assert.Equal(t, done, call.Results[0].Outcome)
+	}
+}
+
+func TestForwardHeaders(t *testing.T) {
+	const parent = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01"
+	address, requests := record(t)
+	msg := message.Message{Body: []byte("{}"), Headers: headers("x-internal-auth", "s3cret", "Tenant", "t1", "traceparent", parent)}
+	all, signed := "x-internal-auth=s3cret&Tenant=t1&traceparent="+parent, []string{"whsec_c2VjcmV0"}
+	for _, c := range []struct {
+		given settings
+		want  string
+	}{
+		{settings{}, all},
+		{settings{"signingSecrets": signed}, ""},
+		{settings{"forwardHeaders": []string{}}, ""},
+		{settings{"forwardHeaders": []string{"tenant"}}, "Tenant=t1"},
+		{settings{"signingSecrets": signed, "forwardHeaders": []string{"*"}}, all},
+	} {
+		r := post(t, open(t, address, c.given), requests, msg)
+		assert.Equal(t, c.want, r.Header.Get("Subfleet-Headers"))
+		assert.Equal(t, c.want == all, r.Header.Get("Traceparent") == parent)
+
+		var events []struct{ Headers, Traceparent string }
+		require.NoError(t, json.Unmarshal([]byte(post(t, openBatched(t, address, c.given), requests, msg).body), &events))
+		assert.Equal(t, c.want, events[0].Headers)
+		assert.Equal(t, c.want == all, events[0].Traceparent == parent)
+	}
+}
+
+func TestACloudEventIsPostedAsItself(t *testing.T) {
+	const structured = `{"specversion": "1.0", "id": "e 1", "source": "/shop", "type": "paid", "datacontenttype": "application/json", "data":{"n":1}}`
+	binary := func(prefix, id string) message.Message {
+		return message.Message{Body: []byte(`{"n":1}`), Key: []byte("k"), Headers: headers(
+			prefix+"id", id, prefix+"specversion", "1.0", prefix+"source", "/shop", prefix+"type", "paid", prefix+"a\r\nInjected", "1", "region", "eu")}
+	}
+	address, requests := record(t)
+	single, batched := open(t, address), openBatched(t, address)
+	for name, msg := range map[string]message.Message{
+		"declared": {Body: []byte(structured), ContentType: "application/cloudevents+json; charset=utf-8"}, "undeclared": {Body: []byte(structured + "\n")},
+		"Kafka": binary("ce_", "e 1"), "NATS": binary("ce-", "e%201"), "AMQP": binary("cloudEvents:", "e 1"), "MQTT": binary("", "e 1"),
+	} {
+		r := post(t, single, requests, msg)
+		assert.Equal(t, msg.Headers != nil, r.Header.Get("Ce-Id") != "", name)
+		r.Body = io.NopCloser(strings.NewReader(r.body))
+		alone, err := cehttp.NewEventFromHTTPRequest(r.Request)
+		require.NoError(t, err, name)
+		r = post(t, batched, requests, message.Message{}, msg)
+		r.Body = io.NopCloser(strings.NewReader(r.body))
+		batch, err := cehttp.NewEventsFromHTTPRequest(r.Request)
+		require.NoError(t, err, name)
+		for _, got := range []event.Event{*alone, batch[1]} {
+			id, _ := url.PathUnescape(got.ID())
+			assert.Equal(t, []string{"e 1", "/shop", "paid", `{"n":1}`}, []string{id, got.Source(), got.Type(), string(got.Data())}, name)
+			assert.Empty(t, got.Extensions(), name)
+		}
+	}
+	for _, msg := range []message.Message{
+		{Body: []byte(`{"specversion": "1.0", "id": "e"}`)}, {Body: []byte(`{"inner": ` + structured + `}`)}, {Headers: headers("ce_specversion", "1.0", "ce_id", "e")},
+	} {
+		assert.Equal(t, "m0", post(t, single, requests, msg).Header.Get("Ce-Id"), "a part of an event is none")
+	}
+}
+
+func TestAContentEncodingIsLabelled(t *testing.T) {
+	address, requests := record(t)
+	for given, want := range map[string]string{"gzip": "gzip", "gzip:UTF-8": "gzip", "utf-8": "", "binary": "", "": ""} {
+		msg := message.Message{Body: []byte("\x1f\x8b"), ContentType: "application/json", ContentEncoding: given}
+		assert.Equal(t, want, post(t, open(t, address), requests, msg).Header.Get("Content-Encoding"), given)
+		assert.Empty(t, post(t, open(t, address, settings{"body": `"new"`}), requests, msg).Header.Get("Content-Encoding"))
+		var events []struct{ ContentEncoding string }
+		require.NoError(t, json.Unmarshal([]byte(post(t, openBatched(t, address), requests, msg).body), &events))
+		assert.Equal(t, want, events[0].ContentEncoding, given)
 	}
 }

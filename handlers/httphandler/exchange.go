@@ -4,9 +4,13 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
+	"time"
 
 	"github.com/valyala/fasthttp"
+
+	"subfleet/handlers"
 )
 
 const (
@@ -27,10 +31,16 @@ type exchange struct {
 	parts [][]byte
 	out   []byte
 	cut   int
-	// batches holds the bodies of batch requests.
-	batches []byte
+	// bodies holds the bodies that are not a message's own payload.
+	bodies  []byte
+	scratch scratch
 	token   string
-	times   timeWriter
+	// firstID numbers the first request, and is 0 if requests carry no id.
+	firstID uint64
+
+	// calls has a place for each request, which is nil once that is answered.
+	calls    []*handlers.Call
+	answered int
 
 	reader *bufio.Reader
 	reply  fasthttp.Response
@@ -44,13 +54,57 @@ var exchanges = sync.Pool{New: func() any {
 	return &exchange{reader: bufio.NewReaderSize(nil, maxReplyHead)}
 }}
 
+func newExchange() *exchange {
+	x, _ := exchanges.Get().(*exchange)
+	return x
+}
+
 func (x *exchange) release() {
 	clear(x.parts)
-	x.parts, x.out, x.cut, x.batches, x.token = x.parts[:0], x.out[:0], 0, x.batches[:0], ""
+	clear(x.calls)
+	x.parts, x.out, x.cut, x.bodies = x.parts[:0], x.out[:0], 0, x.bodies[:0]
+	x.token, x.firstID, x.calls, x.answered = "", 0, x.calls[:0], 0
+	x.scratch.release()
 	x.reader.Reset(nil)
-	if cap(x.out)+cap(x.batches) <= maxKeptBuffer {
+	if cap(x.out)+cap(x.bodies)+cap(x.scratch.text) <= maxKeptBuffer {
 		exchanges.Put(x)
 	}
+}
+
+// add appends the request for a call. It is false if there is none, because the
+// builder has rejected some of the call's messages.
+func (x *exchange) add(b *builder, call *handlers.Call) bool {
+	r, built := b.build(call, x.out, &x.bodies, &x.scratch)
+	if !built {
+		return false
+	}
+	if x.token != "" {
+		r.head = append(append(append(r.head, "Authorization: Bearer "...), x.token...), "\r\n"...)
+	}
+	if x.firstID != 0 {
+		r.head = append(strconv.AppendUint(append(r.head, requestIDHeader+": "...), x.firstID+uint64(len(x.calls)), 10), "\r\n"...)
+	}
+	x.out, x.calls = append(r.head, "\r\n"...), append(x.calls, call)
+	x.addBody(r.body)
+	return true
+}
+
+// deadline is the earliest of the calls that have no answer yet.
+func (x *exchange) deadline() (earliest time.Time) {
+	for _, call := range x.calls {
+		if call != nil && (earliest.IsZero() || call.Deadline.Before(earliest)) {
+			earliest = call.Deadline
+		}
+	}
+	return earliest
+}
+
+// answer returns a call, which from now on counts as answered.
+func (x *exchange) answer(index int) *handlers.Call {
+	call := x.calls[index]
+	x.calls[index] = nil
+	x.answered++
+	return call
 }
 
 func (x *exchange) addBody(body []byte) {

@@ -4,22 +4,36 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
-	"time"
+	"net/url"
+	"slices"
+	"sync"
 
 	"subfleet/handlers"
 	"subfleet/internal/oauth"
+	"subfleet/internal/setting"
 )
 
 type handler struct {
-	route     *route
-	encoder   *encoder
+	route    *route
+	requests *builder
+	// tokens is nil without oauth2, and pipeline without pipelining.
 	tokens    *oauth.Source
+	pipeline  *pipeline
 	keepAlive bool
 	idle      idleConnections
-	pipeline  pipelining
+
+	// outcomes replaces the usual outcome of some statuses.
+	outcomes map[int]handlers.Outcome
+	obeyStop bool
+	// retriesRejected means that a rejected message holds up the rest of its key.
+	retriesRejected bool
 	// secrets are cleaned from replies before those are cut to length.
-	secrets []string
+	secrets setting.Scrubber
+
+	log         *slog.Logger
+	ignoredStop sync.Once
 }
 
 // Open implements handlers.Config.
@@ -32,33 +46,33 @@ func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, er
 	if err != nil {
 		return nil, fmt.Errorf("in handler.http: %w", err)
 	}
-	h := &handler{route: route, encoder: newEncoder(c, env, route), keepAlive: c.KeepAlive, secrets: c.secrets(route)}
-	h.pipeline.log = env.Log
-	if !c.Pipelining || !c.KeepAlive {
-		h.pipeline.state.Store(off)
+	h := &handler{
+		route: route, requests: newBuilder(c, env, route), keepAlive: c.KeepAlive,
+		obeyStop: c.ObeyStop, retriesRejected: env.RetriesRejected, secrets: c.secrets(route), log: env.Log,
 	}
+	h.outcomes, _ = c.outcomes()
 	if c.OAuth2 != nil {
 		if h.tokens, err = c.OAuth2.NewSource(env.Dial); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("in handler.http.oauth2: %w", err)
 		}
+	}
+	if c.Pipelining && c.KeepAlive && !env.Batched {
+		h.pipeline = &pipeline{log: env.Log}
+		return pipeliningHandler{h}, nil
 	}
 	return h, nil
 }
 
-func (c *Config) secrets(route *route) []string {
-	// Shorter header values, such as a version, would mask innocent text.
-	const minHeaderSecret = 6
-	secrets := append(c.URL.Credentials(), string(c.BearerToken))
+func (c *Config) secrets(route *route) (secrets setting.Scrubber) {
+	secrets.AddURL(c.URL)
+	secrets.AddSecret(c.BearerToken)
 	for _, value := range c.Headers {
-		if len(value) >= minHeaderSecret {
-			secrets = append(secrets, string(value))
+		secrets.AddSecret(value)
+	}
+	for _, address := range []*url.URL{route.target, route.proxy} {
+		if address != nil && address.User != nil {
+			secrets.Add(basicCredentials(address.User))
 		}
-	}
-	if route.target.User != nil {
-		secrets = append(secrets, basicCredentials(route.target.User))
-	}
-	if route.proxy != nil && route.proxy.User != nil {
-		secrets = append(secrets, basicCredentials(route.proxy.User))
 	}
 	return secrets
 }
@@ -72,105 +86,129 @@ func (h *handler) Close(context.Context) error {
 }
 
 func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
-	calls := [1]handlers.Call{*call}
-	if end := h.post(ctx, calls[:], 0); end.err != nil {
-		call.SetAll(end.result(ctx))
-	}
-	call.Stop = calls[0].Stop
-}
-
-// ending is how an exchange ended.
-type ending struct {
-	// answered is how many of the calls, from the first, have their results.
-	answered int
-	// err is why the next has none. It is nil if the server said that it closes.
-	err error
-	// unsent is the cause if no request left at all.
-	unsent string
-	// refused means that a reply was 400, as that to a garbled request would be.
-	refused bool
-	closed  bool
-}
-
-// result is that of the first call without an answer.
-func (e ending) result(ctx context.Context) handlers.Result {
-	switch {
-	case ctx.Err() != nil:
-		return interrupted
-	case e.unsent != "":
-		return unavailable(e.unsent, e.err)
-	}
-	return brokenResult(e.err)
-}
-
-// post sends the calls on one connection. A patience above zero bounds the wait
-// for each reply after the first.
-func (h *handler) post(ctx context.Context, calls []handlers.Call, patience time.Duration) ending {
-	if err := ctx.Err(); err != nil {
-		return ending{err: err}
-	}
-	x, _ := exchanges.Get().(*exchange)
+	x := newExchange()
 	defer x.release()
-	var err error
-	if h.tokens != nil {
-		if x.token, err = h.tokens.Token(ctx, calls[0].Deadline); err != nil {
-			return ending{err: err, unsent: "no OAuth2 token"}
+	switch err := h.begin(ctx, x, call); {
+	case err != nil:
+		call.SetAll(failure(ctx, err))
+	case !x.add(h.requests, call):
+		h.handleRest(ctx, call)
+	default:
+		if err := h.post(ctx, x); err != nil {
+			call.SetAll(failure(ctx, err))
 		}
 	}
-	for i := range calls {
-		h.encoder.add(x, &calls[i])
+}
+
+// begin readies x for requests, the first of which is that of call.
+func (h *handler) begin(ctx context.Context, x *exchange, call *handlers.Call) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
+	if h.pipeline != nil {
+		x.firstID = newRequestID()
+	}
+	if h.tokens != nil {
+		if x.token, err = h.tokens.Token(ctx, call.Deadline); err != nil {
+			return &unsentError{"no OAuth2 token", err}
+		}
+	}
+	return nil
+}
+
+// handleRest sends the messages of a batch that were not rejected while it was built.
+func (h *handler) handleRest(ctx context.Context, call *handlers.Call) {
+	rest := handlers.Call{Deadline: call.Deadline, Traceparent: call.Traceparent}
+	var places []int
+	held := map[uint64]bool{}
+	for i, result := range call.Results {
+		switch {
+		case result.Outcome == handlers.Rejected:
+			held[call.Queue(i)] = h.retriesRejected
+		case held[call.Queue(i)]:
+			call.Results[i] = handlers.Interruption
+		default:
+			rest.Messages, places = append(rest.Messages, call.Messages[i]), append(places, i)
+		}
+	}
+	if len(places) == 0 {
+		return
+	}
+	rest.Results = make([]handlers.Result, len(places))
+	h.Handle(ctx, &rest)
+	call.Stop = rest.Stop
+	// A rejection beside a failure of the whole would tell the engine that each
+	// message had been judged by itself, and so make all of them dead letters.
+	if !slices.ContainsFunc(rest.Results, func(r handlers.Result) bool { return r.Outcome == handlers.Done || r.Outcome == handlers.Rejected }) {
+		call.SetAll(rest.Results[0])
+		return
+	}
+	for i, place := range places {
+		call.Results[place] = rest.Results[i]
+	}
+}
+
+// post sends the requests of x on one connection, and gives each call that is
+// answered its results. The error is why the others were not. It is nil if the
+// server said that it closes the connection.
+func (h *handler) post(ctx context.Context, x *exchange) error {
 	if c := h.idle.take(ctx); c != nil {
 		// The server may have closed it while it lay idle, which is nobody's fault.
-		end := h.converse(x, c, calls, patience)
-		if end.answered > 0 || errors.Is(end.err, errTimeout) || ctx.Err() != nil {
-			return end
+		err := h.converse(x, c)
+		if x.answered > 0 || errors.Is(err, errTimeout) || errors.Is(err, errUnmatched) || ctx.Err() != nil {
+			return err
 		}
 	}
-	c, err := h.route.dial(ctx, calls[0].Deadline)
+	c, err := h.route.dial(ctx, x.deadline())
 	if err != nil {
-		return ending{err: err, unsent: "no connection"}
+		return &unsentError{"no connection", err}
 	}
-	return h.converse(x, c, calls, patience)
+	return h.converse(x, c)
 }
 
 // errIdleTimeout stands for the 408 with which some servers close an idle connection.
 var errIdleTimeout = errors.New("the server timed the connection out")
 
 // converse writes the requests and reads the replies, then keeps or closes c.
-func (h *handler) converse(x *exchange, c *connection, calls []handlers.Call, patience time.Duration) (end ending) {
-	c.socket.writeBy(calls[len(calls)-1].Deadline)
-	c.socket.expect(len(calls))
+func (h *handler) converse(x *exchange, c *connection) (err error) {
+	c.socket.writeBy(x.deadline())
 	x.send(c)
-	for end.answered < len(calls) && !end.closed {
-		call := &calls[end.answered]
-		deadline := call.Deadline
-		if patience > 0 && end.answered > 0 && time.Until(deadline) > patience {
-			deadline = time.Now().Add(patience)
-		}
-		c.socket.readBy(deadline)
-		if end.err = x.readReply(); c.socket.timedOut {
-			end.err = errTimeout
-		} else if end.err == nil && c.used && end.answered == 0 && x.reply.StatusCode() == http.StatusRequestTimeout && x.isLastReply() {
-			end.err = errIdleTimeout
-		}
-		if end.closed = end.err != nil || x.isLastReply(); end.err != nil {
+	reusable, unavailable := true, false
+	for reusable && x.answered < len(x.calls) {
+		var call *handlers.Call
+		if call, err = h.awaitReply(x, c); err != nil {
+			reusable = false
 			break
 		}
-		h.judge(x, call)
-		end.answered++
-		end.refused = end.refused || x.reply.StatusCode() == http.StatusBadRequest
+		c.used, reusable = true, !x.isLastReply()
+		outcome := h.judge(x, call)
+		unavailable = unavailable || outcome == handlers.Unavailable && x.reply.StatusCode() != http.StatusTooManyRequests
 	}
-	if !c.used && end.answered > 0 {
-		h.pipeline.keepsAlive.Store(x.reply.Header.IsHTTP11() && (end.answered > 1 || !end.closed))
-		c.used = true
-	}
-	accepted := end.answered == len(calls) && x.reply.StatusCode()/100 == 2
-	if x.finish(c, accepted) && !end.closed && h.keepAlive {
-		c.socket.gathered(len(calls))
+	accepted := x.answered == len(x.calls) && x.reply.StatusCode()/100 == 2
+	if x.finish(c, accepted) && reusable && !unavailable && h.keepAlive {
 		h.idle.put(c)
 	} else {
 		c.close()
 	}
-	return end
+	if unavailable {
+		// The handler's name may lead to another server by now.
+		h.idle.closeAll()
+	}
+	return err
+}
+
+// awaitReply reads a reply into x, and returns the call that it answers.
+func (h *handler) awaitReply(x *exchange, c *connection) (*handlers.Call, error) {
+	c.socket.readBy(x.deadline())
+	switch err := x.readReply(); {
+	case c.socket.timedOut:
+		return nil, errTimeout
+	case err != nil:
+		return nil, err
+	case c.used && x.answered == 0 && x.reply.StatusCode() == http.StatusRequestTimeout && x.isLastReply():
+		return nil, errIdleTimeout
+	case h.pipeline != nil:
+		return h.pipeline.match(x)
+	}
+	return x.answer(0), nil
 }

@@ -11,6 +11,10 @@ import (
 // than firewalls forget it, which would cost a call its whole time-out.
 const idlePeriod = 10 * time.Second
 
+// maxAge is how long a busy connection is reused. A new one looks the host up
+// again, and so finds a server that has moved or was added.
+const maxAge = time.Minute
+
 // idleConnections is a stack, so that light traffic keeps few connections open.
 type idleConnections struct {
 	mu    sync.Mutex
@@ -36,7 +40,12 @@ func (p *idleConnections) take(ctx context.Context) *connection {
 	return nil
 }
 
+// put keeps c for another call, or closes it if it is too old.
 func (p *idleConnections) put(c *connection) {
+	if time.Since(c.opened) >= maxAge {
+		c.close()
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stack = append(p.stack, c)

@@ -2,9 +2,12 @@ package httphandler
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,12 +15,17 @@ import (
 	"subfleet/handlers"
 	"subfleet/handlers/reply"
 	"subfleet/internal/setting"
+	"subfleet/message"
+	"subfleet/message/jsonscan"
 )
 
-func outcomeOf(status int) handlers.Outcome {
+func (h *handler) outcomeOf(status int) handlers.Outcome {
+	if outcome, chosen := h.outcomes[status]; chosen {
+		return outcome
+	}
 	switch status {
-	case 400, 413, 415, 422, 431:
-		return handlers.BatchRejected
+	case 400, 413, 414, 415, 422, 431:
+		return handlers.Rejected
 	case 401, 403, 404, 405, 407, 429, 502, 503, 504:
 		return handlers.Unavailable
 	}
@@ -30,51 +38,88 @@ func outcomeOf(status int) handlers.Outcome {
 	return handlers.Failed
 }
 
-// judge fills in the call's results from the reply that x has just read.
-func (h *handler) judge(x *exchange, call *handlers.Call) {
-	status, body := x.reply.StatusCode(), x.reply.Body()
+// judge fills in the call's results from the reply that x has just read, and
+// returns the outcome of its status.
+func (h *handler) judge(x *exchange, call *handlers.Call) handlers.Outcome {
+	status, batched := x.reply.StatusCode(), h.requests.batchFormat != ""
 	call.Stop = h.stopInstruction(x, call)
-	outcome := outcomeOf(status)
+	if status == http.StatusUnauthorized && h.tokens != nil {
+		h.tokens.Refused(x.token)
+	}
+	outcome := h.outcomeOf(status)
+	// Where 409 means done, a server may have refused a whole batch for the one
+	// message that it had already. So that batch is halved, like a rejected one.
+	if len(call.Messages) > 1 && (outcome == handlers.Rejected || outcome == handlers.Done && status/100 != 2) {
+		outcome = handlers.BatchRejected
+	}
 	switch {
 	case outcome != handlers.Done:
-		if outcome == handlers.BatchRejected && len(call.Messages) == 1 {
-			outcome = handlers.Rejected
-		}
-		if status == http.StatusUnauthorized && h.tokens != nil {
-			h.tokens.Refused(x.token)
-		}
 		call.SetAll(handlers.Result{
 			Outcome: outcome, Cause: "HTTP " + strconv.Itoa(status), Detail: h.detail(x),
 			RetryAfter: retryAfter(string(x.reply.Header.Peek("Retry-After"))),
+			Overloaded: outcome == handlers.Unavailable && (status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable),
 		})
-	case h.encoder.batched && x.clipped:
+	case batched && x.clipped:
 		call.SetAll(reply.Invalid("the reply is over %d MiB, so its results were not read", maxReplyBody>>20))
-	case h.encoder.batched && (bytes.Contains(body, []byte(`"results"`)) || bytes.Contains(body, []byte(`"outcome"`))):
-		judgeResults(body, call)
+	case batched:
+		judgeResults(x.reply.Body(), call)
+	default:
+		call.SetAll(handlers.Result{Outcome: handlers.Done})
+	}
+	return outcome
+}
+
+var (
+	// ourResults finds the start of a list of answers, and notDone an answer
+	// that asks for anything but an acknowledgement.
+	ourResults = regexp.MustCompile(`(?i)"results"\s*:\s*\[`)
+	notDone    = regexp.MustCompile(`(?i)"outcome"\s*:\s*"(retry|reject|unavailable)"|"results"\s*:\s*\[[^{\]]*"(retry|reject|unavailable)"`)
+)
+
+// judgeResults reads the 2xx reply to a batch. Many APIs have a member results of
+// their own, so that counts as answers only if an item has an outcome. A reply
+// that tries to answer and cannot be read acknowledges nothing.
+func judgeResults(body []byte, call *handlers.Call) {
+	body = jsonscan.Trim(jsonscan.TrimBOM(body))
+	var loose struct {
+		Results []struct{ Outcome json.RawMessage }
+	}
+	_ = json.Unmarshal(body, &loose) // What has another shape stays empty.
+	answers := slices.ContainsFunc(loose.Results, func(item struct{ Outcome json.RawMessage }) bool { return item.Outcome != nil })
+	var batch struct{ Results []reply.Answer }
+	switch {
+	case answers && json.Unmarshal(body, &batch) == nil:
+		reply.SetEach(call, batch.Results)
+	case answers, notDone.Match(body), bytes.HasPrefix(body, []byte("{")) && !jsonscan.Valid(body) && ourResults.Match(body):
+		call.SetAll(reply.Invalid(`the reply has results or an outcome, but is not of the form {"results": [{"outcome": "done"}]}`))
 	default:
 		call.SetAll(handlers.Result{Outcome: handlers.Done})
 	}
 }
 
-// judgeResults acknowledges nothing if it cannot tell what was meant.
-func judgeResults(body []byte, call *handlers.Call) {
-	var batch struct {
-		Results []reply.Answer `json:"results"`
+func (h *handler) stopInstruction(x *exchange, call *handlers.Call) handlers.Stop {
+	stop := reply.Stop(string(x.reply.Header.Peek("Subfleet-Stop")))
+	if stop == "" {
+		stop = h.stopInBody(x, call)
 	}
-	if err := json.Unmarshal(body, &batch); err != nil || batch.Results == nil {
-		call.SetAll(reply.Invalid(`the reply mentions results or outcome, but is not of the form {"results": [{"outcome": "done"}]}`))
-		return
+	if stop == "" || h.obeyStop {
+		return stop
 	}
-	reply.SetEach(call, batch.Results)
+	h.ignoredStop.Do(func() {
+		h.log.Warn("the handler asked to stop, and is ignored without handler.http.obeyStop", "stop", stop)
+	})
+	return ""
 }
 
-func (h *handler) stopInstruction(x *exchange, call *handlers.Call) handlers.Stop {
-	if stop := x.reply.Header.Peek("Subfleet-Stop"); len(stop) > 0 {
-		return reply.Stop(string(stop))
+func (h *handler) stopInBody(x *exchange, call *handlers.Call) handlers.Stop {
+	member, body := []byte(`"stop"`), x.reply.Body()
+	if !bytes.Contains(body, member) {
+		return ""
 	}
 	// A handler that echoes its input must not let a message stop the subscriber.
-	member, body := []byte(`"stop"`), x.reply.Body()
-	if !bytes.Contains(body, member) || !h.encoder.batched && mayHold(call.Messages[0].Payload, member) {
+	// Only an array of CloudEvents is sure to hide a payload's members.
+	mayEcho := func(msg *message.Decoded) bool { return mayHold(msg.Payload, member) }
+	if h.requests.batchFormat != cloudEvents && slices.ContainsFunc(call.Messages, mayEcho) {
 		return ""
 	}
 	var instruction struct {
@@ -92,17 +137,17 @@ func mayHold(payload, name []byte) bool {
 // detail is the start of the reply, without credentials that it may echo.
 func (h *handler) detail(x *exchange) string {
 	if x.reply.StatusCode()/100 == 3 {
-		location, _, _ := strings.Cut(string(x.reply.Header.Peek("Location")), "?")
-		return reply.Clip("redirects are not followed; this one is to "+setting.URL(location).String(), reply.MaxDetail)
-	}
-	body := x.reply.Body()
-	text := string(body[:min(len(body), maxReplyHead)])
-	for _, secret := range append([]string{x.token}, h.secrets...) {
-		if secret != "" {
-			text = strings.ReplaceAll(text, secret, setting.Mask)
+		detail := "redirects are not followed"
+		if location := setting.URL(x.reply.Header.Peek("Location")); strings.Contains(string(location), "://") {
+			detail += "; this one is to " + location.SchemeAndHost()
 		}
+		return reply.Clip(detail, reply.MaxDetail)
 	}
-	return reply.Clip(text, reply.MaxDetail)
+	secrets, body := h.secrets, x.reply.Body()
+	if x.token != "" {
+		secrets.Add(x.token)
+	}
+	return reply.Clip(secrets.Scrub(string(body[:min(len(body), maxReplyHead)])), reply.MaxDetail)
 }
 
 func retryAfter(header string) time.Duration {
@@ -115,14 +160,23 @@ func retryAfter(header string) time.Duration {
 	return 0
 }
 
-var (
-	interrupted = handlers.Result{Outcome: handlers.Interrupted, Cause: "interrupted"}
-	errTimeout  = errors.New("no reply within delivery.timeout")
-)
+var errTimeout = errors.New("no reply within delivery.timeout")
 
-// brokenResult is for a request that got no whole reply.
-func brokenResult(err error) handlers.Result {
-	switch {
+// unsentError is why no request left at all.
+type unsentError struct {
+	cause string
+	error
+}
+
+// failure is the result of a request that got no whole reply.
+func failure(ctx context.Context, err error) handlers.Result {
+	switch unsent, isUnsent := errors.AsType[*unsentError](err); {
+	case ctx.Err() != nil:
+		return handlers.Interruption
+	case isUnsent:
+		return unavailable(unsent.cause, err)
+	case errors.Is(err, errUnmatched):
+		return reply.Invalid("%s", err)
 	case errors.Is(err, errTimeout):
 		return handlers.Result{Outcome: handlers.Failed, Cause: "timeout", Detail: err.Error()}
 	case errors.Is(err, errNoReply):

@@ -4,100 +4,116 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"subfleet/handlers"
 )
 
-// The first pipeline is a trial, and the only one until it has ended, so that a
-// server which cannot cope delays few messages.
+// requestIDHeader numbers each request, and must come back in its reply. HTTP
+// matches pipelined replies by their order alone, so a server that answers out of
+// turn or skips a request would have one message acknowledged for another.
+const requestIDHeader = "Subfleet-Request-Id"
+
+// newRequestID returns a number that is above zero, and safe to count on from.
+func newRequestID() uint64 { return 1 + rand.Uint64N(1<<52) }
+
+// After a pipeline has gone wrong, requests go alone for firstRest. That doubles
+// each further time.
 const (
-	untried int32 = iota
-	onTrial
-	proven
-	off
+	firstRest   = time.Minute
+	longestRest = time.Hour
 )
 
-// trialPatience is how long a trial waits for each reply after the first. Only
-// fast handlers get pipelines, so a longer silence means a dropped request.
-const trialPatience = 3 * time.Second
+// pipeline knows whether the server may be sent pipelines.
+type pipeline struct {
+	log *slog.Logger
+	// echoes is whether the latest reply had its request's id.
+	echoes  atomic.Bool
+	noEcho  sync.Once
+	resting atomic.Bool
 
-type pipelining struct {
-	state atomic.Int32
-	// keepsAlive is whether the newest connection's first reply was HTTP/1.1
-	// and left it open.
-	keepsAlive atomic.Bool
-	log        *slog.Logger
+	mu   sync.Mutex
+	rest time.Duration
 }
 
-func (p *pipelining) giveUp(why string) {
-	if p.state.Swap(off) != off {
-		p.log.Info("HTTP pipelining is off for this handler", "reason", why)
+var errUnmatched = errors.New("a reply's " + requestIDHeader + " is missing, or is that of no waiting request")
+
+// match returns the call that the reply in x answers.
+func (p *pipeline) match(x *exchange) (*handlers.Call, error) {
+	echo := x.reply.Header.Peek(requestIDHeader)
+	if len(echo) == 0 && len(x.calls) == 1 {
+		p.echoes.Store(false)
+		if x.reply.StatusCode()/100 == 2 {
+			p.noEcho.Do(func() {
+				p.log.Warn("HTTP requests are not pipelined, since the server does not echo " + requestIDHeader)
+			})
+		}
+		return x.answer(0), nil
 	}
+	id, err := strconv.ParseUint(string(echo), 10, 64)
+	index := id - x.firstID
+	if err != nil || index >= uint64(len(x.calls)) || x.calls[index] == nil {
+		return nil, errUnmatched
+	}
+	if !p.echoes.Load() && x.reply.Header.IsHTTP11() && !x.isLastReply() {
+		p.echoes.Store(true)
+	}
+	return x.answer(int(index)), nil
 }
 
-func (h *handler) CanPipeline() bool {
-	state := h.pipeline.state.Load()
-	return (state == proven || state == untried) && h.pipeline.keepsAlive.Load()
+func (p *pipeline) startRest(why error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.resting.Swap(true) {
+		return
+	}
+	p.rest = min(max(2*p.rest, firstRest), longestRest)
+	time.AfterFunc(p.rest, func() { p.resting.Store(false) })
+	p.log.Info("HTTP requests go alone for a while, since a pipeline was not answered in full", "pause", p.rest, "error", failure(context.Background(), why).Detail)
 }
 
-func (h *handler) HandleAll(ctx context.Context, calls []handlers.Call) {
-	p := &h.pipeline
-	switch {
-	case len(calls) == 0:
-	case len(calls) > 1 && p.state.Load() == proven:
-		h.settle(ctx, calls, h.post(ctx, calls, 0))
-	case len(calls) > 1 && h.CanPipeline() && p.state.CompareAndSwap(untried, onTrial):
-		h.try(ctx, calls)
-		p.state.CompareAndSwap(onTrial, untried)
-	default:
+// pipeliningHandler is a handler with the setting pipelining.
+type pipeliningHandler struct{ *handler }
+
+func (h pipeliningHandler) CanPipeline() bool {
+	return h.pipeline.echoes.Load() && !h.pipeline.resting.Load()
+}
+
+// HandleAll lets only a reply with a call's own id decide that call. The others
+// spend no attempt, since the fault may be another request's. They are sent again
+// alone, each with the whole of delivery.timeout.
+func (h pipeliningHandler) HandleAll(ctx context.Context, calls []handlers.Call) {
+	if len(calls) == 1 || !h.CanPipeline() {
 		h.Handle(ctx, &calls[0])
-		setAll(calls[1:], interrupted)
+		setAll(calls[1:], handlers.Interruption)
+		return
 	}
-}
-
-func (h *handler) try(ctx context.Context, calls []handlers.Call) {
-	end := h.post(ctx, calls, trialPatience)
-	switch garbled := end.refused && end.closed; {
-	case end.unsent != "":
-		h.settle(ctx, calls, end)
-	case end.answered == len(calls) && !garbled:
-		h.pipeline.state.Store(proven)
-	case end.answered > 1 && end.err == nil && !garbled:
-		// The server reached its limit of requests on a connection, and said so.
-		h.settle(ctx, calls, end)
-	default:
-		// If the server skipped a request, later replies belong to other calls
-		// than they seem to. Only the first can be trusted, and only if it is good.
-		trusted := min(end.answered, 1)
-		if garbled && calls[0].Results[0].Outcome != handlers.Done {
-			trusted = 0
-		}
-		setAll(calls[trusted:], interrupted)
-		if ctx.Err() == nil {
-			h.pipeline.giveUp("the server did not answer every request of a pipeline")
-		}
+	x := newExchange()
+	defer x.release()
+	if err := h.begin(ctx, x, &calls[0]); err != nil {
+		setAll(calls, failure(ctx, err))
+		return
 	}
-}
-
-// settle gives results to the calls that got no reply.
-func (h *handler) settle(ctx context.Context, calls []handlers.Call, end ending) {
-	rest := calls[end.answered:]
-	setAll(rest, interrupted)
-	switch {
-	case end.err == nil || ctx.Err() != nil:
-	case end.unsent != "":
-		setAll(rest, end.result(ctx))
-	case end.answered > 0:
-		h.pipeline.giveUp("the server broke off in the middle of a pipeline")
-	case errors.Is(end.err, errTimeout):
-		calls[0].SetAll(end.result(ctx))
-	default:
-		// A new connection broke at once. A lone request shows whether the
-		// server is down, or only objects to pipelines.
-		if h.Handle(ctx, &calls[0]); calls[0].Results[0].Outcome == handlers.Done {
-			h.pipeline.giveUp("the server closed the connection on a pipeline")
+	for i := range calls {
+		x.add(h.requests, &calls[i])
+	}
+	if len(x.calls) == 0 {
+		return
+	}
+	err := h.post(ctx, x)
+	result := handlers.Interruption
+	if _, unsent := errors.AsType[*unsentError](err); unsent {
+		result = failure(ctx, err)
+	} else if err != nil && ctx.Err() == nil {
+		h.pipeline.startRest(err)
+	}
+	for _, call := range x.calls {
+		if call != nil {
+			call.SetAll(result)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package httphandler
 
 import (
+	"cmp"
 	"encoding/base64"
 	"maps"
 	"net/http"
@@ -10,29 +11,62 @@ import (
 	"strings"
 
 	"subfleet/handlers"
+	"subfleet/handlers/shaping"
 	"subfleet/message"
+	"subfleet/message/expression"
 	"subfleet/message/jsonscan"
 )
 
-const (
-	eventType  = "subfleet.message"
-	jsonType   = "application/json"
-	binaryType = "application/octet-stream"
-)
-
-// encoder turns calls into requests.
-type encoder struct {
-	// head is the start of every request, and eventHead of every event in a batch.
-	head, eventHead []byte
-	source          string
-	batched         bool
-	contentType     string
-	signingKeys     [][]byte
+// builder turns calls into requests. It does no I/O.
+type builder struct {
+	shape shape
+	// path and query are the URL's own, escaped. query is empty or starts with "?".
+	path, query string
+	parameters  url.Values
+	// fixedHeaders ends the request line, and holds what every request has.
+	fixedHeaders []byte
+	events       eventWriter
+	// batchFormat is empty for a request a message.
+	batchFormat string
+	signingKeys [][]byte
 }
 
-func newEncoder(c *Config, env handlers.Env, route *route) *encoder {
-	e := &encoder{source: "/subscribers/" + url.PathEscape(env.Subscriber), batched: env.Batched, contentType: c.ContentType}
-	e.signingKeys, _ = signingKeys(c.SigningSecrets) // Open has checked them.
+// scratch is the memory in which a builder works on one message.
+type scratch struct {
+	input expression.Input
+	// shaped is the message with the payload that the setting body gave it.
+	shaped message.Decoded
+	// text holds one value on its way into the request.
+	text      []byte
+	members   []jsonscan.Part
+	forwarded []message.Header
+	times     timeWriter
+}
+
+// release lets go of the last message.
+func (m *scratch) release() {
+	m.input.Reset(nil)
+	m.shaped = message.Decoded{}
+	clear(m.forwarded[:cap(m.forwarded)])
+}
+
+// request is one request, apart from the headers that belong to its sending.
+type request struct {
+	// head is the request line and headers, without the empty line after them.
+	head, body []byte
+}
+
+// newBuilder takes settings that have passed Check.
+func newBuilder(c *Config, env handlers.Env, route *route) *builder {
+	b := &builder{events: newEventWriter(c, env.Subscriber), parameters: route.target.Query()}
+	b.shape, _ = c.shape()
+	b.signingKeys, _ = signingKeys(c.SigningSecrets)
+	if env.Batched {
+		b.batchFormat = cmp.Or(c.BatchFormat, cloudEvents)
+	}
+	target := route.requestTarget()
+	b.path, _, _ = strings.Cut(target, "?")
+	b.query = target[len(b.path):]
 
 	fixed := map[string]string{"Host": route.target.Host, "User-Agent": "subfleet"}
 	if user := route.target.User; user != nil {
@@ -47,24 +81,18 @@ func newEncoder(c *Config, env handlers.Env, route *route) *encoder {
 	for name, value := range c.Headers {
 		fixed[http.CanonicalHeaderKey(name)] = strings.TrimSpace(string(value))
 	}
-	e.head = appendHeader(route.requestLine(), "Host", fixed["Host"])
+	for name := range c.HeaderExpressions {
+		delete(fixed, http.CanonicalHeaderKey(name))
+	}
+	b.fixedHeaders = appendHeader([]byte(" HTTP/1.1\r\n"), "Host", fixed["Host"])
 	delete(fixed, "Host")
 	for _, name := range slices.Sorted(maps.Keys(fixed)) {
-		e.head = appendHeader(e.head, name, fixed[name])
+		b.fixedHeaders = appendHeader(b.fixedHeaders, name, fixed[name])
 	}
 	if route.forwarded() {
-		e.head = route.appendProxyLogin(e.head)
+		b.fixedHeaders = route.appendProxyLogin(b.fixedHeaders)
 	}
-	if e.batched {
-		e.head = appendHeader(e.head, "Content-Type", "application/cloudevents-batch+json")
-		e.eventHead = jsonscan.AppendString([]byte(`{"specversion":"1.0","type":"`+eventType+`","source":`), []byte(e.source))
-	} else {
-		// Servers rewrite header names to this capitalisation, at a cost.
-		e.head = appendHeader(e.head, "Ce-Specversion", "1.0")
-		e.head = appendHeader(e.head, "Ce-Type", eventType)
-		e.head = appendAttribute(e.head, "Ce-Source: ", e.source)
-	}
-	return e
+	return b
 }
 
 func basicCredentials(user *url.Userinfo) string {
@@ -72,76 +100,76 @@ func basicCredentials(user *url.Userinfo) string {
 	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 }
 
-// add appends the request for a call to x.
-func (e *encoder) add(x *exchange, call *handlers.Call) {
-	dst := append(x.out, e.head...)
-	if x.token != "" {
-		dst = append(append(append(dst, "Authorization: Bearer "...), x.token...), "\r\n"...)
-	}
-	var body []byte
-	if e.batched {
-		start := len(x.batches)
-		x.batches = e.appendBatch(x.batches, call.Messages, &x.times)
-		body = x.batches[start:]
+// build makes the request for a call. It appends the head to heads and, unless
+// the body is a message's own payload, the body to *bodies. If some of the call's
+// messages cannot be sent, it rejects those and builds nothing.
+func (b *builder) build(call *handlers.Call, heads []byte, bodies *[]byte, m *scratch) (r request, built bool) {
+	method := b.shape.fixedMethod
+	if b.batchFormat != "" {
+		if r, built = b.buildBatch(call, heads, bodies, m); !built {
+			return r, false
+		}
 	} else {
-		dst = e.appendAttributes(dst, call.Messages[0], &x.times)
-		body = call.Messages[0].Payload
-	}
-	dst = e.appendTrace(dst, call)
-	if len(e.signingKeys) > 0 {
-		dst = e.appendSignature(dst, call.Messages, body)
-	}
-	dst = strconv.AppendInt(append(dst, "Content-Length: "...), int64(len(body)), 10)
-	x.out = append(dst, "\r\n\r\n"...)
-	x.addBody(body)
-}
-
-// appendAttributes appends the headers of CloudEvents' binary mode.
-func (e *encoder) appendAttributes(dst []byte, m *message.Decoded, times *timeWriter) []byte {
-	dst = appendAttribute(dst, "Ce-Id: ", attribute(m.ID))
-	if m.Topic != "" {
-		dst = appendAttribute(dst, "Ce-Subject: ", attribute(m.Topic))
-	}
-	if hasTime(m) {
-		dst = append(times.append(append(dst, "Ce-Time: "...), m.Time), "\r\n"...)
-	}
-	if isAttribute(m.Key) {
-		dst = appendAttribute(dst, "Ce-Partitionkey: ", m.Key)
-	} else if m.Key != nil {
-		dst = append(base64.StdEncoding.AppendEncode(append(dst, "Ce-Keybase64: "...), m.Key), "\r\n"...)
-	}
-	if m.Attempt > 1 {
-		dst = append(strconv.AppendInt(append(dst, "Ce-Attempt: "...), int64(m.Attempt), 10), "\r\n"...)
-	}
-	if m.Payload == nil {
-		dst = append(dst, "Ce-Nullbody: true\r\n"...)
-	}
-	if len(m.Headers) > 0 {
-		// Not a ce- header: some libraries percent-decode those and some do
-		// not, and a form that is decoded twice cannot be read back.
-		dst = append(appendForm(append(dst, "Subfleet-Headers: "...), m.Headers), "\r\n"...)
-	}
-	mediaType := e.declaredType(m)
-	if mediaType == "" {
-		mediaType = binaryType
-		if m.IsJSON() {
-			mediaType = jsonType
+		var err error
+		if r, method, err = b.buildSingle(call.Messages[0], heads, bodies, m); err != nil {
+			call.SetAll(shaping.Rejection(Kind.Name, err))
+			return r, false
 		}
 	}
-	return appendHeader(dst, "Content-Type", mediaType)
+	r.head = b.appendTrace(r.head, call, m)
+	if len(b.signingKeys) > 0 {
+		r.head = b.appendSignature(r.head, call.Messages, r.body)
+	}
+	// Some servers refuse a GET or DELETE that states a length, even of zero.
+	if len(r.body) > 0 || method != http.MethodGet && method != http.MethodDelete {
+		r.head = append(strconv.AppendInt(append(r.head, "Content-Length: "...), int64(len(r.body)), 10), "\r\n"...)
+	}
+	return r, true
 }
 
-func appendAttribute[T text](dst []byte, prefix string, value T) []byte {
-	return append(appendEscaped(append(dst, prefix...), value, plainInAttribute), "\r\n"...)
+func (b *builder) buildSingle(msg *message.Decoded, head []byte, bodies *[]byte, m *scratch) (r request, method string, err error) {
+	s := &b.shape
+	if s.readsMessages() {
+		m.input.Reset(msg)
+	}
+	if method, err = s.methodOf(&m.input); err != nil {
+		return r, "", err
+	}
+	if head, err = b.appendTarget(append(append(head, method...), ' '), m); err != nil {
+		return r, "", err
+	}
+	if head, err = s.appendHeaders(append(head, b.fixedHeaders...), m); err != nil {
+		return r, "", err
+	}
+	switch {
+	case s.body != nil:
+		m.shaped, msg = *msg, &m.shaped
+		if *bodies, err = s.body.ReplacePayload(msg, &m.input, *bodies); err != nil {
+			return r, "", err
+		}
+	case method == http.MethodGet:
+		m.shaped, msg = *msg, &m.shaped
+		msg.Payload = nil
+	}
+	// A null body that is posted as it came keeps its type, as any other does.
+	typed := msg.Payload != nil || s.body == nil && method == http.MethodPost
+	return request{b.events.appendHeaders(head, msg, typed, m), msg.Payload}, method, nil
 }
 
-// declaredType is empty if no usable media type was given.
-func (e *encoder) declaredType(m *message.Decoded) string {
-	if e.contentType != "" {
-		return e.contentType
+func (b *builder) appendTarget(dst []byte, m *scratch) (_ []byte, err error) {
+	s := &b.shape
+	if dst = append(dst, b.path...); s.path != nil {
+		if dst, err = s.appendPath(dst, m); err != nil {
+			return nil, s.path.Blame(err)
+		}
 	}
-	if isPrintable(m.PayloadType) {
-		return strings.TrimSpace(m.PayloadType)
+	if dst = append(dst, b.query...); s.query == nil {
+		return dst, nil
 	}
-	return ""
+	separator := byte('&')
+	if b.query == "" {
+		separator = '?'
+	}
+	dst, err = s.appendQuery(dst, separator, b.parameters, m)
+	return dst, s.query.Blame(err)
 }

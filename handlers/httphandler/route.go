@@ -55,14 +55,13 @@ func newRoute(c *Config, env drivers.Env) (*route, error) {
 // forwarded means that a proxy reads the requests, rather than tunnels them.
 func (r *route) forwarded() bool { return r.proxy != nil && r.tls == nil }
 
-var plainInTarget = visibleExcept("")
-
-func (r *route) requestLine() []byte {
-	line := []byte("POST ")
+// requestTarget is the URL as a request line has it.
+func (r *route) requestTarget() string {
+	target := string(appendEscaped(nil, r.target.RequestURI(), plainInTarget))
 	if r.forwarded() {
-		line = append(line, "http://"+r.target.Host...)
+		return "http://" + r.target.Host + target
 	}
-	return append(appendEscaped(line, r.target.RequestURI(), plainInTarget), " HTTP/1.1\r\n"...)
+	return target
 }
 
 func (r *route) appendProxyLogin(dst []byte) []byte {

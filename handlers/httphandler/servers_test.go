@@ -94,7 +94,7 @@ func TestOrdinaryServers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			address, process := c.start(t)
-			handler := open(t, "http://"+address, c.settings)
+			handler := open(t, "http://"+address, pipelining, c.settings)
 			var callers sync.WaitGroup
 			for range 3 {
 				callers.Go(func() { deliver(t, handler) })

@@ -29,11 +29,11 @@ func signingKeys(secrets []setting.Secret) (keys [][]byte, problems setting.Prob
 }
 
 // appendSignature appends the three headers of Standard Webhooks.
-func (e *encoder) appendSignature(dst []byte, messages []*message.Decoded, body []byte) []byte {
+func (b *builder) appendSignature(dst []byte, messages []*message.Decoded, body []byte) []byte {
 	// Receivers drop a webhook-id that they have seen. So it is the same on
 	// every attempt, and differs between subscribers and between batches.
 	ids := sha256.New()
-	ids.Write([]byte(e.source))
+	ids.Write([]byte(b.events.source))
 	for _, msg := range messages {
 		_, _ = fmt.Fprintf(ids, " %d:%s", len(msg.ID), msg.ID)
 	}
@@ -43,7 +43,7 @@ func (e *encoder) appendSignature(dst []byte, messages []*message.Decoded, body 
 	dst = appendHeader(dst, "webhook-id", id)
 	dst = appendHeader(dst, "webhook-timestamp", now)
 	dst = append(dst, "webhook-signature:"...)
-	for _, key := range e.signingKeys {
+	for _, key := range b.signingKeys {
 		mac := hmac.New(sha256.New, key)
 		mac.Write([]byte(id + "." + now + "."))
 		mac.Write(body)

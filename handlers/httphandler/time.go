@@ -4,16 +4,7 @@ import (
 	"bytes"
 	"strconv"
 	"time"
-
-	"subfleet/message"
 )
-
-// hasTime is false too for a year that RFC 3339 cannot write.
-func hasTime(m *message.Decoded) bool {
-	const year1, year10000 = -62135596800, 253402300800
-	seconds := m.Time.Unix()
-	return seconds > year1 && seconds < year10000
-}
 
 // timeWriter writes times as time.RFC3339Nano does in UTC. It keeps the date and
 // clock of the last one, which a busy subscriber's next message shares.

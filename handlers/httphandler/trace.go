@@ -9,15 +9,15 @@ import (
 
 // appendTrace appends the headers that continue the call's span or, if the
 // worker does not trace, the producer's.
-func (e *encoder) appendTrace(dst []byte, call *handlers.Call) []byte {
+func (b *builder) appendTrace(dst []byte, call *handlers.Call, m *scratch) []byte {
 	var parent, state []byte
 	if len(call.Messages) == 1 {
-		parent, state = traceContext(call.Messages[0].Headers)
+		parent, state = traceContext(b.events.forwarded(call.Messages[0], m))
 	}
 	switch {
 	case call.Traceparent != "":
 		dst = appendHeader(dst, "Traceparent", call.Traceparent)
-	case parent != nil && !e.batched:
+	case parent != nil && b.batchFormat == "":
 		dst = appendHeader(dst, "Traceparent", parent)
 	default:
 		return dst

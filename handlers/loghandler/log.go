@@ -41,6 +41,9 @@ func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
 		for _, header := range message.Headers {
 			attrs = append(attrs, bytesAttr("header."+header.Name, header.Value, len(header.Value)))
 		}
+		if encoding := message.PayloadEncoding(); encoding != "" {
+			attrs = append(attrs, slog.String("contentEncoding", encoding))
+		}
 		attrs = append(attrs, slog.Int("bytes", len(message.Payload)))
 		if message.Payload != nil {
 			attrs = append(attrs, bytesAttr("body", message.Payload, h.maxBody))

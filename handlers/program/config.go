@@ -21,6 +21,7 @@ var Kind = handlers.Kind{Name: "program", Title: "Program", NewConfig: func() ha
 type Config struct {
 	Name           string   `json:"name" required:"true" doc:"An executable file directly in the workers' --programs-dir."`
 	Args           []string `json:"args" doc:"Its arguments. No shell reads them."`
+	ObeyStop       bool     `json:"obeyStop" default:"true" since:"2" doc:"Let an answer to a message stop the subscriber."`
 	JavaPackage    string   `json:"javaPackage" doc:"Passed on in the start event, for AMBSS documents."`
 	AdeliaPoolName string   `json:"adeliaPoolName" doc:"Passed on in the start event, for AMBSS documents."`
 }

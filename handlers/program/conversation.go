@@ -26,7 +26,7 @@ const (
 	maxUnread = 4096
 )
 
-var interrupted = handlers.Result{Outcome: handlers.Interrupted, Cause: "interrupted"}
+var interrupted = handlers.Interruption
 
 // response is the program's answer or, if it will never give one, why not.
 type response struct {

@@ -82,6 +82,9 @@ func appendMessage(dst []byte, m *message.Decoded) []byte {
 	if m.PayloadType != "" {
 		dst = appendText(append(dst, ','), "contentType", []byte(m.PayloadType))
 	}
+	if encoding := m.PayloadEncoding(); encoding != "" {
+		dst = appendText(append(dst, ','), "contentEncoding", []byte(encoding))
+	}
 	dst = append(dst, `,"headers":[`...)
 	for i, header := range m.Headers {
 		if i > 0 {

@@ -137,7 +137,9 @@ func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
 		return
 	}
 	got := h.exchange(ctx, p, call)
-	call.Stop = reply.Stop(got.answer.Stop)
+	if h.config.ObeyStop {
+		call.Stop = reply.Stop(got.answer.Stop)
+	}
 	switch {
 	case got.lost != nil:
 		call.SetAll(*got.lost)
@@ -172,11 +174,11 @@ func (h *handler) exchange(ctx context.Context, p *process, call *handlers.Call)
 	return got
 }
 
-// errorPatience bounds a restart whose only purpose is to report an error.
-const errorPatience = 10 * time.Second
+// errorRestartTimeout bounds a restart whose only purpose is to report an error.
+const errorRestartTimeout = 10 * time.Second
 
 func (h *handler) OnError(ctx context.Context, code int, message string, immediate bool) {
-	if p, err := h.running(ctx, time.Now().Add(errorPatience)); err == nil {
+	if p, err := h.running(ctx, time.Now().Add(errorRestartTimeout)); err == nil {
 		p.tell(errorEvent(code, message, immediate))
 	}
 }

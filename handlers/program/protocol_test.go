@@ -114,6 +114,19 @@ func TestAnswers(t *testing.T) {
 	}
 }
 
+func TestAStopCanBeIgnoredAndAnEncodingIsLabelled(t *testing.T) {
+	t.Parallel()
+	p := newPuppet(t)
+	settings := p.settings(ready)
+	settings["obeyStop"] = false
+	call := handlertest.Bodies(`say {"outcome": "done", "stop": "durable"}`)
+	call.Messages[0].ContentEncoding = "gzip"
+	handlertest.Open(t, program.Kind, settings, envIn("testdata")).Handle(t.Context(), call)
+	assert.Equal(t, handlers.Done, call.Results[0].Outcome)
+	assert.Empty(t, call.Stop)
+	assert.Equal(t, "gzip", p.events(t, "message")[0].ContentEncoding)
+}
+
 func TestAnswersMayComeInAnyOrder(t *testing.T) {
 	t.Parallel()
 	p := newPuppet(t)

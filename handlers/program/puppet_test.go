@@ -26,7 +26,7 @@ type recorded struct {
 	Type, Subscriber, JavaPackage, Message string
 	Code                                   int
 	Immediate                              bool
-	Lock                                   string
+	Lock, ContentEncoding                  string
 	Env                                    map[string]string
 	Args                                   []string
 	Key, Body                              *string

@@ -11,6 +11,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/drivers/registry"
 	"subfleet/handlers"
+	"subfleet/handlers/shaping"
 	"subfleet/internal/setting"
 	"subfleet/message/expression"
 )
@@ -23,14 +24,15 @@ type Config struct {
 	Factory Factory `json:"factory" required:"true" doc:"The kind of broker to publish to."`
 	// BrokerConnection has the shape of the factory's Target. Package spec
 	// knows that, and finds the secrets in it.
-	BrokerConnection json.RawMessage `json:"brokerConnection" doc:"That broker's connection settings, as for a subscriber."`
-	Topic            string          `json:"topic" doc:"The topic, subject, routing key, channel or stream, as plain text."`
-	TopicExpression  string          `json:"topicExpression" doc:"CEL expression for the topic, in place of topic."`
-	Key              string          `json:"key" doc:"CEL expression for the key. Left out, the message's own."`
-	Partition        string          `json:"partition" doc:"CEL expression for the Kafka partition. Left out or null, the key decides."`
-	Timestamp        string          `json:"timestamp" doc:"CEL expression for the time: a timestamp, RFC 3339 text or milliseconds since 1970. Left out, the message's own."`
-	Body             string          `json:"body" doc:"CEL expression for the body: text or bytes as they are, a map or list as JSON. Left out, the payload."`
-	OriginalBody     bool            `json:"originalBody" doc:"Send the body as it came, even if the subscriber has a decoder."`
+	BrokerConnection  json.RawMessage   `json:"brokerConnection" doc:"That broker's connection settings, as for a subscriber."`
+	Topic             string            `json:"topic" doc:"The topic, subject, routing key, channel or stream, as plain text."`
+	TopicExpression   string            `json:"topicExpression" doc:"CEL expression for the topic, in place of topic."`
+	Key               string            `json:"key" doc:"CEL expression for the key. Left out, the message's own, or else its ordering key."`
+	Partition         string            `json:"partition" doc:"CEL expression for the Kafka partition. Left out or null, the key decides."`
+	Timestamp         string            `json:"timestamp" doc:"CEL expression for the time: a timestamp, RFC 3339 text or milliseconds since 1970. Left out or null, the time of forwarding."`
+	HeaderExpressions map[string]string `json:"headerExpressions" since:"2" doc:"Headers to set, each with a CEL expression for its value. Null removes one."`
+	Body              string            `json:"body" doc:"CEL expression for the body: text or bytes as they are, a map or list as JSON. Left out, the payload."`
+	OriginalBody      bool              `json:"originalBody" doc:"Send the body as it came, even if the subscriber has a decoder."`
 }
 
 // Factory names a kind of broker.
@@ -55,7 +57,8 @@ func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, er
 	if problems = append(problems, faults...); len(problems) > 0 {
 		return nil, fmt.Errorf("in handler.publish: %w", problems)
 	}
-	return &handler{mapping: mapping, links: newLinks(target, env.Env)}, nil
+	mapping.unordered, mapping.byPartition = env.Unordered, env.Sharing == drivers.ByPartition
+	return &handler{mapping: mapping, target: target, env: env}, nil
 }
 
 func (c *Config) target() (target drivers.Target, problems setting.Problems) {
@@ -87,24 +90,18 @@ func (c *Config) mapping() (m *mapping, problems setting.Problems) {
 	if c.Body != "" && c.OriginalBody {
 		problems.Add("body", "cannot be given with originalBody")
 	}
-	compile := func(path, text string, gives expression.Type) *expression.Program {
-		if text == "" {
-			return nil
-		}
-		program, err := expression.Compile(text, gives)
-		if err != nil {
-			problems.Add(path, "%s", err)
-		}
-		return program
+	if setting.HasPlaceholder(c.Topic) {
+		problems.Add("topic", "holds ${...}, which would be sent as it is; use topicExpression, or fill it in with subfleet import --var")
 	}
 	m = &mapping{
 		fixedTopic:   c.Topic,
 		originalBody: c.OriginalBody,
-		topic:        compile("topicExpression", c.TopicExpression, expression.Key),
-		key:          compile("key", c.Key, expression.Key),
-		partition:    compile("partition", c.Partition, expression.Int),
-		timestamp:    compile("timestamp", c.Timestamp, expression.Time),
-		body:         compile("body", c.Body, expression.Any),
+		topic:        shaping.Compile(&problems, "topicExpression", c.TopicExpression, expression.Key),
+		key:          shaping.Compile(&problems, "key", c.Key, expression.Key),
+		partition:    shaping.Compile(&problems, "partition", c.Partition, expression.Int),
+		timestamp:    shaping.Compile(&problems, "timestamp", c.Timestamp, expression.Time),
+		body:         shaping.Compile(&problems, "body", c.Body, expression.Any),
+		headers:      shaping.CompileHeaders(&problems, c.HeaderExpressions),
 	}
 	return m, problems
 }

@@ -1,73 +1,85 @@
 package publish
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"subfleet/drivers"
+	"subfleet/handlers/shaping"
 	"subfleet/message"
 	"subfleet/message/expression"
 )
 
-// mapping makes the outgoing message from the incoming one.
+// mapping makes the outgoing message from the incoming one. It does no I/O.
 type mapping struct {
 	fixedTopic   string
 	originalBody bool
+	// unordered and byPartition say how the subscriber orders messages with no key.
+	unordered, byPartition bool
 	// Each of these is nil if it was left out.
-	topic, key, partition, timestamp, body *expression.Program
+	topic, key, partition, timestamp, body *shaping.Expression
+	headers                                []shaping.Header
 }
 
-// apply names the setting whose expression failed, if one did.
-func (m *mapping) apply(msg *message.Decoded, in *expression.Input) (out drivers.Outgoing, setting string, err error) {
-	out.Message = msg.Message
-	out.Topic = m.fixedTopic
-	if !m.originalBody {
-		out.Body, out.ContentType = msg.Payload, msg.PayloadType
-	}
+// apply dates the message now, unless timestamp says otherwise. Its own time would
+// let Kafka's retention delete a forwarded backlog at once.
+func (m *mapping) apply(msg *message.Decoded, in *expression.Input, now time.Time) (out drivers.Outgoing, err error) {
 	in.Reset(msg)
-	if m.topic != nil {
-		if out.Topic, err = m.topic.Key(in); err == nil && out.Topic == "" {
-			err = errors.New("the topic is empty")
-		}
-		if err != nil {
-			return out, "topicExpression", err
-		}
+	out.Message = msg.Message
+	if out.Topic, err = m.topicOf(in); err != nil {
+		return out, m.topic.Blame(err)
 	}
-	if m.key != nil {
-		if out.Key, err = m.key.Bytes(in); err != nil {
-			return out, "key", err
-		}
+	if out.Key, err = m.keyOf(msg, in); err != nil {
+		return out, m.key.Blame(err)
 	}
-	if m.partition != nil {
-		if out.Partition, err = m.partitionOf(in); err != nil {
-			return out, "partition", err
-		}
+	if out.Partition, err = m.partitionOf(in); err != nil {
+		return out, m.partition.Blame(err)
 	}
-	if m.timestamp != nil {
-		if out.Time, err = m.timestamp.Time(in); err != nil {
-			return out, "timestamp", err
-		}
+	if out.Time, err = m.timeOf(in, now); err != nil {
+		return out, m.timestamp.Blame(err)
 	}
-	if m.body != nil {
-		if out.Body, out.ContentType, err = m.bodyOf(in); err != nil {
-			return out, "body", err
-		}
+	if err = m.setBody(&out.Message, msg, in); err != nil {
+		return out, err
 	}
-	return out, "", nil
+	return out, m.setHeaders(&out.Message, in)
 }
 
-func (m *mapping) bodyOf(in *expression.Input) (body []byte, contentType string, err error) {
-	value, err := m.body.Value(in)
-	if document, isJSON := value.(json.RawMessage); isJSON || err != nil {
-		return document, "application/json", err
+func (m *mapping) topicOf(in *expression.Input) (string, error) {
+	if m.topic == nil {
+		return m.fixedTopic, nil
 	}
-	body, err = m.body.Bytes(in)
-	return body, "", err
+	topic, err := m.topic.Key(in)
+	if err == nil && topic == "" {
+		err = errors.New("the topic is empty")
+	}
+	return topic, err
+}
+
+// keyOf gives a message with no key the one that it is ordered by, so that the
+// destination does not scatter it and its successors over partitions.
+func (m *mapping) keyOf(msg *message.Decoded, in *expression.Input) ([]byte, error) {
+	switch {
+	case m.key != nil:
+		return m.key.Bytes(in)
+	case msg.Key != nil || m.unordered:
+		return msg.Key, nil
+	case msg.OrderingKey != "":
+		return []byte(msg.OrderingKey), nil
+	case m.byPartition:
+		return []byte(msg.Topic + " #" + strconv.Itoa(int(msg.Position.Partition))), nil
+	}
+	return []byte(msg.Topic), nil
 }
 
 func (m *mapping) partitionOf(in *expression.Input) (*int32, error) {
+	if m.partition == nil {
+		return nil, nil
+	}
 	n, given, err := m.partition.Int(in)
 	if !given {
 		return nil, err
@@ -76,4 +88,59 @@ func (m *mapping) partitionOf(in *expression.Input) (*int32, error) {
 		return nil, fmt.Errorf("%d is not the number of a partition", n)
 	}
 	return new(int32(n)), nil
+}
+
+func (m *mapping) timeOf(in *expression.Input, now time.Time) (time.Time, error) {
+	if m.timestamp == nil {
+		return now, nil
+	}
+	at, err := m.timestamp.Time(in)
+	switch {
+	case err != nil || at.IsZero():
+		return now, err
+	case at.Unix() < 0 || at.UTC().Year() > 9999:
+		return now, fmt.Errorf("the time is in the year %d, and not from 1970 to 9999; a number counts milliseconds", at.UTC().Year())
+	}
+	return at, nil
+}
+
+// bodyHeaders describe the body as it came, and would mislabel any other.
+var bodyHeaders = []string{"content-type", "content-encoding", "amqp-content-encoding", "__value_schema_id"}
+
+func (m *mapping) setBody(out *message.Message, msg *message.Decoded, in *expression.Input) error {
+	if m.body != nil {
+		shaped := *msg
+		if _, err := m.body.ReplacePayload(&shaped, in, nil); err != nil {
+			return err
+		}
+		msg = &shaped
+	}
+	if m.originalBody {
+		return nil
+	}
+	out.Body, out.ContentType, out.ContentEncoding = msg.Payload, msg.PayloadType, msg.PayloadEncoding()
+	if m.body != nil || msg.Inflated {
+		out.Headers = slices.DeleteFunc(slices.Clone(out.Headers), func(header message.Header) bool {
+			return slices.Contains(bodyHeaders, strings.ToLower(header.Name))
+		})
+	}
+	return nil
+}
+
+func (m *mapping) setHeaders(out *message.Message, in *expression.Input) error {
+	if len(m.headers) > 0 {
+		// The incoming message may be tried again, or become a dead letter.
+		out.Headers = slices.Clone(out.Headers)
+	}
+	for _, header := range m.headers {
+		value, present, err := header.AppendValue([]byte{}, in)
+		if err != nil {
+			return err
+		}
+		out.Headers = slices.DeleteFunc(out.Headers, func(own message.Header) bool { return own.Name == header.Name })
+		if present {
+			out.Headers = append(out.Headers, message.Header{Name: header.Name, Value: value})
+		}
+	}
+	return nil
 }

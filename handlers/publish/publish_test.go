@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -28,14 +29,17 @@ type (
 
 // scripted stands in for Kafka, and does what each body says.
 type scripted struct {
-	down      bool
-	connects  int
-	closes    atomic.Int64
-	published []drivers.Outgoing
+	down       bool
+	connects   int
+	closes     atomic.Int64
+	published  []drivers.Outgoing
+	rounds     int
+	keepsOrder bool
 }
 
 func (s *scripted) Connect(context.Context, drivers.Env) (drivers.Publisher, error) {
 	if s.connects++; s.down {
+		time.Sleep(time.Second)
 		return nil, io.ErrClosedPipe
 	}
 	return s, nil
@@ -46,7 +50,10 @@ func (s *scripted) Close() error {
 	return nil
 }
 
+func (s *scripted) KeepsOrder() bool { return s.keepsOrder }
+
 func (s *scripted) Publish(ctx context.Context, messages []drivers.Outgoing, errs []error) {
+	s.rounds++
 	for i, msg := range messages {
 		switch string(msg.Body) {
 		case "refuse":
@@ -63,11 +70,15 @@ func (s *scripted) Publish(ctx context.Context, messages []drivers.Outgoing, err
 }
 
 func openScripted(t *testing.T, given settings) (handlers.Handler, *scripted) {
+	return openScriptedIn(t, given, handlertest.Env())
+}
+
+func openScriptedIn(t *testing.T, given settings, env handlers.Env) (handlers.Handler, *scripted) {
 	broker, all := &scripted{}, registry.All
 	registry.All = []drivers.Factory{{ID: "kafka", NewTarget: func() drivers.Target { return broker }}}
 	defer func() { registry.All = all }()
 	given["factory"] = settings{"id": "kafka"}
-	return handlertest.Open(t, publish.Kind, given, handlertest.Env()), broker
+	return handlertest.Open(t, publish.Kind, given, env), broker
 }
 
 func handle(t *testing.T, handler handlers.Handler, bodies ...string) outcomes {
@@ -78,6 +89,8 @@ func handle(t *testing.T, handler handlers.Handler, bodies ...string) outcomes {
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
+		`{"factory": {"id": "kafka"}, "topic": "a.${json.b}"}`:                          "use topicExpression",
+		`{"factory": {"id": "kafka"}, "topic": "t", "headerExpressions": {"a": "[1]"}}`: "headerExpressions.a: the expression gives list",
 		`{"topic": "t"}`: "factory: is required",
 		`{"factory": {"id": "kafak"}, "topic": "t"}`:                                   "factory.id: unknown factory",
 		`{"factory": {"id": "kafka"}}`:                                                 "topic: give either",
@@ -94,12 +107,14 @@ func TestBadSettingsAreNamed(t *testing.T) {
 }
 
 func TestMessagesAreCarriedOnUnchanged(t *testing.T) {
-	handler, broker := openScripted(t, settings{"topic": "json.not-an-expression"})
+	env := handlertest.Env()
+	env.Unordered = true
+	handler, broker := openScriptedIn(t, settings{"topic": "json.not-an-expression"}, env)
 	call := handlertest.NewCall(handlertest.Awkward()...)
 	handler.Handle(t.Context(), call)
 	for i, msg := range call.Messages {
 		want := msg.Message
-		want.Topic = "json.not-an-expression"
+		want.Topic, want.Time = "json.not-an-expression", broker.published[i].Time
 		assert.Equal(t, drivers.Outgoing{Message: want}, broker.published[i])
 		assert.Equal(t, handlers.Done, call.Results[i].Outcome)
 	}
@@ -114,7 +129,7 @@ func TestExpressions(t *testing.T) {
 	require.Len(t, broker.published, 2)
 	full, bare := broker.published[0], broker.published[1]
 	assert.Equal(t, "to.a 9007199254740993 3 1700000000123", fmt.Sprintf("%s %s %d %d", full.Topic, full.Key, *full.Partition, full.Time.UnixMilli()))
-	assert.Equal(t, drivers.Outgoing{Message: message.Message{ID: "m4", Topic: "to.b", Body: []byte(`{"t": "b"}`)}}, bare)
+	assert.Equal(t, drivers.Outgoing{Message: message.Message{ID: "m4", Topic: "to.b", Body: []byte(`{"t": "b"}`), Time: bare.Time}}, bare)
 }
 
 func TestOriginalBody(t *testing.T) {
@@ -142,12 +157,13 @@ func TestABrokenConnectionIsReplacedAndClosedByItsLastUser(t *testing.T) {
 		assert.EqualValues(t, 1, broker.closes.Load())
 
 		broker.down = true
+		var calls sync.WaitGroup
 		for range 5 {
-			assert.Equal(t, outcomes{handlers.Unavailable}, handle(t, handler, "fine"))
+			calls.Go(func() { assert.Equal(t, outcomes{handlers.Unavailable}, handle(t, handler, "fine")) })
 		}
+		calls.Wait()
 		assert.Equal(t, 2, broker.connects, "calls that come together share one failure")
 		broker.down = false
-		time.Sleep(time.Second)
 		assert.Equal(t, outcomes{handlers.Done}, handle(t, handler, "fine"))
 		handlertest.Close(t, handler)
 		assert.EqualValues(t, 2, broker.closes.Load())

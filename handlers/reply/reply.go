@@ -28,20 +28,27 @@ const (
 	MaxPause = time.Hour
 )
 
+// Outcome returns the outcome that word spells, if it spells one.
+func Outcome(word string) (outcome handlers.Outcome, known bool) {
+	switch word {
+	case "done":
+		return handlers.Done, true
+	case "reject":
+		return handlers.Rejected, true
+	case "unavailable":
+		return handlers.Unavailable, true
+	}
+	return handlers.Failed, word == "retry"
+}
+
 // Result translates the answer. One that is not understood is a failure.
 func (a *Answer) Result() handlers.Result {
-	var outcome handlers.Outcome
-	switch a.Outcome {
-	case "done":
-		return handlers.Result{Outcome: handlers.Done}
-	case "retry":
-		outcome = handlers.Failed
-	case "reject":
-		outcome = handlers.Rejected
-	case "unavailable":
-		outcome = handlers.Unavailable
-	default:
+	outcome, known := Outcome(a.Outcome)
+	if !known {
 		return Invalid("the outcome %.40q is not done, retry, reject or unavailable", a.Outcome)
+	}
+	if outcome == handlers.Done {
+		return handlers.Result{Outcome: handlers.Done}
 	}
 	return handlers.Result{
 		Outcome:    outcome,

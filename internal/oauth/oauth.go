@@ -30,8 +30,16 @@ type ClientCredentials struct {
 
 // Check implements setting.Checker.
 func (o *ClientCredentials) Check() (problems setting.Problems) {
-	if _, err := o.TokenURL.ParseHTTP(); err != nil {
+	if setting.HasPlaceholder(string(o.TokenURL)) {
+		problems.Add("tokenUrl", "%s", setting.UnfilledPlaceholder)
+	} else if _, err := o.TokenURL.ParseHTTP(); err != nil {
 		problems.Add("tokenUrl", "%s", err)
+	}
+	if setting.HasPlaceholder(o.ClientID) {
+		problems.Add("clientId", "%s", setting.UnfilledPlaceholder)
+	}
+	if setting.IsPlaceholder(string(o.ClientSecret)) {
+		problems.Add("clientSecret", "%s", setting.UnfilledPlaceholder)
 	}
 	return problems
 }

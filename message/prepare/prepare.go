@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"subfleet/message"
 	"subfleet/message/decoders"
@@ -46,6 +47,9 @@ const causeTooLarge = "message too large"
 // message: ctx has ended, or it wraps decoders.ErrUnavailable.
 func (s *Steps) Apply(ctx context.Context, msg *message.Decoded, in *expression.Input) (Result, error) {
 	msg.Payload, msg.PayloadType = msg.Body, msg.ContentType
+	if !isPlausible(msg.Time) {
+		msg.Time = time.Time{}
+	}
 	if len(msg.Body) > s.MaxBytes {
 		return refuse(causeTooLarge, fmt.Errorf("its body has %d bytes, and delivery.maxMessageBytes is %d", len(msg.Body), s.MaxBytes)), nil
 	}
@@ -63,7 +67,9 @@ func (s *Steps) Apply(ctx context.Context, msg *message.Decoded, in *expression.
 		return Result{}, nil
 	}
 	in.Reset(msg)
-	return s.evaluate(in), nil
+	result := s.evaluate(in)
+	msg.OrderingKey = result.Key
+	return result, nil
 }
 
 func (s *Steps) decodeBody(ctx context.Context, msg *message.Decoded) error {

@@ -99,6 +99,7 @@ func backlog(b *testing.B, factory string, broker *servers.Broker, messages, siz
 func answering(status func() int) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		_, _ = io.Copy(io.Discard, request.Body)
+		response.Header()["Subfleet-Request-Id"] = request.Header["Subfleet-Request-Id"]
 		response.WriteHeader(status())
 	})
 }

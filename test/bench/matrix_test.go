@@ -51,11 +51,11 @@ const avroSchema = `{"type": "record", "name": "M", "fields": [
 	{"name": "seq", "type": "long"}, {"name": "key", "type": "string"}, {"name": "text", "type": "string"}]}`
 
 func (l load) features(post object, target *traffic.Stream) []feature {
-	unpipelined := object{"pipelining": false, "url": post["url"], "tls": post["tls"]}
+	pipelined := object{"pipelining": true, "url": post["url"], "tls": post["tls"]}
 	python := object{"program": object{"name": "echo.py", "args": []string{fmt.Sprint(l.failing)}}}
 	features := []feature{
 		{name: "http"},
-		{name: "http-unpipelined", handler: object{"http": unpipelined}},
+		{name: "http-pipelined", handler: object{"http": pipelined}},
 		{name: "http-batches", delivery: object{"batch": object{"maxMessages": 100}}},
 		{name: "python", handler: python},
 		{name: "python-64", handler: python, delivery: object{"concurrency": 64}},

@@ -97,7 +97,9 @@ func TestAHandlersStopHoldsThoughItComesDuringAMove(t *testing.T) {
 	}))
 	defer handler.Close()
 	l := s.plan("redis-streams", 1)
-	s.Create(l.Name, l.Config(handler.URL, nil))
+	config := l.Config(handler.URL, nil)
+	config["handler"] = object{"http": object{"url": handler.URL, "obeyStop": true}}
+	s.Create(l.Name, config)
 	l.send(2)
 	<-called
 	s.workers[0].Signal(syscall.SIGTERM)

@@ -3,6 +3,7 @@ const server = require("node:http").createServer(async (request, response) => {
   let body = "";
   for await (const chunk of request) body += chunk;
   response.statusCode = Number(body.slice(0, 3));
+  response.setHeader("Subfleet-Request-Id", request.headers["subfleet-request-id"] ?? "");
   response.write("read ");
   response.end(String(body.length));
 });

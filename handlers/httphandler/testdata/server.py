@@ -10,6 +10,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         answer = b"read %d" % len(body)
         self.send_response(int(body[:3]))
+        self.send_header("Subfleet-Request-Id", self.headers.get("Subfleet-Request-Id", ""))
         if self.protocol_version == "HTTP/1.1":
             self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
