@@ -28,6 +28,9 @@ type acks struct {
 	// The last acknowledgement of each Settle asks for a confirmation, by number.
 	asked, confirmed uint64
 	confirmation     chan struct{}
+	askedAt          time.Time
+	// lastInPrefix is the sequence up to which all is settled.
+	lastInPrefix uint64
 }
 
 func newAcks(d *durable) acks {
@@ -62,6 +65,7 @@ func (c *consumer) hold(sequence uint64, reply string) bool {
 
 // extend restarts the ack wait of all that is held, buffered messages included.
 func (c *consumer) extend() {
+	defer drivers.Recover(c.durable.sub.Log, c.fail)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed || len(c.acks.held) == 0 {
@@ -94,7 +98,10 @@ func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
 	for i := 0; i < len(receipts) && c.acks.held != nil; i++ {
 		delete(c.acks.held, uint64(receipts[i].Offset))
 	}
-	c.acks.asked++
+	if len(acks.Prefix) > 0 {
+		c.acks.lastInPrefix = uint64(acks.Prefix[len(acks.Prefix)-1].Offset)
+	}
+	c.acks.asked, c.acks.askedAt = c.acks.asked+1, time.Now()
 	confirmTo := c.replies + strconv.FormatUint(c.acks.asked, 10)
 	c.mu.Unlock()
 
@@ -118,6 +125,15 @@ func (c *consumer) acceptConfirmation(msg *nats.Msg) error {
 	}
 	if msg.Header.Get("Status") != "" {
 		return errors.New("nobody took an acknowledgement: it has been deleted, or its server is away")
+	}
+	return nil
+}
+
+// checkConfirmed notices acknowledgements that went to a leader as it fell. They
+// would count against the consumer's limit for ever.
+func (a *acks) checkConfirmed() error {
+	if a.confirmed < a.asked && time.Since(a.askedAt) > answerWithin {
+		return errors.New("the server did not confirm the last acknowledgements")
 	}
 	return nil
 }

@@ -20,14 +20,19 @@ import (
 // each idle subscriber several goroutines, end in silence when the durable is
 // deleted, and hide the counts that reveal a missing delivery.
 type consumer struct {
-	durable          *durable
-	inbox            *drivers.Inbox
-	subscription     *nats.Subscription
+	durable      *durable
+	inbox        *drivers.Inbox
+	subscription *nats.Subscription
+	// presence shows other fleets that the durable is being read.
+	presence         *nats.Subscription
 	release, unwatch func()
 	// replies is the prefix of the subjects that the server answers on.
 	replies    string
 	cumulative bool
 	window     int
+	// alive ends with Close.
+	alive context.Context
+	end   context.CancelFunc
 
 	// mu guards the rest. The subscription's goroutine holds it for each message.
 	mu       sync.Mutex
@@ -57,8 +62,15 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 	if err != nil {
 		return nil, err
 	}
-	passed := d.reportExpired()
+	lost, cause := d.lostWhileAway()
 	if err := d.takeOver(ctx); err != nil {
+		return nil, err
+	}
+	if cause != "" {
+		sub.Events.Gap(lost, cause)
+	}
+	d.saveCheckpoint(ctx, d.openingCheckpoint())
+	if err := d.markAsOurs(ctx); err != nil {
 		return nil, err
 	}
 	reader := &consumer{
@@ -68,7 +80,7 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 		replies:    conn.NewInbox() + ".",
 		cumulative: d.info.Config.AckPolicy == jetstream.AckAllPolicy,
 		window:     d.window(),
-		progress:   newProgress(d, passed),
+		progress:   newProgress(d),
 	}
 	reader.pulls = newPuller(d, c.Connection.apiPrefix(), reader.replies+"pull")
 	reader.acks = newAcks(d)
@@ -77,8 +89,13 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 	if reader.subscription, err = conn.Subscribe(reader.replies+"*", reader.accept); err != nil {
 		return nil, err
 	}
+	if reader.presence, err = conn.Announce(d.readerName(sub.Fleet.ID)); err != nil {
+		_ = reader.subscription.Unsubscribe()
+		return nil, err
+	}
 	// The library would drop what exceeds its own limits.
 	_ = reader.subscription.SetPendingLimits(-1, -1)
+	reader.alive, reader.end = context.WithCancel(context.Background())
 	reader.unwatch = conn.Watch(reader)
 	reader.mu.Lock()
 	defer reader.mu.Unlock()
@@ -89,13 +106,16 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 // accept takes all that the server sends: messages, which have a subject to
 // acknowledge on, the status of a pull request, and confirmations.
 func (c *consumer) accept(msg *nats.Msg) {
+	defer drivers.Recover(c.durable.sub.Log, c.fail)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var err error
 	switch {
 	case msg.Reply != "":
+		c.pulls.hear()
 		err = c.acceptMessage(msg)
 	case msg.Subject == c.pulls.reply:
+		c.pulls.hear()
 		err = c.acceptStatus(msg.Header)
 	default:
 		err = c.acceptConfirmation(msg)
@@ -117,6 +137,7 @@ func (c *consumer) acceptMessage(msg *nats.Msg) error {
 		received := natsconn.ToMessage(msg)
 		received.ID = delivery.id(c.durable.topic.Stream)
 		received.Time = time.Unix(0, int64(delivery.storedAt))
+		received.Position = message.Position{Offset: int64(delivery.streamSequence), Known: true}
 		received.Receipt = message.Receipt{Offset: int64(delivery.streamSequence), Ref: msg.Reply}
 		c.inbox.Put(received)
 	}
@@ -143,8 +164,8 @@ func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, er
 	n, err := c.inbox.Receive(ctx, into)
 	if n > 0 {
 		c.mu.Lock()
+		defer c.mu.Unlock()
 		c.pull()
-		c.mu.Unlock()
 	}
 	return n, err
 }
@@ -164,6 +185,7 @@ func (c *consumer) Lag(ctx context.Context) (int64, error) {
 func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	defer c.release()
 	defer c.unwatch()
+	c.end()
 	c.mu.Lock()
 	c.closed = true
 	c.pulls.stop()
@@ -172,12 +194,20 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	err := c.awaitConfirmation(ctx)
+	atServer := ctx
+	if c.inbox.Err() != nil {
+		// What a fallen leader has not confirmed by now, it never will.
+		atServer, cancel = context.WithTimeout(ctx, 250*time.Millisecond)
+		defer cancel()
+	}
+	err := c.awaitConfirmation(atServer)
 	if c.progress.sole {
 		_ = c.subscription.Unsubscribe()
+		c.durable.saveCheckpoint(ctx, c.closingCheckpoint(atServer, err == nil))
 	} else {
 		c.handBack(ctx)
 	}
+	_ = c.presence.Unsubscribe()
 	c.inbox.Fail(drivers.ErrClosed)
 	// Once the server has read that we left, it drops our pull request.
 	if err = errors.Join(err, c.durable.conn.Sync(ctx)); err != nil {

@@ -37,15 +37,22 @@ type durable struct {
 	name   string
 	// info and bookmark are nil for a consumer that does not exist.
 	info, bookmark *jetstream.ConsumerInfo
+	// checkpoint is zero if there is none.
+	checkpoint checkpoint
+}
+
+func (c *Config) durable(sub drivers.Subscription) *durable {
+	return &durable{topic: &c.Topic, sub: sub, name: cmp.Or(c.Topic.Durable, sub.DurableName())}
 }
 
 func (c *Config) find(ctx context.Context, conn *natsconn.Conn, sub drivers.Subscription) (*durable, error) {
-	d := &durable{topic: &c.Topic, sub: sub, conn: conn, name: cmp.Or(c.Topic.Durable, sub.DurableName())}
+	d := c.durable(sub)
+	d.conn = conn
 	var err error
 	if d.js, err = c.Connection.api(conn); err != nil {
 		return nil, &drivers.Error{Code: codeContext, Err: err}
 	}
-	d.stream, err = d.js.Stream(ctx, c.Topic.Stream)
+	d.stream, err = ask(ctx, d, func(ctx context.Context) (jetstream.Stream, error) { return d.js.Stream(ctx, c.Topic.Stream) })
 	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return nil, drivers.Errorf(codeContext, "JetStream does not answer; check that it is enabled, and brokerConnection.domain: %w", err)
 	}
@@ -56,6 +63,9 @@ func (c *Config) find(ctx context.Context, conn *natsconn.Conn, sub drivers.Subs
 	// or else has finished, and makes the creating of another fail.
 	if d.info, err = d.lookUp(ctx, d.name); err == nil {
 		d.bookmark, err = d.lookUp(ctx, d.name+bookmarkSuffix)
+	}
+	if err == nil {
+		err = cmp.Or(d.refuseOtherFleet(ctx), d.loadCheckpoint(ctx))
 	}
 	return d, coded(err)
 }
@@ -69,7 +79,7 @@ func (d *durable) denial() error {
 }
 
 func (d *durable) lookUp(ctx context.Context, name string) (*jetstream.ConsumerInfo, error) {
-	consumer, err := d.stream.Consumer(ctx, name)
+	consumer, err := ask(ctx, d, func(ctx context.Context) (jetstream.Consumer, error) { return d.js.Consumer(ctx, d.topic.Stream, name) })
 	switch {
 	case errors.Is(err, jetstream.ErrConsumerNotFound):
 		return nil, nil
@@ -102,7 +112,7 @@ func (d *durable) retention() jetstream.RetentionPolicy {
 func (d *durable) wanted(start uint64) jetstream.ConsumerConfig {
 	config := jetstream.ConsumerConfig{
 		Durable:       d.name,
-		Metadata:      map[string]string{ownerKey: d.sub.Subscriber},
+		Metadata:      map[string]string{ownerKey: d.sub.Subscriber, fleetKey: d.sub.Fleet.ID},
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:   start,
 		AckPolicy:     jetstream.AckAllPolicy,
@@ -152,10 +162,19 @@ func (d *durable) start(ctx context.Context) (uint64, error) {
 	if d.retention() == jetstream.WorkQueuePolicy && d.topic.StartFrom != drivers.Earliest {
 		return 0, drivers.Fatalf(codeConsumerOptions, "the work queue %q can only be read from its start; remove subscribeTopic.startFrom", d.topic.Stream)
 	}
+	// startFrom is for a first encounter. After that, latest would skip a backlog.
+	if d.streamMadeAgain() {
+		return d.firstSequence(), nil
+	}
+	if next := d.checkpoint.Next; next != 0 {
+		return min(next, d.stream.CachedInfo().State.LastSeq+1), nil
+	}
 	return d.sequence(ctx, d.topic.StartFrom)
 }
 
 func (d *durable) create(ctx context.Context, config jetstream.ConsumerConfig) (*jetstream.ConsumerInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, changeWithin)
+	defer cancel()
 	consumer, err := d.stream.CreateConsumer(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("creating the consumer %q on the stream %q: %w", config.Durable, d.topic.Stream, err)
@@ -168,6 +187,8 @@ func (d *durable) remove(ctx context.Context, info **jetstream.ConsumerInfo) err
 	if *info == nil {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, changeWithin)
+	defer cancel()
 	if err := d.stream.DeleteConsumer(ctx, (*info).Name); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return fmt.Errorf("deleting the consumer %q: %w", (*info).Name, err)
 	}

@@ -2,8 +2,6 @@ package jetstream_test
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -175,7 +173,9 @@ func TestDeniedPull(t *testing.T) {
 
 func TestCluster(t *testing.T) {
 	t.Parallel()
-	nodes := cluster(t)
+	cluster := servers.NewJetStreamCluster(t)
+	cluster.Create(t, "ready")
+	nodes := cluster.Nodes
 	u := setup{server: nodes[0], stream: js.StreamConfig{Replicas: 3}}
 	s := u.scene(t)
 	s.Send(0, 100)
@@ -195,23 +195,4 @@ func TestCluster(t *testing.T) {
 	require.NoError(t, err)
 	s.Send(100, 200)
 	w.Follow(r, 100, 200)
-}
-
-func cluster(t *testing.T) (nodes []*servers.Broker) {
-	var addresses []string
-	for range 3 {
-		addresses = append(addresses, fmt.Sprintf("127.0.0.1:%d", servers.FreePort(t)))
-	}
-	for i, address := range addresses {
-		nodes = append(nodes, servers.NewNATS(t, fmt.Sprintf("server_name: n%d", i),
-			fmt.Sprintf(`cluster { name: c, listen: %q, routes: ["nats://%s"] }`, address, strings.Join(addresses, `", "nats://`))))
-	}
-	api := admin(t, nodes[0])
-	require.Eventually(t, func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		_, err := api.CreateStream(ctx, js.StreamConfig{Name: "ready", Replicas: 3})
-		return err == nil
-	}, drivertest.Patience, 100*time.Millisecond)
-	return nodes
 }

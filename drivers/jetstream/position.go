@@ -14,8 +14,7 @@ import (
 
 // sequence turns a position into the stream sequence to start at.
 func (d *durable) sequence(ctx context.Context, position drivers.Position) (uint64, error) {
-	state := d.stream.CachedInfo().State
-	first, end := max(state.FirstSeq, 1), state.LastSeq+1
+	first, end := d.firstSequence(), d.stream.CachedInfo().State.LastSeq+1
 	if at, ok := position.Time(); ok {
 		return d.search(ctx, at, first, end)
 	}
@@ -68,6 +67,9 @@ func (c *Config) Seek(ctx context.Context, sub drivers.Subscription, to drivers.
 			return drivers.Fatalf(codeConsumerOptions, "the work queue %q has no position to move", c.Topic.Stream)
 		}
 		start, err := d.sequence(ctx, to)
+		if err == nil {
+			err = sub.Notes.Erase(ctx, d.noteName())
+		}
 		switch {
 		case err != nil:
 			return err
@@ -92,9 +94,12 @@ func (c *Config) Forget(ctx context.Context, sub drivers.Subscription) error {
 		return errors.Join(d.remove(ctx, &d.bookmark), d.remove(ctx, &d.info))
 	})
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil
+		err = nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return sub.Notes.Erase(ctx, c.durable(sub).noteName())
 }
 
 // Probe implements drivers.Config.

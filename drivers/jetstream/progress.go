@@ -48,8 +48,6 @@ func (d delivery) id(stream string) string {
 	return string(strconv.AppendUint(append(id, ':'), d.storedAt, 10))
 }
 
-const removedCause = "the stream removed them before they were handled, by its limits or by a purge"
-
 // dense means that every sequence of the stream is meant for the durable.
 func (d *durable) dense(config *jetstream.ConsumerConfig) bool {
 	stream := &d.stream.CachedInfo().Config
@@ -57,20 +55,6 @@ func (d *durable) dense(config *jetstream.ConsumerConfig) bool {
 	return stream.Retention == jetstream.LimitsPolicy && stream.MaxMsgsPerSubject <= 0 &&
 		config.DeliverPolicy != jetstream.DeliverLastPerSubjectPolicy &&
 		(len(subjects) == 0 || slices.Equal(subjects, stream.Subjects))
-}
-
-// reportExpired reports what the stream removed while nobody read it. It
-// returns the sequence up to which all is accounted for.
-func (d *durable) reportExpired() uint64 {
-	first := max(d.stream.CachedInfo().State.FirstSeq, 1)
-	if d.info == nil || d.sub.Replica > 0 || !d.dense(&d.info.Config) {
-		return first - 1
-	}
-	// An adopted durable that has never been read has no position to lose.
-	if next := resumeAt(d.info); next < first && (next > 1 || !d.adopted()) {
-		d.sub.Events.Gap(int64(first-next), removedCause)
-	}
-	return first - 1
 }
 
 // progress lets a sole reader notice what it has not been given.
@@ -81,13 +65,15 @@ type progress struct {
 	// sequence is the highest stream sequence accounted for, and pending what
 	// the server said was waiting after it.
 	sequence, pending uint64
+	// counted is the sequence that followed the last gap.
+	counted uint64
 }
 
-func newProgress(d *durable, passed uint64) progress {
+func newProgress(d *durable) progress {
 	return progress{
 		events: d.sub.Events, sole: d.sole(), dense: d.dense(&d.info.Config),
 		deliveries: d.info.Delivered.Consumer,
-		sequence:   max(passed, d.info.Delivered.Stream, resumeAt(d.info)-1),
+		sequence:   max(d.firstSequence()-1, d.info.Delivered.Stream, resumeAt(d.info)-1),
 	}
 }
 
@@ -112,6 +98,7 @@ func (p *progress) advance(d delivery) error {
 	}
 	if skipped > 0 {
 		p.events.Gap(int64(skipped), removedCause)
+		p.counted = d.streamSequence
 	}
 	p.sequence, p.pending = d.streamSequence, d.pending
 	return nil

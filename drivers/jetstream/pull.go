@@ -10,7 +10,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"subfleet/drivers"
 	"subfleet/drivers/natsconn"
+	"subfleet/internal/wait"
 )
 
 const (
@@ -22,6 +24,9 @@ const (
 	shortPull = 4 * time.Second
 	// answerWithin is how late the end of a request may be.
 	answerWithin = 10 * time.Second
+	// In a cluster a request dies with its leader, which only missing heartbeats show.
+	clusterHeartbeat = time.Second
+	clusterSilence   = clusterHeartbeat * 3 / 2
 
 	// The server drops a client for which 64 MiB are waiting. So a request gets
 	// baseBytes, and more only for a known backlog and while the requests on its
@@ -35,6 +40,7 @@ type puller struct {
 	conn           *natsconn.Conn
 	subject, reply string
 	expires        time.Duration
+	clustered      bool
 	// window and buffer bound the inbox; maxBatch and maxBytes one request.
 	window, buffer     int
 	maxBatch, maxBytes int
@@ -48,7 +54,9 @@ type puller struct {
 	delivered, oversize bool
 	lastSize            int
 	backlog             uint64
-	watchdog            *time.Timer
+	// heardAt is, in a cluster, when the open request was sent or last answered.
+	heardAt  time.Time
+	watchdog *time.Timer
 }
 
 func newPuller(d *durable, apiPrefix, reply string) puller {
@@ -61,7 +69,7 @@ func newPuller(d *durable, apiPrefix, reply string) puller {
 		conn: d.conn, subject: apiPrefix + "CONSUMER.MSG.NEXT." + d.topic.Stream + "." + d.name, reply: reply,
 		// The server measures its own limit from a slightly later instant.
 		expires: min(expires, cmp.Or(config.MaxRequestExpires*9/10, expires)),
-		window:  window, buffer: buffer,
+		window:  window, buffer: buffer, clustered: d.conn.Clustered(),
 		maxBatch: cmp.Or(config.MaxRequestBatch, window), maxBytes: cmp.Or(config.MaxRequestMaxBytes, buffer),
 	}
 }
@@ -86,24 +94,54 @@ func (c *consumer) pull() {
 		p.conn.Requested.Add(int64(p.extra))
 		p.bytes = baseBytes + p.extra
 	}
+	heartbeat, overdue := p.expires/2, p.expires+answerWithin
+	if p.hear(); p.clustered {
+		heartbeat, overdue = min(heartbeat, clusterHeartbeat), clusterSilence
+	}
 	if p.watchdog == nil {
-		p.watchdog = time.AfterFunc(p.expires+answerWithin, c.pullOverdue)
+		p.watchdog = time.AfterFunc(overdue, c.pullOverdue)
 	} else {
-		p.watchdog.Reset(p.expires + answerWithin)
+		p.watchdog.Reset(overdue)
 	}
 	// The heartbeat tells an idle reader how many deliveries there have been.
-	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, p.messages, p.bytes, p.expires, p.expires/2)
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, p.messages, p.bytes, p.expires, heartbeat)
 	if err := p.conn.PublishRequest(p.subject, p.reply, request); err != nil {
 		c.fail(err)
 	}
 }
 
+func (p *puller) hear() {
+	if p.clustered {
+		p.heardAt = time.Now()
+	}
+}
+
 func (c *consumer) pullOverdue() {
+	defer drivers.Recover(c.durable.sub.Log, c.fail)
+	if !c.pullIsSilent() {
+		return
+	}
+	if c.pulls.clustered {
+		// Once the consumer has a leader that answers, a request that is merely
+		// slow has been answered too. Any other outcome shows at the next subscription.
+		_, _ = c.durable.lookUp(c.alive, c.durable.name)
+		if !wait.Sleep(c.alive, 50*time.Millisecond) || !c.pullIsSilent() {
+			return
+		}
+	}
+	c.fail(errors.New("the server stopped answering requests for messages"))
+}
+
+// pullIsSilent sets the watchdog again for a request that is still being answered.
+func (c *consumer) pullIsSilent() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.pulls.open {
-		c.fail(errors.New("the server stopped answering requests for messages"))
+	p := &c.pulls
+	if left := clusterSilence - time.Since(p.heardAt); p.open && left > 0 {
+		p.watchdog.Reset(left)
+		return false
 	}
+	return p.open
 }
 
 // count reports whether a message was the last of its request.
@@ -135,7 +173,7 @@ func (c *consumer) acceptStatus(header nats.Header) error {
 	switch {
 	case status == "100":
 		if count, err := strconv.ParseUint(header.Get("Nats-Last-Consumer"), 10, 64); err == nil {
-			return c.progress.expectDeliveries(count)
+			return cmp.Or(c.progress.expectDeliveries(count), c.acks.checkConfirmed())
 		}
 		return nil
 	case status == "503":

@@ -86,6 +86,8 @@ func (d *durable) canReset() bool {
 }
 
 func (d *durable) reset(ctx context.Context, start uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, changeWithin)
+	defer cancel()
 	reply, err := d.js.ResetConsumerToSequence(ctx, d.topic.Stream, d.name, start)
 	if err != nil {
 		return fmt.Errorf("moving the consumer %q to sequence %d: %w", d.name, start, err)
@@ -109,7 +111,7 @@ func (d *durable) checkAdopted() error {
 	case len(d.topic.Subjects) > 0 && !slices.Equal(filters(config), filters(&want)):
 		fault = fmt.Sprintf("has the filter %q, which differs from subscribeTopic.subjects", filters(config))
 	default:
-		if config.MaxDeliver > 0 && d.sub.Events != nil {
+		if config.MaxDeliver > 0 && d.sub.Events != nil && (!d.sole() || !d.canReset()) {
 			d.sub.Log.Warn("the consumer drops a message after max_deliver deliveries, and each restart may spend one",
 				"consumer", d.name, "maxDeliver", config.MaxDeliver)
 		}
@@ -117,6 +119,9 @@ func (d *durable) checkAdopted() error {
 	}
 	return drivers.Fatalf(codeConsumerOptions, "the existing consumer %q %s; change it, or name another in subscribeTopic.durable", d.name, fault)
 }
+
+// mostRefusals keeps a takeover to a few seconds.
+const mostRefusals = 1 << 20
 
 // takeOverAdopted refuses each unacknowledged message in the former owner's
 // name. Unlike a reset, that keeps what was acknowledged out of order.
@@ -132,10 +137,15 @@ func (d *durable) takeOverAdopted(ctx context.Context) error {
 	case d.info.NumAckPending == 0:
 		return nil
 	}
-	first, last := max(resumeAt(d.info), d.stream.CachedInfo().State.FirstSeq), d.info.Delivered.Stream
+	first, last := max(resumeAt(d.info), d.firstSequence()), d.info.Delivered.Stream
 	// A narrow filter can spread a few messages over a vast range.
-	if last > first+1<<20 && d.canReset() {
+	tooWide := last > first+mostRefusals
+	// A reset spends none of a message's deliveries, so none is dropped for it.
+	if (tooWide || d.info.Config.MaxDeliver > 0) && d.canReset() {
 		return d.reset(ctx, first)
+	}
+	if tooWide {
+		return fmt.Errorf("the unacknowledged messages of the consumer %q lie more than %d sequences apart, and taking them back in order needs NATS 2.14: upgrade it, or set delivery.ordering to none until they are handled", d.name, mostRefusals)
 	}
 	// The server does not say which sequences are pending, and ignores the others.
 	// The first pass clears its queue of redeliveries, which may be in any order.

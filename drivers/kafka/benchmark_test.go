@@ -52,7 +52,7 @@ func BenchmarkBacklog(b *testing.B) {
 		}, c))
 		consumer, err := c.Subscribe(b.Context(), drivers.Subscription{
 			Env:        drivers.Env{Dial: new(net.Dialer).DialContext, Log: slog.Default()},
-			Subscriber: servers.Name("driver"), Replicas: 1, BufferBytes: 16 << 20, Events: onRevoke(func() {}),
+			Subscriber: servers.Name("driver"), Replicas: 1, BufferBytes: 16 << 20, Events: onRevoke(func() {}), Notes: new(drivertest.Notes),
 		})
 		require.NoError(b, err)
 		into, finished := make([]message.Message, 256), make([]message.Receipt, 256)

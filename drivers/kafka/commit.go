@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,12 +28,14 @@ func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
 		return context.Cause(c.membership)
 	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, receipt := range acks.Prefix {
 		if p := c.numbered[receipt.Partition]; p != nil {
-			p.settled = receipt.Offset + 1
+			// take wrote the number.
+			epoch, _ := strconv.Atoi(receipt.Ref)
+			p.settled = place{receipt.Offset + 1, int32(epoch)}
 		}
 	}
-	c.mu.Unlock()
 	c.wakeCommitter()
 	return nil
 }
@@ -41,6 +44,7 @@ func (c *consumer) wakeCommitter() { c.moved.Send() }
 
 // keepCommitting commits at once after a quiet spell, and at intervals under load.
 func (c *consumer) keepCommitting() {
+	defer drivers.Recover(c.log, c.resign)
 	for {
 		select {
 		case <-c.moved:
@@ -94,10 +98,12 @@ func (c *consumer) commit(ctx context.Context) (err error) {
 	}
 	due := c.uncommitted()
 	offsets := map[string]map[int32]kgo.EpochOffset{}
-	for p, offset := range due {
-		put(offsets, p.partitionID, kgo.EpochOffset{Epoch: -1, Offset: offset})
+	for p, finished := range due {
+		put(offsets, p.partitionID, kgo.EpochOffset{Epoch: finished.epoch, Offset: finished.offset})
 	}
-	c.group.client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, failed error) {
+	signed := kgo.PreCommitFnContext(ctx, c.signer(offsets))
+	c.group.client.CommitOffsetsSync(signed, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, failed error) {
+		defer drivers.Recover(c.log, func(panicked error) { err = panicked })
 		if err = failed; err != nil {
 			return
 		}
@@ -112,19 +118,38 @@ func (c *consumer) commit(ctx context.Context) (err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for p, offset := range due {
-		p.committed = offset
+	for p, finished := range due {
+		p.committed = finished
 	}
 	return nil
 }
 
-func (c *consumer) uncommitted() map[*partition]int64 {
+// signer takes what it needs beforehand, as the client calls it under locks of its own.
+func (c *consumer) signer(offsets map[string]map[int32]kgo.EpochOffset) func(*kmsg.OffsetCommitRequest) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	due := map[*partition]int64{}
+	firstIDs := make(map[string]string, len(offsets))
+	for topic := range offsets {
+		firstIDs[topic] = c.idsNote[topic]
+	}
+	return func(request *kmsg.OffsetCommitRequest) error {
+		for _, topic := range request.Topics {
+			metadata := signature{c.group.sub.Fleet.ID, request.MemberID, firstIDs[topic.Topic]}.String()
+			for i := range topic.Partitions {
+				topic.Partitions[i].Metadata = &metadata
+			}
+		}
+		return nil
+	}
+}
+
+func (c *consumer) uncommitted() map[*partition]place {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	due := map[*partition]place{}
 	for _, p := range c.numbered {
-		if offset := p.finished(); offset != p.committed && offset != unknown {
-			due[p] = offset
+		if finished := p.finished(); finished != p.committed && finished.offset != unknown {
+			due[p] = finished
 		}
 	}
 	return due

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"subfleet/drivers"
 	"subfleet/internal/egress"
@@ -18,9 +18,11 @@ import (
 
 var schemes = drivers.Schemes{{Name: "kafka", Port: 9092}, {Name: "kafkas", Port: 9093, TLS: true}}
 
-// patience is how long a request is retried: long enough for the cluster to
+// requestTimeout is how long a request is retried: long enough for the cluster to
 // elect a leader or move a coordinator, and short enough to report an outage.
-const patience = 8 * time.Second
+const requestTimeout = 8 * time.Second
+
+const retryPause = 250 * time.Millisecond
 
 type connection struct {
 	drivers.Connection
@@ -60,7 +62,10 @@ func (c *connection) Check() setting.Problems {
 
 // cluster is a Kafka cluster that answered, and the way to make clients of it.
 type cluster struct {
+	id      string
 	options []kgo.Opt
+	dial    egress.Dial
+	log     *slog.Logger
 }
 
 // connect returns a client once a broker has accepted its credentials.
@@ -69,57 +74,74 @@ func (c *connection) connect(ctx context.Context, env drivers.Env, more ...kgo.O
 	if err != nil {
 		return cluster{}, nil, err
 	}
-	shared := c.options(env, endpoints[0])
-	var reached cluster
-	client, err := drivers.ConnectAny(ctx, endpoints, func(ctx context.Context, seed drivers.Endpoint) (*kgo.Client, error) {
+	shared, err := c.options(env, endpoints[0])
+	if err != nil {
+		return cluster{}, nil, err
+	}
+	type answered struct {
+		cluster
+		client *kgo.Client
+	}
+	first, err := drivers.ConnectFirst(ctx, env, endpoints, func(ctx context.Context, seed drivers.Endpoint) (answered, error) {
 		// The client picks among its seeds at random and waits long for a dead
 		// one, so it gets the one that answers. That one names all the others.
-		reached.options = append(slices.Clip(shared), kgo.SeedBrokers(seed.Address))
+		reached := cluster{options: append(slices.Clip(shared), kgo.SeedBrokers(seed.Address)), dial: c.dialer(env, endpoints[0]), log: env.Log}
 		client, err := reached.client(more...)
 		if err != nil {
-			return nil, err
+			return answered{}, err
 		}
-		request := kmsg.NewPtrMetadataRequest()
-		request.Topics = []kmsg.MetadataRequestTopic{}
-		if _, err := client.SeedBrokers()[0].Request(ctx, request); err != nil {
+		// The client's first exchange with a broker ends only with the client.
+		keep := context.AfterFunc(ctx, client.Close)
+		metadata, err := brokersRequest().RequestWith(ctx, client.SeedBrokers()[0])
+		if !keep() {
+			return answered{}, ctx.Err()
+		}
+		if err != nil {
 			client.Close()
-			return nil, err
+			return answered{}, err
 		}
-		return client, nil
-	})
+		if metadata.ClusterID != nil {
+			reached.id = *metadata.ClusterID
+		}
+		return answered{reached, client}, nil
+	}, func(late answered) { late.client.Close() })
 	if err != nil {
 		return cluster{}, nil, &drivers.Error{Code: codeConnection, Err: err}
 	}
-	return reached, client, nil
+	return first.cluster, first.client, nil
 }
 
 func (c cluster) client(more ...kgo.Opt) (*kgo.Client, error) {
-	client, err := kgo.NewClient(slices.Concat(c.options, more)...)
+	watch := &frozenWatch{dial: c.dial, log: c.log, avoided: map[string]time.Time{}}
+	client, err := kgo.NewClient(slices.Concat(c.options, more, []kgo.Opt{kgo.Dialer(watch.dialWatched), kgo.WithHooks(watch)})...)
 	if err != nil {
 		return nil, fmt.Errorf("configuring the Kafka client: %w", err)
 	}
 	return client, nil
 }
 
-func (c *connection) options(env drivers.Env, first drivers.Endpoint) []kgo.Opt {
+func (c *connection) options(env drivers.Env, first drivers.Endpoint) ([]kgo.Opt, error) {
 	options := []kgo.Opt{
 		kgo.ClientID(c.ClientID),
-		kgo.Dialer(c.dialer(env, first)),
 		kgo.DisableClientMetrics(),
-		kgo.RetryTimeout(patience),
+		kgo.RetryTimeout(requestTimeout),
+		// The default pause grows to 5 s, which a new leader would have to wait out.
+		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
+		kgo.RequestRetries(int(requestTimeout / retryPause)),
 		// The default of 5 s is how long a moved partition would stand still.
 		kgo.MetadataMinAge(100 * time.Millisecond),
 	}
-	if mechanism := c.mechanism(env, first); mechanism != nil {
+	mechanism, err := c.mechanism(env, first)
+	if mechanism != nil {
 		options = append(options, kgo.SASL(mechanism))
 	}
-	return options
+	return options, err
 }
 
 // dialer reaches the seeds and the brokers that they advertise, all alike.
 func (c *connection) dialer(env drivers.Env, first drivers.Endpoint) egress.Dial {
 	return func(ctx context.Context, _, address string) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		broker := drivers.Endpoint{Address: address, TLS: first.TLS.Clone()}
 		if broker.TLS != nil && (c.TLS == nil || c.TLS.ServerName == "") {

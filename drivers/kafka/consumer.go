@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -19,10 +21,11 @@ import (
 type consumer struct {
 	// group reaches the group through the client that is its member.
 	group *group
-	// scout is the client that surveyed the group, and reads during a head start.
-	scout *kgo.Client
-	found survey
-	sizer *fetchSizer
+	// surveyClient looked at the group before the join, and reads during a head start.
+	surveyClient *kgo.Client
+	found        survey
+	sizer        *fetchSizer
+	log          *slog.Logger
 
 	// membership ends when the member must no longer act for the replica.
 	membership context.Context
@@ -46,6 +49,9 @@ type consumer struct {
 	mu     sync.Mutex
 	source *kgo.Client
 	poll   *poll
+	// idsNote is a copy of that note, and topicIDs has the topics that it was read for.
+	idsNote  map[string]string
+	topicIDs map[string]kadm.TopicID
 	// owned is what is being read. numbered also has what is being drained.
 	owned      map[partitionID]*partition
 	numbered   map[int32]*partition
@@ -78,19 +84,20 @@ func (l latch) isOpen() bool {
 // Subscribe implements drivers.Config.
 func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
 	con := &consumer{
-		sizer: &fetchSizer{bufferBytes: sub.BufferBytes},
+		log: sub.Log, idsNote: map[string]string{}, topicIDs: map[string]kadm.TopicID{},
 		begun: newLatch(), joined: newLatch(), positioned: newLatch(),
 		moved: wait.NewSignal(), committing: make(chan struct{}, 1),
 		owned: map[partitionID]*partition{}, numbered: map[int32]*partition{},
 	}
 	con.membership, con.resign = context.WithCancelCause(context.Background())
 	con.reading, con.fail = context.WithCancelCause(con.membership)
+	con.sizer = &fetchSizer{bufferBytes: sub.BufferBytes, log: sub.Log, fail: con.fail}
 	outside, err := c.openGroup(ctx, sub, con.fetchOptions(&c.Topic)...)
 	if err != nil {
 		con.resign(err)
 		return nil, err
 	}
-	con.group, con.scout = outside, outside.client
+	con.group, con.surveyClient = outside, outside.client
 	if err := con.join(ctx, outside); err != nil {
 		con.release()
 		return nil, err
@@ -150,6 +157,9 @@ func (c *consumer) join(ctx context.Context, outside *group) (err error) {
 	if c.found, err = outside.survey(ctx); err != nil {
 		return err
 	}
+	if err := c.identify(ctx, c.found.topics); err != nil {
+		return err
+	}
 	// If the group has members, ours stores the starts of the partitions it gets.
 	if err := outside.store(ctx, c.found.starts); err != nil && !errors.Is(err, errHasMembers) {
 		return err
@@ -168,7 +178,10 @@ func (c *consumer) join(ctx context.Context, outside *group) (err error) {
 		outside.sub.Log.Warn("no topic matches topicPattern yet", "pattern", outside.settings.TopicPattern)
 		return nil
 	}
-	return c.awaitPartitions(ctx, outside)
+	if err := c.awaitPartitions(ctx, outside); err != nil {
+		return err
+	}
+	return c.group.noteTopics(ctx, c.found)
 }
 
 func (c *consumer) awaitPartitions(ctx context.Context, outside *group) error {
@@ -202,6 +215,7 @@ func (c *consumer) await(ctx context.Context, event latch) error {
 // OnGroupManageError implements kgo.HookGroupManageError. The client would join
 // again by itself, and so fence whoever has taken this replica over.
 func (c *consumer) OnGroupManageError(err error) {
+	defer drivers.Recover(c.log, c.resign)
 	<-c.begun.done
 	c.resign(c.groupFailure(err, "consuming in"))
 }
@@ -253,9 +267,9 @@ func (c *consumer) leave(ctx context.Context) error {
 
 func (c *consumer) release() {
 	c.resign(drivers.ErrClosed)
-	if c.group.client != c.scout {
+	if c.group.client != c.surveyClient {
 		c.group.client.Close()
 	}
 	c.background.Wait()
-	c.scout.Close()
+	c.surveyClient.Close()
 }

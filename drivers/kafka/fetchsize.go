@@ -1,11 +1,14 @@
 package kafka
 
 import (
+	"log/slog"
 	"math"
 	"sync"
 	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"subfleet/drivers"
 )
 
 const (
@@ -27,6 +30,8 @@ const (
 // how much the latest batches grew.
 type fetchSizer struct {
 	bufferBytes int
+	log         *slog.Logger
+	fail        func(error)
 
 	mu                  sync.Mutex
 	clients             []*kgo.Client
@@ -57,6 +62,7 @@ func (s *fetchSizer) OnNewClient(client *kgo.Client) {
 
 // OnFetchBatchRead implements kgo.HookFetchBatchRead.
 func (s *fetchSizer) OnFetchBatchRead(_ kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+	defer drivers.Recover(s.log, s.fail)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	total, perPartition := s.observe(batch)

@@ -116,18 +116,24 @@ func (g *group) offsetsAt(ctx context.Context, position drivers.Position, topics
 	return offsets, nil
 }
 
-// committed returns the group's offsets in the subscribed topics.
-func (g *group) committed(ctx context.Context) (kadm.Offsets, error) {
+// inspect returns the group and its offsets in the subscribed topics. It fails if
+// another fleet is reading as this subscriber.
+func (g *group) inspect(ctx context.Context) (kadm.DescribedGroup, kadm.Offsets, error) {
+	described, err := g.describe(ctx)
+	if err != nil {
+		return described, nil, err
+	}
 	fetched, err := g.admin.FetchOffsets(ctx, g.name)
 	if err == nil {
 		err = fetched.Error()
 	}
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, failure(err, "reading the offsets of group %s", g.name)
+		return described, nil, failure(err, "reading the offsets of group %s", g.name)
 	}
 	offsets := fetched.Offsets()
+	err = g.refuseOtherFleet(described, offsets)
 	offsets.KeepFunc(func(offset kadm.Offset) bool { return offset.At >= 0 && g.wants(offset.Topic) })
-	return offsets, nil
+	return described, offsets, err
 }
 
 // describe returns no members for a group that does not exist.
@@ -140,7 +146,7 @@ func (g *group) describe(ctx context.Context) (kadm.DescribedGroup, error) {
 			return nil, backoff.Permanent(err)
 		}
 		return groups, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(200*time.Millisecond)), backoff.WithMaxElapsedTime(patience))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(200*time.Millisecond)), backoff.WithMaxElapsedTime(requestTimeout))
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return kadm.DescribedGroup{}, failure(backoff.AsRetryError(err).LastErr, "describing group %s", g.name)
 	}

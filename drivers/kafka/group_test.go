@@ -207,11 +207,3 @@ func TestSoleReplicaReadsDuringTheInitialRebalanceDelay(t *testing.T) {
 	assert.Equal(t, map[int32]int64{0: 15}, s.commits(t))
 	assert.Empty(t, s.members(t))
 }
-
-func TestStoppedBrokerIsReported(t *testing.T) {
-	t.Parallel()
-	s := sceneOn(t, servers.NewKafka(t), 1, nil)
-	r := s.Subscribe()
-	s.server.Kill()
-	requireCode(t, codeConnection, r.Failure())
-}

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -14,7 +15,7 @@ func (c *consumer) headStart(ctx context.Context, outside *group) bool {
 	if outside.sub.Replicas > 1 || outside.settings.Group != "" {
 		return false
 	}
-	described, err := outside.describe(ctx)
+	described, committed, err := outside.inspect(ctx)
 	if err != nil || described.State != "PreparingRebalance" || len(described.Members) != 1 {
 		return false
 	}
@@ -25,10 +26,6 @@ func (c *consumer) headStart(ctx context.Context, outside *group) bool {
 	if len(survivors(c.found.described, described).Members) > 0 {
 		return false
 	}
-	committed, err := outside.committed(ctx)
-	if err != nil {
-		return false
-	}
 	for topic := range c.found.starts {
 		if len(committed[topic]) == 0 {
 			return false
@@ -36,20 +33,23 @@ func (c *consumer) headStart(ctx context.Context, outside *group) bool {
 	}
 	partitions := c.found.topics.TopicsSet()
 	firsts := outside.logStarts(ctx, partitions)
+	gaps, begun := c.readBeforeJoining(partitions, committed, firsts)
+	c.report(gaps)
+	return begun
+}
 
+func (c *consumer) readBeforeJoining(partitions kadm.TopicsSet, committed, firsts kadm.Offsets) (gaps []gap, begun bool) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.joined.isOpen() {
-		c.mu.Unlock()
-		return false
+		return nil, false
 	}
-	gaps := c.own(partitions, committed, firsts)
+	gaps = c.own(partitions, committed, firsts)
 	offsets := map[string]map[int32]kgo.Offset{}
 	for id, p := range c.owned {
 		put(offsets, id, p.resumeAt())
 	}
-	c.source = c.scout
-	c.scout.AddConsumePartitions(offsets)
-	c.mu.Unlock()
-	c.report(gaps)
-	return true
+	c.source = c.surveyClient
+	c.surveyClient.AddConsumePartitions(offsets)
+	return gaps, true
 }

@@ -13,18 +13,13 @@ import (
 	"subfleet/drivers"
 )
 
-// appendID writes a place in the log: a message's id, and a seek's position.
-func appendID(text []byte, topic string, partition int32, offset int64) []byte {
-	text = append(append(text, topic...), '/')
-	text = append(strconv.AppendInt(text, int64(partition), 10), '/')
-	return strconv.AppendInt(text, offset, 10)
-}
-
 // parsePosition reads message ids that commas separate.
 func parsePosition(text string) (kadm.Offsets, error) {
 	offsets := kadm.Offsets{}
 	for place := range strings.SplitSeq(text, ",") {
 		topic, numbers, _ := strings.Cut(strings.TrimSpace(place), "/")
+		// A topic may carry a mark; see idsNote.
+		topic, _, _ = strings.Cut(topic, "@")
 		partitionText, offsetText, _ := strings.Cut(numbers, "/")
 		partition, partitionErr := strconv.ParseUint(partitionText, 10, 31)
 		offset, offsetErr := strconv.ParseUint(offsetText, 10, 63)
@@ -128,7 +123,7 @@ func (c *config) Forget(ctx context.Context, sub drivers.Subscription) error {
 		return err
 	}
 	defer g.client.Close()
-	described, err := g.describe(ctx)
+	described, _, err := g.inspect(ctx)
 	if err != nil {
 		return err
 	}
@@ -138,7 +133,7 @@ func (c *config) Forget(ctx context.Context, sub drivers.Subscription) error {
 	if _, err := g.admin.DeleteGroup(ctx, g.name); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return failure(err, "deleting group %s", g.name)
 	}
-	return nil
+	return sub.Notes.Erase(ctx, g.topicsNote())
 }
 
 // Probe implements drivers.Config.
@@ -161,7 +156,7 @@ func (c *config) Probe(ctx context.Context, sub drivers.Subscription) (string, e
 	}
 	places := firsts.Sorted()
 	for i, first := range places {
-		places[i].At = max(first.At, found.start(partitionID{first.Topic, first.Partition}))
+		places[i].At = max(first.At, found.start(partitionID{first.Topic, first.Partition}).offset)
 	}
 	const shown = 64
 	position := fmt.Sprintf("group %s at %s", g.name, formatPosition(places[:min(len(places), shown)]))

@@ -13,8 +13,11 @@ import (
 	"subfleet/message"
 )
 
-// contentTypeHeader is where the CloudEvents binding for Kafka puts the type.
-const contentTypeHeader = "content-type"
+const (
+	// contentTypeHeader is where the CloudEvents binding for Kafka puts the type.
+	contentTypeHeader     = "content-type"
+	contentEncodingHeader = "content-encoding"
+)
 
 // poll is a wait for records that is under way.
 type poll struct {
@@ -44,6 +47,7 @@ func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, er
 func (c *consumer) take(into []message.Message) (n int) {
 	c.ids, c.idEnds = c.ids[:0], c.idEnds[:0]
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	for n < len(into) && len(c.waiting) > 0 {
 		if c.turn >= len(c.waiting) {
 			c.turn = 0
@@ -56,18 +60,20 @@ func (c *consumer) take(into []message.Message) (n int) {
 		} else {
 			c.turn++
 		}
-		p.passed = record.Offset + 1
+		p.passed = after(record)
 		if record.Attrs.IsControl() {
 			c.wakeCommitter()
 			continue
 		}
+		if p.given.epoch != record.LeaderEpoch || p.markedTopic == "" {
+			c.enterEpoch(p, record.LeaderEpoch)
+		}
 		p.given = p.passed
-		fill(&into[n], record, p.number)
-		c.ids = appendID(c.ids, p.topic, p.index, record.Offset)
+		fill(&into[n], record, p)
+		c.ids = appendID(c.ids, p.markedTopic, p.index, record.Offset)
 		c.idEnds = append(c.idEnds, len(c.ids))
 		n++
 	}
-	c.mu.Unlock()
 
 	// One allocation holds the ids of the whole call.
 	ids, from := string(c.ids), 0
@@ -77,10 +83,11 @@ func (c *consumer) take(into []message.Message) (n int) {
 	return n
 }
 
-func fill(msg *message.Message, record *kgo.Record, number int32) {
+func fill(msg *message.Message, record *kgo.Record, p *partition) {
 	*msg = message.Message{
 		Topic: record.Topic, Key: record.Key, Body: record.Value,
-		Receipt: message.Receipt{Partition: number, Offset: record.Offset},
+		Position: message.Position{Partition: p.index, Offset: record.Offset, Known: true},
+		Receipt:  message.Receipt{Partition: p.number, Offset: record.Offset, Ref: p.epochText},
 	}
 	if record.Timestamp.UnixMilli() >= 0 {
 		msg.Time = record.Timestamp
@@ -93,6 +100,8 @@ func fill(msg *message.Message, record *kgo.Record, number int32) {
 		msg.Headers[i] = message.Header{Name: header.Key, Value: header.Value}
 		if isContentType(header) {
 			msg.ContentType = string(header.Value)
+		} else if strings.EqualFold(header.Key, contentEncodingHeader) {
+			msg.ContentEncoding = string(header.Value)
 		}
 	}
 }
@@ -115,28 +124,73 @@ func (c *consumer) refill(ctx context.Context) {
 
 	fetches := source.PollFetches(ctx)
 	fetches.EachError(c.fetchFailed)
+	c.report(c.enqueue(fetches))
+}
 
-	var gaps []gap
+func (c *consumer) enqueue(fetches kgo.Fetches) (gaps []gap) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.poll = nil
-	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
-		p := c.owned[partitionID{fetched.Topic, fetched.Partition}]
-		if p == nil || len(fetched.Records) == 0 {
+	for _, fetch := range fetches {
+		for _, topic := range fetch.Topics {
+			for i := range topic.Partitions {
+				fetched := &topic.Partitions[i]
+				p := c.owned[partitionID{topic.Topic, fetched.Partition}]
+				if p == nil || len(fetched.Records) == 0 {
+					continue
+				}
+				if id := kadm.TopicID(topic.TopicID); id != p.topicID && id != (kadm.TopicID{}) {
+					// It was made again between the survey and the join.
+					c.fail(topicDeleted(p.topic))
+					return nil
+				}
+				gaps = append(gaps, p.gapBefore(fetched)...)
+				p.fetched = after(fetched.Records[len(fetched.Records)-1])
+				if len(p.queue) == 0 {
+					p.queue, c.waiting = fetched.Records, append(c.waiting, p)
+				} else {
+					p.queue = append(p.queue, fetched.Records...)
+				}
+			}
+		}
+	}
+	return gaps
+}
+
+func (p *partition) gapBefore(fetched *kgo.FetchPartition) []gap {
+	expected, first := p.fetched.offset, fetched.Records[0].Offset
+	if first < expected {
+		return []gap{{p.partitionID, expected, first}}
+	}
+	// Offsets that are missing above the log's start were compacted or aborted.
+	if resumed := min(first, fetched.LogStartOffset); expected != unknown && resumed > expected {
+		return []gap{{p.partitionID, expected, resumed}}
+	}
+	return nil
+}
+
+// truncated follows the client back to where the broker's log parted from what was read.
+func (c *consumer) truncated(loss *kgo.ErrDataLoss) {
+	c.mu.Lock()
+	p := c.owned[partitionID{loss.Topic, loss.Partition}]
+	c.mu.Unlock()
+	if p == nil {
+		return
+	}
+	if loss.ConsumedToEpoch != unknown {
+		if err := c.noteTruncation(p, loss.ConsumedToEpoch); err != nil {
+			c.fail(failure(err, "reading on after the truncation of %s/%d", p.topic, p.index))
 			return
 		}
-		// Offsets that are missing above the log's start were compacted or aborted.
-		if resumed := min(fetched.Records[0].Offset, fetched.LogStartOffset); p.fetched != unknown && resumed > p.fetched {
-			gaps = append(gaps, gap{p.partitionID, p.fetched, resumed})
-		}
-		p.fetched = fetched.Records[len(fetched.Records)-1].Offset + 1
-		if len(p.queue) == 0 {
-			p.queue, c.waiting = fetched.Records, append(c.waiting, p)
-		} else {
-			p.queue = append(p.queue, fetched.Records...)
-		}
-	})
-	c.mu.Unlock()
-	c.report(gaps)
+	}
+	c.group.sub.Events.Gap(0, loss.Error())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p.fetched = (place{loss.ResetTo, loss.ResetToEpoch}); len(p.queue) == 0 {
+		// Once that is committed, the next owner does not count the gap again.
+		p.passed = p.fetched
+		c.wakeCommitter()
+	}
 }
 
 func (c *consumer) fetchFailed(topic string, index int32, err error) {
@@ -146,7 +200,7 @@ func (c *consumer) fetchFailed(topic string, index int32, err error) {
 	case topic == "":
 		// The poll was interrupted, or OnGroupManageError has the cause.
 	case truncated:
-		c.group.sub.Events.Gap(0, loss.Error())
+		c.truncated(loss)
 	case inflates:
 		c.fail(drivers.Errorf(drivers.CodeInvalidTopic,
 			"the batch at %s decompresses to more than subscribeTopic.maxBatchBytes; raise that, or seek to %s",
@@ -193,7 +247,7 @@ func (c *consumer) backlog(firsts, ends kadm.Offsets) (count int64) {
 	for id, p := range c.owned {
 		first, _ := firsts.Lookup(id.topic, id.index)
 		end, _ := ends.Lookup(id.topic, id.index)
-		count += int64(len(p.queue)) + max(end.At-max(p.fetched, first.At), 0)
+		count += int64(len(p.queue)) + max(end.At-max(p.fetched.offset, first.At), 0)
 	}
 	return count
 }

@@ -2,20 +2,16 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
-	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
 
 	"subfleet/drivers"
+	tokens "subfleet/internal/oauth"
 	"subfleet/internal/setting"
 )
 
@@ -27,6 +23,7 @@ type oauthSource struct {
 	ClientID     string            `json:"clientId" doc:"Client to ask the token endpoint as."`
 	ClientSecret setting.Secret    `json:"clientSecret" doc:"That client's secret."`
 	Scopes       []string          `json:"scopes" doc:"Scopes to ask for."`
+	Params       map[string]string `json:"params" since:"2" doc:"Further form fields of the token request, such as audience."`
 	TLS          *setting.TLS      `json:"tls" doc:"How to verify the token endpoint."`
 	Extensions   map[string]string `json:"extensions" doc:"SASL extensions that the broker asks for, such as logicalCluster."`
 }
@@ -39,65 +36,50 @@ func (o *oauthSource) Check() (problems setting.Problems) {
 	if o.TokenURL == "" {
 		return problems
 	}
-	if u, err := url.Parse(string(o.TokenURL)); err != nil || u.Host == "" || u.User != nil || (u.Scheme != "http" && u.Scheme != "https") {
-		problems.Add("tokenUrl", "must be an http:// or https:// URL without credentials")
-	}
+	problems = append(problems, o.grant().Check()...)
 	if o.ClientID == "" {
 		problems.Add("clientId", "is required with tokenUrl")
 	}
 	return problems
 }
 
+func (o *oauthSource) grant() *tokens.ClientCredentials {
+	return &tokens.ClientCredentials{TokenURL: o.TokenURL, ClientID: o.ClientID, ClientSecret: o.ClientSecret, Scopes: o.Scopes, Params: o.Params, TLS: o.TLS}
+}
+
 // mechanism returns nil for a connection that does not authenticate by SASL.
-func (c *connection) mechanism(env drivers.Env, user drivers.Endpoint) sasl.Mechanism {
+func (c *connection) mechanism(env drivers.Env, user drivers.Endpoint) (sasl.Mechanism, error) {
 	challenged := scram.Auth{User: user.Username, Pass: string(user.Password)}
 	switch {
 	case c.OAuth != nil:
 		return c.OAuth.mechanism(env)
 	case c.Mechanism == "SCRAM-SHA-256":
-		return challenged.AsSha256Mechanism()
+		return challenged.AsSha256Mechanism(), nil
 	case c.Mechanism == "SCRAM-SHA-512":
-		return challenged.AsSha512Mechanism()
+		return challenged.AsSha512Mechanism(), nil
 	case user.Username != "":
-		return plain.Auth{User: user.Username, Pass: string(user.Password)}.AsMechanism()
+		return plain.Auth{User: user.Username, Pass: string(user.Password)}.AsMechanism(), nil
 	}
-	return nil
+	return nil, nil
 }
 
-func (o *oauthSource) mechanism(env drivers.Env) sasl.Mechanism {
+func (o *oauthSource) mechanism(env drivers.Env) (sasl.Mechanism, error) {
 	if o.TokenURL == "" {
-		return oauth.Auth{Token: string(o.Token), Extensions: o.Extensions}.AsMechanism()
+		return oauth.Auth{Token: string(o.Token), Extensions: o.Extensions}.AsMechanism(), nil
 	}
 	// A client opens several connections to each broker, which share a token.
-	var mu sync.Mutex
-	var token *oauth2.Token
-	return oauth.Oauth(func(ctx context.Context) (auth oauth.Auth, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if !token.Valid() {
-			if token, err = o.requestToken(ctx, env); err != nil {
-				return auth, fmt.Errorf("getting a token from oauth.tokenUrl: %w", err)
-			}
-		}
-		return oauth.Auth{Token: token.AccessToken, Extensions: o.Extensions}, nil
-	})
-}
-
-func (o *oauthSource) requestToken(ctx context.Context, env drivers.Env) (*oauth2.Token, error) {
-	trust, err := o.TLS.Config()
+	source, err := o.grant().NewSource(env.Dial)
 	if err != nil {
-		return nil, err
+		return nil, drivers.Errorf(drivers.CodeInvalidConnection, "brokerConnection.oauth.tls: %w", err)
 	}
-	client := &http.Client{
-		Timeout:       patience,
-		Transport:     &http.Transport{DialContext: env.Dial, TLSClientConfig: trust, DisableKeepAlives: true},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	grant := clientcredentials.Config{TokenURL: string(o.TokenURL), ClientID: o.ClientID, ClientSecret: string(o.ClientSecret), Scopes: o.Scopes}
-	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		// Its own text quotes the reply, which may echo the secret.
-		return nil, fmt.Errorf("it answered %d; check oauth.clientId, clientSecret and scopes", refusal.Response.StatusCode)
-	}
-	return token, err
+	return oauth.Oauth(func(ctx context.Context) (_ oauth.Auth, err error) {
+		defer drivers.Recover(env.Log, func(panicked error) { err = panicked })
+		// Tokens last long, so no connection is kept for the next.
+		defer source.Close()
+		token, err := source.Token(ctx, time.Now().Add(requestTimeout))
+		if err != nil {
+			return oauth.Auth{}, fmt.Errorf("getting a token from oauth.tokenUrl: %w", err)
+		}
+		return oauth.Auth{Token: token, Extensions: o.Extensions}, nil
+	}), nil
 }

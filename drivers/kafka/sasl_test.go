@@ -22,7 +22,7 @@ func TestSASL(t *testing.T) {
 	const wrong = "wr0ngSecret"
 	token, expired := unsignedToken(time.Now().Add(time.Hour)), unsignedToken(time.Now().Add(-time.Hour))
 	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, secret, _ := r.BasicAuth(); secret != "right" || r.FormValue("scope") != "kafka" {
+		if _, secret, _ := r.BasicAuth(); secret != "right" || r.FormValue("scope") != "kafka" || r.FormValue("audience") != "cluster" {
 			http.Error(w, "refused "+secret+r.FormValue("client_secret"), http.StatusUnauthorized)
 			return
 		}
@@ -38,7 +38,9 @@ func TestSASL(t *testing.T) {
 	logins := []login{
 		{"token", token, expired, func(secret string) object { return object{"oauth": object{"token": secret}} }},
 		{"client credentials", "right", wrong, func(secret string) object {
-			return object{"oauth": object{"tokenUrl": issuer.URL, "clientId": "app", "clientSecret": secret, "scopes": []string{"kafka"}}}
+			return object{"oauth": object{
+				"tokenUrl": issuer.URL, "clientId": "app", "clientSecret": secret, "scopes": []string{"kafka"}, "params": object{"audience": "cluster"},
+			}}
 		}},
 	}
 	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {

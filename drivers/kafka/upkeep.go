@@ -17,6 +17,7 @@ const surplusGrace = 2 * time.Second
 // tidyGroup mends what former owners left, which Kafka would leave for a
 // session time-out or for ever.
 func (c *consumer) tidyGroup() {
+	defer drivers.Recover(c.log, c.fail)
 	g := c.group
 	if len(g.replicasFrom(g.sub.Replicas, c.found.described)) > 0 && wait.Sleep(c.reading, surplusGrace) {
 		// Looking again spares a replica that has come back under its name.
@@ -41,9 +42,14 @@ func survivors(before, now kadm.DescribedGroup) kadm.DescribedGroup {
 	return now
 }
 
+func topicDeleted(name string) error {
+	return drivers.Errorf(drivers.CodeInvalidTopic, "topic %s was deleted", name)
+}
+
 // watchTopics ends reading when a topic is deleted, or made anew under the same
 // name. The client would wait for the old one in silence.
 func (c *consumer) watchTopics() {
+	defer drivers.Recover(c.log, c.fail)
 	known := c.found.topics
 	for wait.Sleep(c.reading, c.group.settings.MetadataRefresh.Std()) {
 		now, err := c.group.topics(c.reading)
@@ -53,7 +59,7 @@ func (c *consumer) watchTopics() {
 		}
 		for name, topic := range known {
 			if current, exists := now[name]; !exists || current.ID != topic.ID {
-				c.fail(drivers.Errorf(drivers.CodeInvalidTopic, "topic %s was deleted", name))
+				c.fail(topicDeleted(name))
 			}
 		}
 		known = now

@@ -3,6 +3,7 @@ package nats
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"slices"
 	"sync"
@@ -27,6 +28,7 @@ const (
 type consumer struct {
 	subjects         []string
 	events           drivers.Events
+	log              *slog.Logger
 	inbox            *drivers.Inbox
 	release, unwatch func()
 
@@ -46,7 +48,7 @@ func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 		return nil, err
 	}
 	reader := &consumer{
-		subjects: c.Topic.Subjects, events: sub.Events, release: release,
+		subjects: c.Topic.Subjects, events: sub.Events, log: sub.Log, release: release,
 		inbox: drivers.NewInbox(max(sub.Window, sub.BufferBytes/leastSize), sub.BufferBytes),
 	}
 	reader.unwatch = conn.Watch(reader)
@@ -94,6 +96,7 @@ func (c *consumer) isDenied(err error) bool {
 // accept drops what there is no room for: waiting would only move the backlog
 // into the library, or hold up the others on the connection.
 func (c *consumer) accept(msg *nats.Msg) {
+	defer drivers.Recover(c.log, c.inbox.End)
 	received := natsconn.ToMessage(msg)
 	if msg.Reply != "" {
 		received.Headers = append(received.Headers, message.Header{Name: headerReplyTo, Value: []byte(msg.Reply)})
@@ -109,6 +112,7 @@ func (c *consumer) drop(count int64) {
 	c.dropped += count
 	if c.report == nil && !c.closed {
 		c.report = time.AfterFunc(reportAfter, func() {
+			defer drivers.Recover(c.log, c.inbox.End)
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.reportDrops()

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
+	"log/slog"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,8 +23,14 @@ type Conn struct {
 	// Requested counts the bytes that pull requests have asked for.
 	Requested atomic.Int64
 
-	socket net.Conn
-	broken atomic.Bool
+	socket    *socket
+	log       *slog.Logger
+	clustered bool
+	ended     <-chan struct{}
+	end       context.CancelFunc
+	answering sync.Once
+	questions chan *nats.Msg
+	broken    atomic.Bool
 	// crowded means that the server allows it no more subscriptions.
 	crowded atomic.Bool
 
@@ -59,9 +65,9 @@ func (s *Settings) Dial(ctx context.Context, env drivers.Env) (*Conn, error) {
 	if err != nil {
 		return nil, &drivers.Error{Code: CodeOptions, Err: err}
 	}
-	conn, err := drivers.ConnectAny(ctx, endpoints, func(ctx context.Context, endpoint drivers.Endpoint) (*Conn, error) {
+	conn, err := drivers.ConnectFirst(ctx, env, endpoints, func(ctx context.Context, endpoint drivers.Endpoint) (*Conn, error) {
 		return s.connect(ctx, env, endpoint, signing)
-	})
+	}, (*Conn).Close)
 	if err != nil {
 		return nil, &drivers.Error{Code: CodeConnect, Err: err}
 	}
@@ -69,15 +75,17 @@ func (s *Settings) Dial(ctx context.Context, env drivers.Env) (*Conn, error) {
 }
 
 func (s *Settings) connect(ctx context.Context, env drivers.Env, endpoint drivers.Endpoint, signing nats.Option) (*Conn, error) {
-	socket, err := env.Dial(ctx, "tcp", endpoint.Address)
+	dialed, err := env.Dial(ctx, "tcp", endpoint.Address)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{socket: socket, watchers: map[Watcher]struct{}{}}
-	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	c := &Conn{socket: &socket{Conn: dialed}, log: env.Log, watchers: map[Watcher]struct{}{}}
+	alive, end := context.WithCancel(context.Background())
+	c.ended, c.end = alive.Done(), end
+	stop := context.AfterFunc(ctx, func() { _ = dialed.Close() })
 	c.Conn, err = nats.Connect(endpoint.Scheme+"://"+endpoint.Address, signing, func(o *nats.Options) error {
 		o.Name, o.InboxPrefix = "subfleet", s.InboxPrefix
-		o.CustomDialer, o.SkipHostLookup = dialed{socket}, true
+		o.CustomDialer, o.SkipHostLookup = c.socket, true
 		o.AllowReconnect, o.IgnoreDiscoveredServers = false, true
 		o.Timeout, o.FlusherTimeout, o.PingInterval = time.Minute, 10*time.Second, 5*time.Second
 		o.TLSConfig, o.Secure, o.TLSHandshakeFirst = endpoint.TLS, endpoint.TLS != nil || s.TLSFirst, s.TLSFirst
@@ -101,29 +109,24 @@ func (s *Settings) connect(ctx context.Context, env drivers.Env, endpoint driver
 		return nil, ctx.Err()
 	}
 	if err != nil {
-		_ = socket.Close()
+		_ = dialed.Close()
 		return nil, cmp.Or(ctx.Err(), err)
+	}
+	if c.clustered = c.ConnectedClusterName() != ""; c.clustered {
+		// The answer itself is of no interest, only that something is read.
+		c.socket.giveUpWhenSilent(func() { _ = c.Flush() })
 	}
 	return c, nil
 }
 
-// dialed hands the library a socket that is already open.
-type dialed struct{ net.Conn }
+// Clustered means that the server has peers, which elect leaders and can take its place.
+func (c *Conn) Clustered() bool { return c.clustered }
 
-func (d dialed) Dial(string, string) (net.Conn, error) { return d, nil }
-
-// Write ends the connection after an error, where the library would go on from
-// the middle of a message.
-func (d dialed) Write(p []byte) (int, error) {
-	n, err := d.Conn.Write(p)
-	if err != nil {
-		_ = d.Close()
-	}
-	return n, err
-}
+func (c *Conn) abort(error) { _ = c.socket.Close() }
 
 func (c *Conn) closed(library *nats.Conn) {
 	c.broken.Store(true)
+	c.end()
 	err := lost(library)
 	c.tell(func(w Watcher) { w.Lost(err) })
 }
@@ -136,8 +139,14 @@ func (c *Conn) tell(call func(Watcher)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for watcher := range c.watchers {
-		call(watcher)
+		c.tellOne(watcher, call)
 	}
+}
+
+// tellOne keeps a watcher's panic from keeping the news from the others.
+func (c *Conn) tellOne(watcher Watcher, call func(Watcher)) {
+	defer drivers.Recover(c.log, c.abort)
+	call(watcher)
 }
 
 // Watch adds a Watcher, which is not called after unwatch has returned.

@@ -13,7 +13,7 @@ import (
 	"subfleet/message"
 )
 
-const contentType = "Content-Type"
+const contentType, contentEncoding = "Content-Type", "Content-Encoding"
 
 // ToMessage converts all but a message's identity, time and receipt.
 func ToMessage(msg *nats.Msg) message.Message {
@@ -26,6 +26,8 @@ func ToMessage(msg *nats.Msg) message.Message {
 			m.Headers = append(m.Headers, message.Header{Name: name, Value: []byte(value)})
 			if strings.EqualFold(name, contentType) {
 				m.ContentType = value
+			} else if strings.EqualFold(name, contentEncoding) {
+				m.ContentEncoding = value
 			}
 		}
 	}
@@ -44,11 +46,7 @@ func ToMsg(m *message.Message) (*nats.Msg, error) {
 		return nil, fmt.Errorf("%w: the subject %q belongs to the server's own API", drivers.ErrRefused, m.Topic)
 	}
 	msg := &nats.Msg{Subject: m.Topic, Data: m.Body}
-	headers := m.Headers
-	if m.ContentType != "" && !slices.ContainsFunc(headers, isContentType) {
-		headers = append(slices.Clip(headers), message.Header{Name: contentType, Value: []byte(m.ContentType)})
-	}
-	for _, header := range headers {
+	for _, header := range m.HeadersWithContent(contentType, contentEncoding) {
 		value := string(header.Value)
 		if strings.HasPrefix(header.Name, "Nats-") {
 			continue
@@ -63,8 +61,6 @@ func ToMsg(m *message.Message) (*nats.Msg, error) {
 	}
 	return msg, nil
 }
-
-func isContentType(header message.Header) bool { return strings.EqualFold(header.Name, contentType) }
 
 // PublishError marks the library's errors that are the message's own fault.
 func PublishError(err error) error {

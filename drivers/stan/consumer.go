@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,8 +35,17 @@ type consumer struct {
 	taken []message.Message
 	// previous is the last sequence that was sent for the first time.
 	previous uint64
+	// checkpoint is as the subscription found it; see also idsNote.
+	checkpoint   checkpoint
+	idsCarryTime bool
 
-	highest                  atomic.Uint64
+	// mu guards newest, the message with the highest sequence that has arrived.
+	mu     sync.Mutex
+	newest checkpoint
+	// gotNew means that not all that has arrived was a redelivery.
+	gotNew bool
+	// finishedBefore is the first sequence that may be unfinished.
+	finishedBefore           atomic.Uint64
 	arrived, returned, acked atomic.Int64
 }
 
@@ -50,15 +59,33 @@ func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 		con.end()
 		return nil, err
 	}
-	if con.maxInflight, err = con.chooseMaxInflight(ctx); err == nil {
-		con.subscription, err = con.attach(ctx, con.topic, sub, c.Topic.StartFrom, con.maxInflight, con.arrive)
-	}
-	if err != nil {
+	if err := con.subscribe(ctx); err != nil {
 		con.fail(err)
 		con.drop()
 		return nil, err
 	}
 	return con, nil
+}
+
+func (c *consumer) subscribe(ctx context.Context) error {
+	from, noted, err := c.loadHistory(ctx)
+	if err != nil {
+		return err
+	}
+	if c.maxInflight, err = c.chooseMaxInflight(ctx); err != nil {
+		return err
+	}
+	// Messages wait until the note is there, as the first one replaces it.
+	attached := make(chan struct{})
+	defer close(attached)
+	c.subscription, err = c.attach(ctx, c.topic, c.sub, from, c.maxInflight, func(m *stan.Msg) {
+		<-attached
+		c.arrive(m)
+	})
+	if err != nil || noted {
+		return err
+	}
+	return c.sub.Notes.Save(ctx, c.topic.noteName(c.sub), checkpoint{})
 }
 
 // chooseMaxInflight turns a bound in bytes into the server's bound in messages,
@@ -90,16 +117,29 @@ func (c *consumer) fail(err error) {
 // arrive is the subscription's callback. It must not wait for Receive, as the
 // library would buffer what follows without bound.
 func (c *consumer) arrive(m *stan.Msg) {
+	defer drivers.Recover(c.sub.Log, c.fail)
+	if c.arrived.Load() == 0 {
+		if err := c.compareWithCheckpoint(m); err != nil {
+			c.fail(&drivers.Error{Code: codeSubscribe, Err: err})
+			return
+		}
+		c.finishedBefore.Store(m.Sequence)
+	}
 	if !m.Redelivered && c.topic.QueueGroup == "" {
 		if c.previous != 0 && m.Sequence > c.previous+1 {
 			c.explainJump(c.previous+1, m.Sequence)
 		}
 		c.previous = m.Sequence
 	}
-	c.highest.Store(max(c.highest.Load(), m.Sequence))
+	c.mu.Lock()
+	c.gotNew = c.gotNew || !m.Redelivered
+	if m.Sequence > c.newest.Sequence {
+		c.newest = checkpoint{Sequence: m.Sequence, Time: m.Timestamp}
+	}
+	c.mu.Unlock()
 	c.arrived.Add(1)
 	msg := message.Message{
-		ID: m.Subject + "/" + strconv.FormatUint(m.Sequence, 10), Topic: m.Subject,
+		ID: c.id(m), Topic: m.Subject, Position: message.Position{Offset: int64(m.Sequence), Known: true},
 		Time: time.Unix(0, m.Timestamp), Receipt: message.Receipt{Offset: int64(m.Sequence)},
 	}
 	// The server cannot be told to pause. Past the bound, of which taken has the
@@ -211,31 +251,49 @@ func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
 		}
 		c.acked.Add(int64(len(receipts)))
 	}
+	if len(acks.Prefix) > 0 {
+		c.finishedBefore.Store(uint64(acks.Prefix[len(acks.Prefix)-1].Offset) + 1)
+	}
 	return nil
 }
 
 // Lag implements drivers.Lagger. The protocol has no such question, but a server
 // holds nothing back while far from maxInflight, and nearer to it the channel
-// has a last message to look at.
-func (c *consumer) Lag(ctx context.Context) (int64, error) {
-	var unsent int64
+// has ends to look at.
+func (c *consumer) Lag(ctx context.Context) (unsent int64, err error) {
 	if c.arrived.Load()-c.acked.Load() >= int64(c.maxInflight)/2+1 {
-		last, err := c.peek(ctx, c.topic.Channel, stan.StartWithLastReceived(), time.Second)
-		if err != nil && !errors.Is(err, errNoMessage) {
-			return 0, drivers.Errorf(codeLost, "finding the end of channel %s: %w", c.topic.Channel, err)
-		}
-		if err == nil {
-			unsent = max(int64(last.Sequence)-int64(c.highest.Load()), 0)
+		if unsent, err = c.countUnsent(ctx); err != nil {
+			return 0, err
 		}
 	}
 	returned := c.returned.Load()
 	return unsent + c.arrived.Load() - returned, nil
 }
 
+func (c *consumer) countUnsent(ctx context.Context) (int64, error) {
+	c.mu.Lock()
+	sent, redelivering := c.newest.Sequence, !c.gotNew
+	c.mu.Unlock()
+	// Other replicas, or a former owner, may have finished any number of later messages.
+	if c.sub.Replicas > 1 || redelivering {
+		return 0, drivers.ErrLagUnknown
+	}
+	var ends [2]uint64
+	for i, end := range []stan.SubscriptionOption{stan.DeliverAllAvailable(), stan.StartWithLastReceived()} {
+		found, err := c.peek(ctx, c.topic.Channel, end, time.Second)
+		if err != nil {
+			return 0, drivers.Errorf(codeLost, "finding the ends of channel %s: %w", c.topic.Channel, err)
+		}
+		ends[i] = found.Sequence
+	}
+	return max(int64(ends[1])-int64(max(sent, ends[0]-1)), 0), nil
+}
+
 // Close implements drivers.Consumer. The server answers after the acks before it.
 func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	lost := c.inbox.Err() != nil
 	c.fail(drivers.ErrClosed)
+	c.saveCheckpoint(ctx)
 	// Unsubscribe would delete the position.
 	if err := c.call(ctx, c.subscription.Close); err != nil {
 		c.drop()

@@ -14,7 +14,11 @@ import (
 
 // parseSequence reads a sequence number, alone or as in a message's id.
 func (s *subscribeTopic) parseSequence(text string) (uint64, error) {
-	sequence, err := strconv.ParseUint(strings.TrimPrefix(text, s.Channel+"/"), 10, 64)
+	number := text
+	if channel, rest, isID := strings.Cut(text, "/"); isID && (channel == s.Channel || strings.HasPrefix(channel, s.Channel+"@")) {
+		number = rest
+	}
+	sequence, err := strconv.ParseUint(number, 10, 64)
 	if err != nil || sequence == 0 {
 		return 0, fmt.Errorf("%.300q is not a sequence number from 1, such as 1500 or %s/1500", text, s.Channel)
 	}
@@ -65,7 +69,10 @@ func (c *config) Seek(ctx context.Context, sub drivers.Subscription, to drivers.
 	if _, err := c.Topic.startOption(to); err != nil {
 		return drivers.Fatalf(drivers.CodeInvalidTopic, "seeking: %w", err)
 	}
-	if err := c.Forget(ctx, sub); err != nil {
+	if err := c.Topic.forgetNext(ctx, sub); err != nil {
+		return err
+	}
+	if err := c.deleteDurable(ctx, sub); err != nil {
 		return err
 	}
 	sub.Replica = 0
@@ -74,6 +81,13 @@ func (c *config) Seek(ctx context.Context, sub drivers.Subscription, to drivers.
 
 // Forget implements drivers.Forgetter. It is AMBSS's closeDurable.
 func (c *config) Forget(ctx context.Context, sub drivers.Subscription) error {
+	if err := c.deleteDurable(ctx, sub); err != nil {
+		return err
+	}
+	return sub.Notes.Erase(ctx, c.Topic.noteName(sub))
+}
+
+func (c *config) deleteDurable(ctx context.Context, sub drivers.Subscription) error {
 	// A queue group lasts while it has a member, and a dead one stays for minutes
 	// unless its client id is taken over.
 	for sub.Replica = max(sub.Replicas, 1) - 1; sub.Replica >= 0; sub.Replica-- {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
@@ -29,6 +30,7 @@ type session struct {
 	stream stan.Conn
 	calls  sync.WaitGroup
 	lost   func(error)
+	log    *slog.Logger
 }
 
 // passingID is a client id for work that has no position.
@@ -41,7 +43,7 @@ func (c *connection) open(ctx context.Context, env drivers.Env, clientID string,
 	if err != nil {
 		return nil, err
 	}
-	s := &session{nats: conn, lost: lost}
+	s := &session{nats: conn, lost: lost, log: env.Log}
 	conn.Watch(s)
 	err = s.call(ctx, func() (err error) {
 		s.stream, err = stan.Connect(c.ClusterID, clientID, stan.NatsConn(conn.Conn),
@@ -55,6 +57,9 @@ func (c *connection) open(ctx context.Context, env drivers.Env, clientID string,
 	s.drop()
 	if errors.Is(err, stan.ErrConnectReqTimeout) {
 		err = errors.New("no streaming server answers to that name; check brokerConnection.clusterId")
+	} else if strings.Contains(err.Error(), "clientID already registered") {
+		// The server has no code for this. Nor does it say whose client is still answering.
+		err = fmt.Errorf("%w: another client has that id; if it is another fleet's, give this fleet a name of its own with --fleet-name", err)
 	}
 	return nil, drivers.Errorf(codeConnect, "connecting to cluster %s as %s: %w", c.ClusterID, clientID, err)
 }
@@ -67,6 +72,7 @@ func (s *session) Lost(err error) { s.lost(&drivers.Error{Code: codeLost, Err: e
 func (s *session) Trouble(err error) { s.Lost(err) }
 
 func (s *session) pingFailed(_ stan.Conn, cause error) {
+	defer drivers.Recover(s.log, s.lost)
 	// The server has no other sign for this, nor one that tells the two apart.
 	if strings.Contains(cause.Error(), "client has been replaced") {
 		cause = fmt.Errorf("%w, or the server has forgotten it", drivers.ErrTakenOver)
@@ -77,7 +83,10 @@ func (s *session) pingFailed(_ stan.Conn, cause error) {
 // call returns when ctx ends, and leaves the library's call for drop to end.
 func (s *session) call(ctx context.Context, blocking func() error) error {
 	result := make(chan error, 1)
-	s.calls.Go(func() { result <- blocking() })
+	s.calls.Go(func() {
+		defer drivers.Recover(s.log, func(err error) { result <- err })
+		result <- blocking()
+	})
 	select {
 	case err := <-result:
 		return err

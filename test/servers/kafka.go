@@ -26,6 +26,8 @@ type KafkaBroker struct {
 	OpenURL, OpenAddr string
 	// CertificateURL needs the client certificate and no SASL.
 	CertificateURL string
+	// DataDir has a folder of log segments for each partition.
+	DataDir string
 }
 
 var sharedKafka shared[KafkaBroker]
@@ -65,6 +67,7 @@ func prepareKafka(t T, jvmFlags []string, controller string, lines []string) (*K
 	b := &KafkaBroker{Broker: newBroker(t, "kafka", FreePort(t), "kafka", FreePort(t)), OpenAddr: loopback(FreePort(t))}
 	b.OpenURL = "kafka://" + b.OpenAddr
 	dir := Dir(t, "kafka")
+	b.DataDir = filepath.Join(dir, "data")
 	config := writeFile(t, dir, "server.properties", b.listeners(t, controller)+fmt.Sprintf(`
 process.roles=broker,controller
 node.id=1

@@ -1,0 +1,121 @@
+package jetstream_test
+
+import (
+	"testing"
+
+	js "github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/drivers"
+	"subfleet/drivers/drivertest"
+	"subfleet/test/servers"
+)
+
+func TestPurgeWhileStopped(t *testing.T) {
+	for name, c := range map[string]struct {
+		setup
+		filtered bool
+		// Of 16 that are purged, 6 were known to be waiting at the stop.
+		lost int64
+	}{
+		"Whole":     {lost: 16},
+		"Adopted":   {setup: setup{existing: &js.ConsumerConfig{AckPolicy: js.AckExplicitPolicy}}, lost: 16},
+		"Filtered":  {filtered: true, lost: 6},
+		"WorkQueue": {setup: setup{stream: js.StreamConfig{Retention: js.WorkQueuePolicy}}, lost: 6},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, stream := c.shared(t)
+			if c.filtered {
+				s.SubscribeTopic["subjects"] = []string{s.PublishTo}
+			}
+			w := s.Worker()
+			r := w.Subscribe()
+			s.Send(0, 10)
+			r.Ack(r.Expect(0, 10)[:4])
+			r.Close(drivers.Leaving)
+			s.Send(10, 20)
+			require.NoError(t, stream.Purge(t.Context()))
+			w.Subscribe().Close(drivers.Leaving)
+			s.Send(20, 21)
+			w.Subscribe().Expect(20, 21)
+			assert.Equal(t, c.lost, w.Lost())
+		})
+	}
+}
+
+func TestIdleSubscriberHasNoFalseGaps(t *testing.T) {
+	s, stream := setup{stream: js.StreamConfig{MaxMsgs: 2}}.shared(t)
+	w := s.Worker()
+	w.Subscribe().Close(drivers.Leaving)
+	s.Send(0, 5)
+	for range 3 {
+		r := w.Subscribe()
+		r.Expect(3, 5)
+		r.Close(drivers.Moving)
+	}
+	assert.EqualValues(t, 3, w.Lost(), "a gap is counted once")
+
+	r := w.Subscribe()
+	r.Ack(r.Expect(3, 5))
+	r.ExpectLag(0)
+	s.Eventually(func(c *assert.CollectT) { assert.Zero(c, info(t, stream, ownDurable(s)).NumAckPending) })
+	w.Network.Kill()
+	require.NoError(t, stream.Purge(t.Context()))
+	heir := s.Worker()
+	heir.Subscribe().Close(drivers.Leaving)
+	s.Send(5, 7)
+	require.NoError(t, heir.Seek(drivers.Latest))
+	require.NoError(t, stream.Purge(t.Context()))
+	heir.Subscribe()
+	assert.Empty(t, heir.Gaps(), "only what was finished or sought past has gone")
+}
+
+func TestLostDurableDoesNotSkipTheBacklog(t *testing.T) {
+	s, stream := setup{}.shared(t)
+	s.SubscribeTopic["startFrom"] = "latest"
+	w := s.Worker()
+	r := w.Subscribe()
+	s.Send(0, 5)
+	r.Ack(r.Expect(0, 2))
+	r.Close(drivers.Leaving)
+	require.NoError(t, stream.DeleteConsumer(t.Context(), ownDurable(s)))
+	r = w.Subscribe()
+	r.Expect(2, 5)
+	r.Close(drivers.Leaving)
+	assert.Empty(t, w.Gaps())
+
+	api := admin(t, servers.NATS(t))
+	require.NoError(t, api.DeleteStream(t.Context(), s.Name))
+	_, err := api.CreateStream(t.Context(), stream.CachedInfo().Config)
+	require.NoError(t, err)
+	s.Send(5, 7)
+	w.Subscribe().Expect(5, 7)
+	require.Len(t, w.Gaps(), 1)
+	assert.Contains(t, w.Gaps()[0].Cause, "made again")
+}
+
+func TestSecondFleetStaysOut(t *testing.T) {
+	s, _ := setup{}.shared(t)
+	first := s.Worker()
+	// With its buffer full it has no request open, and yet is alive.
+	first.Subscription.Window = 1
+	s.Send(0, 5)
+	r := first.Subscribe()
+	r.Ack(r.Expect(0, 2))
+	other := s.OtherFleet()
+	_, err := other.TrySubscribe()
+	drivertest.RequireRetried(t, err, -406, "--fleet-name")
+	require.ErrorIs(t, other.Seek(drivers.Latest), drivers.ErrOtherFleet)
+	require.ErrorIs(t, other.Forget(), drivers.ErrOtherFleet)
+
+	named := s.OtherFleet()
+	named.Subscription.Fleet.Name = "staging"
+	named.Subscribe().Expect(0, 5)
+	r.Expect(2, 3)
+	first.Network.Kill()
+	// This is also how a restored fleet finds its position.
+	other.Resubscribe().Expect(2, 5)
+	_, err = s.Worker().TrySubscribe()
+	require.ErrorIs(t, err, drivers.ErrOtherFleet)
+}
