@@ -72,8 +72,8 @@ func refusedBatch(err error) bool {
 
 // batchBytes is no less than the size of a batch that holds only the message.
 func batchBytes(msg *message.Message) int {
-	const framing, headerFraming = 160, 10
-	return msg.Size() + len(msg.ContentType) + framing + headerFraming*len(msg.Headers)
+	const framing, headerFraming = 192, 10
+	return msg.Size() + len(msg.ContentType) + len(msg.ContentEncoding) + framing + headerFraming*len(msg.Headers)
 }
 
 func (p *publisher) sendAlone(ctx context.Context, msg *drivers.Outgoing) error {
@@ -148,12 +148,10 @@ func toRecord(msg *drivers.Outgoing, record *kgo.Record) error {
 	if !msg.Time.IsZero() && msg.Time.UnixMilli() < 0 {
 		return errors.New("its time is before 1970")
 	}
-	record.Headers = slices.Grow(record.Headers, len(msg.Headers))
-	for _, header := range msg.Headers {
+	headers := msg.HeadersWithContent(contentTypeHeader, contentEncodingHeader)
+	record.Headers = slices.Grow(record.Headers, len(headers))
+	for _, header := range headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: header.Name, Value: header.Value})
-	}
-	if msg.ContentType != "" && !slices.ContainsFunc(record.Headers, isContentType) {
-		record.Headers = append(record.Headers, kgo.RecordHeader{Key: contentTypeHeader, Value: []byte(msg.ContentType)})
 	}
 	return checkTopic(msg.Topic)
 }

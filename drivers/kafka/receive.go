@@ -98,16 +98,12 @@ func fill(msg *message.Message, record *kgo.Record, p *partition) {
 	msg.Headers = make([]message.Header, len(record.Headers))
 	for i, header := range record.Headers {
 		msg.Headers[i] = message.Header{Name: header.Key, Value: header.Value}
-		if isContentType(header) {
+		if strings.EqualFold(header.Key, contentTypeHeader) {
 			msg.ContentType = string(header.Value)
 		} else if strings.EqualFold(header.Key, contentEncodingHeader) {
 			msg.ContentEncoding = string(header.Value)
 		}
 	}
-}
-
-func isContentType(header kgo.RecordHeader) bool {
-	return strings.EqualFold(header.Key, contentTypeHeader)
 }
 
 // refill waits for fetched records and queues them, unless it is interrupted.

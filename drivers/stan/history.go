@@ -63,25 +63,32 @@ func (c *consumer) compareWithCheckpoint(m *stan.Msg) error {
 			c.reportGap(last.Next, m.Sequence)
 		}
 	}
-	return c.sub.Notes.Save(c.alive, c.topic.noteName(c.sub), checkpoint{Sequence: m.Sequence, Time: m.Timestamp})
+	c.save(c.alive, checkpoint{Sequence: m.Sequence, Time: m.Timestamp})
+	return nil
 }
 
 // saveCheckpoint is for Close. A subscription without messages leaves the note as it is.
 func (c *consumer) saveCheckpoint(ctx context.Context) {
 	c.mu.Lock()
-	now := c.newest
+	now, gotNew := c.newest, c.gotNew
 	c.mu.Unlock()
 	if now.Sequence == 0 {
 		return
 	}
-	if c.topic.QueueGroup == "" {
+	// Past a redelivery lie messages that a former owner may have finished.
+	if c.topic.QueueGroup == "" && gotNew {
 		now.Next = c.finishedBefore.Load()
 		if c.acked.Load() == c.arrived.Load() {
 			now.Next = now.Sequence + 1
 		}
 	}
+	c.save(ctx, now)
+}
+
+// save fails nothing, since a subscriber may be set to read on without PostgreSQL.
+func (c *consumer) save(ctx context.Context, now checkpoint) {
 	if err := c.sub.Notes.Save(ctx, c.topic.noteName(c.sub), now); err != nil && ctx.Err() == nil {
-		c.sub.Log.Warn("what the channel's limits remove before the next subscription will not be counted", "error", err)
+		c.sub.Log.Warn("what the channel's limits remove before the next subscription may be miscounted", "error", err)
 	}
 }
 
