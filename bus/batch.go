@@ -28,8 +28,8 @@ type entry struct {
 
 // route is where one sender's messages to one topic go.
 type route struct {
-	known, senderKnown, permitted bool
-	targets                       []*target
+	declared, known, senderKnown, permitted bool
+	targets                                 []*target
 }
 
 // target is a queue, and what the batch does to it.
@@ -87,6 +87,7 @@ func (b *batch) route(ctx context.Context, queries *db.Queries) error {
 	for _, row := range rows {
 		r := distinct[row.Pair]
 		r.known, r.senderKnown, r.permitted = row.Declared || row.QueueID != 0, row.SenderKnown, row.Permitted
+		r.declared = row.Declared
 		if row.QueueID == 0 || row.ClientID != "" && row.ClientID == pairs.Senders[row.Pair] {
 			continue
 		}
@@ -105,7 +106,10 @@ func (r *route) refusal(p *Publication) error {
 		return unknownClient(p.Sender)
 	case !r.known && !p.AnyTopic:
 		return Refuse(Unknown, "the bus has no topic %q; declare it, or create a subscriber of it", p.Topic)
-	case !r.permitted && !p.Trusted:
+	case !r.known, p.Trusted, !r.declared && p.ByAdmin:
+	case !r.declared:
+		return Refuse(Forbidden, "the topic %q is not declared, and so is private; an administrator can declare it, and grant the right to publish", p.Topic)
+	case !r.permitted:
 		return lacksRight(p.Sender, Publish, p.Topic)
 	}
 	for _, queue := range r.targets {

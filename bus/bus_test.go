@@ -60,7 +60,7 @@ func TestAnIndexCountsByPriorityAndThenAge(t *testing.T) {
 		default:
 			for _, priority := range rapid.SliceOfN(rapid.Int32Range(-1, 1), 1, 4).Draw(t, "priorities") {
 				msg := Message{Topic: "t", Priority: priority, Body: []byte(strconv.Itoa(len(model)) + rapid.String().Draw(t, "body"))}
-				require.NoError(t, publisher.Publish(ctx, Publication{Message: msg})[0].Err)
+				require.NoError(t, publisher.Publish(ctx, Publication{Message: msg, Trusted: true})[0].Err)
 				model = append(model, msg)
 			}
 		}
@@ -89,7 +89,7 @@ func TestNothingIsLeftWhenPublishersRemoversAndSweepersRace(t *testing.T) {
 	for _, publisher := range []*Publisher{first, run(t, pool), run(t, pool)} {
 		racing.Go(func() {
 			for range 60 {
-				batch := []Publication{{Message: Message{Topic: "t"}}, {Message: Message{Topic: "t", Priority: 1}}}
+				batch := []Publication{{Trusted: true, Message: Message{Topic: "t"}}, {Trusted: true, Message: Message{Topic: "t", Priority: 1}}}
 				assert.NoError(t, publisher.Publish(ctx, batch...)[1].Err)
 			}
 		})
@@ -118,7 +118,7 @@ func TestNothingIsLeftWhenPublishersRemoversAndSweepersRace(t *testing.T) {
 
 func TestAnIDFromAnotherDatabaseNamesNothing(t *testing.T) {
 	_, publisher, queues := start(t)
-	id := publisher.Publish(t.Context(), Publication{Message: Message{Topic: "t"}})[0].ID
+	id := publisher.Publish(t.Context(), Publication{Trusted: true, Message: Message{Topic: "t"}})[0].ID
 	id.Queue = 1
 	stale := id
 	stale.stamp++

@@ -54,7 +54,7 @@ func CheckClientID(id string) error {
 	return CheckTopicID(id)
 }
 
-// Topic is a declared topic. One that is not declared is public.
+// Topic is a declared topic. One that is not declared is private.
 type Topic struct {
 	ID          string `json:"id,omitempty" doc:"What publishers and subscribers call it."`
 	Name        string `json:"name,omitempty" doc:"A name for people."`

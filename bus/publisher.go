@@ -29,6 +29,8 @@ type Publication struct {
 	Message
 	// Trusted needs no right.
 	Trusted bool
+	// ByAdmin needs no right on a topic that is not declared, where none can be granted.
+	ByAdmin bool
 	// AnyTopic accepts a topic that is neither declared nor subscribed to.
 	AnyTopic bool
 }

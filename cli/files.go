@@ -73,6 +73,7 @@ func reportTable(t *table, report wire.Report) {
 				cmp.Or(string(difference.Before), "(unset)"), cmp.Or(string(difference.After), "(unset)")))
 		}
 	}
+	warningRows(t, report.Warnings)
 	summary := "%d changed, %d unchanged"
 	if report.DryRun {
 		summary = "%d to change, %d unchanged"
@@ -81,6 +82,12 @@ func reportTable(t *table, report wire.Report) {
 		}
 	}
 	t.row(fmt.Sprintf(summary, len(report.Changes), report.Unchanged))
+}
+
+func warningRows(t *table, warnings []wire.Warning) {
+	for _, warning := range warnings {
+		t.row(fmt.Sprintf("warning: subscriber %s: %s", warning.Subscriber, warning.Message))
+	}
 }
 
 type importCommand struct {
@@ -131,7 +138,10 @@ func (c *validateCommand) Run(ctx context.Context, s *Session) error {
 		if err != nil {
 			return err
 		}
-		return show(s, answer, func(t *table, _ wire.Report) { t.row(c.File + " is valid") })
+		return show(s, answer, func(t *table, report wire.Report) {
+			warningRows(t, report.Warnings)
+			t.row(c.File + " is valid")
+		})
 	}
 	return c.connect(ctx, s)
 }
@@ -154,7 +164,10 @@ func (c *validateCommand) connect(ctx context.Context, s *Session) (err error) {
 		return err
 	}
 	connection := cmp.Or(validation.Connection, &wire.Connection{})
-	if err := show(s, answer, func(t *table, _ wire.Validation) { t.field("It would start at", connection.Position) }); err != nil || validation.Valid {
+	if err := show(s, answer, func(t *table, _ wire.Validation) {
+		warningRows(t, validation.Warnings)
+		t.field("It would start at", connection.Position)
+	}); err != nil || validation.Valid {
 		return err
 	}
 	return failf(exitFailed, "the document is valid, and the connection failed: %s", connection.Error)

@@ -96,7 +96,7 @@ func (c *skipCommand) Run(ctx context.Context, s *Session) error {
 
 type deleteCommand struct {
 	What  []string `arg:"" help:"subscribers (the default) or configurations; then their ids."`
-	Purge bool     `env:"-" help:"Also delete a subscriber's dead letters, history and position at the broker."`
+	Purge bool     `env:"-" help:"Also delete a subscriber's dead letters, history and position at the broker, even if it was deleted before."`
 }
 
 func (c *deleteCommand) Run(ctx context.Context, s *Session) error {

@@ -131,6 +131,7 @@ type HasBusRightParams struct {
 	Action   string
 }
 
+// A topic that nobody declared has no exposers and no clients, so there is nothing to keep from a caller.
 func (q *Queries) HasBusRight(ctx context.Context, arg HasBusRightParams) (bool, error) {
 	row := q.db.QueryRow(ctx, hasBusRight, arg.Topic, arg.ClientID, arg.Action)
 	var column_1 bool

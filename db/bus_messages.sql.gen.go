@@ -198,7 +198,7 @@ const routeBusMessages = `-- name: RouteBusMessages :many
 SELECT p.pair::integer AS pair,
        (t.id IS NOT NULL)::boolean AS declared,
        (p.sender = '' OR (SELECT true FROM bus_clients c WHERE c.id = p.sender) IS NOT NULL)::boolean AS sender_known,
-       (t.public IS NOT false OR (
+       (t.public IS TRUE OR (
            SELECT true FROM bus_rights r WHERE r.client_id = p.sender AND r.topic = p.topic AND r.action = 'publish'
        ) IS NOT NULL)::boolean AS permitted,
        coalesce(q.id, 0)::integer AS queue_id,

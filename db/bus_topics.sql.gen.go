@@ -89,30 +89,6 @@ func (q *Queries) ListBusTopicClients(ctx context.Context, topic string) ([]stri
 	return items, nil
 }
 
-const listBusTopicSubscribers = `-- name: ListBusTopicSubscribers :many
-SELECT subscriber_id::text FROM bus_subscriptions WHERE topic = $1 AND subscriber_id IS NOT NULL AND status = 'live' ORDER BY 1
-`
-
-func (q *Queries) ListBusTopicSubscribers(ctx context.Context, topic string) ([]string, error) {
-	rows, err := q.db.Query(ctx, listBusTopicSubscribers, topic)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []string{}
-	for rows.Next() {
-		var subscriber_id string
-		if err := rows.Scan(&subscriber_id); err != nil {
-			return nil, err
-		}
-		items = append(items, subscriber_id)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const listBusTopics = `-- name: ListBusTopics :many
 SELECT id, name, description, public, import_set FROM bus_topics ORDER BY id
 `
@@ -163,4 +139,18 @@ func (q *Queries) PutBusTopic(ctx context.Context, arg PutBusTopicParams) error 
 		arg.Public,
 	)
 	return err
+}
+
+const subscribersUseBusTopic = `-- name: SubscribersUseBusTopic :one
+SELECT (EXISTS (SELECT FROM bus_queues q WHERE q.topic = $1::text AND q.subscriber_id IS NOT NULL)
+     OR EXISTS (SELECT FROM subscribers s WHERE s.config #>> '{handler,publish,factory,id}' = 'bus'
+                AND s.config #>> '{handler,publish,topic}' = $1::text))::boolean
+`
+
+// Whether one reads it, has left a queue of it, or publishes to it.
+func (q *Queries) SubscribersUseBusTopic(ctx context.Context, topic string) (bool, error) {
+	row := q.db.QueryRow(ctx, subscribersUseBusTopic, topic)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
 }

@@ -210,6 +210,8 @@ func (q *Queries) SearchDeadLetters(ctx context.Context, arg SearchDeadLettersPa
 const subscriberLeftTrace = `-- name: SubscriberLeftTrace :one
 SELECT (EXISTS (SELECT FROM subscribers s WHERE s.id = $1::text)
      OR EXISTS (SELECT FROM dead_letters d WHERE d.subscriber_id = $1::text)
+     OR EXISTS (SELECT FROM deleted_subscribers g WHERE g.id = $1::text)
+     OR EXISTS (SELECT FROM bus_queues q WHERE q.subscriber_id = $1::text)
      OR EXISTS (SELECT FROM state_history h WHERE h.subscriber_id = $1::text))::boolean
 `
 

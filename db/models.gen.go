@@ -84,6 +84,13 @@ type Configuration struct {
 	UpdatedAt time.Time
 }
 
+type DeletedSubscriber struct {
+	ID       string
+	Config   json.RawMessage
+	Needs    []string
+	Replicas int32
+}
+
 type Subscriber struct {
 	ID         string
 	Document   json.RawMessage

@@ -34,7 +34,10 @@ func (q *Queries) DeleteReferences(ctx context.Context, subscriberIds []string) 
 }
 
 const deleteSubscribers = `-- name: DeleteSubscribers :exec
-DELETE FROM subscribers WHERE id = ANY ($1::text[])
+WITH deleted AS (DELETE FROM subscribers WHERE subscribers.id = ANY ($1::text[]) RETURNING id, document, config, needs, replicas, revision, started, generation, stop_mode, seek, ending, held_config, held_needs, rollout, import_set, created_at, updated_at)
+INSERT INTO deleted_subscribers (id, config, needs, replicas)
+SELECT d.id, d.config, d.needs, d.replicas FROM deleted d
+ON CONFLICT (id) DO UPDATE SET config = excluded.config, needs = excluded.needs, replicas = excluded.replicas
 `
 
 func (q *Queries) DeleteSubscribers(ctx context.Context, ids []string) error {
@@ -84,6 +87,18 @@ func (q *Queries) EditSubscribers(ctx context.Context, arg EditSubscribersParams
 	return err
 }
 
+const forgetDeletedSubscriber = `-- name: ForgetDeletedSubscriber :exec
+WITH forgotten AS (DELETE FROM deleted_subscribers WHERE deleted_subscribers.id = $1::text RETURNING id, config, needs, replicas)
+INSERT INTO tasks (kind, subscriber_id, config, replicas, needs)
+SELECT 'forget', f.id, f.config, f.replicas, f.needs FROM forgotten f
+`
+
+// Has a worker remove its position at the broker.
+func (q *Queries) ForgetDeletedSubscriber(ctx context.Context, id string) error {
+	_, err := q.db.Exec(ctx, forgetDeletedSubscriber, id)
+	return err
+}
+
 const insertReferences = `-- name: InsertReferences :exec
 INSERT INTO subscriber_references (subscriber_id, configuration_id)
 SELECT unnest($1::text[]), unnest($2::text[])
@@ -101,6 +116,7 @@ func (q *Queries) InsertReferences(ctx context.Context, arg InsertReferencesPara
 }
 
 const insertSubscribers = `-- name: InsertSubscribers :execrows
+WITH succeeded AS (DELETE FROM deleted_subscribers WHERE deleted_subscribers.id = ANY ($2::text[]))
 INSERT INTO subscribers (id, document, config, needs, replicas, started, import_set)
 SELECT id, document, config, ARRAY(SELECT jsonb_array_elements_text(needs)), replicas, started, nullif($1::text, '')
 FROM (
@@ -298,6 +314,88 @@ func (q *Queries) ListSubscriberTraits(ctx context.Context, arg ListSubscriberTr
 	return items, nil
 }
 
+const listSubscribersOfSources = `-- name: ListSubscribersOfSources :many
+SELECT s.id, s.config FROM subscribers s WHERE s.id IN (
+    SELECT found.id FROM unnest($1::jsonb[]) wanted, LATERAL (
+        SELECT a.id FROM subscribers a WHERE a.config #> '{brokerConfig,subscribeTopic}' @> wanted LIMIT 100) found
+    UNION ALL
+    SELECT found.id FROM unnest($2::jsonb[]) wanted, LATERAL (
+        SELECT p.id FROM subscribers p
+        WHERE p.config #> '{brokerConfig,subscribeTopic}' @> wanted AND p.config #> '{brokerConfig,subscribeTopic}' ? 'topicPattern' LIMIT 100) found
+) AND s.id NOT IN (SELECT unnest($3::text[]))
+`
+
+type ListSubscribersOfSourcesParams struct {
+	AmongAll      []json.RawMessage
+	AmongPatterns []json.RawMessage
+	Known         []string
+}
+
+type ListSubscribersOfSourcesRow struct {
+	ID     string
+	Config json.RawMessage
+}
+
+// Those whose subscribeTopic contains one of the objects; see spec.Source.Searches.
+// The limits keep a read quick if thousands name one queue.
+func (q *Queries) ListSubscribersOfSources(ctx context.Context, arg ListSubscribersOfSourcesParams) ([]ListSubscribersOfSourcesRow, error) {
+	rows, err := q.db.Query(ctx, listSubscribersOfSources, arg.AmongAll, arg.AmongPatterns, arg.Known)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []ListSubscribersOfSourcesRow{}
+	for rows.Next() {
+		var i ListSubscribersOfSourcesRow
+		if err := rows.Scan(&i.ID, &i.Config); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const lockClaims = `-- name: LockClaims :exec
+SELECT FROM claims WHERE subscriber_id = ANY ($1::text[]) ORDER BY subscriber_id, replica FOR NO KEY UPDATE
+`
+
+func (q *Queries) LockClaims(ctx context.Context, ids []string) error {
+	_, err := q.db.Exec(ctx, lockClaims, ids)
+	return err
+}
+
+const lockDeletedSubscribers = `-- name: LockDeletedSubscribers :many
+SELECT id, config, needs, replicas FROM deleted_subscribers ORDER BY id FOR UPDATE
+`
+
+func (q *Queries) LockDeletedSubscribers(ctx context.Context) ([]DeletedSubscriber, error) {
+	rows, err := q.db.Query(ctx, lockDeletedSubscribers)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []DeletedSubscriber{}
+	for rows.Next() {
+		var i DeletedSubscriber
+		if err := rows.Scan(
+			&i.ID,
+			&i.Config,
+			&i.Needs,
+			&i.Replicas,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const lockSubscribers = `-- name: LockSubscribers :many
 SELECT id, document, config, needs, replicas, revision, started, generation, stop_mode, seek, ending, held_config, held_needs, rollout, import_set, created_at, updated_at FROM subscribers
 WHERE id = ANY ($1::text[])
@@ -378,6 +476,8 @@ WITH letters AS (
     DELETE FROM dead_letters WHERE dead_letters.subscriber_id = $1::text
 ), requests AS (
     DELETE FROM redrives WHERE redrives.subscriber_id = $1::text
+), counted_windows AS (
+    DELETE FROM windows WHERE windows.subscriber_id = $1::text
 ), states AS (
     DELETE FROM state_history WHERE state_history.subscriber_id = $1::text
 )
@@ -453,6 +553,21 @@ func (q *Queries) ReadSubscribers(ctx context.Context, ids []string) ([]Subscrib
 		return nil, err
 	}
 	return items, nil
+}
+
+const resealDeletedSubscriber = `-- name: ResealDeletedSubscriber :exec
+UPDATE deleted_subscribers SET config = $1, needs = $2 WHERE id = $3
+`
+
+type ResealDeletedSubscriberParams struct {
+	Config json.RawMessage
+	Needs  []string
+	ID     string
+}
+
+func (q *Queries) ResealDeletedSubscriber(ctx context.Context, arg ResealDeletedSubscriberParams) error {
+	_, err := q.db.Exec(ctx, resealDeletedSubscriber, arg.Config, arg.Needs, arg.ID)
+	return err
 }
 
 const resealSubscribers = `-- name: ResealSubscribers :exec
@@ -536,4 +651,15 @@ type SetSubscriberStartedParams struct {
 func (q *Queries) SetSubscriberStarted(ctx context.Context, arg SetSubscriberStartedParams) error {
 	_, err := q.db.Exec(ctx, setSubscriberStarted, arg.Started, arg.StopMode, arg.ID)
 	return err
+}
+
+const subscriberIsHeld = `-- name: SubscriberIsHeld :one
+SELECT EXISTS (SELECT FROM claims c JOIN live_workers w ON w.id = c.worker_id WHERE c.subscriber_id = $1::text)
+`
+
+func (q *Queries) SubscriberIsHeld(ctx context.Context, id string) (bool, error) {
+	row := q.db.QueryRow(ctx, subscriberIsHeld, id)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
 }

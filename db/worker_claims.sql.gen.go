@@ -94,6 +94,7 @@ func (q *Queries) FinishSeek(ctx context.Context, arg FinishSeekParams) (int64, 
 }
 
 const listFreeClaims = `-- name: ListFreeClaims :many
+
 SELECT c.subscriber_id, c.replica, coalesce(s.held_needs, s.needs)::text[] AS needs,
        ARRAY(SELECT o.worker_id FROM claims o
              WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL)::integer[] AS sibling_workers,
@@ -124,6 +125,8 @@ type ListFreeClaimsRow struct {
 	Suspect        bool
 }
 
+// Claims are always locked in the order of their key. SKIP LOCKED is no exception:
+// PostgreSQL still waits if a row's writer commits, and another takes it, just then.
 func (q *Queries) ListFreeClaims(ctx context.Context, arg ListFreeClaimsParams) ([]ListFreeClaimsRow, error) {
 	rows, err := q.db.Query(ctx, listFreeClaims, arg.Abilities, arg.Most)
 	if err != nil {
@@ -281,6 +284,7 @@ WITH reported AS MATERIALIZED (
     JOIN claims c ON (c.subscriber_id, c.replica, c.epoch, c.generation) = (r.subscriber_id, r.replica, r.epoch, r.generation)
     CROSS JOIN LATERAL (SELECT CASE WHEN c.counted[1] = r.epoch THEN c.counted ELSE '{0,0,0,0,0,0}' END AS totals) former
     WHERE c.worker_id = $13::integer
+    ORDER BY c.subscriber_id, c.replica
     FOR UPDATE OF c SKIP LOCKED
 ), counted AS (
     INSERT INTO throughput AS t (subscriber_id, minute, delivered, filtered, failures, dead_letters, lag)
@@ -369,6 +373,7 @@ WITH chosen AS MATERIALIZED (
     JOIN claims c ON c.subscriber_id = asked.subscriber_id COLLATE "C" AND c.replica = asked.replica
     WHERE c.wanted AND (c.worker_id IS NULL OR c.worker_id = $1::integer AND c.generation = c.wanted_generation)
       AND pg_try_advisory_xact_lock(1937072739, hashtext(asked.subscriber_id))
+    ORDER BY c.subscriber_id, c.replica
     FOR UPDATE OF c SKIP LOCKED
 )
 UPDATE claims c

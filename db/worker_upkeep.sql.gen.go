@@ -26,12 +26,15 @@ WITH members AS (
     SELECT m.id, m.rollout, m.generation, m.held, m.running, m.steady, w.last, m.held AND m.running
            AND row_number() OVER (PARTITION BY m.rollout ORDER BY m.held AND m.running DESC, m.id) <= w.size AS due
     FROM members m JOIN waves w USING (rollout)
+), locked AS MATERIALIZED (
+    -- In the order in which the catalog locks them.
+    SELECT t.id, t.rollout, t.generation, t.held, t.running, t.steady, t.last, t.due FROM turns t JOIN subscribers s ON s.id = t.id WHERE t.due OR t.last ORDER BY s.id FOR NO KEY UPDATE OF s
 )
 UPDATE subscribers s
 SET generation = CASE WHEN t.held THEN nextval('revisions') ELSE s.generation END,
     held_config = NULL, held_needs = NULL, rollout = CASE WHEN NOT t.last THEN s.rollout END
-FROM turns t
-WHERE s.id = t.id AND s.generation = t.generation AND s.rollout = t.rollout AND (t.due OR t.last)
+FROM locked t
+WHERE s.id = t.id AND s.generation = t.generation AND s.rollout = t.rollout
 `
 
 // Gives an edit to the next wave of subscribers, once all that have it have been

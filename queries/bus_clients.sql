@@ -42,6 +42,7 @@ INSERT INTO bus_rights (client_id, topic, action) SELECT @client_id::text, unnes
 UPDATE bus_clients SET import_set = @import_set::text WHERE id = ANY (@ids::text[]) AND import_set IS DISTINCT FROM @import_set::text;
 
 -- name: HasBusRight :one
+-- A topic that nobody declared has no exposers and no clients, so there is nothing to keep from a caller.
 SELECT (NOT EXISTS (SELECT FROM bus_topics t WHERE t.id = @topic::text AND NOT t.public)
     OR EXISTS (SELECT FROM bus_rights r WHERE r.client_id = @client_id::text AND r.topic = @topic::text AND r.action = @action::text))::boolean;
 

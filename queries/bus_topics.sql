@@ -20,5 +20,8 @@ UNION SELECT e.client_id FROM bus_exposers e WHERE e.topic = @topic::text
 UNION SELECT q.client_id FROM bus_queues q WHERE q.topic = @topic::text AND q.dropped_at IS NULL AND q.client_id IS NOT NULL
 ORDER BY 1;
 
--- name: ListBusTopicSubscribers :many
-SELECT subscriber_id::text FROM bus_subscriptions WHERE topic = $1 AND subscriber_id IS NOT NULL AND status = 'live' ORDER BY 1;
+-- name: SubscribersUseBusTopic :one
+-- Whether one reads it, has left a queue of it, or publishes to it.
+SELECT (EXISTS (SELECT FROM bus_queues q WHERE q.topic = @topic::text AND q.subscriber_id IS NOT NULL)
+     OR EXISTS (SELECT FROM subscribers s WHERE s.config #>> '{handler,publish,factory,id}' = 'bus'
+                AND s.config #>> '{handler,publish,topic}' = @topic::text))::boolean;

@@ -45,4 +45,6 @@ WHERE d.subscriber_id = @subscriber_id AND dead_letter_matches(d.*, @filter::jso
 -- name: SubscriberLeftTrace :one
 SELECT (EXISTS (SELECT FROM subscribers s WHERE s.id = @id::text)
      OR EXISTS (SELECT FROM dead_letters d WHERE d.subscriber_id = @id::text)
+     OR EXISTS (SELECT FROM deleted_subscribers g WHERE g.id = @id::text)
+     OR EXISTS (SELECT FROM bus_queues q WHERE q.subscriber_id = @id::text)
      OR EXISTS (SELECT FROM state_history h WHERE h.subscriber_id = @id::text))::boolean;

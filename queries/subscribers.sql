@@ -4,6 +4,21 @@ WHERE id = ANY (@ids::text[])
 ORDER BY id
 FOR NO KEY UPDATE;
 
+-- name: LockClaims :exec
+SELECT FROM claims WHERE subscriber_id = ANY (@ids::text[]) ORDER BY subscriber_id, replica FOR NO KEY UPDATE;
+
+-- name: ListSubscribersOfSources :many
+-- Those whose subscribeTopic contains one of the objects; see spec.Source.Searches.
+-- The limits keep a read quick if thousands name one queue.
+SELECT s.id, s.config FROM subscribers s WHERE s.id IN (
+    SELECT found.id FROM unnest(@among_all::jsonb[]) wanted, LATERAL (
+        SELECT a.id FROM subscribers a WHERE a.config #> '{brokerConfig,subscribeTopic}' @> wanted LIMIT 100) found
+    UNION ALL
+    SELECT found.id FROM unnest(@among_patterns::jsonb[]) wanted, LATERAL (
+        SELECT p.id FROM subscribers p
+        WHERE p.config #> '{brokerConfig,subscribeTopic}' @> wanted AND p.config #> '{brokerConfig,subscribeTopic}' ? 'topicPattern' LIMIT 100) found
+) AND s.id NOT IN (SELECT unnest(@known::text[]));
+
 -- name: ListSubscriberIDs :many
 SELECT id FROM subscribers WHERE @import_set::text = '' OR import_set = @import_set::text ORDER BY id;
 
@@ -43,6 +58,7 @@ SELECT id, phase, state FROM subscriber_states WHERE id = ANY (@ids::text[]);
 SELECT * FROM subscribers WHERE id = ANY (@ids::text[]) ORDER BY id;
 
 -- name: InsertSubscribers :execrows
+WITH succeeded AS (DELETE FROM deleted_subscribers WHERE deleted_subscribers.id = ANY (@ids::text[]))
 INSERT INTO subscribers (id, document, config, needs, replicas, started, import_set)
 SELECT id, document, config, ARRAY(SELECT jsonb_array_elements_text(needs)), replicas, started, nullif(@import_set::text, '')
 FROM (
@@ -83,13 +99,33 @@ SELECT unnest(@subscriber_ids::text[]), unnest(@configuration_ids::text[])
 ON CONFLICT DO NOTHING;
 
 -- name: DeleteSubscribers :exec
-DELETE FROM subscribers WHERE id = ANY (@ids::text[]);
+WITH deleted AS (DELETE FROM subscribers WHERE subscribers.id = ANY (@ids::text[]) RETURNING *)
+INSERT INTO deleted_subscribers (id, config, needs, replicas)
+SELECT d.id, d.config, d.needs, d.replicas FROM deleted d
+ON CONFLICT (id) DO UPDATE SET config = excluded.config, needs = excluded.needs, replicas = excluded.replicas;
+
+-- name: ForgetDeletedSubscriber :exec
+-- Has a worker remove its position at the broker.
+WITH forgotten AS (DELETE FROM deleted_subscribers WHERE deleted_subscribers.id = @id::text RETURNING *)
+INSERT INTO tasks (kind, subscriber_id, config, replicas, needs)
+SELECT 'forget', f.id, f.config, f.replicas, f.needs FROM forgotten f;
+
+-- name: SubscriberIsHeld :one
+SELECT EXISTS (SELECT FROM claims c JOIN live_workers w ON w.id = c.worker_id WHERE c.subscriber_id = @id::text);
+
+-- name: LockDeletedSubscribers :many
+SELECT * FROM deleted_subscribers ORDER BY id FOR UPDATE;
+
+-- name: ResealDeletedSubscriber :exec
+UPDATE deleted_subscribers SET config = @config, needs = @needs WHERE id = @id;
 
 -- name: PurgeSubscriber :exec
 WITH letters AS (
     DELETE FROM dead_letters WHERE dead_letters.subscriber_id = @id::text
 ), requests AS (
     DELETE FROM redrives WHERE redrives.subscriber_id = @id::text
+), counted_windows AS (
+    DELETE FROM windows WHERE windows.subscriber_id = @id::text
 ), states AS (
     DELETE FROM state_history WHERE state_history.subscriber_id = @id::text
 )

@@ -1,3 +1,6 @@
+-- Claims are always locked in the order of their key. SKIP LOCKED is no exception:
+-- PostgreSQL still waits if a row's writer commits, and another takes it, just then.
+
 -- name: ListFreeClaims :many
 SELECT c.subscriber_id, c.replica, coalesce(s.held_needs, s.needs)::text[] AS needs,
        ARRAY(SELECT o.worker_id FROM claims o
@@ -24,6 +27,7 @@ WITH chosen AS MATERIALIZED (
     JOIN claims c ON c.subscriber_id = asked.subscriber_id COLLATE "C" AND c.replica = asked.replica
     WHERE c.wanted AND (c.worker_id IS NULL OR c.worker_id = @worker_id::integer AND c.generation = c.wanted_generation)
       AND pg_try_advisory_xact_lock(1937072739, hashtext(asked.subscriber_id))
+    ORDER BY c.subscriber_id, c.replica
     FOR UPDATE OF c SKIP LOCKED
 )
 UPDATE claims c
@@ -71,6 +75,7 @@ WITH reported AS MATERIALIZED (
     JOIN claims c ON (c.subscriber_id, c.replica, c.epoch, c.generation) = (r.subscriber_id, r.replica, r.epoch, r.generation)
     CROSS JOIN LATERAL (SELECT CASE WHEN c.counted[1] = r.epoch THEN c.counted ELSE '{0,0,0,0,0,0}' END AS totals) former
     WHERE c.worker_id = @worker_id::integer
+    ORDER BY c.subscriber_id, c.replica
     FOR UPDATE OF c SKIP LOCKED
 ), counted AS (
     INSERT INTO throughput AS t (subscriber_id, minute, delivered, filtered, failures, dead_letters, lag)

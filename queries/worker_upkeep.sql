@@ -24,12 +24,15 @@ WITH members AS (
     SELECT m.*, w.last, m.held AND m.running
            AND row_number() OVER (PARTITION BY m.rollout ORDER BY m.held AND m.running DESC, m.id) <= w.size AS due
     FROM members m JOIN waves w USING (rollout)
+), locked AS MATERIALIZED (
+    -- In the order in which the catalog locks them.
+    SELECT t.* FROM turns t JOIN subscribers s ON s.id = t.id WHERE t.due OR t.last ORDER BY s.id FOR NO KEY UPDATE OF s
 )
 UPDATE subscribers s
 SET generation = CASE WHEN t.held THEN nextval('revisions') ELSE s.generation END,
     held_config = NULL, held_needs = NULL, rollout = CASE WHEN NOT t.last THEN s.rollout END
-FROM turns t
-WHERE s.id = t.id AND s.generation = t.generation AND s.rollout = t.rollout AND (t.due OR t.last);
+FROM locked t
+WHERE s.id = t.id AND s.generation = t.generation AND s.rollout = t.rollout;
 
 -- name: PruneHistory :one
 -- Removes a bounded batch of what is past the retention, and says how much.

@@ -109,7 +109,7 @@ func (s *server) publish(ctx context.Context, r *Request) error {
 			return unknownParameter(name, "priority", "key", "attachment", "tag.NAME")
 		}
 	}
-	outcome := s.gate.Publisher.Publish(ctx, bus.Publication{Message: msg, Trusted: r.Admin && r.Client == ""})[0]
+	outcome := s.gate.Publisher.Publish(ctx, bus.Publication{Message: msg, Trusted: r.Admin && r.Client == "", ByAdmin: r.Admin})[0]
 	if outcome.Err != nil {
 		return outcome.Err
 	}

@@ -49,19 +49,6 @@ func (b *BusEdit) Audit(action, object string) {
 	b.e.audit(action, object, nil, nil)
 }
 
-func (b *BusEdit) later(statement func(context.Context) error) {
-	b.e.busStatements = append(b.e.busStatements, statement)
-}
-
-func (e *edit) flushBus(ctx context.Context) error {
-	for _, statement := range e.busStatements {
-		if err := statement(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func showTopic(row db.BusTopic) bus.Topic {
 	return bus.Topic{ID: row.ID, Name: row.Name, Description: row.Description, Public: row.Public}
 }
@@ -169,7 +156,7 @@ func (b *BusEdit) PutTopic(ctx context.Context, topic bus.Topic) error {
 		b.e.record(change, toJSON(former), toJSON(topic))
 	}
 	b.topics[topic.ID] = &topic
-	b.later(func(ctx context.Context) error { return b.e.q.PutBusTopic(ctx, db.PutBusTopicParams(topic)) })
+	b.e.later(func(ctx context.Context) error { return b.e.q.PutBusTopic(ctx, db.PutBusTopicParams(topic)) })
 	return nil
 }
 
@@ -183,17 +170,6 @@ func (b *BusEdit) deleteTopic(ctx context.Context, former bus.Topic, planned map
 		return refuse(WrongState, "%s is used by clients (%s); edit or delete them first", named("the topic", former.ID), listIDs(clients))
 	}
 	b.e.record(wire.Change{Kind: KindBusTopic, ID: former.ID, Action: wire.Delete}, toJSON(former), nil)
-	b.later(func(ctx context.Context) error {
-		// Asked last, since the edit may remove those subscribers too.
-		subscribers, err := b.e.q.ListBusTopicSubscribers(ctx, former.ID)
-		if err != nil {
-			return err
-		}
-		if len(subscribers) > 0 && !former.Public {
-			return refuse(WrongState, "%s is read by subscribers (%s), and to delete it would open it to every client; delete them, or make it public first",
-				named("the topic", former.ID), listIDs(subscribers))
-		}
-		return b.e.q.DeleteBusTopic(ctx, former.ID)
-	})
+	b.e.later(func(ctx context.Context) error { return b.e.q.DeleteBusTopic(ctx, former.ID) })
 	return nil
 }

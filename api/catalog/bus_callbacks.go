@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"subfleet/bus"
-	"subfleet/db"
 	"subfleet/internal/setting"
 	"subfleet/spec"
 )
@@ -142,20 +141,4 @@ func (e *edit) putSubscriber(ctx context.Context, body []byte) error {
 // PutSubscriber creates a subscriber or, if it differs, replaces and restarts it.
 func (c *Catalog) PutSubscriber(ctx context.Context, actor string, body []byte) error {
 	return c.write(ctx, actor, alone, func(e *edit) error { return e.putSubscriber(ctx, body) })
-}
-
-// RemoveSubscriber deletes a subscriber, even a started one, and its position at
-// the broker. Its dead letters and history stay.
-func (c *Catalog) RemoveSubscriber(ctx context.Context, actor, id string) error {
-	return c.write(ctx, actor, shared, func(e *edit) error {
-		former, err := e.lockSubscriber(ctx, id, nil)
-		if err != nil {
-			return err
-		}
-		e.deleteSubscriber(former)
-		_, err = e.q.CreateTask(ctx, db.CreateTaskParams{
-			Kind: db.TaskForget, SubscriberID: id, Config: former.row.Config, Replicas: former.row.Replicas, Needs: former.row.Needs,
-		})
-		return err
-	})
 }

@@ -186,7 +186,7 @@ func (c *Catalog) DeleteBusClient(ctx context.Context, actor, id string, ifMatch
 
 func (b *BusEdit) deleteClient(ctx context.Context, former bus.Client) error {
 	b.e.record(wire.Change{Kind: KindBusClient, ID: former.ID, Action: wire.Delete}, toJSON(former.Masked()), nil)
-	b.later(func(ctx context.Context) error {
+	b.e.later(func(ctx context.Context) error {
 		if err := b.e.q.DropBusSubscriptions(ctx, db.DropBusSubscriptionsParams{ClientID: former.ID, Kept: []string{}}); err != nil {
 			return err
 		}
@@ -219,7 +219,7 @@ func (b *BusEdit) putClient(ctx context.Context, client bus.Client, former *bus.
 			change.Differences = append(change.Differences, spec.Difference{Path: "password", Before: toJSON(setting.Mask), After: toJSON(setting.Mask)})
 		}
 		b.e.record(change, shown, toJSON(after.Masked()))
-		b.later(func(ctx context.Context) error { return writeClient(ctx, b.e.q, client) })
+		b.e.later(func(ctx context.Context) error { return writeClient(ctx, b.e.q, client) })
 	}
 	return b.planCallbacks(ctx, client, *was)
 }

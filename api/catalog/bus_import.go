@@ -75,7 +75,7 @@ func (r *importRun) planTopics(ctx context.Context, b *BusEdit) (pruned []bus.To
 		joining = r.join(joining, KindBusTopic, id, sets[id], before)
 		delete(sets, id)
 	}
-	b.later(func(ctx context.Context) error {
+	b.e.later(func(ctx context.Context) error {
 		return r.q.AssignBusTopics(ctx, db.AssignBusTopicsParams{ImportSet: r.options.Set, Ids: joining})
 	})
 	for _, row := range rows {
@@ -115,7 +115,7 @@ func (r *importRun) planClients(ctx context.Context, b *BusEdit) (planned map[st
 		joining, planned[id] = r.join(joining, KindBusClient, id, left[id].set, before), true
 		delete(left, id)
 	}
-	b.later(func(ctx context.Context) error {
+	b.e.later(func(ctx context.Context) error {
 		return r.q.AssignBusClients(ctx, db.AssignBusClientsParams{ImportSet: r.options.Set, Ids: joining})
 	})
 	for _, id := range slices.Sorted(maps.Keys(left)) {

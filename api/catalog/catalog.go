@@ -64,7 +64,8 @@ func unlocked(*db.Queries, context.Context) error { return nil }
 
 const (
 	deadlockDetected = "40P01"
-	// Workers write claims while we do, so a deadlock is rare but possible.
+	// The catalog and the workers lock rows in one order, but workers of an older
+	// release do not.
 	maxTries = 5
 )
 

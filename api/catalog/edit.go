@@ -30,8 +30,10 @@ type edit struct {
 	dryRun bool
 	// configurations are those read so far, as they will be after the edit.
 	configurations map[string]*spec.Configuration
-	changes        []wire.Change
-	configBytes    int
+	// configs are the deduced configs of the subscribers that it accepted, and nil for those it deletes.
+	configs     map[string]json.RawMessage
+	changes     []wire.Change
+	configBytes int
 
 	putConfigurations     db.PutConfigurationsParams
 	created               db.InsertSubscribersParams
@@ -43,12 +45,13 @@ type edit struct {
 	adoptedConfigurations []string
 	adoptedSubscribers    []string
 	audits                db.AuditChangesParams
-	busStatements         []func(context.Context) error
+	// followUps run after the subscribers and configurations are written.
+	followUps []func(context.Context) error
 }
 
 func newEdit(q *db.Queries, keys *spec.Keyring, actor string) *edit {
 	return &edit{
-		q: q, keys: keys, configurations: map[string]*spec.Configuration{},
+		q: q, keys: keys, configurations: map[string]*spec.Configuration{}, configs: map[string]json.RawMessage{},
 		changes: []wire.Change{}, audits: db.AuditChangesParams{Actor: db.CleanText(actor)},
 	}
 }
@@ -57,6 +60,19 @@ func (e *edit) audit(action, object string, before, after json.RawMessage) {
 	a := &e.audits
 	a.Actions, a.Objects = append(a.Actions, action), append(a.Objects, object)
 	a.Befores, a.Afters = append(a.Befores, before), append(a.Afters, after)
+}
+
+func (e *edit) later(statement func(context.Context) error) {
+	e.followUps = append(e.followUps, statement)
+}
+
+func (e *edit) runFollowUps(ctx context.Context) error {
+	for _, statement := range e.followUps {
+		if err := statement(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (e *edit) record(change wire.Change, before, after json.RawMessage) {
@@ -111,12 +127,16 @@ func (e *edit) deleteConfiguration(former *spec.Configuration) {
 }
 
 func (e *edit) accept(given *spec.Subscriber, formerConfig json.RawMessage, dropInherited bool) (*spec.Deduced, setting.Problems) {
-	return given.Accept(spec.AcceptOptions{
+	deduced, problems := given.Accept(spec.AcceptOptions{
 		Configurations: e.configurations, FormerConfig: formerConfig, DropInherited: dropInherited, Keys: e.keys,
 	})
+	if deduced != nil {
+		e.configs[deduced.ID] = deduced.Config
+	}
+	return deduced, problems
 }
 
-func (e *edit) spend(deduced *spec.Deduced) error {
+func (e *edit) checkTotalSize(deduced *spec.Deduced) error {
 	if e.configBytes += len(deduced.Config); e.configBytes > maxEditBytes {
 		return refuse(Invalid, "the merged configs of the subscribers that this changes come to more than %s; change fewer at once",
 			setting.ByteSize(maxEditBytes))
@@ -131,7 +151,7 @@ func (e *edit) createSubscriber(deduced *spec.Deduced) error {
 	c.Replicas, c.Started = append(c.Replicas, replicasOf(deduced)), append(c.Started, deduced.StartOnCreation)
 	e.reference(deduced)
 	e.record(wire.Change{Kind: KindSubscriber, ID: deduced.ID, Action: wire.Create}, nil, deduced.Masked(nil))
-	return e.spend(deduced)
+	return e.checkTotalSize(deduced)
 }
 
 func replicasOf(deduced *spec.Deduced) int32 {
@@ -186,7 +206,7 @@ func (e *edit) editSubscriber(deduced *spec.Deduced, former stored, force bool) 
 		e.unreferenced = append(e.unreferenced, deduced.ID)
 		e.reference(deduced)
 	}
-	return true, e.spend(deduced)
+	return true, e.checkTotalSize(deduced)
 }
 
 func runsAlready(deduced *spec.Deduced, heldConfig json.RawMessage) bool {
@@ -210,7 +230,7 @@ func (e *edit) reinherit(former stored) (setting.Problems, error) {
 }
 
 func (e *edit) deleteSubscriber(former stored) {
-	e.deletedSubscribers = append(e.deletedSubscribers, former.ID)
+	e.deletedSubscribers, e.configs[former.ID] = append(e.deletedSubscribers, former.ID), nil
 	e.record(wire.Change{Kind: KindSubscriber, ID: former.ID, Action: wire.Delete, Restart: former.row.Started}, former.Masked(nil), nil)
 }
 
@@ -220,11 +240,13 @@ func (e *edit) flush(ctx context.Context) error {
 	if first := slices.Index(e.edited.Effects, effectRoll); first >= 0 && !slices.Contains(e.edited.Effects[first+1:], effectRoll) {
 		e.edited.Effects[first] = effectNow
 	}
-	set := e.created.ImportSet
+	set, written := e.created.ImportSet, slices.Concat(e.deletedSubscribers, e.created.Ids, e.edited.Ids)
 	for _, statement := range []struct {
 		rows int
 		run  func() error
 	}{
+		// Each statement's trigger locks claims, so all are taken first, in the order that workers keep too.
+		{len(written), func() error { return e.q.LockClaims(ctx, written) }},
 		{len(e.putConfigurations.Ids), func() error { return e.q.PutConfigurations(ctx, e.putConfigurations) }},
 		{len(e.deletedSubscribers), func() error { return e.q.DeleteSubscribers(ctx, e.deletedSubscribers) }},
 		{len(e.created.Ids), func() error { return e.insertSubscribers(ctx) }},
@@ -238,7 +260,7 @@ func (e *edit) flush(ctx context.Context) error {
 		{len(e.adoptedSubscribers), func() error {
 			return e.q.AdoptSubscribers(ctx, db.AdoptSubscribersParams{ImportSet: set, Ids: e.adoptedSubscribers})
 		}},
-		{len(e.busStatements), func() error { return e.flushBus(ctx) }},
+		{len(e.followUps), func() error { return e.runFollowUps(ctx) }},
 		{len(e.audits.Actions), func() error { return e.q.AuditChanges(ctx, e.audits) }},
 	} {
 		if statement.rows == 0 {

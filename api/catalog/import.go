@@ -51,7 +51,10 @@ func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options
 				return err
 			}
 		}
-		report, err = run.conclude()
+		if report, err = run.conclude(); err != nil {
+			return err
+		}
+		report.Warnings, err = e.warnings(ctx)
 		return err
 	})
 	return report, err

@@ -62,11 +62,22 @@ func (c *Catalog) subscribers(ctx context.Context, ids []string, form Form) ([]S
 	for _, state := range stateRows {
 		states[state.ID] = state
 	}
+	configs := make(map[string]json.RawMessage, len(found))
+	for _, s := range found {
+		configs[s.ID] = s.row.Config
+	}
+	warnings, err := sharingWarnings(ctx, q, configs)
+	if err != nil {
+		return nil, err
+	}
 	shown := make([]Subscriber, 0, len(found))
 	for _, s := range found {
 		state, exists := states[s.ID]
 		if !exists {
 			continue
+		}
+		if state.State, err = withWarning(state.State, warnings[s.ID]); err != nil {
+			return nil, err
 		}
 		var document json.RawMessage
 		if form == AsWritten {

@@ -28,6 +28,9 @@ func (c *Catalog) Reseal(ctx context.Context, actor string) (done wire.Resealed,
 		if err := resealTasks(ctx, e.q, resealer); err != nil {
 			return err
 		}
+		if err := resealDeleted(ctx, e.q, resealer); err != nil {
+			return err
+		}
 		done.Secrets = resealer.Secrets()
 		e.audit("reseal", "secrets", nil, toJSON(done))
 		return nil
@@ -93,4 +96,18 @@ func resealTasks(ctx context.Context, q *db.Queries, resealer *spec.Resealer) er
 		}
 	}
 	return nil
+}
+
+// resealDeleted keeps a later purge able to reach the broker. It too passes over
+// one whose key is gone.
+func resealDeleted(ctx context.Context, q *db.Queries, resealer *spec.Resealer) error {
+	deleted, err := q.LockDeletedSubscribers(ctx)
+	for _, row := range deleted {
+		if config, changed, _ := resealer.Config(row.Config); changed {
+			if err := q.ResealDeletedSubscriber(ctx, db.ResealDeletedSubscriberParams{ID: row.ID, Config: config, Needs: resealer.Needs(row.Needs)}); err != nil {
+				return err
+			}
+		}
+	}
+	return err
 }

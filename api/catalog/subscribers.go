@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/spec"
 )
@@ -100,45 +101,14 @@ func (c *Catalog) UpdateSubscriber(ctx context.Context, actor, id string, body [
 	})
 }
 
-// DeleteOptions qualify the deletion of a subscriber.
-type DeleteOptions struct {
-	IfMatch Precondition
-	// Purge also removes its dead letters, redrives, history and position.
-	Purge bool
-}
-
-// DeleteSubscriber removes a stopped one.
-func (c *Catalog) DeleteSubscriber(ctx context.Context, actor, id string, options DeleteOptions) error {
-	return c.write(ctx, actor, shared, func(e *edit) error {
-		former, err := e.lockEditableSubscriber(ctx, id, options.IfMatch)
-		if err != nil {
-			return err
-		}
-		if former.row.Started {
-			return refuse(WrongState, "%s is started; stop it first", named(KindSubscriber, id))
-		}
-		e.deleteSubscriber(former)
-		if !options.Purge {
-			return nil
-		}
-		e.audit("purge", "subscribers/"+id, nil, nil)
-		if err := e.q.PurgeSubscriber(ctx, id); err != nil {
-			return err
-		}
-		_, err = e.q.CreateTask(ctx, db.CreateTaskParams{
-			Kind: db.TaskForget, SubscriberID: id, Config: former.row.Config, Replicas: former.row.Replicas, Needs: former.row.Needs,
-		})
-		return err
-	})
-}
-
 // Validated is a subscriber that could be stored.
 type Validated struct {
 	ID string
 	// Document is deduced, with its secrets masked.
 	Document json.RawMessage
 	// Probe is the task that has a worker test its connection.
-	Probe db.CreateTaskParams
+	Probe    db.CreateTaskParams
+	Warnings []wire.Warning
 }
 
 // Validate checks body as a create would or, if its id exists, an update. It
@@ -161,8 +131,12 @@ func (c *Catalog) Validate(ctx context.Context, body []byte) (Validated, error) 
 	if err != nil {
 		return Validated{}, err
 	}
+	warnings, err := e.warnings(ctx)
+	if err != nil {
+		return Validated{}, err
+	}
 	document, err := deduced.MaskedWith(deduced.Config, nil)
-	return Validated{ID: given.ID, Document: document, Probe: db.CreateTaskParams{
+	return Validated{ID: given.ID, Document: document, Warnings: warnings, Probe: db.CreateTaskParams{
 		Kind: db.TaskProbe, SubscriberID: given.ID, Config: deduced.Config, Replicas: replicasOf(deduced), Needs: deduced.Needs,
 	}}, err
 }

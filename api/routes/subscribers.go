@@ -61,7 +61,8 @@ func (s *server) routeSubscribers() {
 		Summary: "Replace a subscriber",
 	}, s.updateSubscriber)
 	rest.Register(s.router, rest.Operation{
-		Route: "DELETE " + subscriberPath, ID: "deleteSubscriber", Tag: tag, Slow: true, Errors: guardedErrors,
+		Route: "DELETE " + subscriberPath, ID: "deleteSubscriber", Tag: tag, Slow: true,
+		Errors:  append([]int{http.StatusConflict}, guardedErrors...),
 		Summary: "Delete a stopped subscriber",
 	}, s.deleteSubscriber)
 }
@@ -145,7 +146,7 @@ func (s *server) deleteSubscriber(ctx context.Context, in *struct {
 	SubscriberID
 	Write
 	rest.Guard
-	Purge bool `query:"purge" doc:"Also delete its dead letters, its history and its position at the broker."`
+	Purge bool `query:"purge" doc:"Also delete its dead letters, its history and its position at the broker, even if it was deleted before."`
 },
 ) (*struct{}, error) {
 	return nil, s.catalog.DeleteSubscriber(ctx, actor(ctx), in.ID, catalog.DeleteOptions{IfMatch: in.Revisions(), Purge: in.Purge})

@@ -44,7 +44,7 @@ func (s *server) validate(ctx context.Context, in *struct {
 	if err != nil {
 		return nil, err
 	}
-	validation := wire.Validation{Valid: true, Subscriber: validated.Document}
+	validation := wire.Validation{Valid: true, Subscriber: validated.Document, Warnings: validated.Warnings}
 	if in.Connect {
 		result, err := s.probe(ctx, validated.Probe)
 		if err != nil {

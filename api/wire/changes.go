@@ -10,7 +10,14 @@ type Report struct {
 	// Unchanged counts the file's objects that were not touched.
 	Unchanged int `json:"unchanged"`
 	// NeedsRestart means that the changes reach started subscribers.
-	NeedsRestart bool `json:"needsRestart"`
+	NeedsRestart bool      `json:"needsRestart"`
+	Warnings     []Warning `json:"warnings,omitempty"`
+}
+
+// Warning is about a subscriber that is valid, and probably not what was meant.
+type Warning struct {
+	Subscriber string `json:"subscriber"`
+	Message    string `json:"message"`
 }
 
 // Change is what a write does to one object.

@@ -23,6 +23,7 @@ type Validation struct {
 	Valid      bool            `json:"valid" doc:"False if the connection was tested and failed."`
 	Subscriber json.RawMessage `json:"subscriber" doc:"Deduced, with secrets masked."`
 	Connection *Connection     `json:"connection,omitempty"`
+	Warnings   []Warning       `json:"warnings,omitempty"`
 }
 
 // Connection is the outcome of a worker's attempt to reach a broker.

@@ -113,7 +113,6 @@ func TestBadAdministrationChangesNothing(t *testing.T) {
 	s.do("PUT bus/clients/c/rights/own/orders").is(400)
 	s.do("DELETE bus/clients/c/subscriptions/orders").is(404)
 	s.do("DELETE bus/topics/orders").is(405, "used by clients (c)")
-	s.do("DELETE bus/topics/read").is(405, "would open it")
 	s.do("POST import", "bus:\n  topics: [{id: new}]\n  clients:\n    - id: d\n      exposes: [none]\n").is(400, "bus.clients[d].exposes[0]", "line 5")
 	s.do("POST import", "bus:\n  clients:\n    - id: d\n      sealedPassword: v1:00:AA\n").is(400, "bus.clients[d].sealedPassword", "line 4", "key 00")
 	s.do("POST import", "bus: {topic: []}").is(400, "topics")

@@ -101,7 +101,7 @@ func (s service) send(ctx context.Context, r *busapi.Request) error {
 	if err := r.ActAs(ctx, message.Sender); err != nil {
 		return err
 	}
-	if err := s.Publisher.Publish(ctx, bus.Publication{Message: message})[0].Err; err != nil {
+	if err := s.Publisher.Publish(ctx, bus.Publication{Message: message, ByAdmin: r.Admin})[0].Err; err != nil {
 		return err
 	}
 	r.Writer.WriteHeader(http.StatusNoContent)

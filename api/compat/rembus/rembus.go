@@ -90,6 +90,6 @@ func (b *broker) publish(ctx context.Context, r *busapi.Request) error {
 	}
 	return b.Publisher.Publish(ctx, bus.Publication{
 		Message: bus.Message{Topic: r.Param("topic"), Sender: r.Client, Body: body, ContentType: "application/json"},
-		Trusted: r.HasToken, AnyTopic: true,
+		Trusted: r.HasToken, ByAdmin: r.Admin, AnyTopic: true,
 	})[0].Err
 }

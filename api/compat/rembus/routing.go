@@ -42,7 +42,7 @@ func requireComponent(r *busapi.Request) error {
 func join(ctx context.Context, e *catalog.BusEdit, topic, component, right string, apply func(*bus.Client)) error {
 	declared, err := e.Topic(ctx, topic)
 	if err == nil && declared == nil {
-		err = e.PutTopic(ctx, bus.Topic{ID: topic, Public: true})
+		err = declareNew(ctx, e, topic)
 	}
 	if err != nil {
 		return err
@@ -55,6 +55,15 @@ func join(ctx context.Context, e *catalog.BusEdit, topic, component, right strin
 		apply(c)
 		return nil
 	})
+}
+
+// declareNew makes a public topic, as Rembus does, unless that would open one that
+// subscribers already use.
+func declareNew(ctx context.Context, e *catalog.BusEdit, topic string) error {
+	if used, err := e.Queries().SubscribersUseBusTopic(ctx, topic); err != nil || used {
+		return cmp.Or(err, refuse("unauthorized"))
+	}
+	return e.PutTopic(ctx, bus.Topic{ID: topic, Public: true})
 }
 
 func subscribe(ctx context.Context, e *catalog.BusEdit, topic, component string) error {

@@ -70,8 +70,8 @@ class Editor {
   async test() {
     this.report(null);
     replace(this.outcome, notice('info', 'A worker is connecting to the broker…'));
-    const { connection } = await post('subscribers/validate', this.text(), { connect: true });
-    replace(this.outcome, connection.error
+    const { connection, warnings = [] } = await post('subscribers/validate', this.text(), { connect: true });
+    replace(this.outcome, ...warnings.map(({ message }) => notice('warn', sentence(message))), connection.error
       ? notice('bad', h('div', h('strong', 'The connection failed'), h('p', sentence(connection.error))))
       : notice('good', h('div', h('strong', 'The settings are valid, and a worker reached the broker'), connection.position && h('p', `Starting position: ${connection.position}`))));
   }

@@ -58,12 +58,14 @@ export function importFile(page) {
       result));
 }
 
-function changes({ dryRun, changes, unchanged, needsRestart }, apply) {
-  if (!changes.length) return h('.card', empty('Nothing to change', `What is stored matches the file’s ${plural(unchanged, 'object')}.`));
+function changes({ dryRun, changes, unchanged, needsRestart, warnings = [] }, apply) {
+  const cautions = warnings.slice(0, mostRows).map(({ subscriber, message }) => notice('warn', `${subscriber}: ${message}.`));
+  if (!changes.length) return [...cautions, h('.card', empty('Nothing to change', `What is stored matches the file’s ${plural(unchanged, 'object')}.`))];
   const restarts = changes.filter(change => change.restart).length;
   const action = dryRun ? button(needsRestart ? 'Apply and restart' : 'Apply', apply, '.primary') : linkButton('#/', 'See subscribers');
   return [
     !dryRun && notice('good', 'The file is imported.'),
+    ...cautions,
     dryRun && needsRestart && notice('warn', `This restarts or stops ${plural(restarts, 'started subscriber')}.`),
     card(`${plural(changes.length, 'change')}, ${count(unchanged)} unchanged`, action, table([
       { title: 'Action', cell: ({ action }) => badge(action) },
