@@ -22,6 +22,15 @@ func (p Position) Time() (time.Time, bool) {
 	return at, err == nil
 }
 
+// ClockSkew is how far ahead of this machine's clock a user's or a broker's may be.
+const ClockSkew = time.Minute
+
+// InFuture reports whether the position is a time that has not come yet.
+func (p Position) InFuture() bool {
+	at, isTime := p.Time()
+	return isTime && time.Until(at) > ClockSkew
+}
+
 // Portable reports whether every broker with a log understands the position.
 func (p Position) Portable() bool {
 	_, isTime := p.Time()

@@ -188,6 +188,8 @@ func CheckPosition(config json.RawMessage, position string, keys *Keyring) error
 		return problem("position", "is required: earliest, latest, a time such as 2026-01-31T08:00:00Z, or a position in the broker's own form")
 	case len(position) > MaxDocumentBytes || !utf8.ValidString(position) || strings.ContainsRune(position, 0):
 		return problem("position", "must be text of at most %d bytes", MaxDocumentBytes)
+	case drivers.Position(position).InFuture():
+		return problem("position", "%s lies in the future; check its time zone, or seek to latest to pass over all that is waiting", position)
 	case drivers.Position(position).Portable():
 		return nil
 	}

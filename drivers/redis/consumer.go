@@ -2,8 +2,11 @@ package redis
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -12,15 +15,20 @@ import (
 	"subfleet/message"
 )
 
+// errandTimeout bounds a command that Close waits for. It is short because Close
+// cannot interrupt a shared connection.
+const errandTimeout = time.Second
+
 // consumer has a reader for each stream, whose index is its messages' partition.
 // Only the readers block, so all else goes over the shared connections.
 type consumer struct {
 	*drivers.Inbox
-	server  *server
 	release func()
 	readers []*reader
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	// received counts the messages that Receive has returned and that are not settled.
+	received atomic.Int64
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 }
 
 // Subscribe implements drivers.Config.
@@ -31,41 +39,86 @@ func (c *StreamsConfig) Subscribe(ctx context.Context, sub drivers.Subscription)
 	}
 	background, stop := context.WithCancel(context.Background())
 	// Half of the memory is for the inbox, and half for the fetches on their way to it.
-	consumer := &consumer{Inbox: drivers.NewInbox(sub.Window, sub.BufferBytes/2), server: server, release: release, stop: stop}
-	for i, stream := range c.Topic.Streams {
-		r := &reader{
-			group: c.group(server, sub, stream), sub: sub, topic: &c.Topic, inbox: consumer.Inbox,
-			partition: int32(i), budget: sub.BufferBytes / 2 / len(c.Topic.Streams),
-		}
-		if err := r.open(ctx); err != nil {
-			_ = consumer.Close(ctx, drivers.Leaving)
-			return nil, r.setupFailure("joining", err)
-		}
-		consumer.readers = append(consumer.readers, r)
+	consumer := &consumer{Inbox: drivers.NewInbox(sub.Window, sub.BufferBytes/2), release: release, stop: stop}
+	groups, err := c.groups(server, sub)
+	if err == nil {
+		err = consumer.openReaders(ctx, &c.Topic, sub, groups)
+	}
+	if err != nil {
+		_ = consumer.Close(ctx, drivers.Moving)
+		return nil, err
 	}
 	for _, r := range consumer.readers {
 		consumer.running.Go(func() {
-			if err := r.run(background); background.Err() == nil {
-				consumer.Fail(failure("reading "+r.String(), server.failed(err)))
+			defer drivers.Recover(sub.Log, consumer.Fail)
+			fail := func(err error) {
+				if background.Err() == nil {
+					consumer.Fail(r.failure("reading", err))
+				}
 			}
+			// A reader that waits for room in the inbox would not notice a failover.
+			defer context.AfterFunc(r.master.mastership.ctx, func() { fail(redis.ErrClosed) })()
+			fail(r.run(background))
 		})
 	}
 	consumer.running.Go(func() {
-		every(background, c.Topic.ClaimAfter.Std()/4, func() { consumer.keepHeld(background) })
+		defer drivers.Recover(sub.Log, consumer.Fail)
+		every(background, min(c.Topic.ClaimAfter.Std()/4, markerInterval), func() {
+			for _, r := range consumer.readers {
+				consumer.showPresence(background, r)
+			}
+		})
 	})
 	return consumer, nil
 }
 
-// keepHeld may fail, as the next turn goes on where it stopped. Its time is short
-// because Close waits for it, and cannot interrupt a shared connection.
-func (c *consumer) keepHeld(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
+// openReaders joins each group. The first replica keeps the note of their generations.
+func (c *consumer) openReaders(ctx context.Context, topic *StreamsTopic, sub drivers.Subscription, groups []group) error {
+	note, noted := generationsNote(groups[0].name), map[string]generation{}
+	_, noteErr := sub.Notes.Load(ctx, note, &noted)
+	current := maps.Clone(noted)
+	for i, g := range groups {
+		r := &reader{group: g, topic: topic, inbox: c.Inbox, partition: int32(i)}
+		var err error
+		if current[g.stream], err = r.join(ctx, noted[g.stream], noteErr); err == nil {
+			err = r.open(ctx, sub.BufferBytes/2/len(groups))
+		}
+		if err != nil {
+			return r.setupFailure("joining", err)
+		}
+		c.readers = append(c.readers, r)
+	}
+	if sub.Replica > 0 || noteErr != nil || maps.Equal(current, noted) {
+		return nil
+	}
 	for _, r := range c.readers {
-		if err := r.keepHeld(ctx); err != nil && c.Err() == nil {
-			r.sub.Log.Warn("could not mark pending entries as in use", "stream", r.stream, "error", err)
+		if former := noted[r.stream].Number; former > 0 && former != current[r.stream].Number {
+			r.reportNewGeneration()
 		}
 	}
+	return sub.Notes.Save(ctx, note, current)
+}
+
+// showPresence tells other consumers and fleets that this one is alive. It may
+// fail, as the next turn goes on where it stopped.
+func (c *consumer) showPresence(ctx context.Context, r *reader) {
+	ctx, cancel := context.WithTimeout(ctx, errandTimeout)
+	defer cancel()
+	// Two fleets get in together only if they start at once, or one was cut off.
+	err := r.refuseOtherFleet(ctx)
+	if errors.Is(err, drivers.ErrOtherFleet) {
+		c.Fail(r.setupFailure("reading", err))
+		return
+	}
+	if err = errors.Join(err, r.touchMarkers(ctx), r.keepHeld(ctx)); err != nil && c.Err() == nil {
+		r.sub.Log.Warn("could not mark the group and its pending entries as in use", "stream", r.stream, "error", err)
+	}
+}
+
+func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, error) {
+	n, err := c.Inbox.Receive(ctx, into)
+	c.received.Add(int64(n))
+	return n, err
 }
 
 func (c *consumer) SettlesAhead() bool { return true }
@@ -73,56 +126,51 @@ func (c *consumer) SettlesAhead() bool { return true }
 // Window implements drivers.Windowed: Redis sets no limit on pending entries.
 func (c *consumer) Window() int { return math.MaxInt }
 
+// Settle takes one round trip for each master.
 func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
-	commands := make([][]any, len(c.readers))
+	ids := make([][]string, len(c.readers))
 	for _, receipts := range [][]message.Receipt{acks.Prefix, acks.Ahead} {
 		for _, receipt := range receipts {
-			command := &commands[receipt.Partition]
-			if *command == nil {
-				r := c.readers[receipt.Partition]
-				*command = append(make([]any, 0, 3+len(receipts)), "xack", r.stream, r.name)
-			}
-			*command = append(*command, receipt.Ref)
+			ids[receipt.Partition] = append(ids[receipt.Partition], receipt.Ref)
 		}
 	}
-	_, err := c.server.Pipelined(ctx, func(pipeline redis.Pipeliner) error {
-		for i, command := range commands {
-			if command != nil {
-				pipeline.Do(ctx, command...)
-				c.readers[i].unsettled.Add(int64(3 - len(command)))
-			}
+	defer c.received.Add(-int64(len(acks.Prefix) + len(acks.Ahead)))
+	pipelines := map[*node]redis.Pipeliner{}
+	for i, r := range c.readers {
+		if len(ids[i]) == 0 {
+			continue
 		}
-		return nil
-	})
-	if err != nil {
-		return failure("acknowledging entries", c.server.failed(err))
+		if pipelines[r.master] == nil {
+			pipelines[r.master] = r.master.Pipeline()
+		}
+		pipelines[r.master].XAck(ctx, r.stream, r.name, ids[i]...)
+		r.unsettled.Add(-int64(len(ids[i])))
+	}
+	for master, pipeline := range pipelines {
+		if err := runPipeline(ctx, pipeline); err != nil {
+			return failure("acknowledging entries", c.readers[0].server.noteFailure(master.explain(err)))
+		}
 	}
 	return nil
 }
 
-// Lag implements drivers.Lagger.
-func (c *consumer) Lag(ctx context.Context) (int64, error) {
-	held, _ := c.Held()
-	lag := int64(held)
-	for _, r := range c.readers {
-		behind, err := r.lag(ctx)
-		if err != nil {
-			return 0, failure("measuring the lag of "+r.String(), err)
-		}
-		lag += behind
-	}
-	return lag, nil
-}
-
 // Close has nothing to flush, as Settle waits for its answer. The consumer stays
 // in the group: deleting it would drop its pending entries.
-func (c *consumer) Close(context.Context, drivers.Departure) error {
+func (c *consumer) Close(ctx context.Context, why drivers.Departure) error {
 	c.stop()
 	c.Fail(drivers.ErrClosed)
 	for _, r := range c.readers {
-		_ = r.client.Close()
+		r.conn.close()
 	}
 	c.running.Wait()
+	if why == drivers.Leaving {
+		ctx, cancel := context.WithTimeout(ctx, errandTimeout)
+		defer cancel()
+		for _, r := range c.readers {
+			// A fleet that is restored elsewhere can then start at once. If this fails, it waits.
+			_ = r.master.XGroupDelConsumer(ctx, r.stream, r.name, r.fleetMarker()).Err()
+		}
+	}
 	c.release()
 	return nil
 }

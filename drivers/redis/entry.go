@@ -53,14 +53,26 @@ func (id entryID) previous() entryID {
 	return id
 }
 
-// lastDateMillis is the end of the year 9999. Ids that producers choose may be any number.
-const lastDateMillis = 253402300799999
+// Redis makes ids from its clock, but a producer may choose any numbers, such as
+// a counter. An id is taken for a time only within these bounds.
+const (
+	year2000Millis = 946684800000
+	clockMargin    = 24 * time.Hour
+)
 
-func newMessage(stream, id string, fields []any, bodyField string) message.Message {
-	msg := message.Message{ID: stream + "/" + id, Topic: stream, Receipt: message.Receipt{Ref: id}}
-	if parsed, _ := parseID(id); parsed.millis <= lastDateMillis {
-		msg.Time = time.UnixMilli(int64(parsed.millis))
+// time returns the zero time for an id that cannot be one.
+func (id entryID) time(now time.Time) time.Time {
+	if id.millis < year2000Millis || id.after(lastIDAt(now.Add(clockMargin))) {
+		return time.Time{}
 	}
+	return time.UnixMilli(int64(id.millis))
+}
+
+// lastIDAt is the highest id that Redis could give in that millisecond.
+func lastIDAt(at time.Time) entryID { return entryID{uint64(max(at.UnixMilli(), 0)), math.MaxUint64} }
+
+// newMessage reads the body and the headers from an entry's fields.
+func newMessage(fields []any, bodyField string) (msg message.Message) {
 	for i := 0; i+1 < len(fields); i += 2 {
 		switch name, value := text(fields[i]), text(fields[i+1]); {
 		case name == bodyField && msg.Body == nil:

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,19 +11,29 @@ import (
 	"subfleet/drivers"
 )
 
-// group is a consumer group on one stream.
+// group is a subscriber's consumer group on one stream.
 type group struct {
 	server       *server
+	master       *node
+	sub          drivers.Subscription
 	stream, name string
+	// countingTime is this stream's share of the time for counting entries.
+	countingTime time.Duration
 }
 
 func (g group) String() string { return fmt.Sprintf("group %q of stream %q", g.name, g.stream) }
 
 func (g group) setupFailure(doing string, err error) error {
-	if !answered(g.server.failed(err)) || redis.IsAuthError(err) {
-		return drivers.Errorf(codeConnect, "%s %s: %w", doing, g, err)
+	code := codeSubscribe
+	if !errors.Is(err, drivers.ErrOtherFleet) && (!answered(g.server.noteFailure(err)) || redis.IsAuthError(err)) {
+		code = codeConnect
 	}
-	return drivers.Errorf(codeSubscribe, "%s %s: %w", doing, g, err)
+	return drivers.Errorf(code, "%s %s: %w", doing, g, g.master.explain(err))
+}
+
+// failure is for an error of a subscription that is running.
+func (g group) failure(doing string, err error) error {
+	return failure(doing+" "+g.String(), g.server.noteFailure(g.master.explain(err)))
 }
 
 // groupState is a row of XINFO GROUPS.
@@ -56,86 +67,58 @@ func (g group) findState(groups any) groupState {
 	return groupState{read: unknown, lag: unknown}
 }
 
-// info runs XINFO, and returns nil if the stream does not exist.
-func (g group) info(ctx context.Context, subject string) (any, error) {
-	reply, err := g.server.Do(ctx, "xinfo", subject, g.stream).Result()
-	if redis.HasErrorPrefix(err, "no such key") {
+// info runs XINFO, and returns nil if the stream or the group does not exist.
+func (g group) info(ctx context.Context, arguments ...any) (any, error) {
+	reply, err := g.master.Do(ctx, append([]any{"xinfo"}, arguments...)...).Result()
+	if redis.HasErrorPrefix(err, "no such key") || redis.HasErrorPrefix(err, "NOGROUP") {
 		return nil, nil
 	}
 	return reply, err
 }
 
 func (g group) state(ctx context.Context) (groupState, error) {
-	groups, err := g.info(ctx, "groups")
+	groups, err := g.info(ctx, "groups", g.stream)
 	return g.findState(groups), err
 }
 
-// creation returns the command that creates the group at a position. Where it can,
-// it says how many entries come before: lag and gaps are reckoned from that.
-func (g group) creation(ctx context.Context, at drivers.Position) ([]any, error) {
-	reply, err := g.info(ctx, "stream")
-	stream := pairs(reply)
-	last, added := idOf(stream["last-generated-id"]), number(stream["entries-added"])
-
-	var read entryID
-	if start, ok := at.Time(); ok {
-		read = entryID{millis: uint64(max(start.Add(time.Millisecond-1).UnixMilli(), 0))}.previous()
-	} else if id, ok := parseID(string(at)); ok {
-		read = id.previous()
-	} else if at == drivers.Latest {
-		read = last
-	}
-	command := []any{"xgroup", "create", g.stream, g.name, read.String(), "mkstream"}
-	switch {
-	case read == last:
-		command = append(command, "entriesread", added)
-	case read == entryID{} || idOf(item(stream["first-entry"], 0)).after(read):
-		command = append(command, "entriesread", added-number(stream["length"]))
-	}
-	return command, err
+// groupConsumer is a row of XINFO CONSUMERS.
+type groupConsumer struct {
+	pending int64
+	idle    time.Duration
 }
 
-// ensure creates the group unless it exists.
-func (g group) ensure(ctx context.Context, at drivers.Position) error {
-	if state, err := g.state(ctx); err != nil || state.exists {
-		return err
-	}
-	create, err := g.creation(ctx, at)
-	if err != nil {
-		return err
-	}
-	if err := g.server.Do(ctx, create...).Err(); !redis.HasErrorPrefix(err, "BUSYGROUP") {
-		return err
-	}
-	return nil
-}
-
-// move makes the group anew, since XGROUP SETID would leave its pending entries.
-func (g group) move(ctx context.Context, to drivers.Position) error {
-	if err := g.ensure(ctx, to); err != nil {
-		return err
-	}
-	create, err := g.creation(ctx, to)
-	if err != nil {
-		return err
-	}
-	_, err = g.server.TxPipelined(ctx, func(tx redis.Pipeliner) error {
-		tx.XGroupDestroy(ctx, g.stream, g.name)
-		tx.Do(ctx, create...)
-		return nil
-	})
-	return err
-}
-
-// node returns the options that reach the stream's master.
-func (g group) node(ctx context.Context) (*redis.Options, error) {
-	cluster, ok := g.server.UniversalClient.(*redis.ClusterClient)
-	if !ok {
-		return g.server.seed, nil
-	}
-	master, err := cluster.MasterForKey(ctx, g.stream)
-	if err != nil {
+// consumers returns the group's consumers by name, or nil if there is no group.
+func (g group) consumers(ctx context.Context) (map[string]groupConsumer, error) {
+	rows, err := g.info(ctx, "consumers", g.stream, g.name)
+	if rows == nil {
 		return nil, err
 	}
-	return master.Options(), nil
+	named := map[string]groupConsumer{}
+	for _, row := range list(rows) {
+		about := pairs(row)
+		named[text(about["name"])] = groupConsumer{number(about["pending"]), time.Duration(number(about["idle"])) * time.Millisecond}
+	}
+	return named, err
+}
+
+// streamState is the reply of XINFO STREAM. It is zero if there is no stream.
+type streamState struct {
+	length, added int64
+	// first is the oldest entry that is kept, and last the newest that was ever
+	// added. lastDeleted is the newest that XDEL removed.
+	first, last, lastDeleted entryID
+}
+
+func (g group) describeStream(ctx context.Context) (streamState, error) {
+	reply, err := g.info(ctx, "stream", g.stream)
+	about := pairs(reply)
+	return streamState{
+		length: number(about["length"]), added: number(about["entries-added"]), first: idOf(item(about["first-entry"], 0)),
+		last: idOf(about["last-generated-id"]), lastDeleted: idOf(about["max-deleted-entry-id"]),
+	}, err
+}
+
+func (g group) hasEntry(ctx context.Context, from, to string) (bool, error) {
+	entries, err := g.master.XRangeN(ctx, g.stream, from, to, 1).Result()
+	return len(entries) > 0, err
 }

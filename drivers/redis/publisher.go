@@ -1,8 +1,11 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -49,6 +52,10 @@ func (t *PubSubTarget) Connect(ctx context.Context, env drivers.Env) (drivers.Pu
 type publisher struct {
 	server  *server
 	command func(*message.Message) []any
+	log     *slog.Logger
+	// stores is true for streams. anyNodeWillDo is true for the channels of a cluster.
+	stores, anyNodeWillDo bool
+	waitRefused           atomic.Bool
 }
 
 func newPublisher(ctx context.Context, env drivers.Env, connection *Connection, need need, command func(*message.Message) []any) (drivers.Publisher, error) {
@@ -56,37 +63,78 @@ func newPublisher(ctx context.Context, env drivers.Env, connection *Connection, 
 	if err != nil {
 		return nil, err
 	}
-	return &publisher{server: server, command: command}, nil
+	return &publisher{server: server, command: command, log: env.Log, stores: need == keyOwners, anyNodeWillDo: server.clustered && need != keyOwners}, nil
 }
 
+// Publish sends to the masters one after the other, in one round trip each.
 func (p *publisher) Publish(ctx context.Context, messages []drivers.Outgoing, errs []error) {
-	pipeline := p.server.Pipeline()
-	replies := make([]*redis.Cmd, len(messages))
+	byNode := map[*node][]int{}
 	for i := range messages {
-		if messages[i].Topic != "" {
-			replies[i] = pipeline.Do(ctx, p.command(&messages[i].Message)...)
+		if messages[i].Topic == "" {
+			errs[i] = fmt.Errorf("%w: it has no topic", drivers.ErrRefused)
+		} else if node, err := p.server.nodeFor(messages[i].Topic); err != nil {
+			errs[i] = publishFailure(messages[i].Topic, err)
+		} else {
+			byNode[node] = append(byNode[node], i)
 		}
 	}
-	_, failed := pipeline.Exec(ctx)
-	for i, reply := range replies {
-		if reply == nil {
-			errs[i] = fmt.Errorf("%w: it has no topic", drivers.ErrRefused)
-			continue
-		}
-		err := reply.Err()
-		if err == nil && reply.Val() == nil {
-			// The pipeline ended before this command was answered.
-			err = failed
-		}
-		switch {
-		case err == nil:
-			errs[i] = nil
-		case redis.HasErrorPrefix(err, "WRONGTYPE"):
-			errs[i] = fmt.Errorf("%w: the key %q is not a stream", drivers.ErrRefused, messages[i].Topic)
-		default:
-			errs[i] = failure(fmt.Sprintf("publishing to %q", messages[i].Topic), err)
-		}
+	for node, indexes := range byNode {
+		p.publishTo(ctx, node, indexes, messages, errs)
 	}
 }
 
-func (p *publisher) Close() error { return p.server.UniversalClient.Close() }
+func (p *publisher) publishTo(ctx context.Context, node *node, indexes []int, messages []drivers.Outgoing, errs []error) {
+	if p.anyNodeWillDo {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, clusterPatience)
+		defer cancel()
+	}
+	// WAIT speaks of what its own connection has written.
+	conn := node.Conn()
+	defer conn.Close()
+	pipeline := conn.Pipeline()
+	replies := make([]*redis.Cmd, len(indexes))
+	for place, i := range indexes {
+		replies[place] = pipeline.Do(ctx, p.command(&messages[i].Message)...)
+	}
+	_, unsent := pipeline.Exec(ctx)
+	unconfirmed := p.awaitReplica(ctx, node, conn)
+	for place, i := range indexes {
+		err := replies[place].Err()
+		if err == nil && replies[place].Val() == nil {
+			// The pipeline ended before this command was answered.
+			err = unsent
+		}
+		errs[i] = publishFailure(messages[i].Topic, node.explain(cmp.Or(err, unconfirmed)))
+	}
+}
+
+// awaitReplica waits until a replica has what was written, for as long as one is
+// up. Redis answers before it replicates, so a failover could lose the entries.
+func (p *publisher) awaitReplica(ctx context.Context, node *node, conn *redis.Conn) error {
+	for p.stores && node.mastership.replicated.Load() && !p.waitRefused.Load() {
+		replicas, err := conn.Do(ctx, "wait", 1, layoutInterval.Milliseconds()).Int()
+		if redis.IsPermissionError(err) || redis.HasErrorPrefix(err, "unknown command") {
+			p.waitRefused.Store(true)
+			p.log.Warn("Redis refuses WAIT, so a failover may lose the last entries published; give the user +wait", "error", err)
+		} else if err != nil || replicas > 0 {
+			return err
+		}
+	}
+	return nil
+}
+
+func publishFailure(topic string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case redis.HasErrorPrefix(err, "WRONGTYPE"):
+		return fmt.Errorf("%w: the key %q is not a stream", drivers.ErrRefused, topic)
+	}
+	return failure(fmt.Sprintf("publishing to %q", topic), err)
+}
+
+func (p *publisher) Close() error {
+	p.server.Close()
+	return nil
+}

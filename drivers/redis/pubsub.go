@@ -3,9 +3,9 @@ package redis
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math"
 	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,7 +64,9 @@ func (c *PubSubConfig) Probe(ctx context.Context, sub drivers.Subscription) (str
 }
 
 const (
-	pingEvery = 5 * time.Second
+	// pingsPerPatience is how many pings a server has left unanswered when it is given up.
+	pingsPerPatience = 3
+	listenerPatience = 15 * time.Second
 	// leastInbox is generous, because a burst cannot be fetched again.
 	leastInbox = 8192
 )
@@ -72,10 +74,14 @@ const (
 // listener has a connection to itself, since Redis drops one that is read too slowly.
 type listener struct {
 	*drivers.Inbox
-	client  *redis.Client
-	pubsub  *redis.PubSub
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	server *server
+	node   *node
+	pubsub *redis.PubSub
+	// patience is how long the server may be silent.
+	patience time.Duration
+	log      *slog.Logger
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 }
 
 // Subscribe implements drivers.Config.
@@ -85,17 +91,22 @@ func (c *PubSubConfig) Subscribe(ctx context.Context, sub drivers.Subscription) 
 	if err != nil {
 		return nil, err
 	}
-	defer server.Close()
-	l := &listener{Inbox: drivers.NewInbox(max(sub.Window, leastInbox), sub.BufferBytes)}
+	l := &listener{Inbox: drivers.NewInbox(max(sub.Window, leastInbox), sub.BufferBytes), server: server, patience: listenerPatience, log: sub.Log}
+	if server.clustered {
+		l.patience = clusterPatience
+	}
+	// The connection that greeted the server has done its work.
+	server.firstNode().close()
 	// A second connection would hide the gap since the first.
 	var dialed atomic.Bool
-	l.client = dedicated(server.seed, commandTimeout, func(ctx context.Context, network, address string) (net.Conn, error) {
+	l.node = server.firstNode().dedicated(func(conn net.Conn) (net.Conn, error) {
 		if dialed.Swap(true) {
+			_ = conn.Close()
 			return nil, net.ErrClosed
 		}
-		return server.seed.Dialer(ctx, network, address)
+		return conn, nil
 	})
-	l.pubsub = l.client.Subscribe(ctx)
+	l.pubsub = l.node.Subscribe(ctx)
 	background, stop := context.WithCancel(context.Background())
 	l.stop = stop
 	if err := l.subscribe(ctx, background, c.Channels); err != nil {
@@ -103,8 +114,9 @@ func (c *PubSubConfig) Subscribe(ctx context.Context, sub drivers.Subscription) 
 		return nil, drivers.Errorf(codeSubscribe, "subscribing to the channels: %w", err)
 	}
 	l.running.Go(func() {
+		defer drivers.Recover(l.log, l.End)
 		// A failure to send closes the connection, which the reader reports.
-		every(background, pingEvery, func() { _ = l.pubsub.Ping(background) })
+		every(background, l.patience/pingsPerPatience, func() { _ = l.pubsub.Ping(background) })
 	})
 	return l, nil
 }
@@ -122,9 +134,12 @@ func (l *listener) subscribe(ctx, background context.Context, channels Channels)
 	}
 	outcome := make(chan error, 2)
 	l.running.Go(func() {
-		err := l.read(background, len(channels.Names)+len(channels.Patterns), sync.OnceFunc(func() { outcome <- nil }))
-		outcome <- err
-		l.End(failure("reading the channels", err))
+		end := func(err error) {
+			outcome <- err
+			l.End(failure("reading the channels", l.node.explain(err)))
+		}
+		defer drivers.Recover(l.log, end)
+		end(l.read(background, len(channels.Names)+len(channels.Patterns), sync.OnceFunc(func() { outcome <- nil })))
 	})
 	select {
 	case err := <-outcome:
@@ -135,11 +150,11 @@ func (l *listener) subscribe(ctx, background context.Context, channels Channels)
 }
 
 func (l *listener) read(ctx context.Context, subscriptions int, subscribed func()) error {
-	for {
+	for confirmed := false; ; {
 		// The pings see to it that a live server is never silent for this long.
-		reply, err := l.pubsub.ReceiveTimeout(ctx, pingEvery+commandTimeout)
-		if redis.IsPermissionError(err) && strings.Contains(err.Error(), "'ping'") {
-			// A refusal is as good a sign of life.
+		reply, err := l.pubsub.ReceiveTimeout(ctx, l.patience)
+		if confirmed && redis.IsPermissionError(err) {
+			// Only pings are sent by now, and a refusal is as good a sign of life.
 			continue
 		}
 		if err != nil {
@@ -147,7 +162,7 @@ func (l *listener) read(ctx context.Context, subscriptions int, subscribed func(
 		}
 		switch reply := reply.(type) {
 		case *redis.Subscription:
-			if reply.Count == subscriptions {
+			if confirmed = reply.Count == subscriptions; confirmed {
 				subscribed()
 			}
 		case *redis.Message:
@@ -190,7 +205,8 @@ func (l *listener) Close(context.Context, drivers.Departure) error {
 	l.Fail(drivers.ErrClosed)
 	l.stop()
 	_ = l.pubsub.Close()
-	_ = l.client.Close()
+	l.node.close()
 	l.running.Wait()
+	l.server.Close()
 	return nil
 }

@@ -1,5 +1,27 @@
 package redis
 
+import (
+	"context"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// runPipeline sends the commands in one round trip, and returns the first error.
+// A nil reply is none.
+func runPipeline(ctx context.Context, pipeline redis.Pipeliner) error {
+	sent, err := pipeline.Exec(ctx)
+	if err != nil && !answered(err) {
+		return err
+	}
+	for _, command := range sent {
+		if err := command.Err(); err != nil && !errors.Is(err, redis.Nil) {
+			return err
+		}
+	}
+	return nil
+}
+
 // pairs reads a reply that alternates names and values.
 func pairs(reply any) map[string]any {
 	items := list(reply)

@@ -60,7 +60,7 @@ func TestACLUsers(t *testing.T) {
 		field   string
 		rights  string
 	}{
-		{Streams, "streams", "~%s +@stream +multi +exec"},
+		{Streams, "streams", "~%s +@stream"},
 		{PubSub, "channels", "&%s +subscribe +psubscribe"},
 	} {
 		t.Run(c.factory.ID, func(t *testing.T) {
@@ -107,7 +107,7 @@ func TestSubscribersShareAllButTheirBlockedRead(t *testing.T) {
 	for _, r := range readers {
 		r.Ack(r.Expect(0, 1))
 	}
-	assert.Equal(t, subscribers+1, w.Network.Open())
+	assert.LessOrEqual(t, w.Network.Open(), subscribers+sharedConnections)
 }
 
 func TestSentinelFailover(t *testing.T) {
@@ -151,7 +151,7 @@ func TestCluster(t *testing.T) {
 	streams := []string{"a", "b", "c"}
 	s.SubscribeTopic["streams"] = streams
 	for _, node := range nodes {
-		cliOn(t, node, strings.Fields("acl setuser reader on >secret ~* +@stream +multi +exec +cluster|slots +command")...)
+		cliOn(t, node, strings.Fields("acl setuser reader on >secret ~* +@stream +cluster|slots")...)
 	}
 	w := s.Worker()
 	w.Connection["username"], w.Connection["password"] = "reader", "secret"

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"subfleet/drivers"
 	"subfleet/internal/setting"
@@ -43,21 +44,38 @@ func (t *StreamsTopic) Check() setting.Problems {
 // Traits implements drivers.Config.
 func (c *StreamsConfig) Traits() drivers.Traits { return drivers.Traits{Sharing: drivers.ByMessage} }
 
-func (c *StreamsConfig) group(server *server, sub drivers.Subscription, stream string) group {
-	return group{server: server, stream: stream, name: cmp.Or(c.Topic.Group, sub.DurableName())}
+// groups returns the subscriber's group on each stream.
+func (c *StreamsConfig) groups(server *server, sub drivers.Subscription) ([]group, error) {
+	groups := make([]group, len(c.Topic.Streams))
+	for i, stream := range c.Topic.Streams {
+		groups[i] = group{
+			server: server, sub: sub, stream: stream, name: cmp.Or(c.Topic.Group, sub.DurableName()),
+			countingTime: countingTime / time.Duration(len(groups)),
+		}
+		var err error
+		if groups[i].master, err = server.nodeFor(stream); err != nil {
+			return nil, drivers.Errorf(codeConnect, "looking for the stream %q: %w", stream, err)
+		}
+	}
+	return groups, nil
 }
 
-// eachGroup connects, and calls act for the subscriber's group on each stream.
-func (c *StreamsConfig) eachGroup(ctx context.Context, sub drivers.Subscription, doing string, act func(group) error) error {
+// eachGroup connects, and takes each step for all groups before the next.
+func (c *StreamsConfig) eachGroup(ctx context.Context, sub drivers.Subscription, doing string, steps ...func(group) error) error {
 	server, release, err := c.Connection.acquire(ctx, sub.Env)
 	if err != nil {
 		return err
 	}
 	defer release()
-	for _, stream := range c.Topic.Streams {
-		g := c.group(server, sub, stream)
-		if err := act(g); err != nil {
-			return g.setupFailure(doing, err)
+	groups, err := c.groups(server, sub)
+	if err != nil {
+		return err
+	}
+	for _, step := range steps {
+		for _, g := range groups {
+			if err := step(g); err != nil {
+				return g.setupFailure(doing, err)
+			}
 		}
 	}
 	return nil
@@ -78,16 +96,18 @@ func (c *StreamsConfig) Probe(ctx context.Context, sub drivers.Subscription) (st
 	return strings.Join(positions, "; "), err
 }
 
-// Forget implements drivers.Forgetter. A group that the user named stays.
+// Forget implements drivers.Forgetter. A group that the user named stays, and so
+// does one that another fleet is reading.
 func (c *StreamsConfig) Forget(ctx context.Context, sub drivers.Subscription) error {
-	if c.Topic.Group != "" {
-		return nil
+	if err := sub.Notes.Erase(ctx, generationsNote(cmp.Or(c.Topic.Group, sub.DurableName()))); err != nil || c.Topic.Group != "" {
+		return err
 	}
 	return c.eachGroup(ctx, sub, "removing", func(g group) error {
-		if state, err := g.state(ctx); !state.exists {
+		consumers, err := g.consumers(ctx)
+		if err != nil || consumers == nil || g.otherFleetAmong(consumers) {
 			return err
 		}
-		return g.server.XGroupDestroy(ctx, g.stream, g.name).Err()
+		return g.master.XGroupDestroy(ctx, g.stream, g.name).Err()
 	})
 }
 
@@ -106,10 +126,11 @@ func (c *StreamsConfig) CheckPosition(text string) error {
 // splitPosition takes apart a position that is written like a message's id.
 func splitPosition(position drivers.Position) (stream string, rest drivers.Position) {
 	slash := strings.LastIndexByte(string(position), '/')
-	return string(position[:max(slash, 0)]), position[slash+1:]
+	id, _, _ := strings.Cut(string(position[slash+1:]), generationMark)
+	return string(position[:max(slash, 0)]), drivers.Position(id)
 }
 
-// Seek implements drivers.Seeker.
+// Seek implements drivers.Seeker. It moves no group unless it may move all.
 func (c *StreamsConfig) Seek(ctx context.Context, sub drivers.Subscription, to drivers.Position) error {
 	if !to.Portable() {
 		if err := c.CheckPosition(string(to)); err != nil {
@@ -117,10 +138,25 @@ func (c *StreamsConfig) Seek(ctx context.Context, sub drivers.Subscription, to d
 		}
 	}
 	only, to := splitPosition(to)
-	return c.eachGroup(ctx, sub, "moving", func(g group) error {
+	target := firstIDAt(to)
+	// Producers that choose their own ids may be ahead of the clock.
+	reached := !target.after(lastIDAt(time.Now().Add(drivers.ClockSkew)))
+	check := func(g group) error {
 		if only != "" && only != g.stream {
 			return nil
 		}
+		stream, err := g.describeStream(ctx)
+		reached = reached || !target.after(stream.last)
+		return cmp.Or(err, g.refuseOtherFleet(ctx))
+	}
+	move := func(g group) error {
+		if !reached || only != "" && only != g.stream {
+			return nil
+		}
 		return g.move(ctx, to)
-	})
+	}
+	if err := c.eachGroup(ctx, sub, "moving", check, move); err != nil || reached {
+		return err
+	}
+	return drivers.Fatalf(drivers.CodeInvalidTopic, "the position lies in the future, beyond the last entry; the subscriber has not moved")
 }

@@ -159,7 +159,9 @@ func TestRemovedGroupOrStream(t *testing.T) {
 	requireCode(t, codeCommand, r.Failure())
 	r.Abandon()
 	s.Send(3, 4)
-	s.Subscribe().Expect(3, 4)
+	w := s.Worker()
+	w.Subscribe().Expect(3, 4)
+	assert.Len(t, w.Gaps(), 1)
 }
 
 func TestLargeEntriesAfterSmallOnesStayInBounds(t *testing.T) {
