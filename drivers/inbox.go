@@ -54,6 +54,14 @@ func (b *Inbox) Offer(msg message.Message) bool {
 	return !b.full() && b.add(&msg)
 }
 
+// Grow raises the limit on bytes, or lowers it again by a negative amount.
+func (b *Inbox) Grow(bytes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.maxBytes += bytes
+	b.room.Broadcast()
+}
+
 func (b *Inbox) full() bool { return b.count >= b.maxMessages || b.bytes >= b.maxBytes }
 
 func (b *Inbox) add(msg *message.Message) bool {

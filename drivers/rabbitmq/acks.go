@@ -11,16 +11,18 @@ import (
 	"subfleet/message"
 )
 
-// acknowledger settles one channel's messages, and shields those held for long.
+// acknowledger settles one channel's messages, and keeps the broker from timing
+// out those that are held for long.
 //
-// The broker closes a channel that leaves a message unacknowledged for its
-// consumer_timeout, and AMQP has no way to ask for more time. But an
-// acknowledgement inside a transaction stops that clock, and takes no effect
-// until a commit. So old messages are acknowledged in a transaction that is
-// always rolled back; if the worker dies, they return to the queue as usual.
+// Up to RabbitMQ 4.2 the broker closes a channel that leaves a message
+// unacknowledged for its consumer_timeout, and a consumer cannot ask for more
+// time. But an acknowledgement inside a transaction stops that clock, and has no
+// effect until a commit. So old messages are acknowledged provisionally, in a
+// transaction that is always rolled back. If the worker dies, they return to
+// the queue as usual.
 type acknowledger struct {
 	channel *amqp.Channel
-	gate    *gate
+	inbox   *drivers.Inbox
 	// Delivery tags count from 1, so the last one is also the number delivered.
 	delivered, settled atomic.Int64
 
@@ -32,8 +34,8 @@ type acknowledger struct {
 	stale bool
 	// transactional never ends once it has begun.
 	transactional bool
-	// shielded means that the open transaction must not be committed.
-	shielded bool
+	// provisional means that the open transaction must not be committed.
+	provisional bool
 }
 
 func (a *acknowledger) outstanding() int64 { return a.delivered.Load() - a.settled.Load() }
@@ -41,11 +43,11 @@ func (a *acknowledger) outstanding() int64 { return a.delivered.Load() - a.settl
 func (a *acknowledger) settle(acks drivers.Acks) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.shielded {
-		if err := a.gate.await(a.channel.TxRollback); err != nil {
+	if a.provisional {
+		if err := a.awaitAnswer(a.channel.TxRollback); err != nil {
 			return err
 		}
-		a.shielded = false
+		a.provisional = false
 	}
 	if count := len(acks.Prefix); count > 0 {
 		if err := a.channel.Ack(uint64(acks.Prefix[count-1].Offset), true); err != nil {
@@ -60,11 +62,11 @@ func (a *acknowledger) settle(acks drivers.Acks) error {
 	a.count(acks.Prefix)
 	a.count(acks.Ahead)
 	if a.transactional {
-		if err := a.gate.await(a.channel.TxCommit); err != nil {
+		if err := a.awaitAnswer(a.channel.TxCommit); err != nil {
 			return err
 		}
 	}
-	return a.shield()
+	return a.ackProvisionally()
 }
 
 func (a *acknowledger) count(receipts []message.Receipt) {
@@ -76,23 +78,33 @@ func (a *acknowledger) count(receipts []message.Receipt) {
 	}
 }
 
-func (a *acknowledger) shield() error {
+func (a *acknowledger) ackProvisionally() error {
 	if !a.stale || a.outstanding() == 0 {
 		return nil
 	}
 	if !a.transactional {
-		if err := a.gate.await(a.channel.Tx); err != nil {
+		if err := a.awaitAnswer(a.channel.Tx); err != nil {
 			return err
 		}
 		a.transactional = true
 	}
-	a.shielded = true
+	a.provisional = true
 	const everyTag = 0
 	return a.channel.Ack(everyTag, true)
 }
 
-// shieldUntil shields a message before it has been held for half the timeout.
-func (a *acknowledger) shieldUntil(closed <-chan struct{}, timeout time.Duration) {
+// awaitAnswer lets the inbox grow during a call, whose answer may lie behind
+// unread messages. If more are unread than the sockets hold, the broker drops
+// the connection in any case.
+func (a *acknowledger) awaitAnswer(call func() error) error {
+	const socketBuffers = 16 << 20
+	a.inbox.Grow(socketBuffers)
+	defer a.inbox.Grow(-socketBuffers)
+	return call()
+}
+
+// preventTimeouts acts on a message before it has been held for half the timeout.
+func (a *acknowledger) preventTimeouts(closed <-chan struct{}, timeout time.Duration) {
 	ticker := time.NewTicker(timeout / 4)
 	defer ticker.Stop()
 	for {
@@ -100,16 +112,19 @@ func (a *acknowledger) shieldUntil(closed <-chan struct{}, timeout time.Duration
 		case <-closed:
 			return
 		case <-ticker.C:
-		}
-		a.mu.Lock()
-		a.stale = a.unsettled > 0
-		a.mark = a.delivered.Load()
-		a.unsettled = a.mark - a.settled.Load()
-		err := a.shield()
-		a.mu.Unlock()
-		if err != nil {
-			// The channel is closed, which Receive reports.
-			return
+			if a.tick() != nil {
+				// The channel is closed, which Receive reports.
+				return
+			}
 		}
 	}
+}
+
+func (a *acknowledger) tick() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stale = a.unsettled > 0
+	a.mark = a.delivered.Load()
+	a.unsettled = a.mark - a.settled.Load()
+	return a.ackProvisionally()
 }

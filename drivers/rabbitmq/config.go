@@ -54,17 +54,17 @@ type Config struct {
 type Connection struct {
 	drivers.Connection
 	VirtualHost string           `json:"virtualHost" doc:"Virtual host. Left out, the URL's path, or else /."`
-	Heartbeat   setting.Duration `json:"heartbeat" default:"3s" min:"1s" max:"10m" doc:"The broker drops a frozen worker after two to three of these, and only then can another go on in order."`
+	Heartbeat   setting.Duration `json:"heartbeat" default:"3s" min:"1s" max:"10m" doc:"The broker drops a frozen worker after two to three of these, and only then can another go on in order. subfleet leaves a silent node after two, and 6s at least."`
 }
 
 // Topic is subscribeTopic.
 type Topic struct {
 	Queue           Queue            `json:"queue" required:"true" doc:"The queue to read."`
 	Exchange        *Exchange        `json:"exchange" doc:"An exchange to declare or check."`
-	Bindings        []Binding        `json:"bindings" doc:"Bindings of the queue. With an exchange and none of these, one for the routing key #."`
+	Bindings        []Binding        `json:"bindings" doc:"Bindings of the queue. With an exchange and none of these, one for the routing key #, which a direct exchange does not allow."`
 	Prefetch        int              `json:"consumerPrefetchCount" min:"0" max:"65535" doc:"Most messages held unacknowledged. Left out or 0, it follows from delivery.concurrency."`
 	AutoAck         bool             `json:"autoAck" doc:"Acknowledge each message before it is handled, so that a crash can lose it."`
-	ConsumerTimeout setting.Duration `json:"consumerTimeout" default:"30m" min:"1s" doc:"The broker's consumer_timeout, if it is not the usual one. Held messages are shielded from it."`
+	ConsumerTimeout setting.Duration `json:"consumerTimeout" default:"30m" min:"1s" doc:"The broker's consumer_timeout, if it is not the usual one. subfleet keeps it from running out on messages that wait."`
 }
 
 // Declaration is what queues and exchanges have in common.
@@ -110,7 +110,7 @@ func (t *Topic) Check() (problems setting.Problems) {
 	problems.Nest("queue", t.Queue.check())
 	switch kind := t.Queue.Arguments.table()[queueTypeArgument]; {
 	case kind == "stream":
-		problems.Add("queue.arguments", "a stream keeps no position for an AMQP 0-9-1 consumer; use a classic or quorum queue")
+		problems.Add("queue.arguments", "a stream %s", streamsUnsupported)
 	case kind != nil && t.Queue.Type != "" && kind != t.Queue.Type:
 		problems.Add("queue.type", "differs from the argument %s", queueTypeArgument)
 	}
@@ -128,6 +128,11 @@ func (t *Topic) Check() (problems setting.Problems) {
 		}
 		checkName(&problems, path+"exchange", binding.Exchange)
 		checkName(&problems, path+"routingKey", binding.RoutingKey)
+	}
+	for _, binding := range t.bindings() {
+		if binding.RoutingKey == anyRoutingKey && t.exchangeOf(binding).Type == "direct" {
+			problems.Add("bindings", wildcardOnDirect, binding.Exchange)
+		}
 	}
 	return problems
 }

@@ -27,15 +27,18 @@ func admin(t *testing.T, server *servers.RabbitMQBroker) *amqp.Channel {
 }
 
 // harness reads existing queues that have the given arguments. It uses the
-// shared server, unless it is given one.
+// shared server of the system's version, unless it is given another.
 func harness(own *servers.RabbitMQBroker, arguments amqp.Table) drivertest.Harness {
 	return drivertest.Harness{
 		Factory: rabbitmq.Factory, ConnectCode: -402, Deadline: 2 * time.Second,
 		Broker: func(t *testing.T, need drivertest.Need) drivertest.Broker {
 			server := own
-			if need == drivertest.Restartable {
+			switch {
+			case need == drivertest.Restartable && own == nil:
 				server = servers.NewRabbitMQ(t)
-			} else if server == nil {
+			case need == drivertest.Restartable:
+				server = servers.NewRabbitMQ4(t)
+			case own == nil:
 				server = servers.RabbitMQ(t)
 			}
 			connection := drivertest.Connection(server.Broker, need)
@@ -65,4 +68,26 @@ func TestClassicQueue(t *testing.T) {
 func TestQuorumQueue(t *testing.T) {
 	t.Parallel()
 	drivertest.RunPositions(t, harness(nil, quorum))
+}
+
+func TestRabbitMQ4QuorumQueue(t *testing.T) {
+	t.Parallel()
+	drivertest.Run(t, harness(servers.RabbitMQ4(t), quorum))
+}
+
+func TestRabbitMQ4ClassicQueue(t *testing.T) {
+	t.Parallel()
+	drivertest.RunPositions(t, harness(servers.RabbitMQ4(t), nil))
+}
+
+// onBothVersions runs a test on a new queue of each shared server.
+func onBothVersions(t *testing.T, arguments amqp.Table, test func(*testing.T, *drivertest.Scene, *servers.RabbitMQBroker)) {
+	t.Parallel()
+	for name, shared := range map[string]func(servers.T) *servers.RabbitMQBroker{"System": servers.RabbitMQ, "4": servers.RabbitMQ4} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := shared(t)
+			test(t, harness(server, arguments).Scene(t, drivertest.Plain), server)
+		})
+	}
 }

@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"cmp"
 	"context"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -17,44 +18,61 @@ type consumer struct {
 	sub      drivers.Subscription
 	link     *link
 	inbox    *drivers.Inbox
-	gate     *gate
 	acks     acknowledger
 	prefetch int
+	note     note
 	running  sync.WaitGroup
 	// asking is set while a question about the lag is unanswered.
 	asking atomic.Bool
-	// fitted runs fitPrefetch before the inbox is emptied, by pump or by Close.
-	fitted sync.Once
+	// heldWhenFull is how many unacknowledged messages have filled the memory,
+	// or 0 while the inbox has room.
+	heldWhenFull atomic.Int64
+	// unblocked is set once a closed socket has lifted the inbox's limit.
+	unblocked atomic.Bool
 }
 
-// pump empties the library's buffer as it fills, so that the gate sees all
-// that is held.
-func (c *consumer) pump(deliveries <-chan amqp.Delivery, closed <-chan *amqp.Error, cancelled <-chan string) {
-	for delivery := range deliveries {
-		c.acks.delivered.Store(int64(delivery.DeliveryTag))
-		c.inbox.Put(toMessage(&delivery))
+// start runs a goroutine that Close waits for.
+func (c *consumer) start(run func()) {
+	c.running.Go(func() {
+		defer drivers.Recover(c.sub.Log, c.inbox.Fail)
+		run()
+	})
+}
+
+// deliver waits for room in the inbox. Nothing reads the socket meanwhile.
+func (c *consumer) deliver(msg message.Message) {
+	held := c.acks.outstanding()
+	c.acks.delivered.Store(msg.Receipt.Offset)
+	if c.inbox.Offer(msg) || c.inbox.Err() != nil {
+		return
 	}
-	c.fitted.Do(c.fitPrefetch)
+	c.heldWhenFull.Store(max(held, 1))
+	if c.inbox.Put(msg) && !c.unblocked.Load() {
+		c.heldWhenFull.Store(0)
+	}
+}
+
+// unblockWhenClosed lets the library's reader go on, so that it notices a
+// closed socket and ends the calls that wait for the broker.
+func (c *consumer) unblockWhenClosed() {
+	context.AfterFunc(c.link.socket.open, func() {
+		c.unblocked.Store(true)
+		c.inbox.Grow(math.MaxInt32)
+	})
+}
+
+// awaitEnd tells Receive why the subscription has ended.
+func (c *consumer) awaitEnd(closed <-chan *amqp.Error, cancelled <-chan string) {
 	queue := c.config.Topic.Queue.Name
 	if _, byBroker := <-cancelled; byBroker {
 		c.inbox.Fail(drivers.Errorf(codeCancelled, "the broker cancelled the subscription: the queue %q was deleted or is unavailable", queue))
 	} else {
 		c.inbox.Fail(drivers.Errorf(codeLost, "the subscription to the queue %q was lost: %w", queue, cmp.Or(<-closed, amqp.ErrClosed)))
 	}
-	c.gate.recheck()
-}
-
-// fitPrefetch lowers the next connection's prefetch if the broker dropped this
-// one for not reading.
-func (c *consumer) fitPrefetch() {
-	if c.gate.shut.Load() && c.link.IsClosed() {
-		fittingPrefetch.Store(c.sub.ReplicaName(), max(int(c.acks.outstanding())-c.gate.excess(), 1))
-	}
 }
 
 func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, error) {
 	n, err := c.inbox.Receive(ctx, into)
-	c.gate.recheck()
 	if n > 0 && c.config.Topic.AutoAck {
 		receipts := make([]message.Receipt, n)
 		for i := range receipts {
@@ -94,13 +112,8 @@ func (c *consumer) acknowledge(ctx context.Context, acks drivers.Acks) error {
 // consumers to mean that every message is back in the queue.
 func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	defer c.running.Wait()
-	if c.acks.settled.Load() > 0 && c.inbox.Err() == nil {
-		fittingPrefetch.Delete(c.sub.ReplicaName())
-	}
-	c.fitted.Do(c.fitPrefetch)
+	defer c.saveNote(ctx, note{Queue: c.note.Queue, Prefetch: c.nextPrefetch()})
 	c.inbox.Fail(drivers.ErrClosed)
-	c.gate.shut.Store(false)
-	c.gate.recheck()
 	defer c.link.breakWhenDone(ctx)()
 	// The broker answers this after it has taken the acknowledgements before it.
 	if err := c.acks.channel.Close(); err != nil {

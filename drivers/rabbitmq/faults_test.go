@@ -108,7 +108,7 @@ func TestTightLimits(t *testing.T) {
 		})
 	}
 
-	run("UnshieldedMessagesTimeOut", nil, drivertest.Plain, func(t *testing.T, s *drivertest.Scene) {
+	run("MessagesTimeOutWithoutTheSetting", nil, drivertest.Plain, func(t *testing.T, s *drivertest.Scene) {
 		s.Send(0, 1)
 		drivertest.RequireRetried(t, s.Subscribe().Failure(), -503, "timed out")
 	})
@@ -127,7 +127,7 @@ func TestTightLimits(t *testing.T) {
 			s.Send(10, 11)
 			r.Expect(10, 11)
 
-			// The shield has acknowledged nothing for good.
+			// The provisional acknowledgements have had no effect.
 			w.Network.Kill()
 			assert.Equal(s.T, []string{"2", "9", "10"}, drivertest.Bodies(s.Subscribe().Take(3)))
 		})
@@ -149,7 +149,7 @@ func TestTightLimits(t *testing.T) {
 }
 
 // This has a server of its own, since it acknowledges messages that are older
-// than the consumer_timeout above, and each commit lifts their shield for a moment.
+// than the consumer_timeout above, and each commit exposes them to it for a moment.
 func TestLargeBacklogCostsOneDelivery(t *testing.T) {
 	t.Parallel()
 	const sendTimeout = 2 * time.Second

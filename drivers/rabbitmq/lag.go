@@ -2,57 +2,57 @@ package rabbitmq
 
 import (
 	"context"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"subfleet/drivers"
 )
 
-// gatePoll is how often a question looks whether the gate has shut on its answer.
-const gatePoll = 50 * time.Millisecond
-
+// Lag implements drivers.Lagger. While the inbox is full, up to the rest of the
+// prefetch has left the queue and is unread. The lag is then given only if that
+// cannot change it by more than a hundredth.
 func (c *consumer) Lag(ctx context.Context) (int64, error) {
-	ready, err := c.countReady(ctx)
-	held, _ := c.inbox.Held()
-	lag := int64(ready + held)
-	if ready > 0 && c.gate.shut.Load() {
-		// The broker has used up the prefetch, and the rest of it is unread.
-		lag += max(0, int64(c.prefetch)-c.acks.outstanding())
+	state, err := c.queueState(ctx)
+	if err != nil {
+		return 0, err
 	}
-	return lag, err
+	held, _ := c.inbox.Held()
+	lag := int64(state.Messages + held)
+	if c.heldWhenFull.Load() == 0 {
+		return lag, nil
+	}
+	// One more message is read, and waits for room.
+	if lag++; 100*(int64(c.prefetch)-c.acks.outstanding()) > lag {
+		return 0, drivers.ErrLagUnknown
+	}
+	return lag, nil
 }
 
-// countReady asks on our own connection, or on a new one if the answer would lie
-// behind the shut gate.
-func (c *consumer) countReady(ctx context.Context) (int, error) {
+// queueState asks on a new connection if the answer would lie behind unread messages.
+func (c *consumer) queueState(ctx context.Context) (state amqp.Queue, err error) {
+	queue := &c.config.Topic.Queue
+	if c.heldWhenFull.Load() > 0 || c.asking.Swap(true) {
+		err = c.config.withOwnConnection(ctx, c.sub, func(l *link) error {
+			state, err = queue.state(l)
+			return err
+		})
+		return state, err
+	}
 	type answer struct {
 		state amqp.Queue
 		err   error
 	}
-	ask := func(through func(func(*amqp.Channel) error) error) (a answer) {
-		a.err = through(func(channel *amqp.Channel) (err error) {
-			a.state, err = c.config.Topic.Queue.inspect(channel)
-			return err
-		})
-		return a
+	// The library cannot give up on a call, other than by closing the connection.
+	answered := make(chan answer, 1)
+	c.start(func() {
+		state, err := queue.state(c.link)
+		c.asking.Store(false)
+		answered <- answer{state, err}
+	})
+	select {
+	case a := <-answered:
+		return a.state, a.err
+	case <-ctx.Done():
+		return state, ctx.Err()
 	}
-	if !c.gate.shut.Load() && !c.asking.Swap(true) {
-		answered := make(chan answer, 1)
-		c.running.Go(func() {
-			a := ask(c.link.try)
-			c.asking.Store(false)
-			answered <- a
-		})
-		for open := true; open; {
-			select {
-			case <-ctx.Done():
-				return 0, ctx.Err()
-			case a := <-answered:
-				return a.state.Messages, a.err
-			case <-time.After(gatePoll):
-				open = !c.gate.shut.Load()
-			}
-		}
-	}
-	a := ask(func(call func(*amqp.Channel) error) error { return c.config.visit(ctx, c.sub, call) })
-	return a.state.Messages, a.err
 }

@@ -29,7 +29,7 @@ func (t *Target) Check() setting.Problems {
 }
 
 const (
-	maxLanes = 64
+	maxChannels = 64
 	// maxUnconfirmed is also the room for returned messages, which the library
 	// drops if they are not taken from it.
 	maxUnconfirmed = 256
@@ -41,19 +41,19 @@ func (t *Target) Connect(ctx context.Context, env drivers.Env) (drivers.Publishe
 	if err != nil {
 		return nil, err
 	}
-	return &publisher{link: l, exchange: t.Exchange, turns: make(chan struct{}, maxLanes), idle: make(chan *lane, maxLanes)}, nil
+	return &publisher{link: l, exchange: t.Exchange, turns: make(chan struct{}, maxChannels), idle: make(chan *publishChannel, maxChannels)}, nil
 }
 
 type publisher struct {
 	link     *link
 	exchange string
 	turns    chan struct{}
-	idle     chan *lane
+	idle     chan *publishChannel
 }
 
-// lane is a channel that one call has to itself, so that what the broker
+// publishChannel is a channel that one call has to itself, so that what the broker
 // returns or refuses on it is known to be that call's.
-type lane struct {
+type publishChannel struct {
 	*amqp.Channel
 	returned chan amqp.Return
 	closed   chan *amqp.Error
@@ -68,7 +68,7 @@ func (p *publisher) Publish(ctx context.Context, messages []drivers.Outgoing, er
 			failure = p.send(ctx, messages[start:end], errs[start:end])
 		}
 		for i := start; i < end && failure != nil; i++ {
-			errs[i] = cmp.Or(errs[i], blame(failure, &messages[i]))
+			errs[i] = cmp.Or(errs[i], outcomeOf(failure, &messages[i]))
 		}
 	}
 }
@@ -83,7 +83,7 @@ func (p *publisher) send(ctx context.Context, messages []drivers.Outgoing, errs 
 	}
 	stop := p.link.breakWhenDone(ctx)
 	defer stop()
-	lane, err := p.lane()
+	channel, err := p.takeChannel()
 	if err != nil {
 		return err
 	}
@@ -93,8 +93,8 @@ func (p *publisher) send(ctx context.Context, messages []drivers.Outgoing, errs 
 		if publishing, errs[i] = toPublishing(&messages[i].Message, p.link.Config.FrameSize); errs[i] != nil {
 			continue
 		}
-		if confirmations[i], err = lane.PublishWithDeferredConfirm(p.exchange, messages[i].Topic, true, false, publishing); err != nil {
-			return lane.cause(ctx, err)
+		if confirmations[i], err = channel.PublishWithDeferredConfirm(p.exchange, messages[i].Topic, true, false, publishing); err != nil {
+			return channel.cause(ctx, err)
 		}
 	}
 	// Waiting can be given up without harm to other calls.
@@ -107,18 +107,18 @@ func (p *publisher) send(ctx context.Context, messages []drivers.Outgoing, errs 
 		switch {
 		case err != nil:
 			return fmt.Errorf("waiting for the broker to confirm: %w", err)
-		case !stored && lane.IsClosed():
-			return lane.cause(ctx, amqp.ErrClosed)
+		case !stored && channel.IsClosed():
+			return channel.cause(ctx, amqp.ErrClosed)
 		case !stored:
 			errs[i] = errors.New("the broker did not store the message; its queue may be full")
 		}
 	}
-	lane.markReturned(messages, errs)
-	p.idle <- lane
+	channel.markReturned(messages, errs)
+	p.idle <- channel
 	return nil
 }
 
-func (p *publisher) lane() (*lane, error) {
+func (p *publisher) takeChannel() (*publishChannel, error) {
 	select {
 	case idle := <-p.idle:
 		return idle, nil
@@ -128,7 +128,7 @@ func (p *publisher) lane() (*lane, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &lane{
+	return &publishChannel{
 		Channel:  channel,
 		returned: channel.NotifyReturn(make(chan amqp.Return, maxUnconfirmed)),
 		closed:   channel.NotifyClose(make(chan *amqp.Error, 1)),
@@ -137,9 +137,9 @@ func (p *publisher) lane() (*lane, error) {
 
 // markReturned overrules confirmations: the broker also confirms a message
 // that it could route nowhere, after it has returned it.
-func (l *lane) markReturned(messages []drivers.Outgoing, errs []error) {
-	for len(l.returned) > 0 {
-		returned := <-l.returned
+func (c *publishChannel) markReturned(messages []drivers.Outgoing, errs []error) {
+	for len(c.returned) > 0 {
+		returned := <-c.returned
 		for i := range messages {
 			if errs[i] == nil && messages[i].Topic == returned.RoutingKey && bytes.Equal(messages[i].Body, returned.Body) {
 				errs[i] = fmt.Errorf("no queue takes the routing key %q from the exchange %q", returned.RoutingKey, returned.Exchange)
@@ -148,10 +148,10 @@ func (l *lane) markReturned(messages []drivers.Outgoing, errs []error) {
 	}
 }
 
-func (l *lane) cause(ctx context.Context, err error) error {
-	if l.IsClosed() {
+func (c *publishChannel) cause(ctx context.Context, err error) error {
+	if c.IsClosed() {
 		select {
-		case reason := <-l.closed:
+		case reason := <-c.closed:
 			if reason != nil {
 				err = reason
 			}
@@ -163,8 +163,8 @@ func (l *lane) cause(ctx context.Context, err error) error {
 
 var tooLarge = regexp.MustCompile(`larger than (?:configured )?max size (\d+)`)
 
-// blame tells the message that closed the channel from those that went with it.
-func blame(failure error, message *drivers.Outgoing) error {
+// outcomeOf tells the message that closed the channel from those that went with it.
+func outcomeOf(failure error, message *drivers.Outgoing) error {
 	if match := tooLarge.FindStringSubmatch(failure.Error()); match != nil {
 		if limit, _ := strconv.Atoi(match[1]); len(message.Body) > limit {
 			return fmt.Errorf("%w: it is larger than max_message_size, %d bytes", drivers.ErrRefused, limit)

@@ -5,14 +5,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"net"
+	"os"
 	"strings"
-	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"subfleet/drivers"
+	"subfleet/message"
 )
 
 // link is one AMQP connection. The library's calls take no deadline, so they
@@ -22,8 +25,9 @@ type link struct {
 	socket *socket
 }
 
-// dial connects. A gate, if given, is passed before each read.
-func (c *Connection) dial(ctx context.Context, env drivers.Env, name string, gate *gate) (*link, error) {
+// dial connects to the first node that answers. deliver gets the messages that
+// the broker delivers, and may be nil on a connection that wants none.
+func (c *Connection) dial(ctx context.Context, env drivers.Env, name string, deliver func(message.Message)) (*link, error) {
 	if _, err := c.TLS.Config(); err != nil {
 		return nil, drivers.Errorf(codeTLSKeys, "brokerConnection: %w", err)
 	}
@@ -31,12 +35,12 @@ func (c *Connection) dial(ctx context.Context, env drivers.Env, name string, gat
 	if err != nil {
 		return nil, err
 	}
-	opened, err := drivers.ConnectAny(ctx, endpoints, func(ctx context.Context, endpoint drivers.Endpoint) (*link, error) {
+	opened, err := drivers.ConnectFirst(ctx, env, endpoints, func(ctx context.Context, endpoint drivers.Endpoint) (*link, error) {
 		conn, err := endpoint.Dial(ctx, env)
 		if err != nil {
 			return nil, err
 		}
-		l := &link{socket: newSocket(conn, c.Heartbeat.Std(), gate)}
+		l := &link{socket: newSocket(conn, env.Log, c.Heartbeat.Std(), deliver)}
 		defer l.breakWhenDone(ctx)()
 		l.Connection, err = amqp.Open(l.socket, amqp.Config{
 			SASL:       mechanisms(endpoint),
@@ -50,7 +54,7 @@ func (c *Connection) dial(ctx context.Context, env drivers.Env, name string, gat
 			return nil, cmp.Or(ctx.Err(), err)
 		}
 		return l, nil
-	})
+	}, (*link).abort)
 	if err != nil {
 		return nil, &drivers.Error{Code: codeConnect, Err: err}
 	}
@@ -96,50 +100,67 @@ func (l *link) channel() (*amqp.Channel, error) {
 	return channel, nil
 }
 
+// isAtLeast compares the broker's version.
+func (l *link) isAtLeast(major, minor int) bool {
+	version, _ := l.Properties["version"].(string)
+	var itsMajor, itsMinor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &itsMajor, &itsMinor)
+	return itsMajor > major || itsMajor == major && itsMinor >= minor
+}
+
 func hasReplyCode(err error, code int) bool {
 	reply, ok := errors.AsType[*amqp.Error](err)
 	return ok && reply.Code == code
 }
 
-// socket hides SetReadDeadline from the library, which would renew the deadline
-// for every frame, and let it pass while the gate is shut.
+// socket is the connection as the library sees it. It has no SetReadDeadline,
+// as the library would let the deadline pass while a full inbox stops the reading.
 type socket struct {
-	conn    net.Conn
-	reader  *bufio.Reader
-	silence time.Duration
-	gate    *gate
-	closed  chan struct{}
-	once    sync.Once
+	conn   net.Conn
+	log    *slog.Logger
+	frames frameReader
+	// open ends when the socket is closed.
+	open       context.Context
+	markClosed context.CancelFunc
 }
 
-func newSocket(conn net.Conn, heartbeat time.Duration, gate *gate) *socket {
-	return &socket{
-		conn: conn, gate: gate, closed: make(chan struct{}),
-		// The library alone would make a system call for every 4 KiB.
-		reader: bufio.NewReaderSize(conn, 32<<10),
-		// Our heartbeats are short for the broker's sake; a busy broker gets longer.
-		silence: max(3*heartbeat, 15*time.Second),
+func newSocket(conn net.Conn, log *slog.Logger, heartbeat time.Duration, deliver func(message.Message)) *socket {
+	if deliver == nil {
+		deliver = func(message.Message) {}
 	}
+	// The broker sends something twice in each heartbeat. The floor is for a busy one.
+	timed := timedReader{conn: conn, limit: max(2*heartbeat, 6*time.Second)}
+	s := &socket{conn: conn, log: log, frames: frameReader{source: bufio.NewReaderSize(timed, 32<<10), deliver: deliver}}
+	s.open, s.markClosed = context.WithCancel(context.Background())
+	return s
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	if s.reader.Buffered() == 0 {
-		if s.gate != nil {
-			s.gate.pass(s.closed)
-		}
-		if err := s.conn.SetReadDeadline(time.Now().Add(s.silence)); err != nil {
-			return 0, err
-		}
-	}
-	return s.reader.Read(p)
+// Read runs on the library's goroutine, which closes the connection after an error.
+func (s *socket) Read(p []byte) (n int, err error) {
+	defer drivers.Recover(s.log, func(cause error) { err = cause })
+	return s.frames.Read(p)
 }
 
 func (s *socket) Write(p []byte) (int, error) { return s.conn.Write(p) }
 
-func (s *socket) Close() (err error) {
-	s.once.Do(func() {
-		close(s.closed)
-		err = s.conn.Close()
-	})
-	return err
+func (s *socket) Close() error {
+	s.markClosed()
+	return s.conn.Close()
+}
+
+// timedReader gives up on a node that has been silent for the limit.
+type timedReader struct {
+	conn  net.Conn
+	limit time.Duration
+}
+
+func (r timedReader) Read(p []byte) (int, error) {
+	if err := r.conn.SetReadDeadline(time.Now().Add(r.limit)); err != nil {
+		return 0, err
+	}
+	n, err := r.conn.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("the broker was silent for %s", r.limit)
+	}
+	return n, err
 }

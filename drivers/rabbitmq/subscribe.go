@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -9,23 +10,24 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"subfleet/drivers"
-	"subfleet/internal/wait"
 )
 
 // Subscribe implements drivers.Config. Each replica has a connection of its
 // own, since back-pressure stops the reading of it.
 func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
-	inbox := drivers.NewInbox(math.MaxInt, math.MaxInt)
-	reader := &consumer{
-		config: c, sub: sub, inbox: inbox, prefetch: c.prefetch(sub),
-		gate: &gate{inbox: inbox, limit: max(sub.BufferBytes, 1), room: wait.NewSignal()},
+	reader := &consumer{config: c, sub: sub, inbox: drivers.NewInbox(math.MaxInt, sub.BufferBytes)}
+	reader.loadNote(ctx)
+	reader.prefetch = cmp.Or(c.Topic.Prefetch, min(max(sub.Window, 1), math.MaxUint16))
+	if reader.note.Prefetch > 0 {
+		reader.prefetch = min(reader.prefetch, reader.note.Prefetch)
 	}
 	var err error
-	if reader.link, err = c.Connection.dial(ctx, sub.Env, sub.ReplicaName(), reader.gate); err != nil {
+	if reader.link, err = c.Connection.dial(ctx, sub.Env, sub.ReplicaName(), reader.deliver); err != nil {
 		return nil, err
 	}
+	reader.unblockWhenClosed()
 	defer reader.link.breakWhenDone(ctx)()
-	if err = c.Topic.declare(reader.link); err == nil {
+	if err = reader.declare(ctx); err == nil {
 		err = reader.join(ctx)
 	}
 	if err != nil {
@@ -33,6 +35,29 @@ func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 		return nil, err
 	}
 	return reader, nil
+}
+
+// declare makes sure of the exchange, the queue and the bindings.
+func (c *consumer) declare(ctx context.Context) error {
+	topic := &c.config.Topic
+	if topic.Exchange != nil {
+		if err := topic.Exchange.ensure(c.link); err != nil {
+			return err
+		}
+	}
+	if err := topic.checkWildcards(c.link); err != nil {
+		return err
+	}
+	created, err := topic.Queue.ensure(c.link)
+	if err != nil {
+		return err
+	}
+	// The worker counts the gaps of settings that are known to lose messages.
+	if created && c.note.Queue == topic.Queue.Name && c.config.Traits().Lossy == "" {
+		c.sub.Events.Gap(0, fmt.Sprintf("the queue %q was deleted or has expired, with any messages in it, and is now made anew", topic.Queue.Name))
+	}
+	c.saveNote(ctx, note{Queue: topic.Queue.Name, Prefetch: c.note.Prefetch})
+	return topic.bind(c.link)
 }
 
 // join starts to consume. With order on, it is the queue's only consumer.
@@ -54,8 +79,8 @@ func (c *consumer) join(ctx context.Context) error {
 	return c.consume(false)
 }
 
-// awaitNoConsumer outwaits a frozen owner, whose prefetched messages return to
-// the queue only when the broker misses its heartbeats.
+// awaitNoConsumer waits for a former owner to go. If that one is frozen, its
+// messages return to the queue only when the broker misses its heartbeats.
 func (c *consumer) awaitNoConsumer(ctx context.Context) error {
 	const pause, margin = 50 * time.Millisecond, time.Second
 	giveUp := time.Now().Add(4*c.config.Connection.Heartbeat.Std() + margin)
@@ -70,13 +95,33 @@ func (c *consumer) awaitNoConsumer(ctx context.Context) error {
 			}
 			if time.Now().After(giveUp) {
 				return drivers.Errorf(codeConsume, "the queue %q has %d other consumers, so order cannot be kept: "+
-					"stop them, or set delivery.ordering to none", state.Name, state.Consumers)
+					"stop them, or set delivery.ordering to none; another fleet needs a queue of its own, as --fleet-name does not rename queues", state.Name, state.Consumers)
 			}
 		}
 	})
 }
 
+// consume asks for arguments that the broker refuses on the wrong type of queue,
+// since AMQP has no other way to learn the type.
 func (c *consumer) consume(exclusive bool) error {
+	if c.link.isAtLeast(4, 3) {
+		// Only quorum queues take this, and only they have a time-out in these
+		// versions. They keep it themselves, so a provisional acknowledgement
+		// does not stop it.
+		err := c.consumeWith(exclusive, amqp.Table{"x-consumer-timeout": int64(math.MaxUint32)})
+		if !hasReplyCode(err, amqp.PreconditionFailed) {
+			return err
+		}
+	}
+	// This is the default priority, which only a stream refuses.
+	err := c.consumeWith(exclusive, amqp.Table{"x-priority": 0})
+	if hasReplyCode(err, amqp.PreconditionFailed) {
+		return c.config.Topic.Queue.refuseStream()
+	}
+	return err
+}
+
+func (c *consumer) consumeWith(exclusive bool, arguments amqp.Table) error {
 	channel, err := c.link.channel()
 	if err != nil {
 		return err
@@ -87,57 +132,13 @@ func (c *consumer) consume(exclusive bool) error {
 	}
 	// AMQP's own automatic mode ignores the prefetch, so that one lost
 	// connection could take a whole backlog with it. autoAck is done in Receive.
+	// The messages come through deliver, and never through the library.
 	queue := c.config.Topic.Queue.Name
-	deliveries, err := channel.Consume(queue, c.sub.ReplicaName(), false, exclusive, false, false, nil)
-	if err != nil {
+	if _, err := channel.Consume(queue, c.sub.ReplicaName(), false, exclusive, false, false, arguments); err != nil {
 		return drivers.Errorf(codeConsume, "consuming from the queue %q: %w", queue, err)
 	}
-	c.acks.channel, c.acks.gate = channel, c.gate
-	c.running.Go(func() { c.pump(deliveries, closed, cancelled) })
-	c.running.Go(func() { c.acks.shieldUntil(c.link.socket.closed, c.config.Topic.ConsumerTimeout.Std()) })
+	c.acks.channel, c.acks.inbox = channel, c.inbox
+	c.start(func() { c.awaitEnd(closed, cancelled) })
+	c.start(func() { c.acks.preventTimeouts(c.link.socket.open.Done(), c.config.Topic.ConsumerTimeout.Std()) })
 	return nil
-}
-
-func (c *Config) prefetch(sub drivers.Subscription) int {
-	count := c.Topic.Prefetch
-	if count == 0 {
-		count = min(max(sub.Window, 1), math.MaxUint16)
-	}
-	if fitting, ok := fittingPrefetch.Load(sub.ReplicaName()); ok {
-		return min(count, fitting.(int))
-	}
-	return count
-}
-
-// Probe implements drivers.Config.
-func (c *Config) Probe(ctx context.Context, sub drivers.Subscription) (string, error) {
-	queue, exchange := &c.Topic.Queue, c.Topic.Exchange
-	var state amqp.Queue
-	err := c.visit(ctx, sub, func(channel *amqp.Channel) (err error) {
-		if exchange != nil && exchange.Passive {
-			if err := exchange.find(channel); err != nil {
-				return err
-			}
-		}
-		state, err = queue.inspect(channel)
-		return err
-	})
-	if code, _ := drivers.Classify(err); code == codeFindQueue && !queue.Passive && hasReplyCode(err, amqp.NotFound) {
-		return fmt.Sprintf("the queue %q, which will be created", queue.Name), nil
-	}
-	if err != nil {
-		return "", err
-	}
-	return fmt.Sprintf("the head of the queue %q, which has %d messages ready and %d consumers", queue.Name, state.Messages, state.Consumers), nil
-}
-
-// visit runs a call on a connection of its own.
-func (c *Config) visit(ctx context.Context, sub drivers.Subscription, call func(*amqp.Channel) error) error {
-	l, err := c.Connection.dial(ctx, sub.Env, sub.ReplicaName()+"-probe", nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = l.close(ctx) }()
-	defer l.breakWhenDone(ctx)()
-	return l.try(call)
 }

@@ -4,37 +4,80 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"maps"
+	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"subfleet/drivers"
 )
 
-const queueTypeArgument = "x-queue-type"
+const (
+	queueTypeArgument = "x-queue-type"
+	// anyRoutingKey is a wildcard to a topic exchange, and plain text to a direct one.
+	anyRoutingKey = "#"
+)
 
-// declare makes sure of the exchange, the queue and the bindings.
-func (t *Topic) declare(l *link) error {
-	if t.Exchange != nil {
-		if err := t.Exchange.ensure(l, t.Exchange.Type, t.Exchange.find, t.Exchange.create); err != nil {
-			return err
-		}
+// bindings returns the bindings with their defaults filled in.
+func (t *Topic) bindings() []Binding {
+	if t.Exchange == nil {
+		return t.Bindings
 	}
-	if err := t.Queue.ensure(l, t.Queue.Type, t.Queue.find, t.Queue.create); err != nil {
-		return err
+	if len(t.Bindings) == 0 {
+		return []Binding{{Exchange: t.Exchange.Name, RoutingKey: anyRoutingKey}}
 	}
-	bindings := t.Bindings
-	if len(bindings) == 0 && t.Exchange != nil {
-		bindings = []Binding{{RoutingKey: "#"}}
+	bindings := slices.Clone(t.Bindings)
+	for i := range bindings {
+		bindings[i].Exchange = cmp.Or(bindings[i].Exchange, t.Exchange.Name)
 	}
-	for _, binding := range bindings {
-		if binding.Exchange == "" {
-			binding.Exchange = t.Exchange.Name
-		}
+	return bindings
+}
+
+func (t *Topic) bind(l *link) error {
+	for _, binding := range t.bindings() {
 		if err := l.try(func(channel *amqp.Channel) error { return binding.bind(channel, t.Queue.Name) }); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// exchangeOf returns what the settings say about a binding's exchange.
+func (t *Topic) exchangeOf(binding Binding) Exchange {
+	if t.Exchange != nil && t.Exchange.Name == binding.Exchange {
+		return *t.Exchange
+	}
+	return Exchange{Declaration: Declaration{Name: binding.Exchange}}
+}
+
+const wildcardOnDirect = "the direct exchange %q takes the routing key # literally, so nothing would arrive; list each routing key"
+
+// checkWildcards refuses # on an existing exchange that turns out to be direct.
+func (t *Topic) checkWildcards(l *link) error {
+	for _, binding := range t.bindings() {
+		if binding.RoutingKey == anyRoutingKey && t.exchangeOf(binding).isDirect(l) {
+			return drivers.Fatalf(codeBind, "subscribeTopic.bindings: "+wildcardOnDirect, binding.Exchange)
+		}
+	}
+	return nil
+}
+
+// isDirect learns the type of an existing exchange by declaring it again, which
+// changes nothing and succeeds only if all its properties are equal.
+func (e Exchange) isDirect(l *link) bool {
+	if e.Type != "" && !e.Passive || l.try(e.find) != nil {
+		return e.Type == amqp.ExchangeDirect
+	}
+	// The usual types come first, since the broker logs each refusal.
+	for _, lifetime := range [][2]bool{{true, false}, {false, false}, {false, true}, {true, true}} {
+		e.Durable, e.AutoDelete = lifetime[0], lifetime[1]
+		for _, e.Type = range []string{amqp.ExchangeTopic, amqp.ExchangeFanout, amqp.ExchangeDirect} {
+			if err := l.try(e.create); !hasReplyCode(err, amqp.PreconditionFailed) {
+				return err == nil && e.Type == amqp.ExchangeDirect
+			}
+		}
+	}
+	return false
 }
 
 // try runs a call on a channel of its own, since a refusal closes the channel.
@@ -47,15 +90,71 @@ func (l *link) try(call func(*amqp.Channel) error) error {
 	return call(channel)
 }
 
-// ensure takes what exists as it is, unless the settings say what it must be:
-// declaring it by its name alone would clash with a type or any argument.
-func (d *Declaration) ensure(l *link, kind string, find, create func(*amqp.Channel) error) error {
-	if d.Passive || kind == "" && len(d.Arguments) == 0 && d.Durable && !d.AutoDelete {
-		if err := l.try(find); d.Passive || !hasReplyCode(err, amqp.NotFound) {
+// takenAsItIs means that the settings ask nothing of an existing queue or
+// exchange. Declaring it by its name alone would clash with its type or arguments.
+func (d *Declaration) takenAsItIs(kind string) bool {
+	return d.Passive || kind == "" && len(d.Arguments) == 0 && d.Durable && !d.AutoDelete
+}
+
+func (e *Exchange) ensure(l *link) error {
+	if e.takenAsItIs(e.Type) {
+		if err := l.try(e.find); e.Passive || !hasReplyCode(err, amqp.NotFound) {
 			return err
 		}
 	}
-	return l.try(create)
+	return l.try(e.create)
+}
+
+// ensure creates a missing queue, and checks an existing one against the settings.
+func (q *Queue) ensure(l *link) (created bool, err error) {
+	_, err = q.state(l)
+	missing := hasReplyCode(err, amqp.NotFound)
+	if q.Passive || err != nil && !missing || err == nil && q.takenAsItIs(q.Type) {
+		return false, err
+	}
+	for _, arguments := range q.declarations(l) {
+		if err = l.try(func(channel *amqp.Channel) error { return q.create(channel, arguments) }); !hasReplyCode(err, amqp.PreconditionFailed) {
+			break
+		}
+	}
+	return missing && err == nil, err
+}
+
+// declarations lists the arguments to try, from the safest to the settings' own.
+// The broker refuses the added ones for a classic queue, and for an existing
+// queue that was declared without them.
+func (q *Queue) declarations(l *link) []amqp.Table {
+	own := q.Arguments.table()
+	if q.Type != "" {
+		own[queueTypeArgument] = q.Type
+	}
+	tables := []amqp.Table{own}
+	if own[queueTypeArgument] == "classic" || !q.Durable || q.AutoDelete {
+		return tables
+	}
+	add := func(name string, value int64) {
+		if _, given := own[name]; !given {
+			safer := maps.Clone(tables[0])
+			safer[name] = value
+			tables = slices.Insert(tables, 0, safer)
+		}
+	}
+	if l.isAtLeast(4, 0) {
+		// By default a quorum queue deletes a message that has been handed back 20 times.
+		add("x-delivery-limit", -1)
+	}
+	if l.isAtLeast(4, 3) {
+		// By default it keeps messages for a minute for a consumer whose node has
+		// failed, while later ones overtake them.
+		add("x-consumer-disconnected-timeout", 0)
+	}
+	return tables
+}
+
+const streamsUnsupported = "keeps no position for an AMQP 0-9-1 consumer, so messages would be skipped; use a classic or quorum queue"
+
+func (q *Queue) refuseStream() error {
+	return drivers.Fatalf(codeConsume, "subscribeTopic.queue: %q is a stream, which %s", q.Name, streamsUnsupported)
 }
 
 func (q *Queue) inspect(channel *amqp.Channel) (amqp.Queue, error) {
@@ -66,16 +165,15 @@ func (q *Queue) inspect(channel *amqp.Channel) (amqp.Queue, error) {
 	return state, nil
 }
 
-func (q *Queue) find(channel *amqp.Channel) error {
-	_, err := q.inspect(channel)
-	return err
+func (q *Queue) state(l *link) (state amqp.Queue, err error) {
+	err = l.try(func(channel *amqp.Channel) error {
+		state, err = q.inspect(channel)
+		return err
+	})
+	return state, err
 }
 
-func (q *Queue) create(channel *amqp.Channel) error {
-	arguments := q.Arguments.table()
-	if q.Type != "" {
-		arguments[queueTypeArgument] = q.Type
-	}
+func (q *Queue) create(channel *amqp.Channel, arguments amqp.Table) error {
 	if _, err := channel.QueueDeclare(q.Name, q.Durable, q.AutoDelete, false, false, arguments); err != nil {
 		return drivers.Errorf(codeDeclareQueue, "declaring the queue %q (declarePassive takes it as it is): %w", q.Name, err)
 	}
@@ -111,14 +209,14 @@ func (a Arguments) table() amqp.Table {
 		decoder.UseNumber()
 		var value any
 		if decoder.Decode(&value) == nil {
-			table[name] = fieldValue(value)
+			table[name] = argumentValue(value)
 		}
 	}
 	return table
 }
 
-// fieldValue keeps whole numbers whole: the broker refuses a float for a limit.
-func fieldValue(value any) any {
+// argumentValue keeps whole numbers whole: the broker refuses a float for a limit.
+func argumentValue(value any) any {
 	switch value := value.(type) {
 	case json.Number:
 		if whole, err := value.Int64(); err == nil {
@@ -128,11 +226,11 @@ func fieldValue(value any) any {
 		return fraction
 	case []any:
 		for i, item := range value {
-			value[i] = fieldValue(item)
+			value[i] = argumentValue(item)
 		}
 	case map[string]any:
 		for name, item := range value {
-			value[name] = fieldValue(item)
+			value[name] = argumentValue(item)
 		}
 		return amqp.Table(value)
 	}
