@@ -22,7 +22,7 @@ func backlog(b *testing.B, factory drivers.Factory) (drivers.Config, drivers.Sub
 	config, target := factory.NewConfig(), factory.NewTarget()
 	require.NoError(b, drivertest.Decode(object{"brokerConnection": connection, "subscribeTopic": object{"topics": []string{topic}}}, config))
 	require.NoError(b, drivertest.Decode(connection, target))
-	sub := drivers.Subscription{Env: drivers.Env{Dial: new(net.Dialer).DialContext}, Subscriber: topic, Replicas: 1, Window: 1024, BufferBytes: 8 << 20}
+	sub := drivers.Subscription{Env: drivers.Env{Dial: new(net.Dialer).DialContext}, Subscriber: topic, Replicas: 1, Window: 1024, BufferBytes: 8 << 20, Notes: new(drivertest.Notes)}
 	consumer, err := config.Subscribe(b.Context(), sub)
 	require.NoError(b, err)
 	require.NoError(b, consumer.Close(b.Context(), drivers.Leaving))

@@ -195,10 +195,12 @@ func TestRemovedTopicsAreNoLongerDelivered(t *testing.T) {
 		}
 
 		s.SubscribeTopic["topics"] = both[:1]
-		r := s.Subscribe()
+		w := s.Worker()
+		r := w.Subscribe()
 		for first := 0; first < 30; first += 5 {
 			r.Ack(r.Expect(first, first+5))
 		}
+		assert.EqualValues(t, 30, w.Lost())
 		r.Close(drivers.Leaving)
 
 		// This would be queued, and now delivered, had the filter stayed in the session.
@@ -277,8 +279,7 @@ func TestLostConnectionsAreReported(t *testing.T) {
 		other := s.Worker()
 		other.Subscription.Subscriber = "another"
 		other.Subscribe()
-		code, _ := drivers.Classify(evicted.Failure())
-		assert.Equal(t, codeLost, code)
+		drivertest.RequireRetried(t, evicted.Failure(), codeLost, "--fleet-name")
 
 		server := servers.Mosquitto(t)
 		proxy := server.Proxy(t)
@@ -305,11 +306,7 @@ func TestCleanSessionKeepsNothing(t *testing.T) {
 
 func TestUnsendableMessagesAreRefusedAlone(t *testing.T) {
 	t.Parallel()
-	h := harness(Factory5)
-	h.Broker = func(t *testing.T, need drivertest.Need) drivertest.Broker {
-		return brokerOn(t, servers.NewMosquitto(t, "max_packet_size 1000"), need)
-	}
-	s := h.Scene(t, drivertest.Plain)
+	s := onOwnMosquitto(t, harness(Factory5), "max_packet_size 1000")
 	r := s.Subscribe()
 	errs := s.TryPublish(on("", "0"), on("", strings.Repeat("x", 1000)), on("a/#", "x"), on("a\x00", "x"), on("", "1"))
 	for i, err := range errs[1:4] {

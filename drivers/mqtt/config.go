@@ -47,7 +47,7 @@ type Topics struct {
 	Group            string   `json:"group" doc:"Name of the shared subscription. Left out, it is derived from the subscriber id."`
 	CleanSession     bool     `json:"cleanSession" doc:"Have the broker keep nothing while the subscriber is away."`
 	Retained         string   `json:"retained" default:"first" enum:"first,always,never" doc:"When to receive the topics' retained messages: at the first subscription, at every connection, or never."`
-	DeliverUnmatched bool     `json:"deliverUnmatched" doc:"Deliver messages that match none of topics, for a broker that rewrites topics. Otherwise they count as left over from a removed filter."`
+	DeliverUnmatched bool     `json:"deliverUnmatched" doc:"Also deliver the messages that still wait for a filter that an edit has removed. Otherwise they are dropped, and counted as gaps."`
 }
 
 // Check implements setting.Checker.
@@ -115,10 +115,7 @@ func (t *Topics) filters(sub drivers.Subscription) (wanted, switched []string) {
 		}
 	}
 	slices.Sort(wanted)
-	return slices.Compact(wanted), slices.DeleteFunc(switched, func(filter string) bool {
-		_, found := slices.BinarySearch(wanted, filter)
-		return found
-	})
+	return slices.Compact(wanted), slices.DeleteFunc(switched, func(filter string) bool { return contains(wanted, filter) })
 }
 
 // Config3 is the brokerConfig of mqtt3.

@@ -19,16 +19,12 @@ func harness(factory drivers.Factory) drivertest.Harness {
 }
 
 func broker(t *testing.T, need drivertest.Need) drivertest.Broker {
-	return brokerOn(t, servers.Mosquitto(t), need)
+	return brokerOn(t, servers.Mosquitto(t).Broker, need)
 }
 
-func brokerOn(t *testing.T, server *servers.MosquittoBroker, need drivertest.Need) drivertest.Broker {
-	connection := object{"urls": []string{server.URL}, "username": server.Username, "password": server.Password}
-	switch need {
-	case drivertest.TLS, drivertest.MutualTLS:
-		connection["urls"] = []string{server.TLSURL}
-		connection["tls"] = server.TLS.ClientSettings()
-	case drivertest.Impatient:
+func brokerOn(t *testing.T, server *servers.Broker, need drivertest.Need) drivertest.Broker {
+	connection := drivertest.Connection(server, need)
+	if need == drivertest.Impatient {
 		connection["keepAlive"] = "3s"
 	}
 	return drivertest.Broker{
@@ -57,9 +53,9 @@ func TestConformance(t *testing.T) {
 		shared := servers.NewMosquitto(t, wideWindow)
 		h.Broker = func(t *testing.T, need drivertest.Need) drivertest.Broker {
 			if need == drivertest.Restartable {
-				return brokerOn(t, servers.NewMosquitto(t, wideWindow), need)
+				return brokerOn(t, servers.NewMosquitto(t, wideWindow).Broker, need)
 			}
-			return brokerOn(t, shared, need)
+			return brokerOn(t, shared.Broker, need)
 		}
 		drivertest.Run(t, h)
 	})

@@ -15,12 +15,13 @@ type consumer struct {
 	sessions []*session
 }
 
-// open starts reading from link, subscribes to add and then unsubscribes from remove.
-func (c *consumer) open(ctx context.Context, sub *subscriber, link *link, add, remove []string) error {
-	s := newSession(sub, link, c.Inbox, int32(len(c.sessions)))
+// open starts reading from link, and changes the filters of its session. known is
+// the session's note, and empty for a session that has none.
+func (c *consumer) open(ctx context.Context, sub *subscriber, link *link, known note, change filterChange) error {
+	s := newSession(sub, link, c.Inbox, int32(len(c.sessions)), known, change)
 	c.sessions = append(c.sessions, s)
 	defer context.AfterFunc(ctx, link.cut)()
-	err := s.start(add, remove)
+	err := s.start()
 	if ctx.Err() != nil {
 		return drivers.Errorf(codeSubscribe, "subscribing at %s: %w", link.address, ctx.Err())
 	}

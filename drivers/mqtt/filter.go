@@ -89,21 +89,22 @@ func matches(filter, topic string) bool {
 type filterSet struct {
 	literal   map[string]bool
 	wildcards []string
-	// shares holds each "$share/group/" in use, and "" for plain filters.
-	shares []string
 }
 
+// asRabbitMQSends turns dots into slashes, as RabbitMQ does in the topics that it delivers.
+func asRabbitMQSends(text string) string { return strings.ReplaceAll(text, ".", "/") }
+
+// newFilterSet also matches the topics that a filter brings from RabbitMQ.
 func newFilterSet(filters []string) filterSet {
 	set := filterSet{literal: map[string]bool{}}
 	for _, filter := range filters {
-		share, plain := splitFilter(filter)
-		if !slices.Contains(set.shares, share) {
-			set.shares = append(set.shares, share)
-		}
-		if strings.ContainsAny(plain, "+#") {
-			set.wildcards = append(set.wildcards, plain)
-		} else {
-			set.literal[plain] = true
+		_, plain := splitFilter(filter)
+		for _, form := range slices.Compact([]string{plain, asRabbitMQSends(plain)}) {
+			if strings.ContainsAny(form, "+#") {
+				set.wildcards = append(set.wildcards, form)
+			} else {
+				set.literal[form] = true
+			}
 		}
 	}
 	return set
@@ -111,34 +112,4 @@ func newFilterSet(filters []string) filterSet {
 
 func (s filterSet) matches(topic string) bool {
 	return slices.ContainsFunc(s.wildcards, func(filter string) bool { return matches(filter, topic) }) || s.literal[topic]
-}
-
-// Each level that may be a + doubles the filters that match a topic.
-const (
-	maxPlusLevels = 6
-	maxHashLevels = 16
-)
-
-// filtersMatching lists the filters that match topic: all of them for a topic
-// of up to maxPlusLevels levels, and never more than about 800.
-func filtersMatching(topic string) []string {
-	levels := strings.SplitN(topic, "/", maxHashLevels)
-	filters, stems := []string{"#"}, []string{""}
-	for depth, level := range levels {
-		var longer []string
-		for _, stem := range stems {
-			longer = append(longer, stem+level+"/")
-			if depth < maxPlusLevels {
-				longer = append(longer, stem+"+/")
-			}
-		}
-		stems = longer
-		for _, stem := range stems {
-			filters = append(filters, stem+"#")
-		}
-	}
-	for _, stem := range stems {
-		filters = append(filters, strings.TrimSuffix(stem, "/"))
-	}
-	return slices.DeleteFunc(filters, func(filter string) bool { return checkFilter(filter) != nil })
 }

@@ -1,13 +1,9 @@
 package mqtt
 
 import (
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
 	"subfleet/drivers/drivertest"
 )
@@ -23,23 +19,6 @@ func TestMatches(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, matches(c.filter, c.topic), "%s on %s", c.filter, c.topic)
 	}
-}
-
-// Unsubscribing from a filter that does not match could end a wanted subscription.
-func TestGuessesAreExactlyTheMatchingFilters(t *testing.T) {
-	path := func(t *rapid.T, most int, levels ...string) string {
-		return strings.Join(rapid.SliceOfN(rapid.SampledFrom(levels), 1, most).Draw(t, "levels"), "/")
-	}
-	rapid.Check(t, func(t *rapid.T) {
-		topic, filter := path(t, 20, "a", "b", ""), path(t, 4, "a", "+", "+", "#", "")
-		guesses := filtersMatching(topic)
-		for _, guess := range guesses {
-			require.True(t, matches(guess, topic), guess)
-		}
-		if checkFilter(filter) == nil {
-			require.Equal(t, matches(filter, topic), slices.Contains(guesses, filter))
-		}
-	})
 }
 
 func TestBadSettingsNameTheirField(t *testing.T) {

@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -26,10 +27,13 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
+// clientIDTaken is only a hint, since MQTT does not say who the other client is.
+const clientIDTaken = "another client takes the client id; if that is another fleet, give one of them a --fleet-name"
+
 // link is one connection to the broker, after its CONNACK. One goroutine reads
 // from it, and any may send.
 type link struct {
-	welcome
+	connectReply
 	address string
 	conn    net.Conn
 	reader  *bufio.Reader
@@ -42,8 +46,8 @@ type link struct {
 	running   sync.WaitGroup
 }
 
-// throwawayID is a client id of the 23 letters and digits that every broker takes.
-func throwawayID() string { return "subfleet" + strings.ToLower(rand.Text()[:15]) }
+// randomClientID is a client id of the 23 letters and digits that every broker takes.
+func randomClientID() string { return "subfleet" + strings.ToLower(rand.Text()[:15]) }
 
 func (c *Connection) connect(ctx context.Context, env drivers.Env, version version, clientID string, clean bool) (*link, error) {
 	endpoints, err := c.Endpoints(schemes)
@@ -59,7 +63,7 @@ func (c *Connection) connect(ctx context.Context, env drivers.Env, version versi
 		link.reader = bufio.NewReaderSize(watchedReader{link}, bufferSize)
 		link.writer = bufio.NewWriterSize(watchedWriter{conn}, bufferSize)
 		stop := context.AfterFunc(ctx, link.cut)
-		err = link.greet(version, hello{
+		err = link.handshake(version, connectRequest{
 			clientID: clientID, clean: clean, keepAlive: c.KeepAlive.Std(),
 			username: endpoint.Username, password: string(endpoint.Password),
 		})
@@ -76,12 +80,15 @@ func (c *Connection) connect(ctx context.Context, env drivers.Env, version versi
 	}
 	pings, stop := context.WithCancel(context.Background())
 	link.stopPings = stop
-	link.running.Go(func() { link.ping(pings) })
+	link.running.Go(func() {
+		defer drivers.Recover(env.Log, func(error) { link.cut() })
+		link.ping(pings)
+	})
 	return link, nil
 }
 
-func (l *link) greet(version version, hello hello) error {
-	if err := l.send(func(w *bufio.Writer) error { return version.writeConnect(w, hello) }); err != nil {
+func (l *link) handshake(version version, request connectRequest) error {
+	if err := l.send(func(w *bufio.Writer) error { return version.writeConnect(w, request) }); err != nil {
 		return err
 	}
 	// Until it has a keep-alive, the link waits as long as the caller does.
@@ -96,8 +103,8 @@ func (l *link) greet(version version, hello hello) error {
 	if err != nil {
 		return err
 	}
-	l.welcome, err = version.readConnack(answer)
-	l.keepAlive = cmp.Or(l.keepAlive, hello.keepAlive)
+	l.connectReply, err = version.readConnack(answer, request)
+	l.keepAlive = cmp.Or(l.keepAlive, request.keepAlive)
 	return err
 }
 
@@ -161,7 +168,9 @@ func (l *link) next() (packet, error) {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		err = fmt.Errorf("the broker was silent for %s", l.keepAlive*3/2)
 	case errors.Is(err, io.EOF):
-		err = errors.New("the broker hung up, as it does when it stops or when another client takes the client id")
+		err = errors.New("the broker hung up, as it does when it stops or when " + clientIDTaken)
+	case err == nil && p.kind() == packets.DISCONNECT && bytes.HasPrefix(p.body, []byte{packets.DisconnectSessionTakenOver}):
+		err = errors.New("the broker disconnected, as it does when " + clientIDTaken)
 	case err == nil && p.kind() == packets.DISCONNECT:
 		err = fmt.Errorf("the broker disconnected: %s", reason(append(p.body, 0)[0]))
 	}

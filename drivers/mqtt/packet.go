@@ -101,8 +101,8 @@ func writeBare(w *bufio.Writer, kind byte) error {
 
 // version is what differs between MQTT 5 and MQTT 3.1.1.
 type version interface {
-	writeConnect(w io.Writer, hello hello) error
-	readConnack(p packet) (welcome, error)
+	writeConnect(w io.Writer, request connectRequest) error
+	readConnack(p packet, request connectRequest) (connectReply, error)
 	writeSubscribe(w io.Writer, id uint16, filters []string, topics *Topics) error
 	// readSuback returns for each filter the QoS granted, or a code from 0x80 up.
 	readSuback(p packet) ([]byte, error)
@@ -115,27 +115,31 @@ type version interface {
 	resendsRetained() bool
 }
 
-// hello is the content of a CONNECT.
-type hello struct {
+// connectRequest is the content of a CONNECT.
+type connectRequest struct {
 	clientID           string
 	clean              bool
 	keepAlive          time.Duration
 	username, password string
 }
 
-// welcome is the content of a CONNACK. What the broker does not state is zero.
-type welcome struct {
+// connectReply is the content of a CONNACK. What the broker does not state is zero.
+type connectReply struct {
 	resumed        bool
 	keepAlive      time.Duration
 	receiveMaximum int
 	packetLimit    int
+	// noSharing means that the broker has no shared subscriptions.
+	noSharing bool
+	// shortenedExpiry is set if the broker keeps the session for less time than was asked.
+	shortenedExpiry *time.Duration
 }
 
 // refusal is a CONNACK that says no.
 type refusal struct {
 	reason string
-	// personal means that it is about the client id or the credentials.
-	personal bool
+	// aboutClient means that it is about the client id or the credentials.
+	aboutClient bool
 }
 
 func (r *refusal) Error() string { return "the broker refused the connection: " + r.reason }

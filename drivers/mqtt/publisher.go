@@ -73,7 +73,7 @@ type answer struct {
 }
 
 func newPublisher(ctx context.Context, env drivers.Env, version version, connection *Connection, how Publishing) (drivers.Publisher, error) {
-	link, err := connection.connect(ctx, env, version, throwawayID(), true)
+	link, err := connection.connect(ctx, env, version, randomClientID(), true)
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +89,9 @@ func newPublisher(ctx context.Context, env drivers.Env, version version, connect
 		p.free <- uint16(id + 1)
 	}
 	p.reading.Go(func() {
+		defer close(p.failed)
+		defer drivers.Recover(env.Log, func(err error) { p.failure = p.lost(err) })
 		p.failure = p.lost(p.read())
-		close(p.failed)
 	})
 	return p, nil
 }
@@ -108,13 +109,13 @@ func (p *publisher) read() error {
 		if int(id) >= len(p.waiting) {
 			return errMalformed
 		}
-		verdict := outcome(reply)
-		if kind == packets.PUBREC && verdict == nil {
+		result := outcome(reply)
+		if kind == packets.PUBREC && result == nil {
 			if err := p.send(func(w *bufio.Writer) error { writeAck(w, packets.PUBREL, id); return nil }); err != nil {
 				return err
 			}
 		} else if answers := p.waiting[id].Swap(nil); answers != nil {
-			*answers <- answer{p.indexes[id], verdict}
+			*answers <- answer{p.indexes[id], result}
 			p.free <- id
 		}
 	}

@@ -45,7 +45,7 @@ func newScript(t *testing.T, factory drivers.Factory, settings object) *script {
 		var err error
 		s.consumer, err = config.Subscribe(t.Context(), drivers.Subscription{
 			Env:        drivers.Env{Dial: new(net.Dialer).DialContext, Log: slog.New(slog.DiscardHandler)},
-			Subscriber: "s", Replicas: 1, Window: 16, BufferBytes: 1 << 20,
+			Subscriber: "s", Replicas: 1, Window: 16, BufferBytes: 1 << 20, Notes: new(drivertest.Notes),
 		})
 		s.outcome <- err
 	}()
@@ -132,20 +132,27 @@ func TestAcknowledgementsKeepTheOrderOfArrival(t *testing.T) {
 	})
 }
 
-func TestRewrittenTopicsAreNotDroppedInSilence(t *testing.T) {
+func TestRewrittenTopicsAreDelivered(t *testing.T) {
 	inBothVersions(t, func(t *testing.T, h drivertest.Harness) {
-		rewritten := func(settings object) (message.Message, error) {
-			s := newScript(t, h.Factory, settings)
-			s.grant()
-			s.say(packets.PUBLISH<<4|2, []byte{0, 1, 'u', 0, 1})
-			return s.receive()
-		}
-		_, err := rewritten(object{})
-		require.ErrorContains(t, err, "deliverUnmatched")
-		msg, err := rewritten(object{"deliverUnmatched": true})
+		s := newScript(t, h.Factory, object{})
+		s.grant()
+		s.say(packets.PUBLISH<<4|2, []byte{0, 1, 'u', 0, 1})
+		msg, err := s.receive()
 		require.NoError(t, err)
 		assert.Equal(t, "u", msg.Topic)
 	})
+}
+
+func TestUnreadablePropertiesDoNotStopTheSession(t *testing.T) {
+	t.Parallel()
+	const unknownProperty = 0x7F
+	s := newScript(t, Factory5, object{})
+	s.grant()
+	s.say(packets.PUBLISH<<4|2, nil, 0, 1, 't', 0, 1, 2, unknownProperty, 9, 'x')
+	msg, err := s.receive()
+	require.NoError(t, err)
+	assert.Equal(t, "x", string(msg.Body))
+	assert.Equal(t, map[string][]string{"mqtt-unreadable-properties": {"\x7f\x09"}}, drivertest.HeaderValues(msg))
 }
 
 func TestConnectStatesExpiryAndWindow(t *testing.T) {

@@ -3,6 +3,7 @@ package mqtt
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -19,8 +20,10 @@ type session struct {
 	sub       *subscriber
 	inbox     *drivers.Inbox
 	partition int32
-	filters   filterSet
-	owed      ledger
+	change    filterChange
+	// wanted, added and removed match the topics of the subscriber's filters, and of those in change.
+	wanted, added, removed filterSet
+	acks                   pendingAcks
 
 	reading sync.WaitGroup
 	// ready is closed once Subscribe may return, and failed after failure is set.
@@ -33,35 +36,34 @@ type session struct {
 	received, pingedAt int64
 	lastID             uint16
 	unconfirmed        map[uint16][]string
-	toRemove           []string
-	guessed            map[string]bool
+	note               note
 	// pastHead means that a message or a SUBACK has come.
-	pastHead     bool
-	wantRetained bool
+	pastHead    bool
+	allRetained bool
 	// topic is the last message's, which saves allocating and matching it again.
 	topic        string
-	topicMatches bool
+	topicRemoved bool
 }
 
-func newSession(sub *subscriber, link *link, inbox *drivers.Inbox, partition int32) *session {
+func newSession(sub *subscriber, link *link, inbox *drivers.Inbox, partition int32, known note, change filterChange) *session {
 	wanted, _ := sub.topics.filters(sub.Subscription)
 	s := &session{
-		link: link, sub: sub, inbox: inbox, partition: partition, filters: newFilterSet(wanted),
+		link: link, sub: sub, inbox: inbox, partition: partition, change: change, note: known,
+		wanted: newFilterSet(wanted), added: newFilterSet(change.added), removed: newFilterSet(change.removed),
 		ready: make(chan struct{}), failed: make(chan struct{}),
-		unconfirmed: map[uint16][]string{}, guessed: map[string]bool{},
+		unconfirmed: map[uint16][]string{}, skips: skipWatch{missed: known.Skipped},
 	}
 	s.markReady = sync.OnceFunc(func() { close(s.ready) })
-	s.wantRetained = !sub.version.resendsRetained() || sub.topics.Retained == retainedAlways ||
+	s.allRetained = !sub.version.resendsRetained() || sub.topics.Retained == retainedAlways ||
 		sub.topics.Retained == retainedFirst && !link.resumed
 	return s
 }
 
 // start returns once the broker has confirmed the subscription, or has sent
 // much from a stored one. In that case a refusal reaches Receive.
-func (s *session) start(add, remove []string) error {
-	s.toRemove = remove
+func (s *session) start() error {
 	s.reading.Go(func() {
-		err := s.read(add)
+		err := s.read()
 		if s.inbox.Err() != nil {
 			s.markReady()
 			return
@@ -85,8 +87,9 @@ func (s *session) start(add, remove []string) error {
 	}
 }
 
-func (s *session) read(add []string) error {
-	err := s.subscribe(add)
+func (s *session) read() (err error) {
+	defer drivers.Recover(s.sub.Log, func(cause error) { err = cause })
+	err = s.subscribe(s.change.subscribe)
 	for err == nil {
 		var p packet
 		if p, err = s.next(); err != nil {
@@ -117,8 +120,8 @@ func (s *session) receive(p packet) error {
 	if err != nil {
 		return err
 	}
-	if s.skips.message(pub.id, s.owed.isOpen) {
-		return s.skipped()
+	if err := s.checkSequence(pub.id); err != nil {
+		return err
 	}
 	if s.received++; s.received == steadyRun {
 		// The SUBACK may be far behind, or among what was skipped.
@@ -126,23 +129,22 @@ func (s *session) receive(p packet) error {
 	}
 	if string(pub.topic) != s.topic {
 		s.topic = string(pub.topic)
-		s.topicMatches = s.sub.topics.DeliverUnmatched || s.filters.matches(s.topic)
+		// A topic that matches no known filter is delivered: brokers may rewrite topics.
+		s.topicRemoved = !s.sub.topics.DeliverUnmatched && s.removed.matches(s.topic) && !s.wanted.matches(s.topic)
 	}
 	// Retained messages that a former owner did not finish head the session's
 	// queue. They look like those that are sent anew, so all have to pass.
 	if !s.pastHead && pub.retained && s.sub.topics.Retained == retainedFirst {
-		s.wantRetained = true
+		s.allRetained = true
 	}
 	s.pastHead = true
-	if !s.topicMatches {
-		if err := s.dropStaleFilter(); err != nil {
-			return err
-		}
-	}
-	wanted := s.topicMatches && (!pub.retained || s.wantRetained)
-	sequence, isNew := s.owed.add(pub, wanted)
+	wanted := !s.topicRemoved && (!pub.retained || s.wantsRetained())
+	sequence, isNew := s.acks.add(pub, wanted)
 	if !isNew {
 		return nil
+	}
+	if s.topicRemoved {
+		s.sub.Events.Gap(1, fmt.Sprintf("a message on %.200q was dropped, since an edit removed its filter", s.topic))
 	}
 	if !wanted {
 		return s.settle(0)
@@ -158,6 +160,28 @@ func (s *session) receive(p packet) error {
 		return nil
 	}
 	return s.awaitRoom(msg)
+}
+
+// wantsRetained says whether to deliver the retained message of the current topic.
+func (s *session) wantsRetained() bool {
+	return s.allRetained || s.sub.topics.Retained == retainedFirst && s.added.matches(s.topic)
+}
+
+// checkSequence ends the connection if the broker has skipped messages. Those
+// that do not come at the next connection either are lost.
+func (s *session) checkSequence(id uint16) error {
+	if lost, reached := s.skips.reachMissed(id); reached {
+		if lost > 0 {
+			s.sub.Events.Gap(int64(lost), "the broker dropped messages, as they expired or its queue for the subscriber was full; "+raiseQueueLimit)
+		}
+		s.saveSkipped(idRange{})
+	}
+	skipped, found := s.skips.message(id, s.acks.isOpen)
+	if !found {
+		return nil
+	}
+	s.saveSkipped(skipped)
+	return s.skipped()
 }
 
 // awaitRoom pings while it holds the broker back. If the broker discards packets
@@ -187,7 +211,7 @@ func (s *session) skipped() error {
 
 // settle acknowledges the messages up to sequence, and the unwanted ones that follow.
 func (s *session) settle(sequence int64) error {
-	if err := s.send(func(w *bufio.Writer) error { s.owed.pay(w, sequence); return nil }); err != nil {
+	if err := s.send(func(w *bufio.Writer) error { s.acks.writeUpTo(w, sequence); return nil }); err != nil {
 		return s.lost(err)
 	}
 	return nil

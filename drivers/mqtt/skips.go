@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-var errSkipped = errors.New("the broker skipped messages, and sends those that it has kept at the next connection; " +
-	"raise its queue limit (max_queued_messages in Mosquitto)")
+const raiseQueueLimit = "raise its queue limit (max_queued_messages in Mosquitto)"
+
+var errSkipped = errors.New("the broker skipped messages, and sends those that it has kept at the next connection; " + raiseQueueLimit)
 
 const (
 	// steadyRun is how many consecutive packet identifiers show that a broker
@@ -18,12 +19,36 @@ const (
 	longHold      = 50 * time.Millisecond
 )
 
-// skipWatch notices when Mosquitto discards packets that a slow reader has let
-// pile up. It counts their messages as sent, so they would stay away until the
-// next connection, while later ones overtake them.
+// idRange is the packet identifiers from First up to, but not including, End.
+// They wrap round, and leave out 0.
+type idRange struct {
+	First uint16 `json:"first"`
+	End   uint16 `json:"end"`
+}
+
+// reaches reports whether id is in the range, or is its End.
+func (r idRange) reaches(id uint16) bool {
+	return r.First != 0 && id != 0 && id-r.First <= r.End-r.First
+}
+
+func (r idRange) count() int {
+	if r.End < r.First {
+		return int(r.End-r.First) - 1
+	}
+	return int(r.End - r.First)
+}
+
+// skipWatch notices messages that Mosquitto has numbered and not sent. That has
+// two causes. It discards packets that a slow reader has let pile up, and sends
+// their messages only at the next connection, after later ones. And it drops
+// messages for good when the client's queue is full. Only the next connection
+// can tell which it was.
 type skipWatch struct {
 	lastID uint16
 	run    int
+	// missed is what the last connection missed. Once it is reached, it becomes
+	// resent, within which every jump is a skip.
+	missed, resent idRange
 
 	answered   int64
 	lastAnswer time.Time
@@ -31,20 +56,34 @@ type skipWatch struct {
 	quiet int
 }
 
-// message reports whether identifiers were skipped before this one. isOpen is for
-// those that a broker passes over because they are in use.
-func (w *skipWatch) message(id uint16, isOpen func(uint16) bool) bool {
+// reachMissed reports whether id is the first to reach what the last connection
+// missed, and how many of those messages have not come before it.
+func (w *skipWatch) reachMissed(id uint16) (lost int, reached bool) {
+	if !w.missed.reaches(id) {
+		return 0, false
+	}
+	lost = idRange{w.missed.First, id}.count()
+	w.missed, w.resent, w.lastID = idRange{}, w.missed, id-1
+	return lost, true
+}
+
+// message returns the identifiers that were skipped before this one. isOpen is
+// for those that a broker passes over because they are in use.
+func (w *skipWatch) message(id uint16, isOpen func(uint16) bool) (skipped idRange, found bool) {
 	w.quiet = 0
 	if id == 0 {
-		return false
+		return idRange{}, false
 	}
-	expected, run := max(w.lastID+1, 1), w.run
-	w.lastID, w.run = id, 0
+	expected, countsUp := max(w.lastID+1, 1), w.run >= steadyRun || w.resent.reaches(id)
+	if w.lastID = id; id == w.resent.End {
+		w.resent = idRange{}
+	}
 	if id == expected {
-		w.run = run + 1
-		return false
+		w.run++
+		return idRange{}, false
 	}
-	return run >= steadyRun && id-expected <= math.MaxInt16 && !isOpen(expected)
+	w.run = 0
+	return idRange{expected, id}, countsUp && id-expected <= math.MaxInt16 && !isOpen(expected)
 }
 
 // answer takes a PINGRESP, and reports whether earlier ones were discarded. That

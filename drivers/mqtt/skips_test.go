@@ -25,7 +25,7 @@ func TestBacklogBeyondMosquittosDefaultQueueArrivesInOrder(t *testing.T) {
 			t.Parallel()
 			h := harness(Factory5)
 			h.Broker = func(t *testing.T, need drivertest.Need) drivertest.Broker {
-				return brokerOn(t, servers.NewMosquitto(t, "max_queued_messages 1000"), need)
+				return brokerOn(t, servers.NewMosquitto(t, "max_queued_messages 1000").Broker, need)
 			}
 			s := h.Scene(t, drivertest.Impatient)
 			w := s.Worker()
@@ -61,6 +61,7 @@ func TestBacklogBeyondMosquittosDefaultQueueArrivesInOrder(t *testing.T) {
 				r.Ack(into[:n])
 			}
 			t.Log(reconnections, "reconnections")
+			assert.Empty(t, w.Gaps(), "nothing was lost")
 		})
 	}
 }
@@ -70,9 +71,11 @@ func TestOtherWaysOfNumberingAreNoSkip(t *testing.T) {
 		var watch skipWatch
 		isOpen := func(id uint16) bool { return id == open }
 		for id := first; run > 0; id, run = max(id+1, 1), run-1 {
-			require.False(t, watch.message(id, isOpen))
+			_, found := watch.message(id, isOpen)
+			require.False(t, found)
 		}
-		return watch.message(next, isOpen)
+		_, found := watch.message(next, isOpen)
+		return found
 	}
 	assert.True(t, skipsAfter(1, 1000, 1002, 0))
 	assert.True(t, skipsAfter(65000, 1000, 2000, 0), "across the wrap")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"subfleet/drivers"
@@ -21,21 +22,50 @@ func (s *subscriber) connect(ctx context.Context, clientID string, clean bool) (
 	return s.connection.connect(ctx, s.Env, s.version, clientID, clean)
 }
 
+func (s *subscriber) ownClientID() string { return s.topics.clientID(s.Subscription, s.Replica) }
+
 func (s *subscriber) subscribe(ctx context.Context) (drivers.Consumer, error) {
-	link, err := s.connect(ctx, s.topics.clientID(s.Subscription, s.Replica), s.topics.CleanSession)
+	former, loaded, err := s.loadNote(ctx)
 	if err != nil {
 		return nil, err
 	}
 	wanted, switched := s.topics.filters(s.Subscription)
-	if !link.resumed {
-		switched = nil
+	if loaded && !slices.Equal(wanted, former.Filters) {
+		if err := s.checkSharing(ctx, wanted); err != nil {
+			return nil, err
+		}
 	}
+	link, err := s.connect(ctx, s.ownClientID(), s.topics.CleanSession)
+	if err != nil {
+		return nil, err
+	}
+	s.reportLosses(former, link)
+	next := s.nextNote(former, link.connectReply, wanted)
+	// The note comes first, so that the session holds no filter that it lacks.
+	if loaded && !reflect.DeepEqual(former, next) {
+		if err := s.Notes.Save(ctx, noteName(s.Replica), next); err != nil {
+			link.close()
+			return nil, err
+		}
+	}
+	change := filterChange{subscribe: wanted, unsubscribe: next.Removed, removed: next.Removed}
+	if loaded && former.ClientID == next.ClientID {
+		change.added = slices.DeleteFunc(slices.Clone(wanted), func(filter string) bool { return contains(former.Filters, filter) })
+	} else if link.resumed {
+		change.unsubscribe = switched
+	}
+	if !loaded {
+		// Nothing may overwrite the note that could not be read.
+		next = note{}
+	}
+
 	// The inbox is generous, because brokers drop what they cannot send.
 	const leastInbox = 8192
 	c := &consumer{Inbox: drivers.NewInbox(max(s.Window, leastInbox), s.BufferBytes)}
-	err = c.open(ctx, s, link, wanted, switched)
-	if err == nil && s.Replica == 0 && s.topics.sharesAll() && !s.topics.CleanSession {
-		err = s.adoptRemovedReplicas(ctx, c, wanted)
+	err = c.open(ctx, s, link, next, change)
+	everShared := s.topics.sharesAll() || slices.ContainsFunc(next.Removed, isShared)
+	if err == nil && s.Replica == 0 && everShared && !s.topics.CleanSession {
+		err = s.adoptRemovedReplicas(ctx, c, filterChange{unsubscribe: slices.Concat(wanted, change.removed), removed: change.removed})
 	}
 	if err != nil {
 		c.abandon()
@@ -44,15 +74,35 @@ func (s *subscriber) subscribe(ctx context.Context) (drivers.Consumer, error) {
 	return c, nil
 }
 
+// checkSharing refuses shared filters on a broker that has none. RabbitMQ would
+// accept them as plain filters, which nothing ever matches. Only MQTT 5 can ask.
+func (s *subscriber) checkSharing(ctx context.Context, filters []string) error {
+	if !slices.ContainsFunc(filters, isShared) {
+		return nil
+	}
+	link, err := s.connection.connect(ctx, s.Env, version5{}, randomClientID(), true)
+	if err != nil {
+		// Either the broker cannot say, or the real connection will fail too.
+		s.Log.Debug("cannot ask the broker whether it has shared subscriptions", "error", err)
+		return nil
+	}
+	_ = link.leave(ctx, func() {})
+	if link.noSharing {
+		return drivers.Fatalf(drivers.CodeInvalidTopic, "the broker at %s has no shared subscriptions; "+
+			"remove subscribeTopic.shared and any $share filter, and run one replica", link.address)
+	}
+	return nil
+}
+
 // adoptRemovedReplicas resumes the sessions that a higher replica count left
 // behind. The broker would go on queueing their share of the messages for nobody.
-func (s *subscriber) adoptRemovedReplicas(ctx context.Context, c *consumer, filters []string) error {
+func (s *subscriber) adoptRemovedReplicas(ctx context.Context, c *consumer, change filterChange) error {
 	for replica := max(s.Replicas, 1); ; replica++ {
 		link, err := s.resume(ctx, replica)
 		if link == nil {
 			return err
 		}
-		if err := c.open(ctx, s, link, nil, filters); err != nil {
+		if err := c.open(ctx, s, link, note{}, change); err != nil {
 			return err
 		}
 	}
@@ -62,7 +112,7 @@ func (s *subscriber) adoptRemovedReplicas(ctx context.Context, c *consumer, filt
 func (s *subscriber) resume(ctx context.Context, replica int) (*link, error) {
 	clientID := s.topics.clientID(s.Subscription, replica)
 	link, err := s.connect(ctx, clientID, false)
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.personal {
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.aboutClient {
 		// A broker that admits only listed client ids has no session for this one.
 		return nil, nil
 	}
@@ -102,6 +152,9 @@ func (s *subscriber) forget(ctx context.Context) error {
 		if err := s.erase(ctx, s.topics.clientID(s.Subscription, replica)); err != nil {
 			return err
 		}
+		if err := s.Notes.Erase(ctx, noteName(replica)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -109,21 +162,27 @@ func (s *subscriber) forget(ctx context.Context) error {
 // probe uses a client id of its own, since asking for the stored session would
 // evict a running replica. It leaves out shared filters, which would take messages.
 func (s *subscriber) probe(ctx context.Context) (string, error) {
-	link, err := s.connect(ctx, throwawayID(), true)
+	wanted, _ := s.topics.filters(s.Subscription)
+	if err := s.checkSharing(ctx, wanted); err != nil {
+		return "", err
+	}
+	link, err := s.connect(ctx, randomClientID(), true)
 	if err != nil {
 		return "", err
 	}
 	trial, topics := *s, *s.topics
-	trial.topics, topics.Retained, topics.DeliverUnmatched = &topics, retainedNever, true
-	wanted, _ := s.topics.filters(s.Subscription)
+	trial.topics, topics.Retained = &topics, retainedNever
+	// It unsubscribes before it leaves. RabbitMQ may never confirm a message that it
+	// routes to a session that is being removed.
+	plain := slices.DeleteFunc(wanted, isShared)
 	c := &consumer{Inbox: drivers.NewInbox(1, 1)}
-	if err := c.open(ctx, &trial, link, slices.DeleteFunc(wanted, isShared), nil); err != nil {
+	if err := c.open(ctx, &trial, link, note{}, filterChange{subscribe: plain, unsubscribe: plain}); err != nil {
 		c.abandon()
 		return "", err
 	}
 	position := "new messages"
 	if !s.topics.CleanSession {
-		position = fmt.Sprintf("the stored session of client %s if there is one, else new messages", s.topics.clientID(s.Subscription, s.Replica))
+		position = fmt.Sprintf("the stored session of client %s if there is one, else new messages", s.ownClientID())
 	}
 	return position, c.Close(ctx, drivers.Leaving)
 }

@@ -8,12 +8,16 @@ import (
 	"subfleet/drivers"
 )
 
-const (
-	// filtersPerPacket is what the strictest brokers take in one request.
-	filtersPerPacket = 8
-	// maxGuesses bounds the filters that one connection unsubscribes from on suspicion.
-	maxGuesses = 4096
-)
+// filtersPerPacket is what the strictest brokers take in one request.
+const filtersPerPacket = 8
+
+// filterChange is what a connection does about its session's filters.
+type filterChange struct {
+	// subscribe comes before unsubscribe, so that no wanted message falls between.
+	subscribe, unsubscribe []string
+	// added and removed are the filters that edits are known to have added and removed.
+	added, removed []string
+}
 
 func (s *session) nextID() uint16 {
 	s.lastID = max(s.lastID+1, 1)
@@ -61,7 +65,7 @@ func (s *session) confirm(suback packet) error {
 // filters, and has sent the first of any retained messages.
 func (s *session) finishSubscribing() error {
 	return s.send(func(w *bufio.Writer) error {
-		return errors.Join(s.writeUnsubscribe(w, s.toRemove), s.writePing(w))
+		return errors.Join(s.writeUnsubscribe(w, s.change.unsubscribe), s.writePing(w))
 	})
 }
 
@@ -72,29 +76,4 @@ func (s *session) writeUnsubscribe(w *bufio.Writer, filters []string) error {
 		}
 	}
 	return nil
-}
-
-// dropStaleFilter unsubscribes from a filter that an edit has removed. MQTT cannot
-// list a session's filters, so it names all that match the message that came.
-// None of those is wanted, or the message would have matched.
-func (s *session) dropStaleFilter() error {
-	if !s.resumed {
-		return drivers.Fatalf(drivers.CodeInvalidTopic, "the broker at %s sent the topic %q, which matches none of subscribeTopic.topics; set subscribeTopic.deliverUnmatched if it rewrites topics", s.address, s.topic)
-	}
-	if len(s.guessed) >= maxGuesses || s.guessed[s.filters.shares[0]+s.topic] {
-		return nil
-	}
-	if len(s.guessed) == 0 {
-		s.sub.Log.Warn("dropping messages of a topic that the subscriber no longer lists", "topic", s.topic)
-	}
-	var guesses []string
-	for _, plain := range filtersMatching(s.topic) {
-		for _, share := range s.filters.shares {
-			if filter := share + plain; !s.guessed[filter] {
-				s.guessed[filter] = true
-				guesses = append(guesses, filter)
-			}
-		}
-	}
-	return s.send(func(w *bufio.Writer) error { return s.writeUnsubscribe(w, guesses) })
 }

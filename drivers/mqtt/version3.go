@@ -17,34 +17,34 @@ type version3 struct{}
 
 func (version3) resendsRetained() bool { return true }
 
-func (version3) writeConnect(w io.Writer, hello hello) error {
+func (version3) writeConnect(w io.Writer, request connectRequest) error {
 	return (&packets.ConnectPacket{
 		FixedHeader:      packets.FixedHeader{MessageType: packets.Connect},
 		ProtocolName:     "MQTT",
 		ProtocolVersion:  4,
-		ClientIdentifier: hello.clientID,
-		CleanSession:     hello.clean,
-		Keepalive:        uint16(hello.keepAlive / time.Second),
+		ClientIdentifier: request.clientID,
+		CleanSession:     request.clean,
+		Keepalive:        uint16(request.keepAlive / time.Second),
 		// This version allows no password without a user name, but an empty name.
-		UsernameFlag: hello.username != "" || hello.password != "",
-		Username:     hello.username,
-		PasswordFlag: hello.password != "",
-		Password:     []byte(hello.password),
+		UsernameFlag: request.username != "" || request.password != "",
+		Username:     request.username,
+		PasswordFlag: request.password != "",
+		Password:     []byte(request.password),
 	}).Write(w)
 }
 
-func (version3) readConnack(p packet) (welcome, error) {
+func (version3) readConnack(p packet, _ connectRequest) (connectReply, error) {
 	var connack packets.ConnackPacket
 	if connack.Unpack(bytes.NewReader(p.body)) != nil {
-		return welcome{}, errMalformed
+		return connectReply{}, errMalformed
 	}
 	if code := connack.ReturnCode; code != packets.Accepted {
-		return welcome{}, &refusal{
-			reason:   fmt.Sprintf("%v (0x%02X)", packets.ConnErrors[code], code),
-			personal: code != packets.ErrRefusedServerUnavailable,
+		return connectReply{}, &refusal{
+			reason:      fmt.Sprintf("%v (0x%02X)", packets.ConnErrors[code], code),
+			aboutClient: code != packets.ErrRefusedServerUnavailable,
 		}
 	}
-	return welcome{resumed: connack.SessionPresent}, nil
+	return connectReply{resumed: connack.SessionPresent}, nil
 }
 
 func (version3) writeSubscribe(w io.Writer, id uint16, filters []string, topics *Topics) error {

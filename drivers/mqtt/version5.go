@@ -3,6 +3,7 @@ package mqtt
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"math"
@@ -23,6 +24,7 @@ const (
 	headerCorrelationData = "mqtt-correlation-data"
 	headerPayloadFormat   = "mqtt-payload-format"
 	headerMessageExpiry   = "mqtt-message-expiry"
+	headerUnreadable      = "mqtt-unreadable-properties"
 )
 
 // version5 is MQTT 5.
@@ -33,10 +35,10 @@ type version5 struct {
 
 func (version5) resendsRetained() bool { return false }
 
-func (v version5) writeConnect(w io.Writer, hello hello) error {
+func (v version5) writeConnect(w io.Writer, request connectRequest) error {
 	// It states no maximum packet size: the broker would drop larger messages in silence.
 	var properties packets.Properties
-	if !hello.clean {
+	if !request.clean {
 		properties.SessionExpiryInterval = &v.sessionExpiry
 	}
 	if v.receiveMaximum > 0 {
@@ -45,40 +47,45 @@ func (v version5) writeConnect(w io.Writer, hello hello) error {
 	_, err := (&packets.Connect{
 		ProtocolName:    "MQTT",
 		ProtocolVersion: 5,
-		ClientID:        hello.clientID,
-		CleanStart:      hello.clean,
-		KeepAlive:       uint16(hello.keepAlive / time.Second),
-		UsernameFlag:    hello.username != "",
-		Username:        hello.username,
-		PasswordFlag:    hello.password != "",
-		Password:        []byte(hello.password),
+		ClientID:        request.clientID,
+		CleanStart:      request.clean,
+		KeepAlive:       uint16(request.keepAlive / time.Second),
+		UsernameFlag:    request.username != "",
+		Username:        request.username,
+		PasswordFlag:    request.password != "",
+		Password:        []byte(request.password),
 		Properties:      &properties,
 	}).WriteTo(w)
 	return err
 }
 
-func (version5) readConnack(p packet) (welcome, error) {
+func (v version5) readConnack(p packet, request connectRequest) (connectReply, error) {
 	const unacceptableVersion = 1 // as MQTT 3.1.1 says it
 	var properties packets.Properties
 	connack := packets.Connack{Properties: &properties}
 	err := connack.Unpack(bytes.NewBuffer(p.body))
 	switch code := connack.ReasonCode; {
 	case code == unacceptableVersion, code == packets.ConnackUnsupportedProtocolVersion:
-		return welcome{}, fmt.Errorf("the broker does not speak MQTT 5 (0x%02X); use the factory mqtt3", code)
+		return connectReply{}, fmt.Errorf("the broker does not speak MQTT 5 (0x%02X); use the factory mqtt3", code)
 	case code != packets.ConnackSuccess:
-		return welcome{}, &refusal{
-			reason:   reason(code),
-			personal: code >= packets.ConnackInvalidClientID && code <= packets.ConnackNotAuthorized,
+		return connectReply{}, &refusal{
+			reason:      reason(code),
+			aboutClient: code >= packets.ConnackInvalidClientID && code <= packets.ConnackNotAuthorized,
 		}
 	case err != nil:
-		return welcome{}, errMalformed
+		return connectReply{}, errMalformed
 	}
-	return welcome{
+	reply := connectReply{
 		resumed:        connack.SessionPresent,
 		keepAlive:      time.Duration(stated(properties.ServerKeepAlive)) * time.Second,
 		receiveMaximum: stated(properties.ReceiveMaximum),
 		packetLimit:    stated(properties.MaximumPacketSize),
-	}, nil
+		noSharing:      properties.SharedSubAvailable != nil && *properties.SharedSubAvailable == 0,
+	}
+	if granted := properties.SessionExpiryInterval; !request.clean && granted != nil && *granted < v.sessionExpiry {
+		reply.shortenedExpiry = new(time.Duration(*granted) * time.Second)
+	}
+	return reply, nil
 }
 
 func stated[N uint16 | uint32](property *N) int {
@@ -120,12 +127,20 @@ func (version5) readContent(pub publication, into *message.Message) error {
 		into.Body = pub.rest[1:]
 		return nil
 	}
-	var properties packets.Properties
-	rest := bytes.NewBuffer(pub.rest)
-	if err := properties.Unpack(rest, packets.PUBLISH); err != nil {
-		return fmt.Errorf("%w: %w", errMalformed, err)
+	length, prefix := binary.Uvarint(pub.rest)
+	if prefix <= 0 || length > uint64(len(pub.rest)-prefix) {
+		return errMalformed
 	}
-	into.Body = pub.rest[len(pub.rest)-rest.Len():]
+	end := prefix + int(length)
+	encoded := pub.rest[:end:end]
+	into.Body = pub.rest[end:]
+	var properties packets.Properties
+	// A broker may pass on what a publisher wrote unchecked. Failing here would
+	// stop the session for good, as the same message would come first again.
+	if readable := properties.Unpack(bytes.NewBuffer(encoded), packets.PUBLISH) == nil; !readable {
+		into.Headers = []message.Header{{Name: headerUnreadable, Value: encoded[prefix:]}}
+		return nil
+	}
 	into.ContentType = properties.ContentType
 	add := func(name string, value []byte) {
 		into.Headers = append(into.Headers, message.Header{Name: name, Value: value})
@@ -178,8 +193,8 @@ func (version5) writePublish(w io.Writer, id uint16, msg *message.Message, how P
 func setProperty(properties *packets.Properties, header message.Header, body []byte) error {
 	value := string(header.Value)
 	switch header.Name {
-	case headerRetained:
-		// It described the delivery, not the message.
+	case headerRetained, headerUnreadable:
+		// These described the delivery, not the message.
 		return nil
 	case headerResponseTopic:
 		properties.ResponseTopic = value

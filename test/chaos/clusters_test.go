@@ -31,6 +31,7 @@ type clusterKind struct {
 }
 
 var clusterKinds = []clusterKind{
+	{"rabbitmq", "rabbitmq", servers.NewRabbitMQCluster},
 	{"redis-sentinel", "redis-streams", servers.NewRedisSentinel},
 	{"redis-cluster", "redis-streams", servers.NewRedisCluster},
 }

@@ -67,11 +67,12 @@ func NewRabbitMQ(t T, lines ...string) *RabbitMQBroker {
 	return b
 }
 
-// NewRabbitMQ4 is NewRabbitMQ for RabbitMQ 4, with its MQTT plugin.
+// NewRabbitMQ4 is NewRabbitMQ for RabbitMQ 4, with its MQTT plugin, which
+// sends a client 1,000 messages ahead in place of 10.
 func NewRabbitMQ4(t T, lines ...string) *RabbitMQBroker {
 	t.Helper()
 	installation, mqtt := condaRabbitMQ(t), newBroker(t, "mqtt", FreePort(t), "mqtts", FreePort(t))
-	listeners := []string{"mqtt.listeners.tcp.1 = " + mqtt.Addr, "mqtt.listeners.ssl.1 = " + mqtt.TLSAddr}
+	listeners := []string{"mqtt.listeners.tcp.1 = " + mqtt.Addr, "mqtt.listeners.ssl.1 = " + mqtt.TLSAddr, "mqtt.prefetch = 1000"}
 	b, command := installation.node(t, "rabbit", installation.startPortMapper(t), "rabbitmq_mqtt", append(listeners, lines...)...)
 	b.Process = Run(t, command)
 	b.MQTT, mqtt.Process = mqtt, b.Process
