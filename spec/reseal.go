@@ -63,6 +63,8 @@ func (r *Resealer) reseal(stored json.RawMessage, at *outline) (resealed json.Ra
 			// An older release did not find the password in an ambiguous URL.
 			found = secret{maskedURL: address.String()}
 			found.sealed, err = r.once(string(address), func() (string, error) { return string(address), nil })
+		case found.maskedURL != setting.URL(found.maskedURL).String() && (r.onlyClear || r.keys.current(found.sealed)):
+			// It masked only part of such a password.
 		case found.sealed == "" || r.onlyClear || r.keys.current(found.sealed):
 			return value
 		default:
@@ -71,7 +73,7 @@ func (r *Resealer) reseal(stored json.RawMessage, at *outline) (resealed json.Ra
 		if err != nil {
 			problems.Add(path, "%s", err)
 		}
-		changed = true
+		found.maskedURL, changed = setting.URL(found.maskedURL).String(), true
 		return found.value()
 	})
 	if !changed || len(problems) > 0 {

@@ -1,0 +1,111 @@
+package upgrade
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/api/apitest"
+	"subfleet/api/wire"
+	"subfleet/spec"
+	"subfleet/test/fleet"
+	"subfleet/test/servers"
+)
+
+// changedOnPurpose turns the release's answers into today's.
+var changedOnPurpose = strings.NewReplacer(
+	"redis://:57#leaked@", "redis://:********@",
+	"https://app:********@ss/leaked@", "https://app:********@",
+)
+
+// assertHolds requires all that was in an old JSON value. Objects may have gained members.
+func assertHolds(t *testing.T, old, now any, path string) {
+	switch old := old.(type) {
+	case map[string]any:
+		members, _ := now.(map[string]any)
+		for name, member := range old {
+			assertHolds(t, member, members[name], path+"."+name)
+		}
+	case []any:
+		if items, _ := now.([]any); assert.Len(t, items, len(old), path) {
+			for i, item := range old {
+				assertHolds(t, item, items[i], fmt.Sprintf("%s[%d]", path, i))
+			}
+		}
+	default:
+		assert.Equal(t, old, now, path)
+	}
+}
+
+func TestEveryReadAnswersAsTheReleaseDid(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, migratedDatabase(t))
+	var answers map[string]any
+	require.NoError(t, json.Unmarshal([]byte(changedOnPurpose.Replace(read(t, "answers.json"))), &answers))
+	require.NotEmpty(t, answers)
+	for path, old := range answers {
+		assertHolds(t, old, apitest.Decode[any](node.Do("GET "+path).Is(200)), path)
+	}
+	assert.Equal(t, "3 0.1 9007199254740993 9007199254740993.3",
+		apitest.Value[string](node, `SELECT concat_ws(' ', count, min, max, sum) FROM reporting.window_fields`))
+	assert.Equal(t, "earliest", apitest.Value[string](node, `SELECT seek FROM subscribers WHERE id = 'readings'`))
+	node.With("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("billing:billing-password"))).
+		Do("GET bus/clients/billing/messages").Is(200)
+}
+
+func TestANewWorkerGoesOnWhereTheReleaseStopped(t *testing.T) {
+	t.Parallel()
+	database, hook := migratedDatabase(t), newHook(t, true)
+	node := startNode(t, database)
+	fleet.StartWorker(t, database, "new", "--secrets-dir", hook.secretsDir)
+	node.Do("POST subscribers/orders/start").Is(200)
+	hook.await("waiting 2")
+	assert.ElementsMatch(t, []string{"waiting 1", "waiting 2", redrivenBody}, hook.await(redrivenBody))
+	node.Await(`SELECT status = 'done' AND succeeded = 1 FROM redrives`)
+}
+
+func TestTheReleasesExportChangesNothingAndRestoresAll(t *testing.T) {
+	t.Parallel()
+	migrated, restored := startNode(t, migratedDatabase(t)), startNode(t, servers.Database(t))
+	for _, change := range apitest.Decode[wire.Report](migrated.Do("POST import?dryRun=true", read(t, "export.yaml")).Is(200)).Changes {
+		assert.Equal(t, "misread", change.ID, "only the clear password is to be sealed")
+	}
+	restored.Do("POST import", read(t, "export.yaml")).Is(200)
+	for _, path := range []string{"configurations", "bus/topics", "bus/clients", "subscribers/legacy/origins", "subscribers/orders/origins", "subscribers/readings/origins"} {
+		assert.JSONEq(t, migrated.Do("GET "+path).Is(200).Body, restored.Do("GET "+path).Is(200).Body, path)
+	}
+	keys, err := spec.NewKeyring([]string{fleet.EncryptionKey})
+	require.NoError(t, err)
+	for _, node := range []*apitest.Node{migrated, restored} {
+		plan, err := spec.Load(apitest.Value[json.RawMessage](node, `SELECT config FROM subscribers WHERE id = 'legacy'`), spec.Secrets{Keys: keys})
+		require.NoError(t, err)
+		assert.Subset(t, plan.Secrets, []string{"sealed@url", "sealed-password"})
+	}
+}
+
+func TestPasswordsThatTheReleaseLeftInClearAreHiddenAndThenSealed(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, migratedDatabase(t))
+	const stored = `SELECT document::text FROM configurations WHERE id = 'misread'`
+	require.Contains(t, apitest.Value[string](node, stored), "57#leaked")
+	export := node.Do("GET export").Is(200).Body
+	assert.NotContains(t, export+apitest.Value[string](node, `SELECT json_agg(a)::text FROM reporting.audit_log a`), "leaked")
+	startNode(t, servers.Database(t)).Do("POST import", export).Is(200)
+
+	node.Do("POST reseal").Is(200)
+	assert.NotContains(t, apitest.Value[string](node, stored), "leaked")
+	node.Do("PUT configurations/misread", node.Do("GET configurations/misread").Body).Is(204)
+}
+
+func TestASubscriberThatTheReleaseDeletedCanBePurged(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, migratedDatabase(t))
+	node.Do("DELETE subscribers/returns?purge=true").Is(204)
+	node.Do("GET subscribers/returns/dead-letters").Fails(404)
+	assert.NotContains(t, node.Do("GET bus/queues").Is(200).Body, "returns")
+}
