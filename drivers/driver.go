@@ -182,7 +182,7 @@ type Forgetter interface {
 // Connection is the part of brokerConnection that every broker takes.
 type Connection struct {
 	URLs     []setting.URL  `json:"urls" doc:"Addresses of the broker, tried in turn. Left out, its usual port on localhost."`
-	Username string         `json:"username" doc:"User to connect as."`
+	Username string         `json:"username" file:"true" doc:"User to connect as."`
 	Password setting.Secret `json:"password" doc:"That user's password."`
 	TLS      *setting.TLS   `json:"tls" doc:"Turns TLS on, whatever the URL's scheme."`
 }

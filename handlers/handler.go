@@ -109,6 +109,15 @@ type Pipeliner interface {
 	HandleAll(ctx context.Context, calls []Call)
 }
 
+// Renewer is a Handler that can take new secrets while it runs, which spares its
+// subscriber a restart.
+type Renewer interface {
+	// Renew is given the handler's own settings with other values from secret files.
+	// It may be called at the same time as Handle, whose calls in flight finish as
+	// they began. After an error the handler is as it was.
+	Renew(config Config) error
+}
+
 // ErrorListener is a Handler that wants to hear of the subscriber's errors.
 type ErrorListener interface {
 	// OnError may be called at the same time as Handle, and returns within ctx.

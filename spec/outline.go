@@ -15,6 +15,8 @@ import (
 type outline struct {
 	kinds   map[setting.Kind]bool
 	address bool
+	// fromFile means that the text here is no secret, but may come from a secret file.
+	fromFile bool
 	// names are the keys of fields, in the order of their declaration.
 	names  []string
 	fields map[string]*outline
@@ -64,6 +66,7 @@ func (o *outline) add(shape *setting.Shape) {
 		o.kinds = map[setting.Kind]bool{}
 	}
 	o.kinds[shape.Kind] = true
+	o.fromFile = o.fromFile || shape.FromFile
 	for _, field := range shape.Fields {
 		inner := o.grow(field.Name)
 		inner.add(field.Shape)
@@ -97,6 +100,13 @@ func (o *outline) is(kind setting.Kind) bool { return o != nil && o.kinds[kind] 
 // secret says whether a value here may be secret, wholly or in part.
 func (o *outline) secret() bool { return o.is(setting.KindSecret) || o.is(setting.KindURL) }
 
+// holdsSecret says whether value is to be treated as a secret. Plain text at a
+// place that may also name a file is not.
+func (o *outline) holdsSecret(value any) bool {
+	members, _ := value.(object)
+	return o.secret() || o != nil && o.fromFile && members["secret"] != nil
+}
+
 func (o *outline) field(name string) *outline {
 	if o == nil {
 		return nil
@@ -118,7 +128,7 @@ func (o *outline) items() *outline {
 // that stands for a secret, or that a setting takes as any JSON, is a single value.
 func (o *outline) branch(value any) (object, bool) {
 	members, isObject := value.(object)
-	single := o.secret() || o.is(setting.KindAny) && o.fields == nil
+	single := o.holdsSecret(value) || o.is(setting.KindAny) && o.fields == nil
 	return members, isObject && !single
 }
 
@@ -127,7 +137,7 @@ func (o *outline) rewrite(value any, path string, visit func(at *outline, path s
 	if o == nil || value == nil {
 		return value
 	}
-	if o.secret() || o.address && !o.item.secret() {
+	if o.holdsSecret(value) || o.address && !o.item.secret() {
 		return visit(o, path, value)
 	}
 	switch value := value.(type) {
@@ -149,15 +159,15 @@ func (o *outline) rewrite(value any, path string, visit func(at *outline, path s
 
 // leadsOn spares rewrite the making of paths for plain values.
 func (o *outline) leadsOn() bool {
-	return o != nil && (o.fields != nil || o.item != nil || o.address || o.secret())
+	return o != nil && (o.fields != nil || o.item != nil || o.address || o.fromFile || o.secret())
 }
 
 // rewriteSecrets is rewrite for the places that may hold a secret.
 func (o *outline) rewriteSecrets(within any, visit func(isURL bool, path string, value any) any) any {
 	return o.rewrite(within, "", func(at *outline, path string, value any) any {
-		if !at.secret() {
+		if !at.holdsSecret(value) {
 			return value
 		}
-		return visit(!at.is(setting.KindSecret), path, value)
+		return visit(at.is(setting.KindURL) && !at.is(setting.KindSecret), path, value)
 	})
 }

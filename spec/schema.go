@@ -34,10 +34,12 @@ func FileSchema() ([]byte, error) {
 // setting, since any may be inherited.
 func SchemaDefinitions(refPrefix string) map[string]any {
 	b := schemaBuilder{prefix: refPrefix}
+	secretFile := closed(object{"secret": object{"type": "string", "pattern": secretNamePattern, "description": "A file in the workers' --secrets-dir."}})
 	definitions := object{
+		"TextOrFile": object{"anyOf": []any{object{"type": "string"}, secretFile}},
 		"Secret": object{"anyOf": []any{
 			object{"type": "string"},
-			closed(object{"secret": object{"type": "string", "pattern": secretNamePattern, "description": "A file in the workers' --secrets-dir."}}),
+			secretFile,
 			closed(object{"sealed": object{"type": "string", "description": "As an export wrote it."}, "url": object{"type": "string"}}),
 		}},
 		"TLS":      b.object(setting.ShapeOf(&setting.TLS{})),
@@ -141,6 +143,9 @@ func (b schemaBuilder) value(shape *setting.Shape, field *setting.Field) object 
 		}
 		return b.object(shape)
 	case setting.KindString:
+		if shape.FromFile {
+			return b.ref("TextOrFile")
+		}
 		if field.Enum != nil {
 			return object{"type": "string", "enum": field.Enum}
 		}

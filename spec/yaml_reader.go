@@ -97,7 +97,7 @@ func (r *fileReader) value(node *yaml.Node, at *outline, path trail) any {
 		members := object{}
 		for _, m := range r.members(node, path) {
 			inner := at.field(m.name)
-			if at.secret() {
+			if at.secret() || at != nil && at.fromFile {
 				inner = textOutline
 			}
 			members[m.name] = r.value(m.value, inner, append(path, step{name: m.name}))

@@ -187,6 +187,7 @@ func (r *replica) runHandler() error {
 	r.engineStarted(engine, plan)
 	defer r.engineEnded()
 	defer r.oldFeeds.Wait()
+	defer r.followSecrets(handler)()
 
 	var told string
 	return r.keepTrying(func() error {

@@ -160,19 +160,9 @@ func (r *replica) sample(now time.Time, replicas int) {
 		r.lag.ask(r.lagAnswered)
 	}
 	news := r.status.Counters != r.writtenCounters || string(r.describe(now).json()) != string(r.written)
-	failing, files := r.status.Health != delivery.Flowing, r.secretFiles
 	r.mu.Unlock()
 	if news {
 		r.worker.toReport(r)
-	}
-	if !failing {
-		return
-	}
-	// The handler may be failing on a token that has been replaced since.
-	for name, former := range files {
-		if secret, err := r.worker.readSecret(name); err == nil && secret != former {
-			r.stop(handOver("it restarts with a changed secret"))
-		}
 	}
 }
 

@@ -70,8 +70,9 @@ type Worker struct {
 	bulkWrites *semaphore.Weighted
 	// logBudget keeps ten thousand subscribers that fail together from
 	// flooding the log. Their states still tell all.
-	logBudget  *rate.Limiter
-	goroutines sync.WaitGroup
+	logBudget     *rate.Limiter
+	goroutines    sync.WaitGroup
+	recentSecrets recentSecrets
 	// lease is nil while the worker has none.
 	lease atomic.Pointer[db.Lease]
 	// identity is read from the database before each lease.

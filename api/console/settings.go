@@ -37,6 +37,7 @@ type field struct {
 	Enum     []string `json:"enum,omitempty"`
 	Required bool     `json:"required,omitempty"`
 	Optional bool     `json:"optional,omitempty"`
+	FromFile bool     `json:"fromFile,omitempty"`
 	Fields   []field  `json:"fields,omitempty"`
 	Item     *field   `json:"item,omitempty"`
 }
@@ -64,7 +65,7 @@ func describeSettings() settings {
 }
 
 func describe(shape *setting.Shape) field {
-	described := field{Kind: kindNames[shape.Kind]}
+	described := field{Kind: kindNames[shape.Kind], FromFile: shape.FromFile}
 	if shape.Elem != nil {
 		described.Item = new(describe(shape.Elem))
 	}

@@ -27,6 +27,7 @@ const (
 // exchange is the memory for sending some requests and reading their replies.
 // All subscribers share a pool of them, so an idle one holds none.
 type exchange struct {
+	to *destination
 	// The requests are parts, if there are any, and then out[cut:].
 	parts [][]byte
 	out   []byte
@@ -63,7 +64,7 @@ func (x *exchange) release() {
 	clear(x.parts)
 	clear(x.calls)
 	x.parts, x.out, x.cut, x.bodies = x.parts[:0], x.out[:0], 0, x.bodies[:0]
-	x.token, x.firstID, x.calls, x.answered = "", 0, x.calls[:0], 0
+	x.to, x.token, x.firstID, x.calls, x.answered = nil, "", 0, x.calls[:0], 0
 	x.scratch.release()
 	x.reader.Reset(nil)
 	if cap(x.out)+cap(x.bodies)+cap(x.scratch.text) <= maxKeptBuffer {
@@ -73,8 +74,8 @@ func (x *exchange) release() {
 
 // add appends the request for a call. It is false if there is none, because the
 // builder has rejected some of the call's messages.
-func (x *exchange) add(b *builder, call *handlers.Call) bool {
-	r, built := b.build(call, x.out, &x.bodies, &x.scratch)
+func (x *exchange) add(call *handlers.Call) bool {
+	r, built := x.to.requests.build(call, x.out, &x.bodies, &x.scratch)
 	if !built {
 		return false
 	}

@@ -4,58 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
-	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"subfleet/handlers"
-	"subfleet/internal/oauth"
-	"subfleet/internal/setting"
 )
 
 type handler struct {
-	route    *route
-	requests *builder
-	// tokens is nil without oauth2, and pipeline without pipelining.
-	tokens    *oauth.Source
+	env         handlers.Env
+	destination atomic.Pointer[destination]
+	// pipeline is nil without pipelining.
 	pipeline  *pipeline
 	keepAlive bool
-	idle      idleConnections
-
 	// outcomes replaces the usual outcome of some statuses.
-	outcomes map[int]handlers.Outcome
-	obeyStop bool
-	// retriesRejected means that a rejected message holds up the rest of its key.
-	retriesRejected bool
-	// secrets are cleaned from replies before those are cut to length.
-	secrets setting.Scrubber
-
-	log         *slog.Logger
+	outcomes    map[int]handlers.Outcome
+	obeyStop    bool
 	ignoredStop sync.Once
 }
 
 // Open implements handlers.Config.
 func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, error) {
-	// Secrets from files are seen here for the first time.
-	if err := c.Check().Err(); err != nil {
-		return nil, fmt.Errorf("in handler.http: %w", err)
-	}
-	route, err := newRoute(c, env.Env)
-	if err != nil {
-		return nil, fmt.Errorf("in handler.http: %w", err)
-	}
-	h := &handler{
-		route: route, requests: newBuilder(c, env, route), keepAlive: c.KeepAlive,
-		obeyStop: c.ObeyStop, retriesRejected: env.RetriesRejected, secrets: c.secrets(route), log: env.Log,
+	h := &handler{env: env, keepAlive: c.KeepAlive, obeyStop: c.ObeyStop}
+	if err := h.Renew(c); err != nil {
+		return nil, err
 	}
 	h.outcomes, _ = c.outcomes()
-	if c.OAuth2 != nil {
-		if h.tokens, err = c.OAuth2.NewSource(env.Dial); err != nil {
-			return nil, fmt.Errorf("in handler.http.oauth2: %w", err)
-		}
-	}
 	if c.Pipelining && c.KeepAlive && !env.Batched {
 		h.pipeline = &pipeline{log: env.Log}
 		return pipeliningHandler{h}, nil
@@ -63,25 +38,20 @@ func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, er
 	return h, nil
 }
 
-func (c *Config) secrets(route *route) (secrets setting.Scrubber) {
-	secrets.AddURL(c.URL)
-	secrets.AddSecret(c.BearerToken)
-	for _, value := range c.Headers {
-		secrets.AddSecret(value)
+// Renew implements handlers.Renewer.
+func (h *handler) Renew(config handlers.Config) error {
+	next, err := newDestination(config.(*Config), h.env)
+	if err != nil {
+		return fmt.Errorf("in handler.http: %w", err)
 	}
-	for _, address := range []*url.URL{route.target, route.proxy} {
-		if address != nil && address.User != nil {
-			secrets.Add(basicCredentials(address.User))
-		}
+	if former := h.destination.Swap(next); former != nil {
+		former.close()
 	}
-	return secrets
+	return nil
 }
 
 func (h *handler) Close(context.Context) error {
-	h.idle.closeAll()
-	if h.tokens != nil {
-		h.tokens.Close()
-	}
+	h.destination.Load().close()
 	return nil
 }
 
@@ -91,7 +61,7 @@ func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
 	switch err := h.begin(ctx, x, call); {
 	case err != nil:
 		call.SetAll(failure(ctx, err))
-	case !x.add(h.requests, call):
+	case !x.add(call):
 		h.handleRest(ctx, call)
 	default:
 		if err := h.post(ctx, x); err != nil {
@@ -105,11 +75,12 @@ func (h *handler) begin(ctx context.Context, x *exchange, call *handlers.Call) (
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	x.to = h.destination.Load()
 	if h.pipeline != nil {
 		x.firstID = newRequestID()
 	}
-	if h.tokens != nil {
-		if x.token, err = h.tokens.Token(ctx, call.Deadline); err != nil {
+	if x.to.tokens != nil {
+		if x.token, err = x.to.tokens.Token(ctx, call.Deadline); err != nil {
 			return &unsentError{"no OAuth2 token", err}
 		}
 	}
@@ -124,7 +95,7 @@ func (h *handler) handleRest(ctx context.Context, call *handlers.Call) {
 	for i, result := range call.Results {
 		switch {
 		case result.Outcome == handlers.Rejected:
-			held[call.Queue(i)] = h.retriesRejected
+			held[call.Queue(i)] = h.env.RetriesRejected
 		case held[call.Queue(i)]:
 			call.Results[i] = handlers.Interruption
 		default:
@@ -152,14 +123,14 @@ func (h *handler) handleRest(ctx context.Context, call *handlers.Call) {
 // answered its results. The error is why the others were not. It is nil if the
 // server said that it closes the connection.
 func (h *handler) post(ctx context.Context, x *exchange) error {
-	if c := h.idle.take(ctx); c != nil {
+	if c := x.to.idle.take(ctx); c != nil {
 		// The server may have closed it while it lay idle, which is nobody's fault.
 		err := h.converse(x, c)
 		if x.answered > 0 || errors.Is(err, errTimeout) || errors.Is(err, errUnmatched) || ctx.Err() != nil {
 			return err
 		}
 	}
-	c, err := h.route.dial(ctx, x.deadline())
+	c, err := x.to.route.dial(ctx, x.deadline())
 	if err != nil {
 		return &unsentError{"no connection", err}
 	}
@@ -186,13 +157,13 @@ func (h *handler) converse(x *exchange, c *connection) (err error) {
 	}
 	accepted := x.answered == len(x.calls) && x.reply.StatusCode()/100 == 2
 	if x.finish(c, accepted) && reusable && !unavailable && h.keepAlive {
-		h.idle.put(c)
+		x.to.idle.put(c)
 	} else {
 		c.close()
 	}
 	if unavailable {
 		// The handler's name may lead to another server by now.
-		h.idle.closeAll()
+		x.to.idle.closeAll()
 	}
 	return err
 }

@@ -41,10 +41,10 @@ func (h *handler) outcomeOf(status int) handlers.Outcome {
 // judge fills in the call's results from the reply that x has just read, and
 // returns the outcome of its status.
 func (h *handler) judge(x *exchange, call *handlers.Call) handlers.Outcome {
-	status, batched := x.reply.StatusCode(), h.requests.batchFormat != ""
+	status, batched := x.reply.StatusCode(), h.env.Batched
 	call.Stop = h.stopInstruction(x, call)
-	if status == http.StatusUnauthorized && h.tokens != nil {
-		h.tokens.Refused(x.token)
+	if status == http.StatusUnauthorized && x.to.tokens != nil {
+		x.to.tokens.Refused(x.token)
 	}
 	outcome := h.outcomeOf(status)
 	// Where 409 means done, a server may have refused a whole batch for the one
@@ -55,7 +55,7 @@ func (h *handler) judge(x *exchange, call *handlers.Call) handlers.Outcome {
 	switch {
 	case outcome != handlers.Done:
 		call.SetAll(handlers.Result{
-			Outcome: outcome, Cause: "HTTP " + strconv.Itoa(status), Detail: h.detail(x),
+			Outcome: outcome, Cause: "HTTP " + strconv.Itoa(status), Detail: detail(x),
 			RetryAfter: retryAfter(string(x.reply.Header.Peek("Retry-After"))),
 			Overloaded: outcome == handlers.Unavailable && (status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable),
 		})
@@ -100,18 +100,18 @@ func judgeResults(body []byte, call *handlers.Call) {
 func (h *handler) stopInstruction(x *exchange, call *handlers.Call) handlers.Stop {
 	stop := reply.Stop(string(x.reply.Header.Peek("Subfleet-Stop")))
 	if stop == "" {
-		stop = h.stopInBody(x, call)
+		stop = stopInBody(x, call)
 	}
 	if stop == "" || h.obeyStop {
 		return stop
 	}
 	h.ignoredStop.Do(func() {
-		h.log.Warn("the handler asked to stop, and is ignored without handler.http.obeyStop", "stop", stop)
+		h.env.Log.Warn("the handler asked to stop, and is ignored without handler.http.obeyStop", "stop", stop)
 	})
 	return ""
 }
 
-func (h *handler) stopInBody(x *exchange, call *handlers.Call) handlers.Stop {
+func stopInBody(x *exchange, call *handlers.Call) handlers.Stop {
 	member, body := []byte(`"stop"`), x.reply.Body()
 	if !bytes.Contains(body, member) {
 		return ""
@@ -119,7 +119,7 @@ func (h *handler) stopInBody(x *exchange, call *handlers.Call) handlers.Stop {
 	// A handler that echoes its input must not let a message stop the subscriber.
 	// Only an array of CloudEvents is sure to hide a payload's members.
 	mayEcho := func(msg *message.Decoded) bool { return mayHold(msg.Payload, member) }
-	if h.requests.batchFormat != cloudEvents && slices.ContainsFunc(call.Messages, mayEcho) {
+	if x.to.requests.batchFormat != cloudEvents && slices.ContainsFunc(call.Messages, mayEcho) {
 		return ""
 	}
 	var instruction struct {
@@ -135,7 +135,7 @@ func mayHold(payload, name []byte) bool {
 }
 
 // detail is the start of the reply, without credentials that it may echo.
-func (h *handler) detail(x *exchange) string {
+func detail(x *exchange) string {
 	if x.reply.StatusCode()/100 == 3 {
 		detail := "redirects are not followed"
 		if location := setting.URL(x.reply.Header.Peek("Location")); strings.Contains(string(location), "://") {
@@ -143,7 +143,7 @@ func (h *handler) detail(x *exchange) string {
 		}
 		return reply.Clip(detail, reply.MaxDetail)
 	}
-	secrets, body := h.secrets, x.reply.Body()
+	secrets, body := x.to.secrets, x.reply.Body()
 	if x.token != "" {
 		secrets.Add(x.token)
 	}

@@ -99,7 +99,7 @@ func (h pipeliningHandler) HandleAll(ctx context.Context, calls []handlers.Call)
 		return
 	}
 	for i := range calls {
-		x.add(h.requests, &calls[i])
+		x.add(&calls[i])
 	}
 	if len(x.calls) == 0 {
 		return

@@ -58,7 +58,9 @@ func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, er
 		return nil, fmt.Errorf("in handler.publish: %w", problems)
 	}
 	mapping.unordered, mapping.byPartition = env.Unordered, env.Sharing == drivers.ByPartition
-	return &handler{mapping: mapping, target: target, env: env}, nil
+	h := &handler{mapping: mapping, env: env}
+	h.target.Store(&destination{Target: target})
+	return h, nil
 }
 
 func (c *Config) target() (target drivers.Target, problems setting.Problems) {

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"subfleet/drivers"
+	"subfleet/handlers"
 )
 
 // connection is the publisher that a replica's calls share. A broken one is closed
@@ -30,9 +31,25 @@ type lease struct {
 	release func()
 }
 
+// destination is the broker with one set of secrets.
+type destination struct {
+	drivers.Target
+	pool drivers.Pool[*connection]
+}
+
+// Renew implements handlers.Renewer. The next call connects anew.
+func (h *handler) Renew(config handlers.Config) error {
+	target, problems := config.(*Config).target()
+	if len(problems) == 0 {
+		h.target.Store(&destination{Target: target})
+	}
+	return problems.Err()
+}
+
 func (h *handler) acquire(ctx context.Context) (held lease, err error) {
-	held.connection, held.release, err = h.pool.Acquire(ctx, drivers.PoolKey{}, func(ctx context.Context) (*connection, error) {
-		publisher, err := h.target.Connect(ctx, h.env.Env)
+	target := h.target.Load()
+	held.connection, held.release, err = target.pool.Acquire(ctx, drivers.PoolKey{}, func(ctx context.Context) (*connection, error) {
+		publisher, err := target.Connect(ctx, h.env.Env)
 		return &connection{publisher: publisher}, err
 	})
 	return held, err

@@ -14,9 +14,8 @@ import (
 
 type handler struct {
 	mapping *mapping
-	target  drivers.Target
+	target  atomic.Pointer[destination]
 	env     handlers.Env
-	pool    drivers.Pool[*connection]
 	kept    atomic.Pointer[lease]
 }
 

@@ -69,14 +69,19 @@ func (s *scripted) Publish(ctx context.Context, messages []drivers.Outgoing, err
 	}
 }
 
+func standInForKafka(t *testing.T) *scripted {
+	broker, all := &scripted{}, registry.All
+	registry.All = []drivers.Factory{{ID: "kafka", NewTarget: func() drivers.Target { return broker }}}
+	t.Cleanup(func() { registry.All = all })
+	return broker
+}
+
 func openScripted(t *testing.T, given settings) (handlers.Handler, *scripted) {
 	return openScriptedIn(t, given, handlertest.Env())
 }
 
 func openScriptedIn(t *testing.T, given settings, env handlers.Env) (handlers.Handler, *scripted) {
-	broker, all := &scripted{}, registry.All
-	registry.All = []drivers.Factory{{ID: "kafka", NewTarget: func() drivers.Target { return broker }}}
-	defer func() { registry.All = all }()
+	broker := standInForKafka(t)
 	given["factory"] = settings{"id": "kafka"}
 	return handlertest.Open(t, publish.Kind, given, env), broker
 }
@@ -141,6 +146,18 @@ func TestOriginalBody(t *testing.T) {
 		assert.Equal(t, "decoded", broker.published[0].Topic)
 		assert.Equal(t, want, string(broker.published[0].Body)+" "+broker.published[0].ContentType)
 	}
+}
+
+func TestNewSecretsAreUsedFromTheNextCall(t *testing.T) {
+	handler, former := openScripted(t, settings{"topic": "t"})
+	handle(t, handler, "before")
+	renewed := standInForKafka(t)
+	config, err := handlertest.Decode(t, publish.Kind, settings{"factory": settings{"id": "kafka"}, "topic": "t"})
+	require.NoError(t, err)
+	require.NoError(t, handler.(handlers.Renewer).Renew(config))
+	handle(t, handler, "after")
+	assert.Equal(t, [][]string{{"before"}, {"after"}}, [][]string{former.bodies(), renewed.bodies()})
+	assert.EqualValues(t, 1, former.closes.Load())
 }
 
 func TestABrokenConnectionIsReplacedAndClosedByItsLastUser(t *testing.T) {

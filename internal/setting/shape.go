@@ -35,6 +35,8 @@ type Shape struct {
 	Fields []Field
 	// Elem is the shape of the items of a list, or the values of a map.
 	Elem *Shape
+	// FromFile means that the text may also be given as {secret: NAME}.
+	FromFile bool
 }
 
 // Field is one field of an object, with its tags.
@@ -131,6 +133,7 @@ func fieldsOf(goType reflect.Type) (fields []Field) {
 			Optional: declared.Type.Kind() == reflect.Pointer,
 			Shape:    shapeOfType(declared.Type), index: declared.Index, since: tag.Get("since"),
 		}
+		field.Shape.FromFile = tag.Get("file") == "true"
 		if enum := tag.Get("enum"); enum != "" {
 			field.Enum = strings.Split(enum, ",")
 		}

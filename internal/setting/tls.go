@@ -9,8 +9,8 @@ import (
 
 // TLS is how a client verifies its server, and proves itself to it.
 type TLS struct {
-	CA                 string `json:"ca" doc:"PEM certificates to trust in place of the system's."`
-	Cert               string `json:"cert" doc:"PEM client certificate, for mutual TLS."`
+	CA                 string `json:"ca" file:"true" doc:"PEM certificates to trust in place of the system's."`
+	Cert               string `json:"cert" file:"true" doc:"PEM client certificate, for mutual TLS."`
 	Key                Secret `json:"key" doc:"PEM private key of the client certificate."`
 	ServerName         string `json:"serverName" doc:"Name to expect in the server's certificate, if not the URL's host."`
 	InsecureSkipVerify bool   `json:"insecureSkipVerify" address:"true" doc:"Accept any server certificate. For tests only."`
@@ -18,8 +18,8 @@ type TLS struct {
 
 // Check implements Checker.
 func (t *TLS) Check() (problems Problems) {
-	if t.CA != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(t.CA)) {
-		problems.Add("ca", "holds no PEM certificate; give the certificate's text, not its path")
+	if t.CA != "" && t.CA != Mask && !x509.NewCertPool().AppendCertsFromPEM([]byte(t.CA)) {
+		problems.Add("ca", "holds no PEM certificate; give the certificate's text or {secret: NAME}, not its path")
 	}
 	if (t.Cert == "") != (t.Key == "") {
 		problems.Add("cert", "mutual TLS needs both cert and key")

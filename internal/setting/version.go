@@ -11,6 +11,9 @@ import (
 // FirstVersion is the version of the document format that every worker understands.
 const FirstVersion = 1
 
+// filesVersion is the first in which a field with the tag file can name one.
+const filesVersion = 2
+
 // Versioned is a settings struct whose meaning can be new where no since tag can
 // say so, as when an expression uses a new variable.
 type Versioned interface {
@@ -59,6 +62,9 @@ func versionOf(value any, decoded reflect.Value, shape *Shape) int {
 // versionOf counts a new field even at its default, since older workers refuse
 // a field that they do not know.
 func (f *Field) versionOf(value any) int {
+	if _, namesFile := value.(map[string]any); namesFile && f.Shape.FromFile {
+		return filesVersion
+	}
 	number, newValues, byValue := strings.Cut(f.since, ":")
 	if f.since == "" || value == nil || byValue && !slices.Contains(strings.Split(newValues, ","), fmt.Sprint(value)) {
 		return FirstVersion

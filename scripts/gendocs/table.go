@@ -82,6 +82,8 @@ var typeNames = map[setting.Kind]string{
 func typeName(shape *setting.Shape, field setting.Field) string {
 	name := typeNames[shape.Kind]
 	switch {
+	case shape.FromFile:
+		return "text or file"
 	case shape.Elem != nil:
 		return name + typeName(shape.Elem, field)
 	case shape.SameFields(tlsShape):

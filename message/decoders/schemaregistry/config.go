@@ -5,7 +5,7 @@ import "subfleet/internal/setting"
 // Config is a schema registry with Confluent's API.
 type Config struct {
 	URL         setting.URL    `json:"url" required:"true" doc:"The registry's address."`
-	Username    string         `json:"username" doc:"User, or API key, for Basic authentication."`
+	Username    string         `json:"username" file:"true" doc:"User, or API key, for Basic authentication."`
 	Password    setting.Secret `json:"password" doc:"That user's password."`
 	BearerToken setting.Secret `json:"bearerToken" doc:"Token for the Authorization header, in place of a user."`
 	TLS         *setting.TLS   `json:"tls" doc:"Trust and client certificate for an https URL."`

@@ -7,7 +7,7 @@ const isText = value => typeof value === 'string';
 const isLine = value => isText(value) && /^[^\r\n]+$/.test(value);
 const isFile = value => isObject(value) && isText(value.secret);
 // An input would drop the line breaks of SQL and of PEM.
-const takesLines = path => path.at(-1) === 'statement' || path.at(-2) === 'tls' && /^(ca|cert|key)/.test(path.at(-1));
+const takesLines = path => ['statement', 'body'].includes(path.at(-1)) || path.at(-2) === 'tls' && /^(ca|cert|key)/.test(path.at(-1));
 
 // control returns an element that shows value and calls change with the new
 // one, which is undefined for a field that was emptied.
@@ -30,9 +30,10 @@ export function control(field, path, value, placeholder, change) {
   if ((field.kind === 'number' || field.kind === 'size') && fits(value => isNumber(value) || isText(value))) {
     return input(isNumber(value) ? JSON.stringify(value) : value, text => jsonNumber.test(text.trim()) ? parse(text) : text);
   }
+  if ((field.kind === 'secret' || field.fromFile) && fits(value => isText(value) || isFile(value))) return secret(field, value, lines, input, change);
   if (field.kind === 'text' && fits(isText)) return input(value, text => text, lines);
-  if (field.kind === 'secret' && fits(value => isText(value) || isFile(value))) return secret(field, value, lines, input, change);
-  if (field.item?.kind === 'text' && field.kind === 'list' && fits(value => Array.isArray(value) && value.every(isLine))) {
+  // An empty list can differ from none, as forwardHeaders does, so it is shown as JSON.
+  if (field.item?.kind === 'text' && field.kind === 'list' && fits(value => Array.isArray(value) && value.length > 0 && value.every(isLine))) {
     return input(value?.join('\n'), text => text.split('\n').filter(Boolean), true);
   }
   attributes.placeholder ||= { list: 'JSON, such as [ ]', map: 'JSON, such as {"name": "value"}' }[field.kind] ?? 'JSON';
@@ -54,7 +55,7 @@ function secret(field, value, lines, input, change) {
   const source = h('select', { 'aria-label': `Where ${field.name} comes from` },
     h('option', 'Value'), h('option', { selected: isFile(value) }, 'Secret file'));
   const text = input(isFile(value) ? value.secret : value, text => source.selectedIndex ? { secret: text } : text, lines);
-  const conceal = () => lines || text.setAttribute('type', source.selectedIndex ? 'text' : 'password');
+  const conceal = () => lines || text.setAttribute('type', source.selectedIndex || field.fromFile ? 'text' : 'password');
   // A browser must not fill in the password of whoever is signed in.
   text.autocomplete = 'new-password';
   // Typing must replace the mask, and not add to it.
