@@ -62,6 +62,9 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 	if err != nil {
 		return nil, err
 	}
+	if err := d.checkSubjects(ctx); err != nil {
+		return nil, err
+	}
 	lost, cause := d.lostWhileAway()
 	if err := d.takeOver(ctx); err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -139,6 +140,27 @@ func filters(config *jetstream.ConsumerConfig) []string {
 		return []string{config.FilterSubject}
 	}
 	return slices.Sorted(slices.Values(config.FilterSubjects))
+}
+
+// checkSubjects refuses filters that nothing can ever match, which the server accepts.
+func (d *durable) checkSubjects(ctx context.Context) error {
+	stream := &d.stream.CachedInfo().Config
+	// Such a stream stores subjects besides those that it lists.
+	if len(d.topic.Subjects) == 0 || stream.Mirror != nil || len(stream.Sources) > 0 || stream.SubjectTransform != nil {
+		return nil
+	}
+	for _, filter := range d.topic.Subjects {
+		if slices.ContainsFunc(stream.Subjects, func(subject string) bool { return natsconn.Overlap(filter, subject) }) {
+			return nil
+		}
+	}
+	// The stream may still hold messages of subjects that it once took.
+	for _, filter := range d.topic.Subjects {
+		if _, err := d.stream.GetLastMsgForSubject(ctx, filter); !errors.Is(err, jetstream.ErrMsgNotFound) {
+			return err
+		}
+	}
+	return fmt.Errorf("the stream %q takes only the subjects %s, so nothing can match subscribeTopic.subjects", d.topic.Stream, strings.Join(stream.Subjects, ", "))
 }
 
 // current reports whether our own durable still has the subscriber's settings.

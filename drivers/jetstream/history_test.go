@@ -119,3 +119,45 @@ func TestSecondFleetStaysOut(t *testing.T) {
 	_, err = s.Worker().TrySubscribe()
 	require.ErrorIs(t, err, drivers.ErrOtherFleet)
 }
+
+func TestSubjectsThatNothingCanMatch(t *testing.T) {
+	s, stream := setup{}.shared(t)
+	s.SubscribeTopic["subjects"] = []string{"elsewhere.>"}
+	_, err := s.Worker().TrySubscribe()
+	drivertest.RequireRetried(t, err, -406, "nothing can match")
+
+	s.Send(0, 1)
+	config := stream.CachedInfo().Config
+	config.Subjects = []string{s.Name + "moved"}
+	_, err = admin(t, servers.NATS(t)).UpdateStream(t.Context(), config)
+	require.NoError(t, err)
+	s.SubscribeTopic["subjects"] = []string{s.Name + ".*"}
+	s.Subscribe().Expect(0, 1)
+}
+
+func TestMovesSpendNoDeliveries(t *testing.T) {
+	s, _ := setup{existing: &js.ConsumerConfig{AckPolicy: js.AckExplicitPolicy, MaxDeliver: 2}}.shared(t)
+	s.Send(0, 3)
+	for range 4 {
+		r := s.Subscribe()
+		r.Expect(0, 3)
+		r.Close(drivers.Moving)
+	}
+}
+
+type panickingEvents struct{ drivers.Events }
+
+func (panickingEvents) Gap(int64, string) { panic("out of step") }
+
+func TestPanicInACallbackFailsOneSubscription(t *testing.T) {
+	s, stream := setup{}.shared(t)
+	s.Send(0, 5)
+	require.NoError(t, stream.DeleteMsg(t.Context(), 3))
+	w := s.Worker()
+	neighbour := w.Subscribe()
+	w.Subscription.Subscriber, w.Subscription.Events = "unlucky", panickingEvents{}
+	require.ErrorIs(t, w.Subscribe().Failure(), drivers.ErrPanic)
+	neighbour.Take(4)
+	s.Send(5, 6)
+	neighbour.Expect(5, 6)
+}

@@ -105,6 +105,9 @@ func (c *Config) Forget(ctx context.Context, sub drivers.Subscription) error {
 // Probe implements drivers.Config.
 func (c *Config) Probe(ctx context.Context, sub drivers.Subscription) (position string, err error) {
 	err = c.visit(ctx, sub, func(d *durable) error {
+		if err := d.checkSubjects(ctx); err != nil {
+			return err
+		}
 		if d.adopted() {
 			if err := d.checkAdopted(); err != nil {
 				return err

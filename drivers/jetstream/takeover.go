@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -109,7 +110,7 @@ func (d *durable) checkAdopted() error {
 	case len(config.PriorityGroups) > 0:
 		fault = "has priority groups"
 	case len(d.topic.Subjects) > 0 && !slices.Equal(filters(config), filters(&want)):
-		fault = fmt.Sprintf("has the filter %q, which differs from subscribeTopic.subjects", filters(config))
+		fault = fmt.Sprintf("has the filter %q, which differs from subscribeTopic.subjects", strings.Join(filters(config), ", "))
 	default:
 		if config.MaxDeliver > 0 && d.sub.Events != nil && (!d.sole() || !d.canReset()) {
 			d.sub.Log.Warn("the consumer drops a message after max_deliver deliveries, and each restart may spend one",

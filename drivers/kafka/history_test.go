@@ -132,3 +132,14 @@ func TestSecondFleetStaysOut(t *testing.T) {
 	// This is also how a restored fleet finds its position.
 	other.Subscribe().Expect(4, 5)
 }
+
+func TestPanicInACallbackFailsTheSubscription(t *testing.T) {
+	s := newScene(t, 1)
+	w := s.Worker()
+	w.Subscription.Events = onRevoke(func() { panic("out of step") })
+	s.sendTo(0, 0, 1)
+	r := w.Subscribe()
+	r.Expect(0, 1)
+	r.Consumer.(*consumer).group.client.PurgeTopicsFromConsuming(s.Name)
+	assert.ErrorIs(t, r.Failure(), drivers.ErrPanic)
+}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 )
@@ -78,7 +79,7 @@ func (c *consumer) identifyAssigned(ctx context.Context, partitions kadm.TopicsS
 		err = c.identify(ctx, topics)
 	}
 	if err == nil && !c.knowsTopics(partitions) {
-		err = fmt.Errorf("one of the topics %v has gone", partitions.Topics())
+		err = fmt.Errorf("one of the topics %s has gone", strings.Join(partitions.Topics(), ", "))
 	}
 	return err
 }

@@ -89,7 +89,9 @@ func fill(msg *message.Message, record *kgo.Record, p *partition) {
 		Position: message.Position{Partition: p.index, Offset: record.Offset, Known: true},
 		Receipt:  message.Receipt{Partition: p.number, Offset: record.Offset, Ref: p.epochText},
 	}
-	if record.Timestamp.UnixMilli() >= 0 {
+	// The client wraps a time past the year 2262 round, as when a producer wrote
+	// microseconds. What it gives then is no whole millisecond.
+	if record.Timestamp.UnixMilli() >= 0 && record.Timestamp.Nanosecond()%1e6 == 0 {
 		msg.Time = record.Timestamp
 	}
 	if len(record.Headers) == 0 {

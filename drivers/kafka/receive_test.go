@@ -267,3 +267,17 @@ func TestSeekToOffsets(t *testing.T) {
 	require.NoError(t, s.Worker().Seek(drivers.Position(s.Name+"/0/8")))
 	s.Subscribe().Expect(8, 10)
 }
+
+func TestTimestampThatWrappedRoundIsLeftOut(t *testing.T) {
+	const millis = 1769846400123
+	timeOf := func(timestamp int64) time.Time {
+		var msg message.Message
+		// This is how the client reads a timestamp.
+		fill(&msg, &kgo.Record{Timestamp: time.Unix(0, timestamp*1e6)}, new(partition))
+		return msg.Time
+	}
+	assert.EqualValues(t, millis, timeOf(millis).UnixMilli())
+	for day := range int64(1000) {
+		assert.Zero(t, timeOf((millis+day*86_400_000)*1000))
+	}
+}

@@ -119,7 +119,7 @@ func CheckFilters(subjects []string) (problems setting.Problems) {
 			continue
 		}
 		for _, earlier := range subjects[:i] {
-			if overlap(earlier, subject) {
+			if Overlap(earlier, subject) {
 				problems.Add(path, "%q overlaps %q", subject, earlier)
 				break
 			}
@@ -128,7 +128,8 @@ func CheckFilters(subjects []string) (problems setting.Problems) {
 	return problems
 }
 
-func overlap(a, b string) bool {
+// Overlap reports whether some subject matches both filters.
+func Overlap(a, b string) bool {
 	for a != "" && b != "" {
 		var left, right string
 		left, a, _ = strings.Cut(a, ".")
