@@ -137,7 +137,7 @@ func (w *frozenWatch) givenUp(address string) bool {
 	w.asking.Lock()
 	defer w.asking.Unlock()
 	if time.Since(w.askedAt) >= askEvery {
-		w.live, w.askedAt = liveBrokers(client), time.Now()
+		w.live, w.askedAt = w.liveBrokers(client), time.Now()
 	}
 	if len(w.live) == 0 || slices.Contains(w.live, address) {
 		return false
@@ -153,32 +153,32 @@ func (w *frozenWatch) givenUp(address string) bool {
 
 // liveBrokers returns the addresses that the first broker to answer lists. It
 // returns none for a cluster of one, which has nobody else to ask.
-func liveBrokers(client *kgo.Client) (addresses []string) {
+func (w *frozenWatch) liveBrokers(client *kgo.Client) (addresses []string) {
 	brokers := client.DiscoveredBrokers()
 	if len(brokers) < 2 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), overdueAfter)
-	defer cancel()
-	var questions sync.WaitGroup
-	var first sync.Once
+	// Nobody waits for the question to the frozen broker, which may be queued
+	// behind the very request that is to be ended. It ends with that one.
+	answers := make(chan []kmsg.MetadataResponseBroker, len(brokers))
 	for _, broker := range brokers {
-		questions.Go(func() {
-			answer, err := broker.Request(ctx, brokersRequest())
-			metadata, ok := answer.(*kmsg.MetadataResponse)
-			if err != nil || !ok {
-				return
+		go func() {
+			defer drivers.Recover(w.log, func(error) {})
+			ctx, cancel := context.WithTimeout(client.Context(), requestTimeout)
+			defer cancel()
+			if answer, err := brokersRequest().RequestWith(ctx, broker); err == nil {
+				answers <- answer.Brokers
 			}
-			first.Do(func() {
-				for _, listed := range metadata.Brokers {
-					addresses = append(addresses, net.JoinHostPort(listed.Host, strconv.Itoa(int(listed.Port))))
-				}
-			})
-			// Cancelling a request costs its connection, so healthy brokers get a moment.
-			time.AfterFunc(100*time.Millisecond, cancel)
-		})
+		}()
 	}
-	questions.Wait()
+	select {
+	case listed := <-answers:
+		for _, broker := range listed {
+			addresses = append(addresses, net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))))
+		}
+	case <-time.After(overdueAfter):
+	case <-client.Context().Done():
+	}
 	return addresses
 }
 

@@ -35,7 +35,7 @@ func NewKafkaCluster(t T) *Cluster {
 		node, command := prepareKafka(t, kafkaJVMForTests, controller, []string{
 			fmt.Sprint("node.id=", i+1), "controller.quorum.voters=" + strings.Join(voters, ","),
 			"offsets.topic.replication.factor=3", "min.insync.replicas=2",
-			"broker.session.timeout.ms=4000", "auto.leader.rebalance.enable=false",
+			"broker.session.timeout.ms=4000", "request.timeout.ms=4000", "auto.leader.rebalance.enable=false",
 		})
 		client, commands = append(client, node), append(commands, command)
 	}
