@@ -4,10 +4,10 @@ package expression
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/ext"
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -50,30 +50,34 @@ var wanted = map[Type]struct {
 	}},
 }
 
+const (
+	maxLength  = 8192
+	maxNesting = 64
+)
+
+// variableNames is in the order of the docs.
+var variableNames = []string{"json", "body", "bodyIsNull", "key", "jsonKey", "topic", "headers", "id", "time", "partition", "offset"}
+
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(
 		cel.Variable("json", cel.DynType),
-		cel.Variable("jsonKey", cel.DynType),
-		cel.Variable("partition", cel.DynType),
-		cel.Variable("offset", cel.DynType),
 		cel.Variable("body", cel.StringType),
 		cel.Variable("bodyIsNull", cel.BoolType),
 		cel.Variable("key", cel.StringType),
+		cel.Variable("jsonKey", cel.DynType),
 		cel.Variable("topic", cel.StringType),
 		cel.Variable("headers", cel.MapType(cel.StringType, cel.StringType)),
 		cel.Variable("id", cel.StringType),
 		cel.Variable("time", cel.TimestampType),
+		cel.Variable("partition", cel.DynType),
+		cel.Variable("offset", cel.DynType),
+		cel.Function(keyName, cel.Overload("key", []*cel.Type{cel.DynType}, cel.DynType)),
 		cel.CrossTypeNumericComparisons(true),
 		cel.OptionalTypes(),
 		cel.ParserRecursionLimit(maxNesting),
-		cel.RegexProgramSizeLimit(maxRegexSize),
-		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 		ext.Strings(),
 		ext.Encoders(),
 		ext.Math(),
-		boundedReplace,
-		boundedJoin,
-		plainFunction,
 	)
 })
 
@@ -105,39 +109,43 @@ func compile(text string, want Type) (*Program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("preparing CEL: %w", err)
 	}
-	checked, issues := env.Compile(text)
+	parsed, issues := env.Parse(text)
 	if issues.Err() != nil {
-		return nil, firstFault(issues)
+		return nil, syntaxFault(text, issues)
+	}
+	tree := parsed.NativeRep()
+	if err := checkLoops(ast.NavigateAST(tree), 1, nil); err != nil {
+		return nil, err
+	}
+	program := &Program{since: sinceOf(tree)}
+	loosenTypes(tree)
+	checked, issues := env.Check(parsed)
+	if issues.Err() != nil {
+		return nil, typeFault(env, tree, issues)
 	}
 	got := checked.OutputType()
 	if got.TypeName() == types.OptionalType.TypeName() && want != Bool {
 		got = got.Parameters()[0]
 	}
 	if want != Any && got.Kind() != types.DynKind && !slices.Contains(wanted[want].kinds, got.Kind()) {
-		return nil, wrongType(got.String(), want)
+		return nil, wrongType(describeType(got), want)
 	}
-	limits, err := costLimits(env, checked)
-	if err != nil {
-		return nil, err
+	if program.plan, err = plan(env, checked); err != nil {
+		return nil, explain(err)
 	}
-	plainOperands(checked.NativeRep())
-	plan, err := env.Program(checked, append(limits, cel.EvalOptions(cel.OptOptimize))...)
-	if err != nil {
-		return nil, fmt.Errorf("the expression cannot run: %w", err)
-	}
-	return &Program{plan: plan}, nil
+	return program, nil
 }
 
-// firstFault leaves out the later ones, which mostly follow from it.
-func firstFault(issues *cel.Issues) error {
-	fault := issues.Errors()[0]
-	cause := fault.Message
-	if strings.HasPrefix(cause, "undeclared reference") {
-		cause += "; the variables are json, body, bodyIsNull, key, jsonKey, topic, headers, id, time, partition and offset, and text needs quotes"
+// Since is the oldest version of the document format that has all that these
+// expressions use, or 0 for any. It serves setting.Versioned.
+func Since(texts ...string) (version int) {
+	for _, text := range texts {
+		if text == "" {
+			continue
+		}
+		if program, err := Compile(text, Any); err == nil {
+			version = max(version, program.since)
+		}
 	}
-	return fmt.Errorf("line %d, column %d: %s", max(fault.Location.Line(), 1), max(fault.Location.Column(), 0)+1, cause)
-}
-
-func wrongType(got string, want Type) error {
-	return fmt.Errorf("the expression gives %s, but must give %s", got, wanted[want].name)
+	return version
 }

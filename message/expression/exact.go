@@ -1,13 +1,14 @@
 package expression
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
-	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/common/ast"
-	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
+
+	"subfleet/message"
 )
 
 // selected is a scalar of a payload that says more than its CEL value does: the
@@ -25,61 +26,109 @@ func plain(value ref.Val) ref.Val {
 	return value
 }
 
-const plainName = "@plain"
-
-var plainFunction = cel.Function(plainName,
-	cel.Overload("plain", []*cel.Type{cel.DynType}, cel.DynType, cel.UnaryBinding(plain)))
-
-// plainOperands wraps the operands of each call that computes.
-func plainOperands(tree *ast.AST) {
-	factory, id := ast.NewExprFactory(), ast.MaxID(tree)
-	wrap := func(e ast.Expr) ast.Expr {
-		if e.Kind() == ast.LiteralKind {
-			return e
-		}
-		id++
-		return factory.NewCall(id, plainName, e)
+// isNumber includes Protobuf's long integers, whose plain value is a string.
+func isNumber(value ref.Val) bool {
+	switch v := value.(type) {
+	case types.Int, types.Uint, types.Double:
+		return true
+	case *selected:
+		return v.source.Kind() == KindNumber
 	}
-	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
-		call := e.AsCall()
-		switch call.FunctionName() {
-		case "", operators.Conditional, operators.Index, operators.OptIndex, operators.OptSelect, "or", "orValue", "optional.of", "dyn":
-			return
-		}
-		args := make([]ast.Expr, len(call.Args()))
-		for i, arg := range call.Args() {
-			args[i] = wrap(arg)
-		}
-		if call.IsMemberFunction() {
-			e.SetKindCase(factory.NewMemberCall(e.ID(), call.FunctionName(), wrap(call.Target()), args...))
-		} else {
-			e.SetKindCase(factory.NewCall(e.ID(), call.FunctionName(), args...))
-		}
-	}))
+	return false
 }
 
-// shortestDecimal writes a JSON number with no exponent and no needless zero,
-// so that equal numbers have one text.
-func shortestDecimal(number []byte) string {
-	text, negative := strings.CutPrefix(string(number), "-")
+// plainNumber is plain for where a number is wanted.
+func plainNumber(value ref.Val) ref.Val {
+	if s, isSelected := value.(*selected); isSelected && s.source.meaning() == message.Digits {
+		number, _ := scalarOf(s.source.digits())
+		return number
+	}
+	return plain(value)
+}
+
+// plainBytes is plain for where bytes are wanted.
+func plainBytes(value ref.Val) ref.Val {
+	if s, isSelected := value.(*selected); isSelected && s.source.Kind() == KindBytes {
+		data, _ := s.source.AppendText(nil) // A decoder wrote the base64.
+		return types.Bytes(data)
+	}
+	return plain(value)
+}
+
+// plainOrDigits gives a number that a double would round as text.
+func plainOrDigits(value ref.Val) ref.Val {
+	if s, isSelected := value.(*selected); isSelected {
+		if rounded, isDouble := s.Val.(types.Double); isDouble {
+			if digits := decimalOf(s).String(); digits != strconv.FormatFloat(float64(rounded), 'f', -1, 64) {
+				return types.String(digits)
+			}
+		}
+	}
+	return plain(value)
+}
+
+// decimal is a number of any length: 0.digits times ten to the power of point.
+// Its digits neither begin nor end with a zero, so equal numbers are equal decimals.
+type decimal struct {
+	sign   int
+	digits string
+	point  int64
+}
+
+// decimalOf takes an integer, or a number that was selected.
+func decimalOf(number ref.Val) decimal {
+	var text string
+	if s, isSelected := number.(*selected); isSelected {
+		text = string(s.source.digits())
+	} else {
+		text, _ = scalarText(number)
+	}
+	text, negative := strings.CutPrefix(text, "-")
 	mantissa, power, _ := strings.Cut(strings.ToLower(text), "e")
 	whole, fraction, _ := strings.Cut(mantissa, ".")
-	exponent, _ := strconv.ParseInt(power, 10, 32)
+	exponent, _ := strconv.ParseInt(power, 10, 62)
 	digits := strings.TrimLeft(whole+fraction, "0")
-	point := len(digits) - len(fraction) + int(exponent)
-	switch digits = strings.TrimRight(digits, "0"); {
-	case digits == "":
-		return "0"
-	case point > 400 || point < -400:
-		return string(number)
-	case point <= 0:
-		text = "0." + strings.Repeat("0", -point) + digits
-	case point >= len(digits):
-		text = digits + strings.Repeat("0", point-len(digits))
-	default:
-		text = digits[:point] + "." + digits[point:]
+	d := decimal{sign: 1, digits: strings.TrimRight(digits, "0"), point: int64(len(digits)-len(fraction)) + exponent}
+	if d.digits == "" {
+		return decimal{}
 	}
 	if negative {
+		d.sign = -1
+	}
+	return d
+}
+
+func (d decimal) compare(other decimal) int {
+	return cmp.Or(cmp.Compare(d.sign, other.sign), d.sign*cmp.Compare(d.point, other.point), d.sign*strings.Compare(d.digits, other.digits))
+}
+
+// truncated is the number without its fraction.
+func (d decimal) truncated() decimal {
+	if d.point <= 0 {
+		return decimal{}
+	}
+	d.digits = strings.TrimRight(d.digits[:min(int64(len(d.digits)), d.point)], "0")
+	return d
+}
+
+// maxZeros covers every double. Beyond it, a few bytes could ask for gigabytes.
+const maxZeros = 400
+
+// String has no needless zero, and no exponent unless that spares hundreds.
+func (d decimal) String() (text string) {
+	switch length := int64(len(d.digits)); {
+	case d.sign == 0:
+		return "0"
+	case d.point > length+maxZeros || d.point < -maxZeros:
+		text = d.digits + "e" + strconv.FormatInt(d.point-length, 10)
+	case d.point <= 0:
+		text = "0." + strings.Repeat("0", int(-d.point)) + d.digits
+	case d.point >= length:
+		text = d.digits + strings.Repeat("0", int(d.point-length))
+	default:
+		text = d.digits[:d.point] + "." + d.digits[d.point:]
+	}
+	if d.sign < 0 {
 		return "-" + text
 	}
 	return text

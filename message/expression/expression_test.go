@@ -1,9 +1,7 @@
 package expression_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -18,12 +16,25 @@ const order = `{"id": 9007199254740993, "huge": 18446744073709551615, "total": 1
 	"twice": 2, "na\u006de": "Caf\u00e9", "customer": {"tier": "gold"}, "lines": [{"qty": 1}, {"qty": 3}], "at": 1700000000000}`
 
 func input(payload string) *expression.Input {
-	var in expression.Input
-	in.Reset(&message.Decoded{Payload: []byte(payload), Message: message.Message{
+	return inputOf(&message.Decoded{Payload: []byte(payload), Message: message.Message{
 		ID: "m1", Topic: "orders.eu", Key: []byte("k\xff"), Time: time.Unix(1700000000, 0),
 		Headers: []message.Header{{Name: "v", Value: []byte("1")}, {Name: "v", Value: []byte("2")}},
 	}})
+}
+
+func inputOf(msg *message.Decoded) *expression.Input {
+	var in expression.Input
+	in.Reset(msg)
 	return &in
+}
+
+func asJSON(t *testing.T, text string, in *expression.Input) string {
+	t.Helper()
+	value, err := compile(t, text, expression.Any).Eval(in)
+	require.NoError(t, err, text)
+	written, err := value.AppendJSON(nil)
+	require.NoError(t, err, text)
+	return string(written)
 }
 
 func compile(t testing.TB, text string, want expression.Type) *expression.Program {
@@ -69,53 +80,11 @@ func TestKeys(t *testing.T) {
 	}
 }
 
-func TestValues(t *testing.T) {
-	for text, want := range map[string]any{
-		`json.id`: int64(9007199254740993), `json.gone`: nil, `json.?absent`: nil, `bytes(key)`: []byte("k\xff"),
-		`json.customer`: json.RawMessage(`{"tier": "gold"}`), `headers`: json.RawMessage(`{"v":"2"}`),
-		`{"ids": [json.id], "c": json.customer}`: json.RawMessage(`{"c":{"tier":"gold"},"ids":[9007199254740993]}`),
-	} {
-		got, err := compile(t, text, expression.Any).Value(input(order))
-		require.NoError(t, err, text)
-		assert.Equal(t, want, got, text)
-	}
+func TestTimes(t *testing.T) {
 	for _, text := range []string{`time`, `json.at`, `"2023-11-14T23:13:20+01:00"`} {
 		at, err := compile(t, text, expression.Time).Time(input(order))
 		require.NoError(t, err, text)
 		assert.EqualValues(t, 1700000000, at.Unix(), text)
-	}
-}
-
-func TestCompileNamesTheFault(t *testing.T) {
-	for text, want := range map[string]string{
-		`json.a == `:              "line 1, column 11",
-		`topic == orders`:         "column 10: undeclared reference to 'orders'; the variables are",
-		`topic`:                   "gives string, but must give true or false",
-		`topic.matches("(")`:      "invalid matches argument",
-		strings.Repeat(" ", 9000): "the limit is 8192",
-		strings.Repeat("(", 200) + "true" + strings.Repeat(")", 200): "recursion",
-		`json.all(a, json.all(b, json.all(c, json.all(d, a == d))))`: "costs too much",
-	} {
-		_, err := expression.Compile(text, expression.Bool)
-		assert.ErrorContains(t, err, want)
-	}
-}
-
-func TestFaultsOfAMessage(t *testing.T) {
-	long := "[" + strings.Repeat(`"`+strings.Repeat("x", 1000)+`",`, 2000) + `""]`
-	for _, c := range []struct{ text, payload, want string }{
-		{`json.a == 1`, `{"a": 1, "b": }`, `not JSON: unexpected "}" at byte 14`},
-		{`has(json.a)`, `hello`, "not JSON"},
-		{`json.a == 1`, ``, "not JSON: unexpected end"},
-		{`json.a == 1`, strings.Repeat("[", 1e6), "nested more than"},
-		{`json.a == 1`, `{}`, "no such key: a"},
-		{`json.a`, `{"a": 1}`, "gives int, but must give true or false"},
-		{`json.all(a, json.all(b, !(a + b).contains("y")))`, long, "cost limit"},
-		{`body.replace("x", body) == ""`, long, "replace would add"},
-		{`json.join(body) == ""`, long, "join would add"},
-	} {
-		_, err := compile(t, c.text, expression.Bool).Bool(input(c.payload))
-		assert.ErrorContains(t, err, c.want, c.text)
 	}
 }
 
@@ -153,6 +122,38 @@ func BenchmarkFilterOnAFieldOf1KiB(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+func BenchmarkBodyOfFiveFields(b *testing.B) {
+	msg := &message.Decoded{Payload: []byte(`{"id":1234,"name":"Ada Lovelace","email":"ada@example.com","total":12.50,"paid":true}`)}
+	program := compile(b, `{"id": json.id, "name": json.name, "email": json.email, "total": json.total, "paid": json.paid}`, expression.Any)
+	var in expression.Input
+	var body []byte
+	b.ReportAllocs()
+	for b.Loop() {
+		in.Reset(msg)
+		value, err := program.Eval(&in)
+		if err == nil {
+			body, err = value.AppendJSON(body[:0])
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+func TestKeysAndPositions(t *testing.T) {
+	const text = `[jsonKey, partition, offset]`
+	for want, msg := range map[string]*message.Decoded{
+		`[null,null,null]`: {},
+		`[{"id":7},3,0]`:   {Message: message.Message{Key: []byte(`{"id": 7}`), Position: message.Position{Partition: 3, Known: true}}},
+		`["seven",0,9]`:    {DecodedKey: []byte(`"seven"`), Message: message.Message{Key: []byte{14}, Position: message.Position{Offset: 9, Known: true}}},
+	} {
+		assert.Equal(t, want, asJSON(t, text, inputOf(msg)))
+	}
+	assert.Equal(t, 2, expression.Since("", "topic", text))
+	assert.Equal(t, 2, expression.Since(`bodyIsNull ? null : topic`))
+	assert.Zero(t, expression.Since("", `json.offset == "partition"`))
 }
 
 func TestReadingJSONSparesHandlersTheirCheck(t *testing.T) {

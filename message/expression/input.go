@@ -1,6 +1,8 @@
 package expression
 
 import (
+	"fmt"
+
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -15,7 +17,8 @@ type Input struct {
 	msg                          *message.Decoded
 	json, jsonKey, body, headers ref.Val
 	// root is kept so that its index of members is reused.
-	root object
+	root  object
+	meter meter
 }
 
 // maxKeptMembers keeps one huge object from pinning its index for good.
@@ -38,7 +41,7 @@ func (in *Input) JSONKey() (Value, error) { return valueOrError((*variables)(in)
 
 func valueOrError(value ref.Val) (Value, error) {
 	if err, failed := value.(*types.Err); failed {
-		return Value{}, err
+		return Value{}, explain(err)
 	}
 	return valueOf(value), nil
 }
@@ -51,6 +54,8 @@ func (*variables) Parent() cel.Activation { return nil }
 func (v *variables) ResolveName(name string) (any, bool) {
 	msg := v.msg
 	switch name {
+	case meterName:
+		return &v.meter, true
 	case "json":
 		return v.payload(), true
 	case "jsonKey":
@@ -103,11 +108,18 @@ func (v *variables) payload() ref.Val {
 	}
 	var err error
 	if v.json, err = parse(v.msg.Payload, v.msg.PayloadMarks, &v.root); err != nil {
-		v.json = types.NewErr("the body is not JSON: %v", err)
+		v.json = faultf("the body is not JSON: %w%s", err, hintAtEncoding(v.msg))
 	} else if v.msg.Payload != nil {
 		v.msg.KnownJSON = len(jsonscan.TrimBOM(v.msg.Payload)) == len(v.msg.Payload)
 	}
 	return v.json
+}
+
+func hintAtEncoding(msg *message.Decoded) string {
+	if encoding := msg.PayloadEncoding(); encoding != "" {
+		return fmt.Sprintf("; its content encoding is %.40q, so set decoder.format to json", encoding)
+	}
+	return ""
 }
 
 func (v *variables) key() ref.Val {
@@ -120,24 +132,7 @@ func (v *variables) key() ref.Val {
 	}
 	var err error
 	if v.jsonKey, err = parse(text, v.msg.KeyMarks, new(object)); err != nil {
-		v.jsonKey = types.NewErr("the key is not JSON: %v; set keyDecoder, or use key for its text", err)
+		v.jsonKey = faultf("the key is not JSON: %w; set keyDecoder, or use key for its text", err)
 	}
 	return v.jsonKey
-}
-
-// parse checks a document. An object is indexed in the same pass, into root.
-func parse(document []byte, marks []message.Mark, root *object) (_ ref.Val, err error) {
-	if document == nil {
-		return types.NullValue, nil
-	}
-	whole := Value{text: jsonscan.Trim(jsonscan.TrimBOM(document)), marks: marks}
-	if len(whole.text) > 0 && whole.text[0] == '{' {
-		root.source, root.indexed = whole, true
-		root.members, err = jsonscan.Split(whole.text, root.members)
-		return root, err
-	}
-	if err := jsonscan.Check(whole.text); err != nil {
-		return nil, err
-	}
-	return whole.asCEL(), nil
 }

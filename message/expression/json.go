@@ -1,7 +1,9 @@
 package expression
 
 import (
-	"reflect"
+	"bytes"
+	"cmp"
+	"slices"
 	"strconv"
 
 	"cel.dev/cel-go/common/types"
@@ -12,19 +14,30 @@ import (
 	"subfleet/message/jsonscan"
 )
 
+// parse checks a document. An object is indexed in the same pass, into root.
+func parse(document []byte, marks []message.Mark, root *object) (_ ref.Val, err error) {
+	if document == nil {
+		return types.NullValue, nil
+	}
+	whole := Value{text: jsonscan.Trim(jsonscan.TrimBOM(document)), marks: marks}
+	if len(whole.text) > 0 && len(whole.text) < countFirstBytes && whole.text[0] == '{' {
+		root.source, root.indexed = whole, true
+		root.members, err = jsonscan.Split(whole.text, root.members)
+		return root, err
+	}
+	if err := jsonscan.Check(whole.text); err != nil {
+		return nil, err
+	}
+	return whole.asCEL(), nil
+}
+
 // asCEL converts a value for CEL. Objects and arrays stay text until used.
 func (v Value) asCEL() ref.Val {
-	switch {
-	case v.computed != nil:
-		return v.computed
-	case v.text == nil:
-		return types.NullValue
-	}
 	switch v.text[0] {
 	case '{':
-		return &object{source: v}
+		return &object{container: container{source: v}}
 	case '[':
-		return &array{source: v}
+		return &array{container: container{source: v}}
 	case 't':
 		return types.True
 	case 'f':
@@ -42,9 +55,11 @@ func (v Value) asCEL() ref.Val {
 // scalarOf converts a string or a number, and reports whether that lost nothing.
 func scalarOf(text []byte) (_ ref.Val, isExact bool) {
 	if text[0] == '"' {
-		return types.String(jsonscan.Unquote(text)), true
+		var buffer [64]byte
+		unquoted, isExact := jsonscan.Unquoted(buffer[:0], text)
+		return types.String(unquoted), isExact
 	}
-	if isInteger(text) {
+	if !slices.ContainsFunc(text, func(c byte) bool { return c == '.' || c > '9' }) {
 		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
 			return types.Int(n), true
 		}
@@ -56,100 +71,152 @@ func scalarOf(text []byte) (_ ref.Val, isExact bool) {
 	return types.Double(n), false
 }
 
-func isInteger(number []byte) bool {
-	for _, c := range number {
-		if c == '.' || c > '9' {
-			return false
-		}
+// container is what JSON objects and arrays have in common. They keep only
+// where their parts are, and convert a part each time it is used.
+type container struct {
+	source Value
+	// large holds the parts that a loop could not afford to convert again.
+	large map[uint32]ref.Val
+}
+
+const (
+	largePartBytes = 512
+	// countFirstBytes is the size from which parts are counted before they are
+	// indexed. An index that grows by appending leaves five times its size as garbage.
+	countFirstBytes = 1 << 20
+)
+
+// part converts the value that begins the span.
+func (c *container) part(within jsonscan.Span) ref.Val {
+	isLarge := within.End-within.Start >= largePartBytes
+	if isLarge && c.large[within.Start] != nil {
+		return c.large[within.Start]
 	}
-	return true
+	value := c.source.part(jsonscan.ValueAt(c.source.text, int(within.Start))).asCEL()
+	if isLarge {
+		if c.large == nil {
+			c.large = map[uint32]ref.Val{}
+		}
+		c.large[within.Start] = value
+	}
+	return value
+}
+
+// capacity is the room to make for an index of the parts.
+func (c *container) capacity() int {
+	if len(c.source.text) < countFirstBytes {
+		return 8
+	}
+	count := 1
+	for parts := jsonscan.Walk(c.source.text); parts.More(); parts.Next() {
+		count++
+	}
+	return count
 }
 
 // object is a JSON object as a CEL map. Of members with one name, the last counts.
 type object struct {
-	source  Value
-	members []jsonscan.Part
-	indexed bool
-	lookups int
-	whole   traits.Mapper
+	mapKind
+	container
+	members         []jsonscan.Part
+	indexed, sorted bool
+	lookups         int
 }
 
-// maxLookups is when converting every member once becomes cheaper than
-// searching and converting one each time, as a loop would.
+// maxLookups is when sorting the members becomes cheaper than going through
+// them each time, as a loop would.
 const maxLookups = 32
 
 func (o *object) index() []jsonscan.Part {
 	if !o.indexed {
-		o.members, _ = jsonscan.Split(o.source.text, make([]jsonscan.Part, 0, 8)) // It was checked.
+		o.members, _ = jsonscan.Split(o.source.text, make([]jsonscan.Part, 0, o.capacity())) // It was checked.
 		o.indexed = true
 	}
 	return o.members
 }
 
-func (o *object) all() traits.Mapper {
-	if o.whole == nil {
-		byName := make(map[ref.Val]ref.Val, len(o.index()))
-		for _, member := range o.members {
-			byName[types.String(jsonscan.Unquote(member.Name.Of(o.source.text)))] = o.source.part(member.Value).asCEL()
-		}
-		o.whole = types.NewRefValMap(types.DefaultTypeAdapter, byName)
+// byName returns the members in order, with each name once.
+func (o *object) byName() []jsonscan.Part {
+	if !o.sorted {
+		slices.SortFunc(o.index(), func(a, b jsonscan.Part) int {
+			return cmp.Or(o.compareNames(a, b), cmp.Compare(b.Name.Start, a.Name.Start))
+		})
+		o.members = slices.CompactFunc(o.members, func(a, b jsonscan.Part) bool { return o.compareNames(a, b) == 0 })
+		o.sorted = true
 	}
-	return o.whole
+	return o.members
+}
+
+func (o *object) compareNames(a, b jsonscan.Part) int {
+	var buffer [64]byte
+	name, _ := jsonscan.Unquoted(buffer[:0], b.Name.Of(o.source.text))
+	return o.compareName(a, name)
+}
+
+func (o *object) compareName(member jsonscan.Part, name []byte) int {
+	var buffer [64]byte
+	own, _ := jsonscan.Unquoted(buffer[:0], member.Name.Of(o.source.text))
+	return bytes.Compare(own, name)
 }
 
 func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	name, isString := key.(types.String)
-	if o.lookups++; !isString || o.lookups > maxLookups {
-		return o.all().Find(key)
+	if !isString {
+		return nil, false
 	}
-	members := o.index()
-	for i := len(members) - 1; i >= 0; i-- {
-		if jsonscan.Equal(members[i].Name.Of(o.source.text), string(name)) {
-			return o.source.part(members[i].Value).asCEL(), true
+	if o.lookups++; o.lookups > maxLookups {
+		if i, found := slices.BinarySearchFunc(o.byName(), []byte(name), o.compareName); found {
+			return o.part(o.members[i].Value), true
+		}
+		return nil, false
+	}
+	for _, member := range slices.Backward(o.index()) {
+		if jsonscan.Equal(member.Name.Of(o.source.text), string(name)) {
+			return o.part(member.Value), true
 		}
 	}
 	return nil, false
 }
 
-func (o *object) Contains(key ref.Val) ref.Val {
-	_, found := o.Find(key)
-	return types.Bool(found)
-}
+func (o *object) Get(key ref.Val) ref.Val      { return get(o, key) }
+func (o *object) Contains(key ref.Val) ref.Val { return has(o, key) }
+func (o *object) Size() ref.Val                { return types.Int(len(o.byName())) }
+func (o *object) IsZeroValue() bool            { return len(o.index()) == 0 }
 
-func (o *object) Type() ref.Type                              { return types.MapType }
-func (o *object) Get(key ref.Val) ref.Val                     { return o.all().Get(key) }
-func (o *object) Iterator() traits.Iterator                   { return o.all().Iterator() }
-func (o *object) Size() ref.Val                               { return o.all().Size() }
-func (o *object) Equal(other ref.Val) ref.Val                 { return o.all().Equal(other) }
-func (o *object) Value() any                                  { return o.all().Value() }
-func (o *object) ConvertToType(t ref.Type) ref.Val            { return o.all().ConvertToType(t) }
-func (o *object) ConvertToNative(t reflect.Type) (any, error) { return o.all().ConvertToNative(t) }
+func (o *object) Iterator() traits.Iterator {
+	return &iterator{size: len(o.byName()), at: func(i int) ref.Val { return plain(o.part(o.members[i].Name)) }}
+}
 
 // array is a JSON array as a CEL list.
 type array struct {
-	source Value
-	whole  traits.Lister
+	listKind
+	container
+	// starts holds where each element begins, and then where the text ends.
+	starts []uint32
 }
 
-func (a *array) all() traits.Lister {
-	if a.whole == nil {
-		parts, _ := jsonscan.Split(a.source.text, nil) // It was checked.
-		values := make([]ref.Val, len(parts))
-		for i, part := range parts {
-			values[i] = a.source.part(part.Value).asCEL()
+func (a *array) length() int {
+	if a.starts == nil {
+		a.starts = make([]uint32, 0, a.capacity())
+		for parts := jsonscan.Walk(a.source.text); parts.More(); {
+			a.starts = append(a.starts, parts.Next().Value.Start)
 		}
-		a.whole = types.NewRefValList(types.DefaultTypeAdapter, values)
+		a.starts = append(a.starts, uint32(len(a.source.text)))
 	}
-	return a.whole
+	return len(a.starts) - 1
 }
 
-func (a *array) Type() ref.Type                              { return types.ListType }
-func (a *array) Add(other ref.Val) ref.Val                   { return a.all().Add(other) }
-func (a *array) Contains(value ref.Val) ref.Val              { return a.all().Contains(value) }
-func (a *array) Get(index ref.Val) ref.Val                   { return a.all().Get(index) }
-func (a *array) Iterator() traits.Iterator                   { return a.all().Iterator() }
-func (a *array) Size() ref.Val                               { return a.all().Size() }
-func (a *array) Equal(other ref.Val) ref.Val                 { return a.all().Equal(other) }
-func (a *array) Value() any                                  { return a.all().Value() }
-func (a *array) ConvertToType(t ref.Type) ref.Val            { return a.all().ConvertToType(t) }
-func (a *array) ConvertToNative(t reflect.Type) (any, error) { return a.all().ConvertToNative(t) }
+func (a *array) at(i int) ref.Val {
+	return a.part(jsonscan.Span{Start: a.starts[i], End: a.starts[i+1]})
+}
+
+func (a *array) Get(index ref.Val) ref.Val {
+	if i, isInt := index.(types.Int); isInt && i >= 0 && int(i) < a.length() {
+		return a.at(int(i))
+	}
+	return faultf("the list has no such element")
+}
+
+func (a *array) Size() ref.Val             { return types.Int(a.length()) }
+func (a *array) IsZeroValue() bool         { return a.length() == 0 }
+func (a *array) Iterator() traits.Iterator { return &iterator{size: a.length(), at: a.at} }

@@ -2,7 +2,8 @@ package expression
 
 import (
 	"encoding/json"
-	"iter"
+	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -11,16 +12,69 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
+	"cel.dev/cel-go/interpreter"
 )
 
 // Program is a compiled expression. It is safe for concurrent use.
 type Program struct {
-	plan cel.Program
+	plan  cel.Program
+	since int
 }
 
-func (p *Program) eval(in *Input) (ref.Val, error) {
-	value, _, err := p.plan.Eval((*variables)(in))
-	return orNull(value), err
+func (p *Program) eval(in *Input) (result ref.Val, err error) {
+	in.meter = newMeter(len(in.msg.Payload) + len(in.msg.DecodedKey) + in.msg.Size() - len(in.msg.Body))
+	defer in.meter.finish()
+	defer func() {
+		// The meter stops measure as it stops CEL.
+		switch cause := recover().(type) {
+		case nil:
+		case interpreter.EvalCancelledError:
+			err = cause
+		default:
+			panic(cause)
+		}
+	}()
+	if result, _, err = p.plan.Eval((*variables)(in)); err != nil {
+		return nil, explain(err)
+	}
+	// What was built is counted again, as the text that it will be.
+	in.meter.bytes = 0
+	return orNull(result), measure(&in.meter, result)
+}
+
+// measure counts the text of a result, which can be far longer than the memory
+// that it takes, since a list may hold one value many times. It refuses what no
+// Kind covers, such as a type.
+func measure(m *meter, value ref.Val) (err error) {
+	const punctuation = 8
+	switch v := orNull(value).(type) {
+	case types.Bool, types.Null, types.Int, types.Uint, types.Double, types.Timestamp, types.Duration:
+		m.allocate(2 * punctuation)
+	case types.String, types.Bytes, *selected:
+		m.allocate(punctuation + lengthOf(v))
+	case *object, *array:
+		m.allocate(len(valueOf(v).text))
+	case *record:
+		m.allocate(punctuation)
+		for i := 0; i < len(v.names) && err == nil; i++ {
+			m.allocate(len(v.names[i]))
+			err = measure(m, v.values[i])
+		}
+	case traits.Lister, traits.Mapper:
+		m.allocate(punctuation)
+		byKey, isMap := v.(traits.Mapper)
+		for element := range elements(v) {
+			if err = measure(m, element); err == nil && isMap {
+				err = measure(m, byKey.Get(element))
+			}
+			if err != nil {
+				break
+			}
+		}
+	default:
+		err = fmt.Errorf("the expression gives %s, which is not data", describe(v))
+	}
+	return err
 }
 
 // orNull gives what an optional holds, or null for an empty one.
@@ -43,7 +97,7 @@ func (p *Program) Bool(in *Input) (bool, error) {
 	}
 	result, ok := value.(types.Bool)
 	if !ok {
-		return false, wrongType(value.Type().TypeName(), Bool)
+		return false, wrongType(describe(value), Bool)
 	}
 	return bool(result), nil
 }
@@ -52,9 +106,6 @@ func (p *Program) Bool(in *Input) (bool, error) {
 func (p *Program) Eval(in *Input) (Value, error) {
 	result, err := p.eval(in)
 	if err != nil {
-		return Value{}, err
-	}
-	if err := checkIsData(result); err != nil {
 		return Value{}, err
 	}
 	return valueOf(result), nil
@@ -90,9 +141,10 @@ func scalarText(value ref.Val) (string, error) {
 		return string(v), nil
 	case *selected:
 		if v.source.Kind() == KindNumber {
-			return shortestDecimal(v.source.digits()), nil
+			return decimalOf(v).String(), nil
 		}
-		return scalarText(v.Val)
+		text, err := unquote(nil, v.source.text)
+		return string(text), err
 	case types.Int:
 		return strconv.FormatInt(int64(v), 10), nil
 	case types.Uint:
@@ -108,7 +160,7 @@ func scalarText(value ref.Val) (string, error) {
 	case types.Null:
 		return "", nil
 	}
-	return "", wrongType(value.Type().TypeName(), Key)
+	return "", wrongType(describe(value), Key)
 }
 
 // Int gives an integer, or false for null.
@@ -120,13 +172,16 @@ func (p *Program) Int(in *Input) (n int64, given bool, err error) {
 	if n, ok := wholeNumber(value); ok {
 		return n, true, nil
 	}
-	return 0, false, wrongType(value.Type().TypeName(), Int)
+	return 0, false, wrongType(describe(value), Int)
 }
 
 func wholeNumber(value ref.Val) (int64, bool) {
 	switch v := value.(type) {
 	case *selected:
-		n, err := strconv.ParseInt(shortestDecimal(v.source.digits()), 10, 64)
+		if !isNumber(v) {
+			return 0, false
+		}
+		n, err := strconv.ParseInt(decimalOf(v).String(), 10, 64)
 		return n, err == nil
 	case types.Int:
 		return int64(v), true
@@ -148,12 +203,19 @@ func (p *Program) Time(in *Input) (time.Time, error) {
 	case types.Timestamp:
 		return v.Time, nil
 	case types.String:
-		return time.Parse(time.RFC3339, string(v))
+		moment, err := time.Parse(time.RFC3339, string(v))
+		if err != nil {
+			return moment, errors.New(`the expression gives a string that is not a time such as "2026-01-31T09:00:00Z"`)
+		}
+		return moment, nil
 	}
 	if millis, ok := wholeNumber(value); ok {
+		if year := time.UnixMilli(millis).UTC().Year(); year < 1 || year > 9999 {
+			return time.Time{}, fmt.Errorf("the expression gives %d, which as milliseconds since 1970 is in the year %d", millis, year)
+		}
 		return time.UnixMilli(millis), nil
 	}
-	return time.Time{}, wrongType(value.Type().TypeName(), Time)
+	return time.Time{}, wrongType(describe(value), Time)
 }
 
 // Value is Eval for callers that have not moved to it yet.
@@ -166,16 +228,8 @@ func (p *Program) Value(in *Input) (any, error) {
 		text, err := value.AppendJSON(nil)
 		return json.RawMessage(text), err
 	}
-	return plain(value.asCEL()).Value(), nil
-}
-
-// elements yields a list's elements, or a map's keys.
-func elements(collection ref.Val) iter.Seq[ref.Val] {
-	return func(yield func(ref.Val) bool) {
-		for it := collection.(traits.Iterable).Iterator(); it.HasNext() == types.True; {
-			if !yield(it.Next()) {
-				return
-			}
-		}
+	if value.computed != nil {
+		return value.computed.Value(), nil
 	}
+	return plain(value.asCEL()).Value(), nil
 }

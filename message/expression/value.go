@@ -2,7 +2,6 @@ package expression
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -62,30 +61,6 @@ func valueOf(value ref.Val) Value {
 	default:
 		return Value{computed: v}
 	}
-}
-
-// checkIsData refuses what no Kind covers, such as a type, at any depth.
-func checkIsData(value ref.Val) error {
-	switch v := orNull(value).(type) {
-	case types.String, types.Int, *selected, *object, *array, types.Null, types.Bool, types.Uint, types.Double,
-		types.Bytes, types.Timestamp, types.Duration:
-	case traits.Lister:
-		for element := range elements(v) {
-			if err := checkIsData(element); err != nil {
-				return err
-			}
-		}
-	case traits.Mapper:
-		for key := range elements(v) {
-			_, err := scalarText(key)
-			if err = cmp.Or(err, checkIsData(v.Get(key))); err != nil {
-				return err
-			}
-		}
-	default:
-		return fmt.Errorf("the expression gives %s, which is not data", v.Type().TypeName())
-	}
-	return nil
 }
 
 func (v Value) part(span jsonscan.Span) Value {
@@ -201,13 +176,16 @@ func (v Value) Elements() iter.Seq[Value] {
 // A payload's members come as written, so a name may repeat; the last counts.
 func (v Value) Members() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
-		switch {
+		switch built, isRecord := v.computed.(*record); {
 		case v.Kind() != KindMap:
 		case v.computed == nil:
 			for parts := jsonscan.Walk(v.text); parts.More(); {
 				if part := parts.Next(); !yield(jsonscan.Unquote(part.Name.Of(v.text)), v.part(part.Value)) {
 					return
 				}
+			}
+		case isRecord:
+			for i := 0; i < len(built.names) && yield(built.names[i], valueOf(built.values[i])); i++ {
 			}
 		default:
 			for _, member := range sortedMembers(v.computed.(traits.Mapper)) {
@@ -246,7 +224,7 @@ type member struct {
 func sortedMembers(byKey traits.Mapper) []member {
 	members := make([]member, 0, byKey.Size().(types.Int))
 	for key := range elements(byKey) {
-		name, _ := scalarText(key) // Eval has checked the keys.
+		name, _ := scalarText(key) // Every key is a scalar.
 		members = append(members, member{name, byKey.Get(key)})
 	}
 	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.name, b.name) })

@@ -29,13 +29,21 @@ func (v Value) AppendText(dst []byte) ([]byte, error) {
 		text, err := scalarText(v.computed)
 		return append(dst, text...), err
 	case kind == KindString:
-		return append(dst, jsonscan.Unquote(v.text)...), nil
+		return unquote(dst, v.text)
 	case kind == KindBytes:
 		return base64.StdEncoding.AppendDecode(dst, v.text[1:len(v.text)-1])
 	case kind == KindNumber:
 		return append(dst, v.digits()...), nil
 	}
 	return append(dst, v.text...), nil
+}
+
+func unquote(dst, quoted []byte) ([]byte, error) {
+	text, isExact := jsonscan.Unquoted(nil, quoted)
+	if !isExact {
+		return nil, errors.New(`a string holds half of a surrogate pair, such as \ud83d, which is no character`)
+	}
+	return append(dst, text...), nil
 }
 
 // AppendJSON appends the value as JSON, with bytes in base64, a timestamp in
@@ -49,6 +57,8 @@ func (v Value) AppendJSON(dst []byte) ([]byte, error) {
 		return append(dst, "null"...), nil
 	case types.String:
 		return appendJSONString(dst, string(computed))
+	case types.Int:
+		return strconv.AppendInt(dst, int64(computed), 10), nil
 	case types.Bytes:
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), computed), '"'), nil
 	case types.Duration:
