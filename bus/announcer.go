@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"log/slog"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"subfleet/db"
+	"subfleet/drivers"
 	"subfleet/internal/wait"
 )
 
@@ -63,6 +65,8 @@ func (a *announcer) run(ctx context.Context) {
 }
 
 func (a *announcer) announce(ctx context.Context) {
+	// A panic costs one notification.
+	defer drivers.Recover(slog.Default(), func(error) {})
 	a.mu.Lock()
 	ids := make([]string, 0, len(a.pending))
 	for id := range a.pending {

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"subfleet/drivers"
 	"subfleet/internal/setting"
 )
 
@@ -145,7 +147,7 @@ func (p *Publisher) commit(ctx context.Context, requests []*request) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	if err := b.store(ctx, p.pool); err != nil {
+	if err := p.store(ctx, &b); err != nil {
 		for _, entry := range b.entries {
 			*entry.outcome = Outcome{Err: fmt.Errorf("storing a message on the bus: %w", err)}
 		}
@@ -155,4 +157,10 @@ func (p *Publisher) commit(ctx context.Context, requests []*request) {
 	for _, r := range requests {
 		close(r.done)
 	}
+}
+
+// store fails only its batch if it panics.
+func (p *Publisher) store(ctx context.Context, b *batch) (err error) {
+	defer drivers.Recover(slog.Default(), func(failure error) { err = failure })
+	return b.store(ctx, p.pool)
 }

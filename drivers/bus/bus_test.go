@@ -2,9 +2,11 @@ package bus_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -142,4 +144,64 @@ func TestAnAbandonedQueueHoldsNobodyUpAndReportsItsGap(t *testing.T) {
 	require.Len(t, w.Gaps(), 1)
 	s.Send(5, 6)
 	r.Expect(5, 6)
+}
+
+func TestAnAttachmentThatIsLeftOutIsAGap(t *testing.T) {
+	t.Parallel()
+	for encoding, gaps := range map[string]int{"body": 1, "envelope": 0} {
+		s := harness(t).Scene(t, drivertest.Plain)
+		s.SubscribeTopic["encoding"] = encoding
+		s.Subscribe().Close(drivers.Moving)
+		s.Send(0, 2)
+		_, err := s.Broker.Database.Exec(t.Context(), "UPDATE bus_messages SET attachment = 'photo' WHERE body = '1'")
+		require.NoError(t, err)
+		w := s.Worker()
+		w.Subscribe().Take(2)
+		assert.Len(t, w.Gaps(), gaps, encoding)
+	}
+}
+
+// buggyTracer panics once it is armed: in the next query, or in the next request to the pool.
+type buggyTracer struct{ inQuery, inPool atomic.Bool }
+
+func panicIf(ctx context.Context, armed *atomic.Bool) context.Context {
+	if armed.Swap(false) {
+		panic("a bug")
+	}
+	return ctx
+}
+
+func (b *buggyTracer) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	return panicIf(ctx, &b.inQuery)
+}
+
+func (b *buggyTracer) TraceAcquireStart(ctx context.Context, _ *pgxpool.Pool, _ pgxpool.TraceAcquireStartData) context.Context {
+	return panicIf(ctx, &b.inPool)
+}
+
+func (*buggyTracer) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func (*buggyTracer) TraceAcquireEnd(context.Context, *pgxpool.Pool, pgxpool.TraceAcquireEndData) {}
+
+func TestAPanicEndsOnlyOneSubscriptionOrPublish(t *testing.T) {
+	t.Parallel()
+	s := harness(t).Scene(t, drivertest.Plain)
+	config, tracer := s.Broker.Database.Config(), new(buggyTracer)
+	config.ConnConfig.Tracer = tracer
+	pool, err := pgxpool.NewWithConfig(t.Context(), config)
+	require.NoError(t, err)
+	t.Cleanup(pool.Close)
+	s.Broker.Database = pool
+
+	r := s.Subscribe()
+	// Nothing but the watcher's poll runs a query now.
+	tracer.inQuery.Store(true)
+	s.Eventually(func(t *assert.CollectT) { assert.False(t, tracer.inQuery.Load()) })
+	require.ErrorIs(t, r.Failure(), drivers.ErrPanic)
+	r = s.Subscribe()
+
+	tracer.inPool.Store(true)
+	require.ErrorIs(t, s.TryPublish(message.Message{})[0], drivers.ErrPanic)
+	s.Send(0, 3)
+	r.Expect(0, 3)
 }

@@ -14,24 +14,25 @@ import (
 )
 
 const (
-	// runTime is how long the copies of one fetch are offered. It bounds how late
+	// pageLifetime is how long the copies of one fetch are offered. It bounds how late
 	// a callback notices a more urgent copy, or one that the client has deleted.
-	runTime = 20 * time.Millisecond
+	pageLifetime = 20 * time.Millisecond
 	// recheckInterval is how soon a callback that keeps failing is given up,
 	// once its copy was deleted or its subscription has ended.
 	recheckInterval = 500 * time.Millisecond
 )
 
-// callback reads a client's queues. The engine has one copy at a time, so those
-// behind it can still be overtaken. They are fetched and deleted in short runs.
+// callback reads the queues of a client that is called back. It offers the engine
+// one copy at a time, so that a more urgent one can overtake those behind it.
+// Copies are still fetched and deleted by the page, and a page is soon out of date.
 type callback struct {
 	*consumer
 	// settled has a signal when offered may have changed.
 	settled wait.Signal
 
 	// Only Receive uses these.
-	runEnds   time.Time
-	runLength int32
+	pageExpires     time.Time
+	offeredFromPage int32
 
 	// The consumer's mu guards these.
 	offered  *message.Receipt
@@ -44,13 +45,13 @@ func newCallback(c *consumer) *callback {
 
 func (c *callback) Receive(ctx context.Context, into []message.Message) (int, error) {
 	err := c.awaitSettling(ctx)
-	if err == nil && (len(c.fetched) == 0 || time.Now().After(c.runEnds)) {
-		err = c.beginRun(ctx)
+	if err == nil && (len(c.fetched) == 0 || time.Now().After(c.pageExpires)) {
+		err = c.fetchPage(ctx)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("reading from the bus: %w", err)
 	}
-	c.runLength++
+	c.offeredFromPage++
 	n := c.handOver(into[:1])
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -58,14 +59,14 @@ func (c *callback) Receive(ctx context.Context, into []message.Message) (int, er
 	return n, nil
 }
 
-func (c *callback) offer() *message.Receipt {
+func (c *callback) offeredCopy() *message.Receipt {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.offered
 }
 
 func (c *callback) awaitSettling(ctx context.Context) error {
-	for offered := c.offer(); offered != nil; offered = c.offer() {
+	for offered := c.offeredCopy(); offered != nil; offered = c.offeredCopy() {
 		select {
 		case <-c.settled:
 		case <-time.After(recheckInterval):
@@ -79,19 +80,19 @@ func (c *callback) awaitSettling(ctx context.Context) error {
 	return nil
 }
 
-// beginRun fetches twice what the last run got through, so that little is read in vain.
-func (c *callback) beginRun(ctx context.Context) error {
+// fetchPage fetches twice what was used of the last page, so that little is read in vain.
+func (c *callback) fetchPage(ctx context.Context) error {
 	if err := c.deleteFinished(ctx); err != nil {
 		return err
 	}
-	most := min(max(2*c.runLength, 1), fetchMessages)
+	most := min(max(2*c.offeredFromPage, 1), fetchMessages)
 	c.mu.Lock()
 	clear(c.held)
-	c.fetched, c.unsettled, c.runLength = nil, 0, 0
+	c.fetched, c.unsettled, c.offeredFromPage = nil, 0, 0
 	c.mu.Unlock()
 	c.woken.Send()
-	err := c.refill(ctx, most)
-	c.runEnds = time.Now().Add(runTime)
+	err := c.awaitFetch(ctx, most)
+	c.pageExpires = time.Now().Add(pageLifetime)
 	return err
 }
 
@@ -104,7 +105,7 @@ func (c *callback) withdrawIfStale(ctx context.Context, msg int64) error {
 		return nil
 	}
 	var found []db.BusDelivery
-	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) error {
+	err := c.watcher.query(ctx, func(ctx context.Context, queries *db.Queries) error {
 		due, err := c.dueQueues(ctx, queries)
 		if err == nil && slices.Contains(due, at.queue) {
 			found, err = queries.FindBusCopy(ctx, db.FindBusCopyParams{QueueID: at.queue, MessageID: msg})

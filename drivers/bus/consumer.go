@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,6 +23,8 @@ const (
 	fetchMessages = 1000
 )
 
+// consumer reads a subscriber's queues, one for each topic. A queue holds a copy
+// of each message, which is a row that refers to it.
 type consumer struct {
 	settings subscribeTopic
 	sub      drivers.Subscription
@@ -30,8 +33,8 @@ type consumer struct {
 	release  func()
 	// woken has a signal when there may be something to fetch.
 	woken wait.Signal
-	// drained means that the last fetch left nothing behind.
-	drained atomic.Bool
+	// caughtUp means that the last fetch left nothing behind.
+	caughtUp atomic.Bool
 
 	// Only Receive uses these.
 	fetched   []db.BusDelivery
@@ -39,20 +42,21 @@ type consumer struct {
 
 	mu sync.Mutex
 	// held is what was fetched and not yet deleted, by message.
-	held map[int64]place
+	held map[int64]copyKey
 	// unsettled counts those of them that Receive has returned.
 	unsettled int64
 }
 
-type place struct{ queue, priority int32 }
+// copyKey is what, with the message, identifies a copy.
+type copyKey struct{ queue, priority int32 }
 
 func newConsumer(ctx context.Context, settings subscribeTopic, sub drivers.Subscription, queues []db.BusSubscription) (*consumer, error) {
-	c := &consumer{settings: settings, sub: sub, topics: map[int32]string{}, woken: wait.NewSignal(), held: map[int64]place{}}
+	c := &consumer{settings: settings, sub: sub, topics: map[int32]string{}, woken: wait.NewSignal(), held: map[int64]copyKey{}}
 	for _, queue := range queues {
 		c.topics[queue.ID] = queue.Topic
 	}
 	var err error
-	if c.watcher, c.release, err = acquireWatcher(ctx, sub.Database); err != nil {
+	if c.watcher, c.release, err = acquireWatcher(ctx, sub.Env); err != nil {
 		return nil, err
 	}
 	c.watcher.add(c)
@@ -63,7 +67,7 @@ func newConsumer(ctx context.Context, settings subscribeTopic, sub drivers.Subsc
 func (c *consumer) isCallback() bool { return c.settings.Client != "" }
 
 func (c *consumer) Receive(ctx context.Context, into []message.Message) (int, error) {
-	if err := c.refill(ctx, fetchMessages); err != nil {
+	if err := c.awaitFetch(ctx, fetchMessages); err != nil {
 		return 0, fmt.Errorf("reading from the bus: %w", err)
 	}
 	return c.handOver(into), nil
@@ -88,11 +92,13 @@ func (c *consumer) heldMessages() []int64 {
 	return slices.Collect(maps.Keys(c.held))
 }
 
-// refill waits until something is fetched.
-func (c *consumer) refill(ctx context.Context, most int32) error {
+// awaitFetch waits until something is fetched.
+func (c *consumer) awaitFetch(ctx context.Context, most int32) error {
 	for len(c.fetched) == 0 {
 		select {
 		case <-c.woken:
+		case <-c.watcher.ended:
+			return cmp.Or(c.watcher.failure, drivers.ErrClosed)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -106,8 +112,8 @@ func (c *consumer) refill(ctx context.Context, most int32) error {
 
 func (c *consumer) fetch(ctx context.Context, most int32) error {
 	wanted := db.FirstBusCopiesParams{Held: c.heldMessages(), Most: most, MostBytes: int64(max(c.sub.BufferBytes, 1))}
-	c.drained.Store(false)
-	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) (err error) {
+	c.caughtUp.Store(false)
+	err := c.watcher.query(ctx, func(ctx context.Context, queries *db.Queries) (err error) {
 		if wanted.Queues, err = c.dueQueues(ctx, queries); err == nil {
 			c.fetched, err = queries.FirstBusCopies(ctx, wanted)
 		}
@@ -121,13 +127,13 @@ func (c *consumer) fetch(ctx context.Context, most int32) error {
 	bytes := 0
 	for i := range c.fetched {
 		row := &c.fetched[i]
-		c.held[row.MessageID] = place{row.QueueID, row.Priority}
+		c.held[row.MessageID] = copyKey{row.QueueID, row.Priority}
 		bytes += len(row.Key) + len(row.Body) + len(row.Attachment) + len(row.ContentType) + len(row.Tags)
 	}
 	if len(c.fetched) == int(wanted.Most) || int64(bytes) >= wanted.MostBytes {
 		c.woken.Send()
 	} else {
-		c.drained.Store(true)
+		c.caughtUp.Store(true)
 	}
 	return nil
 }
@@ -157,8 +163,11 @@ func (c *consumer) message(row *db.BusDelivery) message.Message {
 		Receipt: message.Receipt{Partition: c.partition, Offset: row.MessageID},
 	}
 	msg.Body, msg.ContentType = found.Encode(c.settings.Encoding)
-	// The envelopes hold the tags, which might not fit in a request's headers.
+	// The envelopes hold the attachment, and the tags, which might not fit in a request's headers.
 	if c.settings.Encoding == bus.AsBody || c.settings.Encoding == bus.AsRembus {
+		if len(found.Attachment) > 0 {
+			c.sub.Events.Gap(1, fmt.Sprintf("the encoding %s has no place for a message's attachment; choose envelope to get it", c.settings.Encoding))
+		}
 		msg.Headers = slices.DeleteFunc(found.Tags, func(tag message.Header) bool { return tag.Name == senderHeader })
 		if found.Sender != "" {
 			msg.Headers = append(msg.Headers, message.Header{Name: senderHeader, Value: []byte(found.Sender)})
@@ -179,7 +188,7 @@ func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
 		}
 	}
 	c.mu.Unlock()
-	err := c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) error { return queries.AcknowledgeBusCopies(ctx, copies) })
+	err := c.watcher.query(ctx, func(ctx context.Context, queries *db.Queries) error { return queries.AcknowledgeBusCopies(ctx, copies) })
 	if err != nil {
 		return fmt.Errorf("removing copies from the bus: %w", err)
 	}
@@ -195,12 +204,12 @@ func (c *consumer) Settle(ctx context.Context, acks drivers.Acks) error {
 
 // Lag asks nothing of the database while the subscriber keeps up.
 func (c *consumer) Lag(ctx context.Context) (lag int64, err error) {
-	if c.drained.Load() && len(c.woken) == 0 {
+	if c.caughtUp.Load() && len(c.woken) == 0 {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return int64(len(c.held)) - c.unsettled, nil
 	}
-	err = c.watcher.use(ctx, func(ctx context.Context, queries *db.Queries) (err error) {
+	err = c.watcher.query(ctx, func(ctx context.Context, queries *db.Queries) (err error) {
 		lag, err = queries.SumBusDepths(ctx, slices.Collect(maps.Keys(c.topics)))
 		return err
 	})

@@ -27,33 +27,48 @@ const (
 
 var watchers drivers.Pool[*watcher]
 
-// watcher wakes all of a worker's consumers, from one connection of its own. An
-// idle consumer so costs no query, timer or connection.
+// watcher wakes all of a worker's consumers when their queues have new copies.
+// It listens on one connection of its own, so that an idle consumer costs no
+// query, timer or connection.
 type watcher struct {
-	pool  *pgxpool.Pool
+	pool *pgxpool.Pool
+	// turns has a place for each query that may run at once.
 	turns chan struct{}
 	stop  context.CancelFunc
-	ended chan struct{}
+	// ended is closed when the watcher has stopped, and failure is set before that if it panicked.
+	ended   chan struct{}
+	failure error
 
 	mu        sync.Mutex
 	consumers map[int32]map[*consumer]struct{}
 }
 
-func acquireWatcher(ctx context.Context, pool *pgxpool.Pool) (*watcher, func(), error) {
-	key := drivers.Connection{}.PoolKey(fmt.Sprintf("%p", pool))
+func acquireWatcher(ctx context.Context, env drivers.Env) (*watcher, func(), error) {
+	key := drivers.Connection{}.PoolKey(fmt.Sprintf("%p", env.Database))
 	return watchers.Acquire(ctx, key, func(ctx context.Context) (*watcher, error) {
 		w := &watcher{
-			pool: pool, turns: make(chan struct{}, sharedConnections), ended: make(chan struct{}),
+			pool: env.Database, turns: make(chan struct{}, sharedConnections), ended: make(chan struct{}),
 			consumers: map[int32]map[*consumer]struct{}{},
 		}
 		ctx, w.stop = context.WithCancel(context.WithoutCancel(ctx))
-		go w.run(ctx)
+		go func() {
+			defer close(w.ended)
+			defer drivers.Recover(env.Log, func(err error) { w.failure = err })
+			w.run(ctx)
+		}()
 		return w, nil
 	})
 }
 
-// Broken implements drivers.Pooled. A watcher reconnects by itself.
-func (*watcher) Broken() bool { return false }
+// Broken implements drivers.Pooled. A watcher reconnects by itself, so only a panic ends it early.
+func (w *watcher) Broken() bool {
+	select {
+	case <-w.ended:
+		return true
+	default:
+		return false
+	}
+}
 
 // Close implements drivers.Pooled.
 func (w *watcher) Close() {
@@ -61,8 +76,8 @@ func (w *watcher) Close() {
 	<-w.ended
 }
 
-// use runs queries on the worker's pool, when it is their turn.
-func (w *watcher) use(ctx context.Context, run func(context.Context, *db.Queries) error) error {
+// query runs queries on the worker's pool, when it is their turn.
+func (w *watcher) query(ctx context.Context, run func(context.Context, *db.Queries) error) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	select {
@@ -106,12 +121,11 @@ func (w *watcher) wake(queues []int32) {
 }
 
 func (w *watcher) run(ctx context.Context) {
-	defer close(w.ended)
 	for {
 		// While it cannot listen, the pool may still work. If that is down too,
 		// the worker has lost its lease, and says so.
 		_ = w.listen(ctx)
-		_ = w.use(ctx, w.poll)
+		_ = w.query(ctx, w.poll)
 		if !wait.Sleep(ctx, pollInterval/4) {
 			return
 		}

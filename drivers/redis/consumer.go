@@ -25,6 +25,8 @@ type consumer struct {
 	*drivers.Inbox
 	release func()
 	readers []*reader
+	// generations is the subscriber's note, and nil unless this consumer keeps it.
+	generations map[string]generation
 	// received counts the messages that Receive has returned and that are not settled.
 	received atomic.Int64
 	stop     context.CancelFunc
@@ -88,15 +90,43 @@ func (c *consumer) openReaders(ctx context.Context, topic *StreamsTopic, sub dri
 		}
 		c.readers = append(c.readers, r)
 	}
-	if sub.Replica > 0 || noteErr != nil || maps.Equal(current, noted) {
+	if sub.Replica > 0 || noteErr != nil {
 		return nil
 	}
 	for _, r := range c.readers {
-		if former := noted[r.stream].Number; former > 0 && former != current[r.stream].Number {
+		former, now := noted[r.stream], current[r.stream]
+		if former.Number > 0 && former.Number != now.Number {
 			r.reportNewGeneration()
+		} else if err := r.checkForRollback(ctx, now.Newest); err != nil {
+			return r.setupFailure("joining", err)
 		}
+		// A loss is reported once.
+		now.Newest = ""
+		current[r.stream] = now
+	}
+	c.generations = current
+	if maps.Equal(current, noted) {
+		return nil
 	}
 	return sub.Notes.Save(ctx, note, current)
+}
+
+// saveNewest lets the next owner tell whether Redis has lost entries meanwhile.
+func (c *consumer) saveNewest(ctx context.Context) {
+	changed := false
+	for _, r := range c.readers {
+		if now, newest := c.generations[r.stream], r.newest.Load(); newest != nil && c.generations != nil {
+			now.Newest = newest.String()
+			c.generations[r.stream], changed = now, true
+		}
+	}
+	if !changed {
+		return
+	}
+	first := c.readers[0]
+	if err := first.sub.Notes.Save(ctx, generationsNote(first.name), c.generations); err != nil {
+		first.sub.Log.Debug("could not note the newest entries", "error", err)
+	}
 }
 
 // showPresence tells other consumers and fleets that this one is alive. It may
@@ -110,7 +140,7 @@ func (c *consumer) showPresence(ctx context.Context, r *reader) {
 		c.Fail(r.setupFailure("reading", err))
 		return
 	}
-	if err = errors.Join(err, r.touchMarkers(ctx), r.keepHeld(ctx)); err != nil && c.Err() == nil {
+	if err = errors.Join(err, r.touchMarkers(ctx), r.keepHeld(ctx), r.lookAtEnd(ctx)); err != nil && c.Err() == nil {
 		r.sub.Log.Warn("could not mark the group and its pending entries as in use", "stream", r.stream, "error", err)
 	}
 }
@@ -163,9 +193,10 @@ func (c *consumer) Close(ctx context.Context, why drivers.Departure) error {
 		r.conn.close()
 	}
 	c.running.Wait()
+	ctx, cancel := context.WithTimeout(ctx, errandTimeout)
+	defer cancel()
+	c.saveNewest(ctx)
 	if why == drivers.Leaving {
-		ctx, cancel := context.WithTimeout(ctx, errandTimeout)
-		defer cancel()
 		for _, r := range c.readers {
 			// A fleet that is restored elsewhere can then start at once. If this fails, it waits.
 			_ = r.master.XGroupDelConsumer(ctx, r.stream, r.name, r.fleetMarker()).Err()

@@ -93,6 +93,42 @@ func (r *reader) checkWithoutCount(ctx context.Context, before, after groupState
 	return err
 }
 
+// noteNewest remembers an entry that the stream has held.
+func (r *reader) noteNewest(id entryID) {
+	for known := r.newest.Load(); known == nil || id.after(*known); known = r.newest.Load() {
+		r.newest.CompareAndSwap(known, &id)
+	}
+}
+
+// lookAtEnd notes the stream's last entry, which a reader with a backlog has not seen.
+func (r *reader) lookAtEnd(ctx context.Context) error {
+	if r.unsettled.Load() == 0 {
+		return nil
+	}
+	last, err := r.master.XRevRangeN(ctx, r.stream, "+", "-", 1).Result()
+	if len(last) > 0 {
+		r.noteNewest(idOf(last[0].ID))
+	}
+	return err
+}
+
+// checkForRollback reports a gap if an entry that the stream has held is missing
+// and was neither trimmed nor deleted: Redis has gone back to an earlier state.
+func (r *reader) checkForRollback(ctx context.Context, newest string) error {
+	id, noted := parseID(newest)
+	if !noted {
+		return nil
+	}
+	if kept, err := r.hasEntry(ctx, newest, newest); kept || err != nil {
+		return err
+	}
+	stream, err := r.describeStream(ctx)
+	if err == nil && (id.after(stream.last) || id.after(stream.lastDeleted) && !stream.trimmedBeyond(id)) {
+		r.sub.Events.Gap(0, fmt.Sprintf("Redis lost the last entries of stream %q in a crash or a failover", r.stream))
+	}
+	return err
+}
+
 // trimmedBeyond reports whether the entries after id may have been trimmed.
 // Trimming goes from the oldest, so none were while an earlier one is left.
 func (s streamState) trimmedBeyond(id entryID) bool {

@@ -69,6 +69,8 @@ type generation struct {
 	// Number counts from 1, and grows each time that the group is found missing.
 	Number int       `json:"number"`
 	Began  time.Time `json:"began"`
+	// Newest is the id of the newest entry that the subscriber saw before it closed.
+	Newest string `json:"newest,omitempty"`
 }
 
 // generationsNote names the note that holds a group's generations, by stream.

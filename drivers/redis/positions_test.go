@@ -234,3 +234,28 @@ func TestLagIsTrueAgainAfterARestart(t *testing.T) {
 	r.ExpectLag(999)
 	assert.Empty(t, w.Gaps())
 }
+
+func TestACrashThatLosesEntriesIsAGap(t *testing.T) {
+	t.Parallel()
+	server := servers.NewRedis(t, "appendonly no")
+	s := harness(Streams, server).Scene(t, drivertest.Plain)
+	w := s.Worker()
+	r := w.Subscribe()
+	s.Send(0, 5)
+	r.Ack(r.Expect(0, 5))
+	cliOn(t, server, "save")
+	s.Send(5, 10)
+	r.Expect(5, 10)
+	server.Kill()
+	server.Start(t)
+	r.Abandon()
+
+	cliOn(t, server, "xadd", s.Name, "*", "body", "10")
+	for range 2 {
+		r = w.Resubscribe()
+		r.Expect(10, 11)
+		r.Close(drivers.Moving)
+		require.Len(t, w.Gaps(), 1)
+	}
+	assert.Contains(t, w.Gaps()[0].Cause, "in a crash")
+}

@@ -39,6 +39,8 @@ type reader struct {
 	unsettled atomic.Int64
 	// sharedCursor is cursor, for other goroutines.
 	sharedCursor atomic.Pointer[entryID]
+	// newest is the newest entry that this reader knows the stream to have held.
+	newest atomic.Pointer[entryID]
 
 	// The rest belongs to the reading goroutine.
 
@@ -162,6 +164,7 @@ func (r *reader) deliverInOrder(ctx context.Context, entries []any) error {
 	if last := idAt(entries, len(entries)-1); last.after(r.cursor) {
 		r.cursor = last
 		r.sharedCursor.Store(&last)
+		r.noteNewest(last)
 	}
 	return r.deliver(ctx, entries)
 }
