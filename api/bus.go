@@ -47,8 +47,8 @@ type BusOptions struct {
 type busRoutes struct {
 	gate  busapi.Gate
 	calls *http.Client
-	// dismissed ends with Rembus's shutdown command.
-	dismissed context.Context
+	// shutdownAsked ends with Rembus's shutdown command.
+	shutdownAsked context.Context
 }
 
 func (n *Node) routeBus(publicURL *url.URL) {
@@ -63,8 +63,8 @@ func (n *Node) routeBus(publicURL *url.URL) {
 	if transport, ok := n.bus.calls.Transport.(*http.Transport); ok {
 		transport.MaxIdleConnsPerHost = 64
 	}
-	var dismiss context.CancelFunc
-	n.bus.dismissed, dismiss = context.WithCancel(context.Background())
+	var askShutdown context.CancelFunc
+	n.bus.shutdownAsked, askShutdown = context.WithCancel(context.Background())
 
 	dialect := func(name string) (chi.Router, *busapi.Gate) {
 		gate := n.bus.gate
@@ -80,7 +80,7 @@ func (n *Node) routeBus(publicURL *url.URL) {
 	mux, gate := dialect("rembus")
 	rembus.Route(mux, gate, rembus.Options{
 		Version: cmp.Or(n.options.Version, "dev"), Client: n.bus.calls, CallTimeout: cmp.Or(options.CallTimeout, defaultCallTimeout),
-		Log: n.options.Log, LogLevel: cmp.Or(options.LogLevel, new(slog.LevelVar)), Shutdown: dismiss,
+		Log: n.options.Log, LogLevel: cmp.Or(options.LogLevel, new(slog.LevelVar)), Shutdown: askShutdown,
 	})
 }
 

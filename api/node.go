@@ -154,7 +154,7 @@ func (n *Node) Run(ctx context.Context) error {
 	case err := <-ended:
 		return errors.Join(fmt.Errorf("serving the API: %w", err), server.Close())
 	case <-ctx.Done():
-	case <-n.bus.dismissed.Done():
+	case <-n.bus.shutdownAsked.Done():
 		n.options.Log.Info("shutting down, as a Rembus admin asked")
 	}
 	n.leaving.Store(true)

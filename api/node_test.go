@@ -136,12 +136,12 @@ func TestShutdownFailsReadinessAndFinishesRequests(t *testing.T) {
 		defer close(stopped)
 		node.Stop()
 	}()
-	require.Eventually(t, func() bool { return node.Do("GET /readyz").Status == 503 }, apitest.Patience, 5*time.Millisecond)
+	require.Eventually(t, func() bool { return node.Do("GET /readyz").Status == 503 }, apitest.WaitLimit, 5*time.Millisecond)
 	node.Do("GET me").Is(200)
 	require.Eventually(t, func() bool {
 		connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(node.URL, "http://"))
 		return err != nil || connection.Close() != nil
-	}, apitest.Patience, 50*time.Millisecond)
+	}, apitest.WaitLimit, 50*time.Millisecond)
 	close(release)
 	slow().Is(200)
 	<-stopped

@@ -104,7 +104,7 @@ func TestOIDCSignInRolesAndKeyRotation(t *testing.T) {
 	provider.Keypair = next
 	provider.serving.Unlock()
 	node.With("Authorization", provider.signIn(t, "admin-2", "platform")).Do("GET audit").Is(200)
-	require.Eventually(t, func() bool { return admin.Do("GET me").Status == 401 }, apitest.Patience, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return admin.Do("GET me").Status == 401 }, apitest.WaitLimit, 10*time.Millisecond)
 }
 
 func TestNodeOutlastsItsIssuer(t *testing.T) {
@@ -118,7 +118,7 @@ func TestNodeOutlastsItsIssuer(t *testing.T) {
 	admin.Do("GET me").Fails(503, "issuer")
 
 	provider.down.Store(false)
-	require.Eventually(t, func() bool { return admin.Do("GET /readyz").Status == 200 }, apitest.Patience, 20*time.Millisecond)
+	require.Eventually(t, func() bool { return admin.Do("GET /readyz").Status == 200 }, apitest.WaitLimit, 20*time.Millisecond)
 	provider.down.Store(true)
 	admin.Do("GET me").Is(200)
 }

@@ -49,10 +49,10 @@ type Logins struct {
 	hashing chan struct{}
 
 	mu     sync.RWMutex
-	proven map[string]proof
+	proven map[string]checkedPassword
 }
 
-type proof struct {
+type checkedPassword struct {
 	db.GetBusLoginRow
 	digest []byte
 	readAt time.Time
@@ -60,7 +60,7 @@ type proof struct {
 
 // NewLogins works on subfleet's database.
 func NewLogins(pool *pgxpool.Pool) *Logins {
-	return &Logins{queries: db.New(pool), key: rand.Text(), hashing: make(chan struct{}, 1), proven: map[string]proof{}}
+	return &Logins{queries: db.New(pool), key: rand.Text(), hashing: make(chan struct{}, 1), proven: map[string]checkedPassword{}}
 }
 
 // Find checks no password.
@@ -116,11 +116,11 @@ func (l *Logins) Check(ctx context.Context, client, password string) (Login, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.proven[client] = proof{GetBusLoginRow: row, digest: l.digest(password), readAt: readAt}
+	l.proven[client] = checkedPassword{GetBusLoginRow: row, digest: l.digest(password), readAt: readAt}
 	return Login{Admin: row.Admin, HasPassword: true}, nil
 }
 
-func (l *Logins) recall(client, password string) (known proof, matches bool) {
+func (l *Logins) recall(client, password string) (known checkedPassword, matches bool) {
 	l.mu.RLock()
 	known = l.proven[client]
 	l.mu.RUnlock()

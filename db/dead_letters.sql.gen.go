@@ -207,7 +207,7 @@ func (q *Queries) SearchDeadLetters(ctx context.Context, arg SearchDeadLettersPa
 	return items, nil
 }
 
-const subscriberLeftTrace = `-- name: SubscriberLeftTrace :one
+const subscriberLeftTrace = `-- name: SubscriberIsKnown :one
 SELECT (EXISTS (SELECT FROM subscribers s WHERE s.id = $1::text)
      OR EXISTS (SELECT FROM dead_letters d WHERE d.subscriber_id = $1::text)
      OR EXISTS (SELECT FROM deleted_subscribers g WHERE g.id = $1::text)
@@ -216,7 +216,7 @@ SELECT (EXISTS (SELECT FROM subscribers s WHERE s.id = $1::text)
 `
 
 // What a deleted subscriber left behind can still be read.
-func (q *Queries) SubscriberLeftTrace(ctx context.Context, id string) (bool, error) {
+func (q *Queries) SubscriberIsKnown(ctx context.Context, id string) (bool, error) {
 	row := q.db.QueryRow(ctx, subscriberLeftTrace, id)
 	var column_1 bool
 	err := row.Scan(&column_1)

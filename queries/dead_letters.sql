@@ -42,7 +42,7 @@ WHERE d.subscriber_id = @subscriber_id AND dead_letter_matches(d.*, @filter::jso
   AND coalesce(d.redrive_id, 0) NOT IN (SELECT r.id FROM redrives r WHERE r.subscriber_id = @subscriber_id AND r.status = 'running');
 
 -- What a deleted subscriber left behind can still be read.
--- name: SubscriberLeftTrace :one
+-- name: SubscriberIsKnown :one
 SELECT (EXISTS (SELECT FROM subscribers s WHERE s.id = @id::text)
      OR EXISTS (SELECT FROM dead_letters d WHERE d.subscriber_id = @id::text)
      OR EXISTS (SELECT FROM deleted_subscribers g WHERE g.id = @id::text)

@@ -86,7 +86,7 @@ func (r *fileReader) readBus(node *yaml.Node) {
 		}
 		return
 	}
-	for _, m := range r.members(node, trail{{name: "bus"}}) {
+	for _, m := range r.members(node, valuePath{{name: "bus"}}) {
 		switch m.name {
 		case "topics":
 			r.file.BusTopics = append(r.file.BusTopics, readBusEntries[bus.Topic](r, m.name, m.value)...)

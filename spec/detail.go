@@ -30,7 +30,7 @@ func (d Detail) Configuration(document json.RawMessage) (json.RawMessage, error)
 // BusClient does the same for a client of the bus.
 func (d Detail) BusClient(document json.RawMessage) (json.RawMessage, error) {
 	client := &outline{}
-	client.grow("address").add(&setting.Shape{Kind: setting.KindURL})
+	client.ensure("address").add(&setting.Shape{Kind: setting.KindURL})
 	return d.apply(document, client)
 }
 

@@ -23,9 +23,9 @@ type identity struct {
 	ID string `json:"id" doc:"Its name: letters, digits and _ . : @ + ~ = -, beginning with a letter, digit or _."`
 }
 
-// settleID gives document the id that it is addressed by, unless it has one,
+// ensureID gives document the id that it is addressed by, unless it has one,
 // and checks that.
-func settleID(document object, addressed string) (string, setting.Problems) {
+func ensureID(document object, addressed string) (string, setting.Problems) {
 	if document["id"] == nil && addressed != "" {
 		document["id"] = addressed
 	}
@@ -64,7 +64,7 @@ func ParseConfiguration(data []byte, addressed string) (*Configuration, error) {
 }
 
 func newConfiguration(document object, addressed string) (*Configuration, setting.Problems) {
-	id, problems := settleID(document, addressed)
+	id, problems := ensureID(document, addressed)
 	return &Configuration{ID: id, document: document}, problems
 }
 

@@ -104,7 +104,7 @@ func (r *fileReader) readDocument(root *yaml.Node) {
 		return
 	}
 	if root.Kind != yaml.MappingNode {
-		r.report(root, "", "a document must be a map with the keys configurations and subscribers%s", hint([]byte(root.Value), 1))
+		r.report(root, "", "a document must be a map with the keys configurations and subscribers%s", syntaxHint([]byte(root.Value), 1))
 		return
 	}
 	var names []string
@@ -136,7 +136,7 @@ func readEntries[T any](r *fileReader, node *yaml.Node, section string, at *outl
 	var listed []member
 	switch {
 	case node.Kind == yaml.MappingNode:
-		listed = r.members(node, trail{{name: section}})
+		listed = r.members(node, valuePath{{name: section}})
 	case node.Kind == yaml.SequenceNode:
 		for _, item := range node.Content {
 			listed = append(listed, member{key: item, value: item})

@@ -64,7 +64,7 @@ type jsonReader struct {
 	data   []byte
 }
 
-func (r jsonReader) value(at trail) (any, error) {
+func (r jsonReader) value(at valuePath) (any, error) {
 	if len(at) > MaxDepth {
 		return nil, problem(at.String(), "is nested more than %d levels deep", MaxDepth)
 	}
@@ -94,7 +94,7 @@ func (r jsonReader) value(at trail) (any, error) {
 
 var errNUL = errors.New("must not hold a NUL character")
 
-func (r jsonReader) list(at trail) (any, error) {
+func (r jsonReader) list(at valuePath) (any, error) {
 	items := []any{}
 	for r.tokens.More() {
 		item, err := r.value(append(at, step{index: len(items), inList: true}))
@@ -106,7 +106,7 @@ func (r jsonReader) list(at trail) (any, error) {
 	return items, r.end()
 }
 
-func (r jsonReader) object(at trail) (any, error) {
+func (r jsonReader) object(at valuePath) (any, error) {
 	members := object{}
 	for r.tokens.More() {
 		token, err := r.tokens.Token()

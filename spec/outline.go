@@ -31,16 +31,16 @@ var configOutline = sync.OnceValue(func() *outline {
 	root := &outline{}
 	root.add(setting.ShapeOf(&configFields{}))
 	for _, kind := range kinds.All {
-		root.grow("handler." + kind.Name).add(setting.ShapeOf(kind.NewConfig()))
+		root.ensure("handler." + kind.Name).add(setting.ShapeOf(kind.NewConfig()))
 	}
 	for _, factory := range brokers.All {
-		root.grow("brokerConfig").add(setting.ShapeOf(factory.NewConfig()))
+		root.ensure("brokerConfig").add(setting.ShapeOf(factory.NewConfig()))
 		if factory.NewTarget != nil {
-			root.grow(publishConnection).add(setting.ShapeOf(factory.NewTarget()))
+			root.ensure(publishConnection).add(setting.ShapeOf(factory.NewTarget()))
 		}
 	}
 	for i := len(spellings) - 1; i >= 0; i-- {
-		*root.grow(spellings[i].written) = *root.grow(spellings[i].normal)
+		*root.ensure(spellings[i].written) = *root.ensure(spellings[i].normal)
 	}
 	return root
 })
@@ -49,7 +49,7 @@ var configurationOutline = sync.OnceValue(func() *outline {
 	root := &outline{}
 	root.add(setting.ShapeOf(&identity{}))
 	for _, name := range configOutline().names {
-		*root.grow(name) = *configOutline().fields[name]
+		*root.ensure(name) = *configOutline().fields[name]
 	}
 	return root
 })
@@ -57,7 +57,7 @@ var configurationOutline = sync.OnceValue(func() *outline {
 var subscriberOutline = sync.OnceValue(func() *outline {
 	root := &outline{}
 	root.add(setting.ShapeOf(&subscriberFields{}))
-	*root.grow("config") = *configOutline()
+	*root.ensure("config") = *configOutline()
 	return root
 })
 
@@ -68,7 +68,7 @@ func (o *outline) add(shape *setting.Shape) {
 	o.kinds[shape.Kind] = true
 	o.fromFile = o.fromFile || shape.FromFile
 	for _, field := range shape.Fields {
-		inner := o.grow(field.Name)
+		inner := o.ensure(field.Name)
 		inner.add(field.Shape)
 		inner.address = inner.address || field.Address
 	}
@@ -80,8 +80,8 @@ func (o *outline) add(shape *setting.Shape) {
 	}
 }
 
-// grow returns the outline at path, which it makes if need be.
-func (o *outline) grow(path string) *outline {
+// ensure returns the outline at path, which it makes if need be.
+func (o *outline) ensure(path string) *outline {
 	for name := range strings.SplitSeq(path, ".") {
 		if o.fields == nil {
 			o.fields = map[string]*outline{}
@@ -143,13 +143,13 @@ func (o *outline) rewrite(value any, path string, visit func(at *outline, path s
 	switch value := value.(type) {
 	case object:
 		for name, member := range value {
-			if inner := o.field(name); inner.leadsOn() {
+			if inner := o.field(name); inner.mayHoldSecrets() {
 				value[name] = inner.rewrite(member, setting.Join(path, name), visit)
 			}
 		}
 	case []any:
 		for i, item := range value {
-			if o.item.leadsOn() {
+			if o.item.mayHoldSecrets() {
 				value[i] = o.item.rewrite(item, itemPath(path, i), visit)
 			}
 		}
@@ -157,8 +157,8 @@ func (o *outline) rewrite(value any, path string, visit func(at *outline, path s
 	return value
 }
 
-// leadsOn spares rewrite the making of paths for plain values.
-func (o *outline) leadsOn() bool {
+// mayHoldSecrets spares rewrite the making of paths for plain values.
+func (o *outline) mayHoldSecrets() bool {
 	return o != nil && (o.fields != nil || o.item != nil || o.address || o.fromFile || o.secret())
 }
 

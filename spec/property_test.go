@@ -42,7 +42,7 @@ func drawConfig(t *rapid.T) object {
 	config := object{}
 	for _, path := range sortedNames(choices) {
 		if rapid.Bool().Draw(t, path) {
-			graft(config, clone(nested(path, rapid.SampledFrom(choices[path]).Draw(t, path))), nil, "")
+			addWithoutClash(config, clone(nested(path, rapid.SampledFrom(choices[path]).Draw(t, path))), nil, "")
 		}
 	}
 	return config

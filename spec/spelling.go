@@ -46,7 +46,7 @@ func normalise(written object) (fragment, setting.Problems) {
 			continue
 		}
 		f.spelled = append(f.spelled, s)
-		if clash := graft(f.values, nested(s.normal, value), configOutline(), ""); clash != "" {
+		if clash := addWithoutClash(f.values, nested(s.normal, value), configOutline(), ""); clash != "" {
 			problems.Add(s.written, "is another spelling of %s, which is given too; keep one of them", clash)
 		}
 	}
@@ -61,8 +61,8 @@ func normalise(written object) (fragment, setting.Problems) {
 	return f, problems
 }
 
-// graft adds from to into, and returns a path at which they disagree, if any.
-func graft(into, from object, at *outline, path string) (clash string) {
+// addWithoutClash adds from to into, and returns a path at which they disagree, if any.
+func addWithoutClash(into, from object, at *outline, path string) (clash string) {
 	for _, name := range sortedNames(from) {
 		inner := at.field(name)
 		present, presentBranches := inner.branch(into[name])
@@ -71,7 +71,7 @@ func graft(into, from object, at *outline, path string) (clash string) {
 		case into[name] == nil:
 			into[name] = from[name]
 		case presentBranches && addedBranches:
-			if deeper := graft(present, added, inner, setting.Join(path, name)); deeper != "" {
+			if deeper := addWithoutClash(present, added, inner, setting.Join(path, name)); deeper != "" {
 				clash = deeper
 			}
 		case !reflect.DeepEqual(into[name], from[name]):
@@ -89,7 +89,7 @@ func (f fragment) shown() object {
 			continue
 		}
 		if value := take(values, s.normal); value != nil {
-			graft(values, nested(s.written, value), configOutline(), "")
+			addWithoutClash(values, nested(s.written, value), configOutline(), "")
 		}
 	}
 	return values

@@ -63,7 +63,7 @@ func StoredSubscriber(data json.RawMessage) (*Subscriber, error) {
 // newSubscriber returns only the problems of the id.
 func newSubscriber(document object, addressed string) (*Subscriber, setting.Problems) {
 	delete(document, "state")
-	id, problems := settleID(document, addressed)
+	id, problems := ensureID(document, addressed)
 	s := &Subscriber{ID: id, document: document}
 
 	var fields subscriberFields

@@ -7,8 +7,8 @@ import (
 	"subfleet/internal/setting"
 )
 
-// trail is the way to a value. It becomes text only when there is a problem.
-type trail []step
+// valuePath is the way to a value. It becomes text only when there is a problem.
+type valuePath []step
 
 type step struct {
 	name   string
@@ -16,7 +16,7 @@ type step struct {
 	inList bool
 }
 
-func (t trail) String() (path string) {
+func (t valuePath) String() (path string) {
 	for _, step := range t {
 		if step.inList {
 			path = itemPath(path, step.index)

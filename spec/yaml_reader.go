@@ -84,7 +84,7 @@ func (r *fileReader) readObject(node *yaml.Node, at *outline) (document object, 
 	return document, faults
 }
 
-func (r *fileReader) value(node *yaml.Node, at *outline, path trail) any {
+func (r *fileReader) value(node *yaml.Node, at *outline, path valuePath) any {
 	node = resolved(node)
 	if len(path) > MaxDepth {
 		r.giveUp(node, fmt.Sprintf("an entry is nested more than %d levels deep, or holds an alias of itself", MaxDepth))
@@ -126,14 +126,14 @@ type member struct {
 }
 
 // members lists a map's own members, and then those that its merge keys add.
-func (r *fileReader) members(node *yaml.Node, path trail) []member {
+func (r *fileReader) members(node *yaml.Node, path valuePath) []member {
 	found := make([]member, 0, len(node.Content)/2)
-	r.gather(node, path, &found, map[string]*yaml.Node{}, 0)
+	r.collectMembers(node, path, &found, map[string]*yaml.Node{}, 0)
 	return found
 }
 
-// gather notes in owners which map gave each name.
-func (r *fileReader) gather(node *yaml.Node, path trail, found *[]member, owners map[string]*yaml.Node, depth int) {
+// collectMembers notes in owners which map gave each name.
+func (r *fileReader) collectMembers(node *yaml.Node, path valuePath, found *[]member, owners map[string]*yaml.Node, depth int) {
 	if depth > MaxDepth {
 		r.giveUp(node, fmt.Sprintf("merge keys go more than %d levels deep, or merge a map into itself", MaxDepth))
 	}
@@ -163,7 +163,7 @@ func (r *fileReader) gather(node *yaml.Node, path trail, found *[]member, owners
 			r.report(source, path.String(), "a merge key takes a map, or a list of maps")
 			continue
 		}
-		r.gather(resolved(source), path, found, owners, depth+1)
+		r.collectMembers(resolved(source), path, found, owners, depth+1)
 	}
 }
 

@@ -48,7 +48,7 @@ func malformedYAML(err error, data []byte) setting.Problems {
 		if strings.HasPrefix(cause, "unknown anchor") {
 			cause = "an alias names no anchor; text that begins with * needs quotes"
 		}
-		return setting.Problems{{Line: fault.Mark.Line, Cause: "malformed YAML: " + cause + hint(data, fault.Mark.Line)}}
+		return setting.Problems{{Line: fault.Mark.Line, Cause: "malformed YAML: " + cause + syntaxHint(data, fault.Mark.Line)}}
 	}
 	return problem("", "malformed YAML: %s", err)
 }
@@ -65,7 +65,7 @@ var slips = []struct {
 	{regexp.MustCompile(`\A(subscribers|configurations): +- [^\n]*\z`), "its line breaks are gone: send it with curl --data-binary, not -d"},
 }
 
-func hint(data []byte, line int) string {
+func syntaxHint(data []byte, line int) string {
 	var near []byte
 	for text := range bytes.Lines(data) {
 		if line--; line == 0 || line == 1 {

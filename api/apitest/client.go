@@ -25,7 +25,7 @@ type Client struct {
 }
 
 func newClient(t testing.TB, address string) Client {
-	return Client{t: t, URL: address, header: http.Header{}, HTTP: &http.Client{Transport: &http.Transport{}, Timeout: 4 * Patience}}
+	return Client{t: t, URL: address, header: http.Header{}, HTTP: &http.Client{Transport: &http.Transport{}, Timeout: 4 * WaitLimit}}
 }
 
 // With returns a client that also sends a header, or for "" leaves it out.

@@ -20,8 +20,8 @@ import (
 	"subfleet/test/servers"
 )
 
-// Patience is how long a test waits for what should come at once.
-const Patience = 30 * time.Second
+// WaitLimit is how long a test waits for what should come at once.
+const WaitLimit = 30 * time.Second
 
 // EncryptionKey seals the secrets of every node, unless a test gives it other keys.
 const EncryptionKey = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAE="
@@ -57,7 +57,7 @@ func StartOn(t testing.TB, databaseURL string, adjust ...func(*api.Options)) *No
 	require.NoError(t, err)
 
 	options := api.Options{
-		Pool: pool, Keys: keys, Listener: listener, Auth: auth.Settings{PublicKeys: public}, RequestTimeout: 2 * Patience,
+		Pool: pool, Keys: keys, Listener: listener, Auth: auth.Settings{PublicKeys: public}, RequestTimeout: 2 * WaitLimit,
 		Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	for _, change := range adjust {

@@ -57,7 +57,7 @@ func (w *Worker) Answer(kind, result string) {
 // Await polls until a query selects true.
 func (n *Node) Await(query string, args ...any) {
 	n.t.Helper()
-	for deadline := time.Now().Add(Patience); !Value[bool](n, query, args...); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(WaitLimit); !Value[bool](n, query, args...); time.Sleep(10 * time.Millisecond) {
 		require.True(n.t, time.Now().Before(deadline), "waited in vain for %s", query)
 	}
 }

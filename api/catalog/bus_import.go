@@ -48,10 +48,10 @@ func (r *importRun) planBus(ctx context.Context) error {
 	return nil
 }
 
-// join does for a topic or client what settle does, given the number of changes
+// joinSet does for a topic or client what recordMembership does, given the number of changes
 // that there were before it was planned, and returns the ids to move to the set.
-func (r *importRun) join(joining []string, kind, id string, formerSet *string, changesBefore int) []string {
-	if r.settle(kind, id, formerSet, len(r.changes) > changesBefore) {
+func (r *importRun) joinSet(joining []string, kind, id string, formerSet *string, changesBefore int) []string {
+	if r.recordMembership(kind, id, formerSet, len(r.changes) > changesBefore) {
 		return append(joining, id)
 	}
 	return joining
@@ -72,7 +72,7 @@ func (r *importRun) planTopics(ctx context.Context, b *BusEdit) (pruned []bus.To
 		if err := b.PutTopic(ctx, *entry.Value); err != nil {
 			return nil, err
 		}
-		joining = r.join(joining, KindBusTopic, id, sets[id], before)
+		joining = r.joinSet(joining, KindBusTopic, id, sets[id], before)
 		delete(sets, id)
 	}
 	b.e.later(func(ctx context.Context) error {
@@ -112,7 +112,7 @@ func (r *importRun) planClients(ctx context.Context, b *BusEdit) (planned map[st
 		} else if err != nil {
 			return nil, err
 		}
-		joining, planned[id] = r.join(joining, KindBusClient, id, left[id].set, before), true
+		joining, planned[id] = r.joinSet(joining, KindBusClient, id, left[id].set, before), true
 		delete(left, id)
 	}
 	b.e.later(func(ctx context.Context) error {

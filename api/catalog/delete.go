@@ -40,7 +40,7 @@ func (e *edit) planDelete(ctx context.Context, id string, options DeleteOptions)
 	refusal, refused := errors.AsType[*Error](err)
 	switch {
 	case refused && refusal.Fault == NotFound && options.Purge && options.IfMatch == nil && len(validIDs(id)) > 0:
-		if known, err := e.q.SubscriberLeftTrace(ctx, id); err != nil {
+		if known, err := e.q.SubscriberIsKnown(ctx, id); err != nil {
 			return err
 		} else if !known {
 			return refusal

@@ -51,7 +51,7 @@ func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options
 				return err
 			}
 		}
-		if report, err = run.conclude(); err != nil {
+		if report, err = run.buildReport(); err != nil {
 			return err
 		}
 		report.Warnings, err = e.warnings(ctx)
@@ -73,9 +73,9 @@ type importRun struct {
 	callbacks map[string]bool
 }
 
-// settle ends the planning of one of the file's objects, and reports whether it
+// recordMembership ends the planning of one of the file's objects, and reports whether it
 // must be moved to the import's set.
-func (r *importRun) settle(kind, id string, formerSet *string, changed bool) (adopt bool) {
+func (r *importRun) recordMembership(kind, id string, formerSet *string, changed bool) (adopt bool) {
 	adopt = r.options.Set != "" && r.options.Set != orEmpty(formerSet)
 	switch {
 	case changed:
@@ -110,7 +110,7 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 		if changed {
 			r.touched = append(r.touched, id)
 		}
-		if r.settle(KindConfiguration, id, sets[id], changed) {
+		if r.recordMembership(KindConfiguration, id, sets[id], changed) {
 			r.adoptedConfigurations = append(r.adoptedConfigurations, id)
 		}
 		delete(sets, id)
@@ -124,9 +124,9 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 	return nil
 }
 
-// lockConcerned locks the subscribers that the file holds, that reference a
+// lockAffected locks the subscribers that the file holds, that reference a
 // touched configuration, or that may be pruned.
-func (r *importRun) lockConcerned(ctx context.Context) ([]stored, error) {
+func (r *importRun) lockAffected(ctx context.Context) ([]stored, error) {
 	ids, err := r.q.ListDependents(ctx, r.touched)
 	if err != nil {
 		return nil, err
@@ -148,12 +148,12 @@ func (r *importRun) lockConcerned(ctx context.Context) ([]stored, error) {
 }
 
 func (r *importRun) planSubscribers(ctx context.Context) error {
-	concerned, err := r.lockConcerned(ctx)
+	affected, err := r.lockAffected(ctx)
 	if err != nil {
 		return err
 	}
-	left := make(map[string]stored, len(concerned))
-	for _, former := range concerned {
+	left := make(map[string]stored, len(affected))
+	for _, former := range affected {
 		left[former.ID] = former
 	}
 	for _, entry := range r.file.Subscribers {
@@ -168,9 +168,9 @@ func (r *importRun) planSubscribers(ctx context.Context) error {
 	if len(r.problems) > 0 {
 		return nil
 	}
-	for _, former := range concerned {
+	for _, former := range affected {
 		if _, outside := left[former.ID]; outside && !r.callbacks[former.ID] && len(r.problems) < spec.MaxProblems {
-			if err := r.planOutsider(former); err != nil {
+			if err := r.planAbsentFromFile(former); err != nil {
 				return err
 			}
 		}
@@ -187,14 +187,14 @@ func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former st
 		return r.createSubscriber(deduced)
 	}
 	changed, err := r.editSubscriber(deduced, former, false)
-	if r.settle(KindSubscriber, former.ID, former.row.ImportSet, changed) {
+	if r.recordMembership(KindSubscriber, former.ID, former.row.ImportSet, changed) {
 		r.adoptedSubscribers = append(r.adoptedSubscribers, former.ID)
 	}
 	return err
 }
 
-// planOutsider deals with a subscriber that the file concerns but does not hold.
-func (r *importRun) planOutsider(former stored) error {
+// planAbsentFromFile deals with a subscriber that the file concerns but does not hold.
+func (r *importRun) planAbsentFromFile(former stored) error {
 	if r.pruned(former.row.ImportSet) {
 		r.deleteSubscriber(former)
 		return nil
@@ -209,7 +209,7 @@ func (r *importRun) planOutsider(former stored) error {
 	return err
 }
 
-func (r *importRun) conclude() (wire.Report, error) {
+func (r *importRun) buildReport() (wire.Report, error) {
 	if len(r.problems) > 0 {
 		slices.SortStableFunc(r.problems, func(a, b setting.Problem) int { return cmp.Compare(a.Line, b.Line) })
 		return wire.Report{}, invalid("the file", r.problems)

@@ -170,3 +170,18 @@ func BenchmarkAmongTenThousand(b *testing.B) {
 		return err
 	})
 }
+
+// BenchmarkAmongTenThousandOfOneGroup reads subscribers whose states need a search
+// for others that share their messages.
+func BenchmarkAmongTenThousandOfOneGroup(b *testing.B) {
+	f := newFixture(b)
+	f.load(strings.ReplaceAll(tenThousand(), "{topics:", "{group: shared, topics:"), catalog.ImportOptions{})
+	for name, filter := range map[string]catalog.Filter{"PageOf50": {Limit: 50}, "All": {}} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				_, err := f.Subscribers(b.Context(), filter, catalog.Deduced)
+				require.NoError(b, err)
+			}
+		})
+	}
+}

@@ -105,8 +105,8 @@ func (m matcher) matches(id string, traits spec.Traits) bool {
 		m.javaPackage.matches(traits.JavaPackage) && m.mapper.matches(traits.CustomObjectMapper)
 }
 
-// window returns the bounds of the page among sorted ids.
-func (f Filter) window(ids []string) (from, to int, next string) {
+// pageBounds returns the bounds of the page among sorted ids.
+func (f Filter) pageBounds(ids []string) (from, to int, next string) {
 	from, found := slices.BinarySearch(ids, f.After)
 	if found {
 		from++
@@ -138,7 +138,7 @@ func (c *Catalog) Configurations(ctx context.Context, filter Filter) (page Page[
 	for i, row := range rows {
 		ids[i] = row.ID
 	}
-	from, to, next := filter.window(ids)
+	from, to, next := filter.pageBounds(ids)
 	page = Page[Configuration]{Items: []Configuration{}, Next: next, Total: len(ids)}
 	for _, row := range rows[from:to] {
 		page.Items = append(page.Items, showConfiguration(row, parsed[row.ID]))
@@ -152,7 +152,7 @@ func (c *Catalog) Subscribers(ctx context.Context, filter Filter, form Form) (pa
 	if err != nil {
 		return page, err
 	}
-	from, to, next := filter.window(ids)
+	from, to, next := filter.pageBounds(ids)
 	items, err := c.subscribers(ctx, ids[from:to], form)
 	return Page[Subscriber]{Items: items, Next: next, Total: len(ids)}, err
 }

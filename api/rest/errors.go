@@ -23,8 +23,8 @@ func Errorf(status int, format string, args ...any) *wire.Error {
 	return &wire.Error{Status: status, Title: http.StatusText(status), Message: fmt.Sprintf(format, args...)}
 }
 
-// dated completes a copy of the error for one request.
-func dated(failure wire.Error, path string) *wire.Error {
+// withTimeAndPath completes a copy of the error for one request.
+func withTimeAndPath(failure wire.Error, path string) *wire.Error {
 	failure.Timestamp, failure.Path = time.Now().UnixMilli(), path
 	return &failure
 }
@@ -34,7 +34,7 @@ func WriteError(w http.ResponseWriter, r *http.Request, failure *wire.Error) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(failure.Status)
 	// A client that has gone cannot be told.
-	_ = json.NewEncoder(w).Encode(dated(*failure, r.URL.Path))
+	_ = json.NewEncoder(w).Encode(withTimeAndPath(*failure, r.URL.Path))
 }
 
 // statusClientGone is nginx's status for a request that its client gave up.

@@ -69,7 +69,7 @@ func NewRouter(mux chi.Router, options Options) *Router {
 	}
 	config.Transformers = []huma.Transformer{func(ctx huma.Context, _ string, body any) (any, error) {
 		if failure, ok := body.(*wire.Error); ok {
-			return dated(*failure, ctx.URL().Path), nil
+			return withTimeAndPath(*failure, ctx.URL().Path), nil
 		}
 		return body, nil
 	}}

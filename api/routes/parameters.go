@@ -31,7 +31,7 @@ func (p Paging) highestID() int64 {
 
 // requireKnown tells a mistyped id from a subscriber with nothing to show.
 func (s *server) requireKnown(ctx context.Context, id string) error {
-	known, err := s.queries.SubscriberLeftTrace(ctx, id)
+	known, err := s.queries.SubscriberIsKnown(ctx, id)
 	if err == nil && !known {
 		return noSuchSubscriber(id)
 	}
