@@ -1,6 +1,5 @@
 # scripts/install.sh puts the programs that a machine lacks here.
-CACHE := $(or $(SUBFLEET_CACHE),$(HOME)/.cache/subfleet)
-TOOLS := $(CACHE)/bin
+TOOLS := $(or $(SUBFLEET_CACHE),$(HOME)/.cache/subfleet)/bin
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PKGS ?= ./...
@@ -22,9 +21,9 @@ test:
 
 # The tests take the servers that come first on PATH. RabbitMQ 4 is already their default.
 test-newest:
-	@scripts/install.sh newest
-	PATH="$(CACHE)/newest/postgresql/bin:$(CACHE)/newest/redis-server/bin:$$PATH" $(MAKE) test
-	PATH="$(CACHE)/newest/valkey-server/bin:$$PATH" $(MAKE) test PKGS=./drivers/redis
+	newest=$$(scripts/install.sh newest) && \
+		PATH="$$newest/postgresql/bin:$$newest/redis-server/bin:$$PATH" $(MAKE) test && \
+		PATH="$$newest/valkey-server/bin:$$PATH" $(MAKE) test PKGS=./drivers/redis
 
 demo: PGO = off
 demo: build

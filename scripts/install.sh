@@ -3,7 +3,7 @@
 #
 #   scripts/install.sh test           everything that the tests start
 #   scripts/install.sh postgres nats  only these
-#   scripts/install.sh newest         the servers of `make test-newest`
+#   scripts/install.sh newest         the servers of `make test-newest`; prints their folder
 #
 # Debian's packages are used when run as root with apt, conda-forge when
 # micromamba is there; otherwise it says what to install. All but Debian's
@@ -117,11 +117,19 @@ from_go() {
 
 # get_version PACKAGE=VERSION FOLDER gets a version that Debian lacks, beside Debian's own.
 get_version() {
-	local prefix=$cache/$2/${1%%=*}
+	local prefix=$2/${1%%=*}
 	compgen -G "$prefix/conda-meta/${1/=/-}-*.json" >/dev/null && return
 	have micromamba || { say "$1 comes from conda-forge: install micromamba, then run this again"; exit 1; }
 	say "getting $1 from conda-forge"
 	quietly micromamba create -y -p "$prefix" --override-channels -c conda-forge "$1"
+}
+
+get_newest() {
+	local folder=$cache/newest server
+	# Root runs PostgreSQL as another user, who cannot read root's home.
+	[ "$(id -u)" != 0 ] || folder=/var/cache/subfleet/newest
+	for server in $newest_servers; do get_version "$server" "$folder"; done
+	echo "$folder"
 }
 
 get_sqlc() {
@@ -160,8 +168,8 @@ for name in $wanted; do
 	golangci-lint) from_go golangci-lint $lint_version github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
 	sqlc) get_sqlc ;;
 	kafka) get_kafka ;;
-	rabbitmq4) get_version rabbitmq-server=$rabbitmq4_version conda ;;
-	newest) for server in $newest_servers; do get_version "$server" newest; done ;;
+	rabbitmq4) get_version rabbitmq-server=$rabbitmq4_version "$cache/conda" ;;
+	newest) get_newest ;;
 	*) grep -q "^$name " <<<"$packages" || { say "unknown program $name"; exit 2; } ;;
 	esac
 done

@@ -35,17 +35,17 @@ func plan(random *rand.Rand, count int) []fault {
 	return planned[:count]
 }
 
-// faultCounts divides the faults that were asked for between the single servers
-// and each cluster. A cluster's faults take longer, so it gets fewer.
-func faultCounts(t *testing.T) (single, perCluster int) {
-	total := setting(t, "SUBFLEET_CHAOS_FAULTS", len(faults)+len(clusterKinds))
-	perCluster = max(1, total/27)
-	return max(0, total-perCluster*len(clusterKinds)), perCluster
+// totalFaults counts those of the clusters too.
+func totalFaults(t *testing.T) int {
+	return setting(t, "SUBFLEET_CHAOS_FAULTS", len(faults)+len(clusterKinds))
 }
 
 func TestPromisesHoldThroughFaults(t *testing.T) {
 	t.Parallel()
-	count, _ := faultCounts(t)
+	count := totalFaults(t)
+	for _, kind := range clusterKinds {
+		count = max(0, count-kind.faultCount(t))
+	}
 	seed := setting(t, "SUBFLEET_CHAOS_SEED", 1)
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	d := newDeployment(t, 3, append([]string{"bus"}, traffic.Keeping...))

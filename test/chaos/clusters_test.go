@@ -28,13 +28,20 @@ const (
 type clusterKind struct {
 	name, factory string
 	start         func(servers.T) *servers.Cluster
+	// oneIn says that it gets one in so many of the faults. A cluster whose nodes
+	// start slowly gets fewer, so that all end at about the same time.
+	oneIn int
 }
 
 var clusterKinds = []clusterKind{
-	{"rabbitmq", "rabbitmq", servers.NewRabbitMQCluster},
-	{"redis-sentinel", "redis-streams", servers.NewRedisSentinel},
-	{"redis-cluster", "redis-streams", servers.NewRedisCluster},
+	{"kafka", "kafka", servers.NewKafkaCluster, 40},
+	{"rabbitmq", "rabbitmq", servers.NewRabbitMQCluster, 40},
+	{"jetstream", "jetstream", servers.NewJetStreamCluster, 18},
+	{"redis-sentinel", "redis-streams", servers.NewRedisSentinel, 18},
+	{"redis-cluster", "redis-streams", servers.NewRedisCluster, 18},
 }
+
+func (k clusterKind) faultCount(t *testing.T) int { return max(1, totalFaults(t)/k.oneIn) }
 
 // nodeFault takes a cluster's node away, and later brings it back.
 type nodeFault struct {
@@ -55,7 +62,6 @@ type recoveries struct{ broker, deliveries []time.Duration }
 // TestClustersLoseTheirLeaders runs the clusters side by side, under one fleet.
 func TestClustersLoseTheirLeaders(t *testing.T) {
 	t.Parallel()
-	_, rounds := faultCounts(t)
 	database := servers.Database(t)
 	api := fleet.StartAPI(t, database)
 	for i := range 2 {
@@ -69,13 +75,13 @@ func TestClustersLoseTheirLeaders(t *testing.T) {
 	for i, kind := range clusterKinds {
 		t.Run(kind.name, func(t *testing.T) {
 			t.Parallel()
-			rows[i] = strikeLeaders(t, fleet.NewClient(t, api.URL), kind, rounds)
+			rows[i] = strikeLeaders(t, fleet.NewClient(t, api.URL), kind)
 		})
 	}
 }
 
 // strikeLeaders gives each leader each fault in turn, and returns a row of the report.
-func strikeLeaders(t *testing.T, client fleet.Client, kind clusterKind, rounds int) string {
+func strikeLeaders(t *testing.T, client fleet.Client, kind clusterKind) string {
 	cluster := kind.start(t)
 	stream, ledger := traffic.NewClusterStream(t, kind.factory, cluster), traffic.NewLedger(t, keys)
 	// Calls are in flight at every fault, but none fails: a retry's pause would count as the driver's.
@@ -88,7 +94,7 @@ func strikeLeaders(t *testing.T, client fleet.Client, kind clusterKind, rounds i
 	stopSending := ledger.SendSteadily(stream, load)
 
 	measured := make([]recoveries, len(nodeFaults))
-	for round := range rounds {
+	for round := range kind.faultCount(t) {
 		ledger.AwaitEveryKey()
 		cluster.AwaitWhole(t, stream.Name)
 		fault, times := nodeFaults[round%len(nodeFaults)], &measured[round%len(nodeFaults)]
