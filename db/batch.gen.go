@@ -7,6 +7,7 @@ package db
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -18,10 +19,12 @@ var (
 )
 
 const storeDeadLetters = `-- name: StoreDeadLetters :batchone
-INSERT INTO dead_letters (subscriber_id, message_id, topic, key, body, headers, content_type, published_at, cause, detail, attempts)
-SELECT c.subscriber_id, $1, $2, $3, $4, $5, $6, $7, $8, $9, $10
+INSERT INTO dead_letters (subscriber_id, message_id, topic, key, body, headers, content_type, content_encoding, published_at,
+                          log_partition, log_offset, cause, detail, attempts, attempt_log)
+SELECT c.subscriber_id, $1, $2, $3, $4, $5, $6, $7, $8,
+       $9, $10, $11, $12, $13, $14
 FROM claims c
-WHERE c.subscriber_id = $11 AND c.replica = $12 AND c.epoch = $13 AND c.generation = $14
+WHERE c.subscriber_id = $15 AND c.replica = $16 AND c.epoch = $17 AND c.generation = $18
   AND c.worker_id IS NOT NULL
 RETURNING id
 `
@@ -33,20 +36,24 @@ type StoreDeadLettersBatchResults struct {
 }
 
 type StoreDeadLettersParams struct {
-	MessageID    []byte
-	Topic        []byte
-	Key          []byte
-	Body         []byte
-	Headers      [][]byte
-	ContentType  []byte
-	PublishedAt  *time.Time
-	Cause        string
-	Detail       string
-	Attempts     int32
-	SubscriberID string
-	Replica      int32
-	Epoch        int64
-	Generation   int64
+	MessageID       []byte
+	Topic           []byte
+	Key             []byte
+	Body            []byte
+	Headers         [][]byte
+	ContentType     []byte
+	ContentEncoding []byte
+	PublishedAt     *time.Time
+	LogPartition    *int32
+	LogOffset       *int64
+	Cause           string
+	Detail          string
+	Attempts        int32
+	AttemptLog      json.RawMessage
+	SubscriberID    string
+	Replica         int32
+	Epoch           int64
+	Generation      int64
 }
 
 func (q *Queries) StoreDeadLetters(ctx context.Context, arg []StoreDeadLettersParams) *StoreDeadLettersBatchResults {
@@ -59,10 +66,14 @@ func (q *Queries) StoreDeadLetters(ctx context.Context, arg []StoreDeadLettersPa
 			a.Body,
 			a.Headers,
 			a.ContentType,
+			a.ContentEncoding,
 			a.PublishedAt,
+			a.LogPartition,
+			a.LogOffset,
 			a.Cause,
 			a.Detail,
 			a.Attempts,
+			a.AttemptLog,
 			a.SubscriberID,
 			a.Replica,
 			a.Epoch,

@@ -128,7 +128,7 @@ func (q *Queries) MarkDeadLettersForRedrive(ctx context.Context, arg MarkDeadLet
 
 const searchDeadLetters = `-- name: SearchDeadLetters :many
 SELECT d.id, d.message_id, d.topic, d.key, d.headers, d.content_type, d.published_at,
-       d.cause, d.detail, d.attempts, d.created_at,
+       d.cause, d.detail, d.attempts, d.attempt_log, d.created_at,
        substring(d.body FROM 1 FOR $1::integer)::bytea AS body,
        coalesce(length(d.body), 0)::integer AS size,
        coalesce((SELECT r.id FROM redrives r WHERE r.id = d.redrive_id AND r.status = 'running'), 0)::bigint AS redrive_id
@@ -159,6 +159,7 @@ type SearchDeadLettersRow struct {
 	Cause       string
 	Detail      string
 	Attempts    int32
+	AttemptLog  json.RawMessage
 	CreatedAt   time.Time
 	Body        []byte
 	Size        int32
@@ -192,6 +193,7 @@ func (q *Queries) SearchDeadLetters(ctx context.Context, arg SearchDeadLettersPa
 			&i.Cause,
 			&i.Detail,
 			&i.Attempts,
+			&i.AttemptLog,
 			&i.CreatedAt,
 			&i.Body,
 			&i.Size,

@@ -46,7 +46,7 @@ SELECT jsonb_build_object(
             'storedDeadLetters', (SELECT count(*) FROM (
                 SELECT FROM dead_letters d WHERE d.subscriber_id BETWEEN r.id AND r.id ORDER BY d.subscriber_id LIMIT $1::integer) letters)
         ) ORDER BY page.rank, r.id), '[]')
-        FROM page CROSS JOIN LATERAL (SELECT id, phase, started, reason, error_code, factory, handler, replicas, workers, configurations, lag, delivered, filtered, failures, dead_letters, import_set, created_at, updated_at, reason_code FROM reporting.subscribers one WHERE one.id = page.id LIMIT 1) r)
+        FROM page CROSS JOIN LATERAL (SELECT id, phase, started, reason, error_code, factory, handler, replicas, workers, configurations, lag, delivered, filtered, failures, dead_letters, import_set, created_at, updated_at, reason_code, parked, blocked_keys FROM reporting.subscribers one WHERE one.id = page.id LIMIT 1) r)
 )::jsonb AS overview
 `
 

@@ -474,6 +474,8 @@ func (q *Queries) LockTaskConfigs(ctx context.Context) ([]LockTaskConfigsRow, er
 const purgeSubscriber = `-- name: PurgeSubscriber :exec
 WITH letters AS (
     DELETE FROM dead_letters WHERE dead_letters.subscriber_id = $1::text
+), parked AS (
+    DELETE FROM parking_lanes WHERE parking_lanes.subscriber_id = $1::text
 ), requests AS (
     DELETE FROM redrives WHERE redrives.subscriber_id = $1::text
 ), counted_windows AS (

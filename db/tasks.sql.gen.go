@@ -64,7 +64,10 @@ func (q *Queries) CreateTask(ctx context.Context, arg CreateTaskParams) (int64, 
 const findBlockingWorker = `-- name: FindBlockingWorker :one
 SELECT w.id FROM claims c JOIN live_workers w ON w.id = c.worker_id
 WHERE c.subscriber_id = $1
-  AND c.report -> 'blocked' @> jsonb_build_array(jsonb_build_object('id', $2::text))
+  AND (c.report -> 'blocked' @> jsonb_build_array(jsonb_build_object('id', $2::text))
+       -- An outage lists no message, yet the one that was tried last may be its cause.
+       OR c.report ->> 'reasonCode' = 'handlerUnavailable')
+ORDER BY c.report -> 'blocked' @> jsonb_build_array(jsonb_build_object('id', $2::text)) IS NOT TRUE, c.replica
 LIMIT 1
 `
 

@@ -7,6 +7,7 @@ package db
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 )
 
@@ -23,9 +24,11 @@ func (q *Queries) FinishRedrive(ctx context.Context, id int64) error {
 const keepRedrivenLetters = `-- name: KeepRedrivenLetters :exec
 WITH kept AS (
     UPDATE dead_letters d
-    SET redrive_id = NULL, cause = again.cause, detail = again.detail, attempts = d.attempts + again.attempts
+    SET redrive_id = NULL, cause = again.cause, detail = again.detail, attempts = d.attempts + again.attempts,
+        attempt_log = jsonb_path_query_array(d.attempt_log || again.attempt_log, '$[last - 9 to last]')
     FROM (SELECT unnest($2::bigint[]) AS id, unnest($3::text[]) AS cause,
-                 unnest($4::text[]) AS detail, unnest($5::integer[]) AS attempts) again
+                 unnest($4::text[]) AS detail, unnest($5::integer[]) AS attempts,
+                 unnest($6::jsonb[]) AS attempt_log) again
     WHERE d.id = again.id AND d.redrive_id = $1::bigint
     RETURNING 1
 )
@@ -33,11 +36,12 @@ UPDATE redrives SET failed = failed + (SELECT count(*) FROM kept) WHERE redrives
 `
 
 type KeepRedrivenLettersParams struct {
-	RedriveID int64
-	Ids       []int64
-	Causes    []string
-	Details   []string
-	Attempts  []int32
+	RedriveID   int64
+	Ids         []int64
+	Causes      []string
+	Details     []string
+	Attempts    []int32
+	AttemptLogs []json.RawMessage
 }
 
 func (q *Queries) KeepRedrivenLetters(ctx context.Context, arg KeepRedrivenLettersParams) error {
@@ -47,6 +51,7 @@ func (q *Queries) KeepRedrivenLetters(ctx context.Context, arg KeepRedrivenLette
 		arg.Causes,
 		arg.Details,
 		arg.Attempts,
+		arg.AttemptLogs,
 	)
 	return err
 }
@@ -85,11 +90,11 @@ func (q *Queries) ListOwnRedrives(ctx context.Context, workerID int32) ([]ListOw
 }
 
 const readRedrive = `-- name: ReadRedrive :many
-SELECT id, message_id, topic, key, body, headers, content_type, published_at
+SELECT id, message_id, topic, key, body, headers, content_type, content_encoding, published_at, log_partition, log_offset
 FROM (
-    SELECT page.id, page.message_id, page.topic, page.key, page.body, page.headers, page.content_type, page.published_at, sum(coalesce(octet_length(page.body), 0)) OVER (ORDER BY page.id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+    SELECT page.id, page.message_id, page.topic, page.key, page.body, page.headers, page.content_type, page.content_encoding, page.published_at, page.log_partition, page.log_offset, sum(coalesce(octet_length(page.body), 0)) OVER (ORDER BY page.id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
     FROM (
-        SELECT d.id, d.message_id, d.topic, d.key, d.body, d.headers, d.content_type, d.published_at
+        SELECT d.id, d.message_id, d.topic, d.key, d.body, d.headers, d.content_type, d.content_encoding, d.published_at, d.log_partition, d.log_offset
         FROM dead_letters d WHERE d.redrive_id = $1::bigint AND d.id > $2 ORDER BY d.id LIMIT $3
     ) page
 ) sized
@@ -105,14 +110,17 @@ type ReadRedriveParams struct {
 }
 
 type ReadRedriveRow struct {
-	ID          int64
-	MessageID   []byte
-	Topic       []byte
-	Key         []byte
-	Body        []byte
-	Headers     [][]byte
-	ContentType []byte
-	PublishedAt *time.Time
+	ID              int64
+	MessageID       []byte
+	Topic           []byte
+	Key             []byte
+	Body            []byte
+	Headers         [][]byte
+	ContentType     []byte
+	ContentEncoding []byte
+	PublishedAt     *time.Time
+	LogPartition    *int32
+	LogOffset       *int64
 }
 
 // The next letters of a redrive: as many as fit in most_bytes, and at least one.
@@ -138,7 +146,10 @@ func (q *Queries) ReadRedrive(ctx context.Context, arg ReadRedriveParams) ([]Rea
 			&i.Body,
 			&i.Headers,
 			&i.ContentType,
+			&i.ContentEncoding,
 			&i.PublishedAt,
+			&i.LogPartition,
+			&i.LogOffset,
 		); err != nil {
 			return nil, err
 		}

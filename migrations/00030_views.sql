@@ -36,7 +36,17 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
     'failures', c.failures,
     'deadLetters', c.dead_letters,
     'gaps', c.gaps,
-    'blocked', coalesce(jsonb_path_query_array(c.blocked, '$[*][*]'), '[]')
+    'parked', lanes.messages,
+    'blockedKeys', greatest(c.blocked_keys, lanes.blocked_keys),
+    'blocked', CASE WHEN lanes.blocked_keys = 0 THEN '[]' ELSE coalesce((
+        SELECT jsonb_agg(jsonb_build_object(
+            'id', shown_text(m.message_id), 'key', shown_text(m.ordering_key), 'parked', m.id, 'attempts', m.attempts,
+            'age', duration_text(extract(epoch FROM now() - m.received_at)::bigint),
+            'lastAnswer', concat_ws(': ', m.cause, nullif(m.detail, ''))) ORDER BY m.id)
+        FROM (SELECT * FROM parked_messages WHERE subscriber_id = s.id AND blocking ORDER BY id LIMIT 20) m
+        -- A report may still list a message that has been parked since.
+        WHERE NOT coalesce(c.blocked, '[]') @> jsonb_build_array(jsonb_build_array(jsonb_build_object('id', shown_text(m.message_id))))
+    ), '[]') END || coalesce(jsonb_path_query_array(c.blocked, '$[*][*]'), '[]')
 ))::jsonb AS state
 FROM subscribers s
 CROSS JOIN LATERAL (
@@ -44,7 +54,7 @@ CROSS JOIN LATERAL (
            (array_agg(report ORDER BY rank DESC) FILTER (WHERE report IS NOT NULL))[1] AS report,
            jsonb_agg(DISTINCT worker) FILTER (WHERE worker IS NOT NULL) AS workers,
            jsonb_agg(report -> 'blocked') FILTER (WHERE report ? 'blocked') AS blocked,
-           sum((report ->> 'lag')::bigint) AS lag, max(epoch) AS epoch,
+           sum((report ->> 'lag')::bigint) AS lag, sum((report ->> 'blockedKeys')::bigint) AS blocked_keys, max(epoch) AS epoch,
            sum(delivered) AS delivered, sum(filtered) AS filtered, sum(failures) AS failures,
            sum(dead_letters) AS dead_letters, sum(gaps) AS gaps
     FROM (
@@ -58,6 +68,10 @@ CROSS JOIN LATERAL (
         WHERE c.subscriber_id = s.id
     ) replicas
 ) c
+CROSS JOIN LATERAL (
+    SELECT coalesce(sum(messages), 0) AS messages, coalesce(sum(blocked_keys), 0) AS blocked_keys
+    FROM parking_lanes WHERE subscriber_id = s.id AND messages > 0
+) lanes
 CROSS JOIN LATERAL (
     SELECT CASE WHEN c.rank > 0 THEN ('{running,stopping,starting,pending,retrying,stalled}'::text[])[c.rank]
                 ELSE coalesce(s.ending ->> 'phase', 'stopped') END AS phase
@@ -91,8 +105,15 @@ SELECT s.id, t.phase, s.started,
        (t.state ->> 'failures')::bigint AS failures,
        (t.state ->> 'deadLetters')::bigint AS dead_letters,
        s.import_set, s.created_at, s.updated_at,
-       t.state ->> 'reasonCode' AS reason_code
+       t.state ->> 'reasonCode' AS reason_code,
+       (t.state ->> 'parked')::bigint AS parked,
+       (t.state ->> 'blockedKeys')::bigint AS blocked_keys
 FROM subscribers s JOIN subscriber_states t ON t.id = s.id;
+
+CREATE OR REPLACE VIEW reporting.parked_messages AS
+SELECT id, subscriber_id, received_at AS time, blocking, nullif(cause, '') AS cause, attempts, retry_at,
+       length(body) AS size, published_at
+FROM parked_messages;
 
 CREATE OR REPLACE VIEW reporting.audit_log AS
 SELECT id, time, actor, action, object, hide_url_details(before) AS before, hide_url_details(after) AS after FROM audit_log;

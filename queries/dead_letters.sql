@@ -1,6 +1,6 @@
 -- name: SearchDeadLetters :many
 SELECT d.id, d.message_id, d.topic, d.key, d.headers, d.content_type, d.published_at,
-       d.cause, d.detail, d.attempts, d.created_at,
+       d.cause, d.detail, d.attempts, d.attempt_log, d.created_at,
        substring(d.body FROM 1 FOR @body_bytes::integer)::bytea AS body,
        coalesce(length(d.body), 0)::integer AS size,
        coalesce((SELECT r.id FROM redrives r WHERE r.id = d.redrive_id AND r.status = 'running'), 0)::bigint AS redrive_id

@@ -122,6 +122,8 @@ UPDATE deleted_subscribers SET config = @config, needs = @needs WHERE id = @id;
 -- name: PurgeSubscriber :exec
 WITH letters AS (
     DELETE FROM dead_letters WHERE dead_letters.subscriber_id = @id::text
+), parked AS (
+    DELETE FROM parking_lanes WHERE parking_lanes.subscriber_id = @id::text
 ), requests AS (
     DELETE FROM redrives WHERE redrives.subscriber_id = @id::text
 ), counted_windows AS (

@@ -1,6 +1,8 @@
 -- name: StoreDeadLetters :batchone
-INSERT INTO dead_letters (subscriber_id, message_id, topic, key, body, headers, content_type, published_at, cause, detail, attempts)
-SELECT c.subscriber_id, @message_id, @topic, @key, @body, @headers, @content_type, @published_at, @cause, @detail, @attempts
+INSERT INTO dead_letters (subscriber_id, message_id, topic, key, body, headers, content_type, content_encoding, published_at,
+                          log_partition, log_offset, cause, detail, attempts, attempt_log)
+SELECT c.subscriber_id, @message_id, @topic, @key, @body, @headers, @content_type, @content_encoding, @published_at,
+       @log_partition, @log_offset, @cause, @detail, @attempts, @attempt_log
 FROM claims c
 WHERE c.subscriber_id = @subscriber_id AND c.replica = @replica AND c.epoch = @epoch AND c.generation = @generation
   AND c.worker_id IS NOT NULL
@@ -14,11 +16,11 @@ ORDER BY r.subscriber_id, r.id;
 
 -- name: ReadRedrive :many
 -- The next letters of a redrive: as many as fit in most_bytes, and at least one.
-SELECT id, message_id, topic, key, body, headers, content_type, published_at
+SELECT id, message_id, topic, key, body, headers, content_type, content_encoding, published_at, log_partition, log_offset
 FROM (
     SELECT page.*, sum(coalesce(octet_length(page.body), 0)) OVER (ORDER BY page.id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
     FROM (
-        SELECT d.id, d.message_id, d.topic, d.key, d.body, d.headers, d.content_type, d.published_at
+        SELECT d.id, d.message_id, d.topic, d.key, d.body, d.headers, d.content_type, d.content_encoding, d.published_at, d.log_partition, d.log_offset
         FROM dead_letters d WHERE d.redrive_id = @redrive_id::bigint AND d.id > @after ORDER BY d.id LIMIT @most
     ) page
 ) sized
@@ -32,9 +34,11 @@ UPDATE redrives SET succeeded = succeeded + (SELECT count(*) FROM removed) WHERE
 -- name: KeepRedrivenLetters :exec
 WITH kept AS (
     UPDATE dead_letters d
-    SET redrive_id = NULL, cause = again.cause, detail = again.detail, attempts = d.attempts + again.attempts
+    SET redrive_id = NULL, cause = again.cause, detail = again.detail, attempts = d.attempts + again.attempts,
+        attempt_log = jsonb_path_query_array(d.attempt_log || again.attempt_log, '$[last - 9 to last]')
     FROM (SELECT unnest(@ids::bigint[]) AS id, unnest(@causes::text[]) AS cause,
-                 unnest(@details::text[]) AS detail, unnest(@attempts::integer[]) AS attempts) again
+                 unnest(@details::text[]) AS detail, unnest(@attempts::integer[]) AS attempts,
+                 unnest(@attempt_logs::jsonb[]) AS attempt_log) again
     WHERE d.id = again.id AND d.redrive_id = @redrive_id::bigint
     RETURNING 1
 )

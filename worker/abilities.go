@@ -13,9 +13,12 @@ import (
 	"subfleet/spec"
 )
 
+// needParking is the need that the database adds to a subscriber while it has parked messages.
+const needParking = "feature:parking"
+
 // abilities lists, sorted, the needs that this worker can meet now.
 func (w *Worker) abilities() []string {
-	var abilities []string
+	abilities := []string{needParking}
 	for version := 1; version <= spec.Version; version++ {
 		abilities = append(abilities, spec.NeedVersion+strconv.Itoa(version))
 	}

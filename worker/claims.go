@@ -161,7 +161,9 @@ func (t *term) stopOutdated(ctx context.Context) error {
 			continue
 		}
 		order := stopOrder{departure: drivers.Leaving, extent: extentOf(handlers.Stop(claim.StopMode))}
-		if claim.Wanted && !claim.Seeking {
+		if claim.Seeking {
+			order.extent = delivery.BeforeSeek
+		} else if claim.Wanted {
 			order = handOver("it restarts with a change")
 		}
 		r.stop(order)

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"subfleet/db"
 	"subfleet/worker/delivery"
+	"subfleet/worker/parking"
 )
 
 // storeDeadLetters stores all the letters in one transaction, if the claim still holds.
@@ -20,9 +20,11 @@ func (r *replica) storeDeadLetters(ctx context.Context, letters []delivery.DeadL
 		rows[i] = db.StoreDeadLettersParams{
 			SubscriberID: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch, Generation: r.claim.Generation,
 			MessageID: []byte(letter.ID), Topic: []byte(letter.Topic), Key: letter.Key, Body: letter.Body,
-			Headers: db.PackHeaders(letter.Headers), ContentType: []byte(letter.ContentType), PublishedAt: storableTime(letter.Time),
+			Headers: db.PackHeaders(letter.Headers), ContentType: []byte(letter.ContentType), ContentEncoding: []byte(letter.ContentEncoding),
+			PublishedAt: db.StorableTime(letter.Time), AttemptLog: parking.AttemptLog(letter.AttemptLog, r.scrub),
 			Cause: r.scrub(letter.Cause), Detail: r.scrub(letter.Detail), Attempts: int32(letter.Attempts),
 		}
+		rows[i].LogPartition, rows[i].LogOffset = db.PackPosition(letter.Position)
 	}
 	// A batch alone would commit too, but sqlc drops the error of that commit.
 	err := r.worker.bulkWrite(ctx, func() error {
@@ -38,15 +40,6 @@ func (r *replica) storeDeadLetters(ctx context.Context, letters []delivery.DeadL
 		r.deadLetterLog.Do(func() { r.logPaced(slog.LevelWarn, "messages became dead letters", "cause", rows[0].Cause) })
 	}
 	return err
-}
-
-// storableTime leaves out a time that a producer set beyond what PostgreSQL
-// and JSON can hold, which must not keep the letter from being stored.
-func storableTime(at time.Time) *time.Time {
-	if at.IsZero() || at.Year() < 1 || at.Year() > 9998 {
-		return nil
-	}
-	return &at
 }
 
 func (w *Worker) bulkWrite(ctx context.Context, write func() error) error {

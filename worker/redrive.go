@@ -14,6 +14,7 @@ import (
 	"subfleet/internal/wait"
 	"subfleet/message"
 	"subfleet/worker/delivery"
+	"subfleet/worker/parking"
 )
 
 const redrivePageBytes = 4 << 20
@@ -145,7 +146,8 @@ func (c *redriveConsumer) Receive(ctx context.Context, into []message.Message) (
 	for i, row := range rows {
 		into[i] = message.Message{
 			ID: string(row.MessageID), Topic: string(row.Topic), Key: row.Key, Body: row.Body,
-			Headers: db.UnpackHeaders(row.Headers), ContentType: string(row.ContentType), Receipt: message.Receipt{Offset: row.ID},
+			Headers: db.UnpackHeaders(row.Headers), ContentType: string(row.ContentType), ContentEncoding: string(row.ContentEncoding),
+			Position: db.UnpackPosition(row.LogPartition, row.LogOffset), Receipt: message.Receipt{Offset: row.ID},
 		}
 		if row.PublishedAt != nil {
 			into[i].Time = *row.PublishedAt
@@ -182,6 +184,7 @@ func (c *redriveConsumer) keep(ctx context.Context, letters []delivery.DeadLette
 		params.Causes = append(params.Causes, c.replica.scrub(letter.Cause))
 		params.Details = append(params.Details, c.replica.scrub(letter.Detail))
 		params.Attempts = append(params.Attempts, int32(letter.Attempts))
+		params.AttemptLogs = append(params.AttemptLogs, parking.AttemptLog(letter.AttemptLog, c.replica.scrub))
 	}
 	c.mu.Lock()
 	for _, id := range params.Ids {

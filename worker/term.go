@@ -181,6 +181,7 @@ func (t *term) round(look, tick bool) error {
 		{look && !inChild, "claiming subscribers", t.claimFree},
 		{look && inChild, "claiming isolated subscribers", t.claimSuspects},
 		{look, "reading redrives", t.followRedrives},
+		{look, "reading parked messages", t.tendParked},
 		{tick && !inChild, "balancing", t.balance},
 		{tick, "rolling edits on", t.advanceRollouts},
 	}

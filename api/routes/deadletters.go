@@ -51,7 +51,7 @@ func (s *server) routeDeadLetters() {
 	rest.Register(s.router, rest.Operation{
 		Route: "GET " + deadLettersPath + "/{letter}/body", ID: "downloadDeadLetter", Tag: tag,
 		Summary: "Download a dead letter's body",
-		Returns: map[string]*huma.MediaType{"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}},
+		Returns: anyBytes(),
 	}, s.downloadDeadLetter)
 	rest.Register(s.router, rest.Operation{
 		Route: "DELETE " + deadLettersPath + "/{letter}", ID: "deleteDeadLetter", Tag: tag, Errors: []int{http.StatusConflict},
@@ -121,11 +121,19 @@ type download struct {
 	Body        []byte
 }
 
-// downloadDeadLetter ignores the message's own content type, with which a
-// publisher could have a browser run a page on this origin.
+func anyBytes() map[string]*huma.MediaType {
+	return map[string]*huma.MediaType{"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}}
+}
+
+// newDownload ignores the message's own content type, with which a publisher
+// could have a browser run a page on this origin.
+func newDownload(body []byte) *download {
+	return &download{ContentType: "application/octet-stream", Disposition: "attachment", Body: body}
+}
+
 func (s *server) downloadDeadLetter(ctx context.Context, in *oneLetter) (*download, error) {
 	row, err := s.findDeadLetter(ctx, in)
-	return &download{ContentType: "application/octet-stream", Disposition: "attachment", Body: row.Body}, err
+	return newDownload(row.Body), err
 }
 
 func (s *server) purgeDeadLetters(ctx context.Context, in *filteredLetters) (*rest.Body[wire.Purge], error) {

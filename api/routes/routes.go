@@ -26,6 +26,7 @@ func Mount(router *rest.Router, queries *db.Queries, writes *catalog.Catalog, cl
 	s.routeImportExport()
 	s.routeDeadLetters()
 	s.routeRedrives()
+	s.routeParked()
 	s.routeTasks()
 	s.routeHistory()
 	s.routeWorkers()

@@ -74,6 +74,9 @@ func (s *server) skip(ctx context.Context, in *struct {
 	if err := s.requireKnown(ctx, in.ID); err != nil {
 		return nil, err
 	}
+	if parked, err := s.skipIfParked(ctx, in.ID, in.Body.ID); parked {
+		return nil, err
+	}
 	task, err := s.catalog.Skip(ctx, actor(ctx), in.ID, in.Body.ID)
 	if err != nil {
 		return nil, err

@@ -2,17 +2,22 @@ package wire
 
 import "time"
 
-// DeadLetter is a message that was given up. Each part that came from the
-// broker is text if it is UTF-8, and otherwise is in the field named ...Base64.
-// A null key or body has neither field.
+// DeadLetter is a message that was given up.
 type DeadLetter struct {
-	ID       int64     `json:"id"`
-	Time     time.Time `json:"time" doc:"When it was given up."`
-	Cause    string    `json:"cause" doc:"Short, and alike for like failures."`
-	Detail   string    `json:"detail" doc:"The handler's last answer."`
-	Attempts int32     `json:"attempts"`
-	Redrive  int64     `json:"redrive,omitempty" doc:"The running redrive that has it."`
+	ID         int64     `json:"id"`
+	Time       time.Time `json:"time" doc:"When it was given up."`
+	Cause      string    `json:"cause" doc:"Short, and alike for like failures."`
+	Detail     string    `json:"detail" doc:"The handler's last answer."`
+	Attempts   int32     `json:"attempts"`
+	Redrive    int64     `json:"redrive,omitempty" doc:"The running redrive that has it."`
+	AttemptLog []Attempt `json:"attemptLog" doc:"Its last ten calls, oldest first."`
+	StoredMessage
+}
 
+// StoredMessage is a message as its broker gave it. Each part is text if it is
+// UTF-8, and otherwise is in the field named ...Base64. A null key or body has
+// neither field.
+type StoredMessage struct {
 	PublishedAt       *time.Time `json:"publishedAt,omitempty"`
 	MessageID         *string    `json:"messageId,omitempty"`
 	MessageIDBase64   []byte     `json:"messageIdBase64,omitempty"`
@@ -29,7 +34,7 @@ type DeadLetter struct {
 	BodyBase64        []byte     `json:"bodyBase64,omitempty"`
 }
 
-// Header is one of a dead letter's headers. Names may repeat.
+// Header is one of a stored message's headers. Names may repeat.
 type Header struct {
 	Name        *string `json:"name,omitempty"`
 	NameBase64  []byte  `json:"nameBase64,omitempty"`

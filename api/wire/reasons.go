@@ -32,6 +32,8 @@ const (
 	ReasonHandlerHangs       ReasonCode = "handlerHangs"
 	ReasonDecoderUnavailable ReasonCode = "decoderUnavailable"
 	ReasonKeysBlocked        ReasonCode = "keysBlocked"
+	ReasonParkingFull        ReasonCode = "parkingFull"
+	ReasonHandlerOverloaded  ReasonCode = "handlerOverloaded"
 	ReasonDeadLetterLimit    ReasonCode = "deadLetterLimit"
 )
 

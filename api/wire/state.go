@@ -11,12 +11,14 @@ type State struct {
 	ReasonCode   ReasonCode `json:"reasonCode,omitempty" doc:"The reason as a word that programs can rely on. New ones may be added."`
 	Warning      string     `json:"warning,omitempty" doc:"How it can lose messages, or has."`
 	Workers      []string   `json:"workers"`
-	Lag          *int64     `json:"lag,omitempty" doc:"Messages not yet handled, where the broker can tell."`
+	Lag          *int64     `json:"lag,omitempty" doc:"Messages not yet handled, parked ones too, where the broker can tell."`
 	Delivered    int64      `json:"delivered"`
 	Filtered     int64      `json:"filtered"`
 	Failures     int64      `json:"failures" doc:"Attempts that failed."`
 	DeadLetters  int64      `json:"deadLetters" doc:"Dead letters made, also those since removed."`
 	Gaps         int64      `json:"gaps" doc:"Known losses at the broker."`
+	Parked       int64      `json:"parked" doc:"Messages that wait in PostgreSQL, for a retry or behind one of their key."`
+	BlockedKeys  int64      `json:"blockedKeys" doc:"Keys that a failing message holds. blocked lists only the oldest."`
 	Blocked      []Blocked  `json:"blocked" doc:"The oldest messages that failed and hold their key."`
 }
 
@@ -27,4 +29,5 @@ type Blocked struct {
 	Age        string `json:"age"`
 	Attempts   int    `json:"attempts"`
 	LastAnswer string `json:"lastAnswer"`
+	Parked     int64  `json:"parked,omitempty" doc:"Its number under /parked, if it is parked."`
 }

@@ -10,6 +10,8 @@ import (
 // ackLog lists one partition's unacknowledged messages, in the order received.
 type ackLog struct {
 	feed *Feed
+	// lane is where its messages are parked, if anywhere.
+	lane *lane
 	// entries[first:] are in use. Those before have been acknowledged.
 	entries []entry
 	first   int
@@ -18,6 +20,9 @@ type ackLog struct {
 	// finished counts the entries that wait to be acknowledged.
 	finished         int
 	unfinished, busy int
+	// Of the unfinished, a drain has taken setAside out of their queues, and
+	// storing are being parked.
+	setAside, storing int
 	// started and handled are the highest sequences that a call was made for,
 	// and that must not be delivered again.
 	started, handled int64
@@ -54,13 +59,18 @@ func (l *ackLog) append(it *item) {
 func (l *ackLog) entryOf(it *item) *entry { return &l.entries[it.place-l.removed] }
 
 func (l *ackLog) finish(it *item) {
-	e := l.entryOf(it)
-	e.item, e.finished = nil, true
-	l.finished++
+	l.forget(it)
 	l.feed.newlyFinished++
 	if !it.filtered {
 		l.handled = max(l.handled, it.sequence)
 	}
+}
+
+// forget lets an item's entry be popped.
+func (l *ackLog) forget(it *item) {
+	e := l.entryOf(it)
+	e.item, e.finished = nil, true
+	l.finished++
 }
 
 // popPrefix moves the finished entries at the front to receipts.

@@ -33,7 +33,7 @@ func (f *Feed) askKeyer(ctx context.Context, it *item) error {
 // admitAlone admits the earlier items and then the barrier, and each time waits
 // until all is finished. It takes the lock.
 func (f *Feed) admitAlone(ctx context.Context, earlier []*item, barrier *item) error {
-	f.barrier = false
+	f.barrier, barrier.barrier = false, true
 	for _, items := range [][]*item{earlier, {barrier}} {
 		f.admit(items)
 		// Barriers are rare, so polling costs less than a signal at every finish.
@@ -52,5 +52,5 @@ func (f *Feed) allFinished() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	// The calls of a former connection may still be in flight.
-	return f.held.count == 0 && (f.Redrive || e.callers.inFlight == 0)
+	return f.held.count == 0 && (f.parking == nil || f.parking.stored.count == 0 && len(f.parking.writes) == 0) && (f.Redrive || e.callers.inFlight == 0)
 }

@@ -15,7 +15,9 @@ const callerLinger = 5 * time.Second
 
 // callers is the goroutines that call the handler. They start on demand.
 type callers struct {
-	idle []*caller
+	// working holds those that are not idle.
+	working map[*caller]struct{}
+	idle    []*caller
 	// summoned means that one is on its way to take work. It summons the next
 	// if there is more, so that batches fill before callers multiply.
 	summoned  bool
@@ -32,6 +34,7 @@ type caller struct {
 	items     []*item
 	pipelined bool
 	probe     bool
+	calling   bool
 	started   time.Time
 
 	messages []*message.Decoded
@@ -63,6 +66,7 @@ func (e *Engine) serve() {
 	for {
 		e.mu.Lock()
 		now := time.Now()
+		e.callers.working[c] = struct{}{}
 		e.callers.summoned = false
 		for e.take(c, now) {
 			e.dispatch(now)
@@ -72,6 +76,7 @@ func (e *Engine) serve() {
 			now = time.Now()
 			e.conclude(c, now)
 		}
+		delete(e.callers.working, c)
 		seldom := now.Sub(e.callers.lastIdle) > callerLinger
 		e.callers.lastIdle = now
 		if seldom || e.ctx.Err() != nil {

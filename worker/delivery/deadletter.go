@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"subfleet/api/wire"
 	"subfleet/internal/wait"
 	"subfleet/message"
 )
@@ -20,16 +21,20 @@ type DeadLetter struct {
 	*message.Message
 	Cause, Detail string
 	Attempts      int
+	AttemptLog    []wire.Attempt
 }
 
 // queueDeadLetter has the head of a queue stored as a dead letter. Its key waits for
 // that: after a crash the message would come again, behind later ones.
 func (e *Engine) queueDeadLetter(q *queue) {
-	it := q.head
-	f := it.log.feed
-	it.hold()
-	it.log.started = max(it.log.started, it.sequence)
-	f.pendingDeadLetters = append(f.pendingDeadLetters, it)
+	log := q.head.log
+	f := log.feed
+	// Those right behind it that are given up too, as when a key is skipped, go along.
+	for it := q.head; it != nil && it.log == log && it.trouble != nil && it.trouble.givenUp; it = it.next {
+		it.hold()
+		log.started = max(log.started, it.sequence)
+		f.pendingDeadLetters = append(f.pendingDeadLetters, it)
+	}
 	if !f.storingDeadLetters {
 		f.storingDeadLetters = true
 		e.goroutines.Go(f.storeDeadLetters)
@@ -84,28 +89,33 @@ func (f *Feed) afterStore(items []*item, stored bool) {
 		case it.abandoned() || f.ctx.Err() != nil:
 			// Later messages of its key must not go ahead of it.
 			e.abandonAbove(it.log, it.sequence, now)
-			e.drop(it)
+			e.abandon(it)
 		}
-		e.schedule(q, now)
+		e.reschedule(q, now)
 	}
-	f.advance(now)
+	// A drain may have parked some of them meanwhile, and so moved them to another feed.
+	for feed := range e.feeds {
+		feed.advance(now)
+	}
 	e.dispatch(now)
 }
 
 func (it *item) deadLetter() DeadLetter {
 	t := it.trouble
-	letter := DeadLetter{Message: &it.Message, Cause: t.last.Cause, Detail: t.last.Detail, Attempts: t.attempts}
-	if t.skipped != nil {
-		letter.Cause = "skipped"
-		letter.Detail = fmt.Sprintf("skipped by an operator after: %s", answer(t.last))
+	letter := DeadLetter{Message: &it.Message, Cause: t.last.Cause, Detail: t.last.Detail, Attempts: t.attempts, AttemptLog: t.attemptLog}
+	if t.skipped {
+		letter.Cause, letter.Detail = "skipped", "skipped by an operator"
+		if t.last.Cause != "" {
+			letter.Detail += " after: " + answer(t.last)
+		}
 	}
 	return letter
 }
 
 // stored tells Skip, if it waits, that the message is a dead letter.
 func (t *trouble) stored() {
-	if t.skipped != nil {
-		t.skipped <- struct{}{}
+	if t.left != nil {
+		t.left <- struct{}{}
 	}
 }
 
@@ -115,13 +125,13 @@ var (
 	ErrNotSkipped  = errors.New("the message succeeded, or went back to the broker, before it could be skipped")
 )
 
-// Skip makes the blocking message whose id matches a dead letter, and waits
-// until it is stored.
+// Skip makes the failed message in memory whose id matches a dead letter, and
+// waits until it is stored.
 func (e *Engine) Skip(ctx context.Context, matches func(id string) bool) error {
 	e.mu.Lock()
 	var found *item
 	for it := range e.troubled {
-		if it.blocks() && it.trouble.skipped == nil && matches(it.ID) {
+		if it.leads() && !it.trouble.skipped && matches(it.ID) {
 			found = it
 			break
 		}
@@ -131,7 +141,7 @@ func (e *Engine) Skip(ctx context.Context, matches func(id string) bool) error {
 		return ErrNotBlocking
 	}
 	skipped := make(chan struct{}, 1)
-	found.trouble.skipped = skipped
+	found.trouble.skipped, found.trouble.left = true, skipped
 	if !found.busy {
 		found.trouble.givenUp = true
 		e.reschedule(found.queue, time.Now())

@@ -1,7 +1,7 @@
 // Package delivery is the engine between a broker and a handler. It keeps a
-// queue for each key, lets any free caller serve the oldest, retries, stores
-// dead letters and acknowledges what has finished. It is the same for every
-// broker and handler.
+// queue for each key, lets any free caller serve the oldest, retries, parks
+// the keys that must wait, stores dead letters and acknowledges what has
+// finished. It is the same for every broker and handler.
 //
 // One mutex guards an Engine and its Feeds. Unexported methods expect it to be
 // held unless they say otherwise, and no remote call is made under it.
@@ -68,17 +68,20 @@ type Engine struct {
 	sequence int64
 	spares   spares
 
-	callers callers
-	outage  outage
-	tuner   tuner
-	alarm   alarm
+	callers  callers
+	outage   outage
+	overload overload
+	tuner    tuner
+	alarm    alarm
 	// nextCallAt spaces calls under a rate limit.
 	nextCallAt time.Time
+	// nextExpiry is when delivery.retry.giveUpAfter next ends a retry, at the earliest.
+	nextExpiry time.Time
 	// stop is the handler's instruction, once it gave one.
 	stop handlers.Stop
 
-	counters     Counters
-	lastProgress time.Time
+	counters            Counters
+	began, lastProgress time.Time
 }
 
 // Window returns how many unfinished messages keep a subscriber's callers busy.
@@ -99,6 +102,8 @@ func New(ctx context.Context, options Options) *Engine {
 		Options:  options,
 		batch:    spec.Batch{MaxMessages: 1},
 		panicLog: rate.Sometimes{Interval: time.Minute},
+		began:    time.Now(),
+		callers:  callers{working: map[*caller]struct{}{}},
 		feeds:    map[*Feed]struct{}{},
 		queues:   map[keyHash]*queue{},
 		troubled: map[*item]struct{}{},
@@ -172,6 +177,7 @@ func (e *Engine) wake() {
 		}
 		e.reschedule(q, now)
 	}
+	e.giveUpExpired(now)
 	e.dismissIdleCallers(now)
 	e.dispatch(now)
 }

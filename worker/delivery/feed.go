@@ -10,7 +10,6 @@ import (
 	"subfleet/internal/wait"
 	"subfleet/message"
 	"subfleet/message/expression"
-	"subfleet/spec"
 )
 
 const (
@@ -34,6 +33,10 @@ type Source struct {
 	Lossy bool
 	// Redrive means that the messages are dead letters already.
 	Redrive bool
+	// Parking is nil for a feed that neither parks nor reads parked messages.
+	Parking ParkingStore
+	// Lane names the lane of a feed that is not ByPartition.
+	Lane string
 	// Observer may be nil.
 	Observer Observer
 }
@@ -74,9 +77,22 @@ type Feed struct {
 	// brokerWindow is how much of the engine's window the broker fills
 	// unacknowledged, or 0 if that is not known.
 	brokerWindow int
-	logs         map[int32]*ackLog
-	held         tally
-	traffic      traffic
+	// brokerLimit is the broker's own window, or 0 if that is not known.
+	brokerLimit int
+	// interrupt makes Run return the given error.
+	interrupt context.CancelCauseFunc
+	// parking is nil without Source.Parking. owner is set only on the feed that
+	// holds what a parking has read back.
+	parking, owner *parking
+	// lastSequence is that of the newest item.
+	lastSequence int64
+	// lost means that it admits nothing more.
+	lost bool
+	// tookLargeShare means that it took in messages while the handler was delivering.
+	tookLargeShare bool
+	logs           map[int32]*ackLog
+	held           tally
+	traffic        traffic
 	// accounted is how much of held.bytes the worker's Memory knows of.
 	accounted     int
 	unacked       int
@@ -96,6 +112,17 @@ type Feed struct {
 
 // NewFeed returns a feed to pass to a driver as its drivers.Events.
 func (e *Engine) NewFeed(source Source) *Feed {
+	f := e.newFeed(e.ctx, source)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.feeds[f] = struct{}{}
+	if source.Parking != nil {
+		f.parking = newParking(f)
+	}
+	return f
+}
+
+func (e *Engine) newFeed(ctx context.Context, source Source) *Feed {
 	f := &Feed{
 		Source:      source,
 		engine:      e,
@@ -104,27 +131,18 @@ func (e *Engine) NewFeed(source Source) *Feed {
 		logs:        map[int32]*ackLog{},
 		roomy:       wait.NewSignal(),
 	}
-	f.ctx, f.cancel = context.WithCancel(e.ctx)
+	f.ctx, f.cancel = context.WithCancel(ctx)
 	f.failed, f.fail = context.WithCancelCause(f.ctx)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.feeds[f] = struct{}{}
 	return f
 }
 
 // Run receives messages until ctx ends, and then returns nil, or until the
 // consumer fails. The engine goes on with what was received.
 func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
-	f.engine.mu.Lock()
-	f.consumer = consumer
-	if windowed, ok := consumer.(drivers.Windowed); ok {
-		f.brokerWindow = min(windowed.Window(), f.engine.Window)
-	}
-	f.engine.mu.Unlock()
-
-	receiving, stop := context.WithCancel(f.failed)
-	defer stop()
-	defer context.AfterFunc(ctx, stop)()
+	receiving, interrupt := context.WithCancelCause(f.failed)
+	defer interrupt(nil)
+	defer context.AfterFunc(ctx, func() { interrupt(nil) })()
+	f.attach(consumer, interrupt)
 
 	messages := make([]message.Message, minReceive)
 	var items []*item
@@ -140,6 +158,9 @@ func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
 		if f.Observer != nil {
 			f.Observer.Received(messages[:n])
 		}
+		if err = f.parking.awaitLanes(receiving); err != nil {
+			break
+		}
 		items, err = f.prepareAll(receiving, messages[:n], items)
 		clear(messages[:n])
 		f.spares.share()
@@ -152,8 +173,24 @@ func (f *Feed) Run(ctx context.Context, consumer drivers.Consumer) error {
 		return context.Cause(f.failed)
 	case ctx.Err() != nil:
 		return nil
+	case receiving.Err() != nil:
+		return context.Cause(receiving)
 	}
 	return err
+}
+
+// attach takes the lock.
+func (f *Feed) attach(consumer drivers.Consumer, interrupt context.CancelCauseFunc) {
+	f.engine.mu.Lock()
+	defer f.engine.mu.Unlock()
+	f.consumer, f.interrupt = consumer, interrupt
+	if windowed, ok := consumer.(drivers.Windowed); ok {
+		f.brokerLimit = windowed.Window()
+		f.brokerWindow = min(f.brokerLimit, f.engine.Window)
+	}
+	if f.parking != nil {
+		f.parking.wakeBy(time.Now())
+	}
 }
 
 // awaitRoom returns how many messages to receive next. It takes the lock.
@@ -165,10 +202,10 @@ func (f *Feed) awaitRoom(ctx context.Context) (int, error) {
 		if f.full = room == 0; f.full {
 			e.dispatch(time.Now())
 		}
-		typicalSize := f.typicalSize
+		fitting := 1 + e.allowance()/f.typicalSize/4
 		e.mu.Unlock()
 		if room > 0 {
-			return min(room, 1+e.Memory.Allowance()/typicalSize/4), nil
+			return min(room, fitting), nil
 		}
 		select {
 		case <-f.roomy:
@@ -182,11 +219,18 @@ func (f *Feed) awaitRoom(ctx context.Context) (int, error) {
 // worth a trip to the driver.
 func (f *Feed) room() int {
 	e := f.engine
-	if f.held.bytes >= e.Memory.Allowance() || f.unacked >= maxUnacked {
+	if f.held.bytes >= e.allowance() || f.unacked >= maxUnacked {
 		return 0
 	}
-	// Messages behind a retry count only in bytes, so other keys go on.
-	room := e.Window - max(0, f.held.count-e.waiting.behindHeads())
+	// Messages behind a retry or a parked key count only in bytes, so other keys go on.
+	waiting := e.waiting.behindHeads()
+	if p := f.parking; p != nil {
+		if p.full() {
+			return 0
+		}
+		waiting += p.behind.count + min(p.storing, 2*maxWriteMessages)
+	}
+	room := e.Window - max(0, f.held.count-waiting)
 	if room < e.Window/8 && e.ready.Len() > 0 {
 		return 0
 	}
@@ -211,11 +255,12 @@ func (f *Feed) admit(items []*item) {
 			partition = it.Receipt.Partition
 			log = f.logOf(partition)
 		}
-		if log.retired {
+		if log.retired || f.lost {
 			continue
 		}
 		e.sequence++
 		it.sequence, it.received, it.Redriven = e.sequence, now, f.Redrive
+		f.lastSequence = it.sequence
 		log.append(it)
 		f.held.add(1, it.size)
 		bytes += it.size
@@ -227,11 +272,29 @@ func (f *Feed) admit(items []*item) {
 		if it.trouble != nil {
 			e.troubled[it] = struct{}{}
 		}
-		e.enqueue(it, e.Settings.Ordering != spec.OrderNone, now)
+		f.route(it, now)
+	}
+	f.tookLargeShare = f.tookLargeShare || e.outage.delivering
+	if f.parking != nil {
+		f.parking.wakeBy(now.Add(crowdedParkAfter))
 	}
 	e.Memory.received.Add(int64(bytes))
 	f.advance(now)
 	e.dispatch(now)
+}
+
+// route puts an item behind the others of its key, in memory or parked.
+func (f *Feed) route(it *item, now time.Time) {
+	p := f.parking
+	if p != nil {
+		p.notice(it)
+	}
+	if k := f.engine.parkedKeyOf(it); k != nil {
+		p.waitBehind(k, it)
+		p.wakeBy(now.Add(writeDelay))
+	} else {
+		f.engine.enqueue(it, now)
+	}
 }
 
 func (f *Feed) logOf(partition int32) *ackLog {
@@ -239,6 +302,9 @@ func (f *Feed) logOf(partition int32) *ackLog {
 	if log == nil {
 		log = newAckLog(f)
 		f.logs[partition] = log
+		if f.parking != nil {
+			log.lane = f.parking.sole
+		}
 	}
 	return log
 }
@@ -283,8 +349,9 @@ func (f *Feed) Close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	now := time.Now()
-	for _, log := range f.logs {
-		e.lose(log, now)
+	f.loseAll(now)
+	if f.parking != nil {
+		f.parking.close(now)
 	}
 	f.consumer, f.storeError, f.decodeError = nil, nil, nil
 	f.settleAlarm.stop()

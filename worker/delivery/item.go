@@ -25,9 +25,15 @@ type item struct {
 	place      int
 	queue      *queue
 	prev, next *item
-	// busy means that a caller or the dead-letter store is reading it.
+	// parkedKey is nil unless the message is stored, at parkedPlace.
+	parkedKey   *parkedKey
+	parkedPlace int64
+	// busy means that a caller or a store is reading it.
 	busy     bool
 	filtered bool
+	// barrier means that later messages are admitted only when it is finished.
+	// It is never parked, since a later owner would not know to wait for it.
+	barrier bool
 	// trouble is nil until something goes wrong with it.
 	trouble *trouble
 }
@@ -38,7 +44,7 @@ func (it *item) detach() {
 	undecoded := len(it.Body) > 0 && len(it.Payload) > 0 && &it.Body[0] == &it.Payload[0] && len(it.Body) == len(it.Payload)
 	it.Body, it.Key, it.Headers = bytes.Clone(it.Body), bytes.Clone(it.Key), slices.Clone(it.Headers)
 	for i, header := range it.Headers {
-		it.Headers[i] = message.Header{Name: strings.Clone(header.Name), Value: bytes.Clone(header.Value)}
+		it.Headers[i] = message.Header{Name: strings.Clone(header.Name), Value: bytes.Clone(header.Value), Typed: strings.Clone(header.Typed)}
 	}
 	if undecoded {
 		it.Payload = it.Body

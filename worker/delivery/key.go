@@ -1,8 +1,9 @@
 package delivery
 
 import (
-	"hash/maphash"
 	"strconv"
+
+	"github.com/cespare/xxhash/v2"
 
 	"subfleet/message"
 	"subfleet/spec"
@@ -10,31 +11,31 @@ import (
 
 // keyHash stands for a key, which spares each message a copy of it. Two keys
 // with one hash would only share a queue, which keeps the order of both.
+// Parked messages are stored with it, so the function must never change.
 type keyHash uint64
 
-var keySeed = maphash.MakeSeed()
-
-func hashKey(key string) keyHash { return keyHash(maphash.String(keySeed, key)) }
+func hashKey(key string) keyHash { return keyHash(xxhash.Sum64String(key)) }
 
 func (f *Feed) hashBrokerKey(msg *message.Message) keyHash {
 	switch {
 	case msg.Key != nil:
-		return keyHash(maphash.Bytes(keySeed, msg.Key))
+		return keyHash(xxhash.Sum64(msg.Key))
 	case f.ByPartition:
-		return hashKey(msg.Topic) + 1 + keyHash(msg.Receipt.Partition)
+		return hashKey(msg.Topic) + 1 + keyHash(msg.Position.Partition)
 	}
 	return hashKey(msg.Topic)
 }
 
 // keyName is an item's key as users see it.
-func (e *Engine) keyName(it *item) string {
+func (f *Feed) keyName(it *item) string {
+	e := f.engine
 	switch {
 	case it.key != "" || e.Steps.Key != nil || e.Settings.Ordering != spec.OrderByKey:
 		return it.key
 	case it.Key != nil:
 		return string(it.Key)
-	case it.log.feed.ByPartition:
-		return it.Topic + " #" + strconv.Itoa(int(it.Receipt.Partition))
+	case f.ByPartition:
+		return it.Topic + " #" + strconv.Itoa(int(it.Position.Partition))
 	}
 	return it.Topic
 }

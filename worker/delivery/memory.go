@@ -1,6 +1,10 @@
 package delivery
 
-import "sync/atomic"
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+)
 
 const (
 	// maxFeedBytes lets 1 MiB messages keep 32 calls busy.
@@ -29,6 +33,43 @@ func (m *Memory) Received() int64 { return m.received.Load() }
 
 // Allowance is how many bytes one feed may hold now: no more than is still
 // free. So greedy feeds leave room for others, and none waits for another.
-func (m *Memory) Allowance() int {
-	return int(min(maxFeedBytes, max(minFeedBytes, m.limit-m.used.Load())))
+func (m *Memory) Allowance() int { return m.allowanceWithin(m.limit) }
+
+func (m *Memory) allowanceWithin(limit int64) int {
+	return int(min(maxFeedBytes, max(minFeedBytes, limit-m.used.Load())))
+}
+
+// allowance is how many bytes a feed of this engine may hold now. Engines that
+// are not known to deliver share a quarter of the memory, so the rest is left
+// for those that are.
+func (e *Engine) allowance() int {
+	if e.outage.delivering {
+		return e.Memory.Allowance()
+	}
+	return e.Memory.allowanceWithin(e.Memory.limit / 4)
+}
+
+// ErrGiveBack is what Run returns when its messages should go back to the
+// broker, to free memory for others. Drain the feed, and start a new one.
+var ErrGiveBack = errors.New("the subscriber cannot deliver, and gives its memory back")
+
+// giveBackAfter is how long calls must have failed for that to be worth a new connection.
+const giveBackAfter = 3 * time.Second
+
+// giveBackMemory ends the feeds that took much while the handler worked, if it
+// no longer does and the worker's memory is short.
+func (e *Engine) giveBackMemory(now time.Time) {
+	if e.Memory.Used() < e.Memory.limit/3 || now.Sub(e.outage.lastSuccessBegan) < giveBackAfter+e.outage.usualCall {
+		return
+	}
+	for f := range e.feeds {
+		if f.consumer == nil || f.Lossy || f.Redrive || !f.tookLargeShare || f.held.bytes < 4*minFeedBytes {
+			continue
+		}
+		// Without parking, what has finished behind an unfinished message would repeat.
+		if f.consumer.SettlesAhead() || f.parking != nil && f.parking.limit > 0 && f.parking.err == nil {
+			e.outage.delivering = false
+			f.interrupt(ErrGiveBack)
+		}
+	}
 }

@@ -26,6 +26,8 @@ type outage struct {
 	deadInARow int
 	// last is the answer behind the streak or the stall guard.
 	last handlers.Result
+	// lastUnavailable is the id of the message that last found the handler unavailable.
+	lastUnavailable string
 
 	probes        int
 	probeAt       time.Time
@@ -33,6 +35,32 @@ type outage struct {
 	// lastSuccessBegan is when the newest successful call started.
 	lastSuccessBegan time.Time
 	lastDown         time.Time
+	// usualCall is about how long a successful call takes.
+	usualCall time.Duration
+	// delivering means that there has been a success, and no outage since.
+	delivering bool
+
+	// successes counts those of the broker's messages, and goodKeys holds the
+	// last two keys among them. failedInARow counts the messages that have
+	// failed since.
+	successes    int64
+	goodKeys     [2]keyHash
+	failedInARow int
+}
+
+func (o *outage) succeeded(it *item) {
+	o.deadInARow, o.delivering = 0, true
+	if it.parkedKey != nil || it.Redriven {
+		return
+	}
+	if o.successes == 0 {
+		o.goodKeys[0] = it.keyHash
+	}
+	if o.successes == 0 || o.goodKeys[0] != it.keyHash {
+		o.goodKeys = [2]keyHash{it.keyHash, o.goodKeys[0]}
+	}
+	o.successes++
+	o.failedInARow = 0
 }
 
 // healthySince reports whether the handler has had successes and no outage since
@@ -82,13 +110,16 @@ func (e *Engine) probePause(failures int) time.Duration {
 // observeAvailability starts, prolongs or ends an outage.
 func (e *Engine) observeAvailability(c *caller, now time.Time) {
 	o := &e.outage
-	var succeeded, answered, unavailable bool
+	var succeeded, answered, unavailable, overloaded bool
 	var retryAfter time.Duration
 	for i := range c.results {
 		switch result := &c.results[i]; result.Outcome {
 		case handlers.Interrupted:
 		case handlers.Unavailable:
-			unavailable, o.last = true, *result
+			unavailable, o.last, o.lastUnavailable = true, *result, c.items[i].ID
+			// One message that is always refused says nothing about the load.
+			t := c.items[i].trouble
+			overloaded = overloaded || result.Overloaded && (t == nil || !t.blamed)
 			retryAfter = max(retryAfter, min(result.RetryAfter, maxRetryAfter))
 		default:
 			answered = true
@@ -98,10 +129,16 @@ func (e *Engine) observeAvailability(c *caller, now time.Time) {
 	if succeeded {
 		o.lastSuccessBegan = later(o.lastSuccessBegan, c.started)
 		o.probes = 0
+		o.usualCall += (now.Sub(c.started) - o.usualCall) / time.Duration(min(o.successes+1, 16))
+		e.raiseConcurrency(c.slots())
 	}
+	if overloaded {
+		e.lowerConcurrency()
+	}
+	// An overload is an outage only if even a lone call is refused.
 	if answered {
 		o.streak = 0
-	} else if unavailable {
+	} else if unavailable && (!overloaded || e.callers.inFlight == 0) {
 		o.streak++
 	}
 	// Only a probe ends an outage: other calls began before it did.
@@ -118,7 +155,7 @@ func (e *Engine) observeAvailability(c *caller, now time.Time) {
 		o.probeAt = later(o.probeAt, now.Add(retryAfter))
 	}
 	if o.down = o.down || begins || retryAfter > 0; o.down {
-		o.lastDown = now
+		o.lastDown, o.delivering = now, false
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"subfleet/spec"
 )
 
 // queue holds one key's items, in the broker's order.
@@ -20,6 +22,8 @@ type queue struct {
 	busy int
 	// broken means that an item failed in the batch now being concluded.
 	broken bool
+	// behind is the parked key that its items wait for, if any.
+	behind *parkedKey
 }
 
 type tally struct{ count, bytes int }
@@ -32,30 +36,36 @@ func (t *tally) add(count, bytes int) {
 var spareQueues = sync.Pool{New: func() any { return new(queue) }}
 
 // enqueue puts an item at the end of its key's queue.
-func (e *Engine) enqueue(it *item, ordered bool, now time.Time) {
+func (e *Engine) enqueue(it *item, now time.Time) {
 	var q *queue
-	if ordered {
+	if e.ordered() {
 		q = e.queues[it.keyHash]
 	}
 	if q == nil {
 		q = spareQueues.Get().(*queue)
 		q.key = it.keyHash
-		if ordered {
+		if e.ordered() {
 			e.queues[it.keyHash] = q
 		}
 	}
-	it.queue, it.prev = q, q.tail
+	q.push(it)
+	if q.head == it {
+		e.schedule(q, now)
+	} else if q.head.trouble != nil {
+		it.detach()
+	}
+}
+
+func (e *Engine) ordered() bool { return e.Settings.Ordering != spec.OrderNone }
+
+func (q *queue) push(it *item) {
+	if it.queue, it.prev = q, q.tail; it.prev == nil {
+		q.head = it
+	} else {
+		it.prev.next = it
+	}
 	q.tail = it
 	q.resize(1, len(it.Payload))
-	if it.prev != nil {
-		it.prev.next = it
-		if q.head.trouble != nil {
-			it.detach()
-		}
-		return
-	}
-	q.head = it
-	e.schedule(q, now)
 }
 
 // remove takes an item out of its queue, which must then be scheduled again if
@@ -71,6 +81,7 @@ func (q *queue) remove(it *item) {
 	} else {
 		it.next.prev = it.prev
 	}
+	it.queue, it.prev, it.next = nil, nil, nil
 	q.resize(-1, -len(it.Payload))
 }
 
@@ -83,6 +94,10 @@ func (q *queue) resize(count, bytes int) {
 
 // schedule decides what a queue does next. It must be in no heap and not busy.
 func (e *Engine) schedule(q *queue, now time.Time) {
+	if q.behind != nil {
+		q.behind.lane.log.feed.owner.scheduleBehind(q)
+		return
+	}
 	if q.head == nil {
 		if e.queues[q.key] == q {
 			delete(e.queues, q.key)
@@ -95,7 +110,7 @@ func (e *Engine) schedule(q *queue, now time.Time) {
 	switch {
 	case t == nil:
 		e.ready.insert(q, q.head.sequence)
-	case t.givenUp || t.undeliverable && e.giveUp(q.head):
+	case t.givenUp || (t.undeliverable || e.expired(q.head, now)) && e.giveUp(q.head):
 		e.queueDeadLetter(q)
 	case t.undeliverable:
 		e.awaitingProbe.insert(q, math.MaxInt64)
@@ -103,15 +118,17 @@ func (e *Engine) schedule(q *queue, now time.Time) {
 		e.sequence++
 		e.awaitingProbe.insert(q, e.sequence)
 	case t.retryAt.After(now):
-		e.waiting.insert(q, int64(t.retryAt.Sub(origin)))
+		e.waiting.insert(q, rankOf(t.retryAt))
 		e.wakeAt(t.retryAt)
 	default:
 		e.ready.insert(q, q.head.sequence)
 	}
 }
 
-// origin turns times into ranks that follow the monotonic clock.
 var origin = time.Now()
+
+// rankOf turns a time into a rank that follows the monotonic clock.
+func rankOf(at time.Time) int64 { return int64(at.Sub(origin)) }
 
 // reschedule is schedule for a queue in any state, after its head changed.
 func (e *Engine) reschedule(q *queue, now time.Time) {

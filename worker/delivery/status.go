@@ -48,7 +48,11 @@ type Status struct {
 	// The oldest came at Oldest.
 	Held   int
 	Oldest time.Time
-	// Blocked lists the oldest messages that hold their key.
+	// Parked counts the stored messages of its lanes.
+	Parked int
+	// BlockedKeys counts the keys that a failing message holds, in memory or parked.
+	BlockedKeys int
+	// Blocked lists the oldest such messages in memory.
 	Blocked []Blocked
 }
 
@@ -64,8 +68,16 @@ type Blocked struct {
 func (e *Engine) Status() Status {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	status := Status{Counters: e.counters, Blocked: e.blocked()}
+	status := Status{Counters: e.counters}
+	status.Blocked, status.BlockedKeys = e.blocked()
 	for f := range e.feeds {
+		if p := f.parking; p != nil {
+			status.Parked += p.stored.count
+			status.Held -= min(p.storing, f.held.count)
+			for _, l := range p.lanes {
+				status.BlockedKeys += l.blockedKeys
+			}
+		}
 		if f.Redrive || f.consumer == nil || f.held.count == 0 {
 			continue
 		}
@@ -76,6 +88,7 @@ func (e *Engine) Status() Status {
 			}
 		}
 	}
+	status.Held = max(0, status.Held)
 	e.diagnose(&status, time.Since(e.lastProgress))
 	return status
 }
@@ -83,7 +96,14 @@ func (e *Engine) Status() Status {
 func (e *Engine) diagnose(s *Status, still time.Duration) {
 	for f := range e.feeds {
 		switch {
-		case f.consumer == nil:
+		case f.ctx.Err() != nil:
+		case f.parking != nil && f.parking.err != nil:
+			s.Health, s.ReasonCode, s.Reason = Stalled, wire.ReasonDatabaseError, "parked messages cannot be stored or read: "+f.parking.err.Error()
+			return
+		case f.parking != nil && f.parking.full():
+			s.Health, s.ReasonCode = Stalled, wire.ReasonParkingFull
+			s.Reason = "it receives nothing, since its parked messages have reached delivery.maxParkedBytes; retry or skip them, or raise the limit"
+			return
 		case f.storeError != nil:
 			s.Health, s.ReasonCode, s.Reason = Stalled, wire.ReasonDatabaseError, "a dead letter cannot be stored: "+f.storeError.Error()
 			return
@@ -97,50 +117,55 @@ func (e *Engine) diagnose(s *Status, still time.Duration) {
 	}
 	last := e.outage.last
 	switch {
-	case s.Held == 0 && len(s.Blocked) == 0:
+	case s.Held == 0 && s.Parked == 0 && s.BlockedKeys == 0:
 		return
 	case e.guarded():
 		s.Health, s.ReasonCode, s.Detail = Stalled, wire.ReasonDeadLetterLimit, answer(last)
 		s.Reason = fmt.Sprintf("%d dead letters in a row (the last: %s) reached delivery.maxConsecutiveDeadLetters; it goes on when a message succeeds",
 			e.outage.deadInARow, last.Cause)
-	case e.outage.down || e.outage.streak > 0 && len(s.Blocked) > 0 && still > time.Second/2:
+	case e.outage.down || e.outage.streak > 0 && len(e.troubled) > 0 && still > time.Second/2:
 		s.Health, s.ReasonCode = Retrying, wire.ReasonHandlerUnavailable
-		s.Reason, s.Detail = "the handler is unavailable: "+last.Cause, answer(last)
-	case len(s.Blocked) > 0:
+		s.Reason, s.Detail = "the handler is unavailable: "+last.Cause, answer(last)+" (last tried: message "+e.outage.lastUnavailable+")"
+	case s.BlockedKeys > 0:
 		s.ReasonCode, s.Reason = wire.ReasonKeysBlocked, "messages that failed hold their keys; see blocked"
-		s.Detail = s.Blocked[0].LastAnswer
-		if still > stallAfter {
+		if len(s.Blocked) > 0 {
+			s.Detail = s.Blocked[0].LastAnswer
+		}
+		// Parked messages that wait for their time hold up nothing else.
+		if s.Held > 0 && still > stallAfter {
 			s.Health = Stalled
 		}
 	case e.callers.inFlight > 0 && still > stallAfter+e.Settings.Timeout.Std() && e.Settings.RateLimit == 0:
 		s.Health, s.ReasonCode, s.Reason = Stalled, wire.ReasonHandlerHangs, "the handler does not return from its calls"
+	case e.overload.limit > 0:
+		s.ReasonCode, s.Reason = wire.ReasonHandlerOverloaded, "the handler is overloaded, so fewer calls are in flight than delivery.concurrency allows"
 	}
 	if s.Health == Retrying && still > stallAfter {
 		s.Health = Stalled
 	}
 }
 
-func (e *Engine) blocked() []Blocked {
+func (e *Engine) blocked() (oldest []Blocked, count int) {
 	var items []*item
 	for it := range e.troubled {
-		if it.blocks() {
+		if it.leads() && (it.trouble.blamed || it.trouble.undeliverable) {
 			items = append(items, it)
 		}
 	}
 	slices.SortFunc(items, func(a, b *item) int { return cmp.Compare(a.sequence, b.sequence) })
-	var blocked []Blocked
 	for _, it := range items[:min(len(items), maxBlocked)] {
-		blocked = append(blocked, Blocked{
-			ID: it.ID, Key: e.keyName(it), Since: it.received,
+		oldest = append(oldest, Blocked{
+			ID: it.ID, Key: it.log.feed.keyName(it), Since: it.received,
 			Attempts: it.trouble.attempts, LastAnswer: answer(it.trouble.last),
 		})
 	}
-	return blocked
+	return oldest, len(items)
 }
 
-// blocks reports whether the item has failed and is first in its queue.
-func (it *item) blocks() bool {
-	return it.prev == nil && it.trouble.last.Cause != "" && !it.abandoned()
+// leads reports whether the item has failed, is first in its key, and is not parked.
+func (it *item) leads() bool {
+	q := it.queue
+	return q != nil && q.head == it && q.behind == nil && it.parkedKey == nil && it.trouble.last.Cause != "" && !it.abandoned()
 }
 
 func (l *ackLog) oldest() *item {

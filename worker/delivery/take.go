@@ -12,7 +12,7 @@ const rateSlack = 20 * time.Millisecond
 // mayCall reports whether a call may start now. If only time is lacking, it
 // sets the alarm.
 func (e *Engine) mayCall(now time.Time) bool {
-	if e.callers.inFlight >= e.Settings.Concurrency || e.halted() || e.ctx.Err() != nil {
+	if e.callers.inFlight >= e.concurrency() || e.halted() || e.ctx.Err() != nil {
 		return false
 	}
 	at := e.nextCallAt
@@ -24,7 +24,7 @@ func (e *Engine) mayCall(now time.Time) bool {
 		at = later(at, e.outage.probeAt)
 	case e.ready.Len() == 0:
 		return false
-	case e.callers.inFlight+e.depth() > e.Settings.Concurrency:
+	case e.callers.inFlight+e.depth() > e.concurrency():
 		// Calls end one by one, so a pipeline must wait for its places.
 		return false
 	default:
@@ -49,7 +49,7 @@ func (e *Engine) take(c *caller, now time.Time) bool {
 		return false
 	}
 	c.items, c.queues = c.items[:0], c.queues[:0]
-	c.started, c.probe, c.pipelined = now, e.probing(), false
+	c.started, c.calling, c.probe, c.pipelined = now, true, e.probing(), false
 	rate := e.Settings.RateLimit / float64(e.Replicas)
 	switch {
 	case c.probe:
@@ -62,7 +62,7 @@ func (e *Engine) take(c *caller, now time.Time) bool {
 		}
 		e.takeBatch(c, limit)
 	default:
-		depth := min(e.depth(), e.Settings.Concurrency-e.callers.inFlight)
+		depth := min(e.depth(), e.concurrency()-e.callers.inFlight)
 		for bytes := 0; len(c.items) < depth && e.ready.Len() > 0 && bytes < pipelineBytes; {
 			bytes += e.takeHead(c, e.ready.first()).size
 		}
@@ -84,7 +84,7 @@ func (e *Engine) fullDepth() int {
 		return 1
 	}
 	// A quarter of the calls at most, so that several connections share the work.
-	return max(1, min(pipelineDepth, e.Settings.Concurrency/4))
+	return max(1, min(pipelineDepth, e.concurrency()/4))
 }
 
 // slots is how much of the concurrency the caller's job uses.

@@ -1,0 +1,63 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"subfleet/db"
+	"subfleet/spec"
+	"subfleet/worker/delivery"
+	"subfleet/worker/parking"
+)
+
+// parkingStore returns the store for one broker connection.
+func (r *replica) parkingStore(plan *spec.Plan) delivery.ParkingStore {
+	return parking.NewStore(parking.Options{
+		Database: r.worker.Database, Subscriber: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch,
+		KeyRule: fmt.Sprintf("%s %s %q", plan.Delivery.Ordering, plan.Kind.Name, plan.Delivery.Key),
+		Scrub:   r.scrub, InTurn: r.worker.bulkWrite,
+	})
+}
+
+// lane names the replica's parked messages on a broker without partitions.
+func (r *replica) lane() string { return "replica " + strconv.Itoa(int(r.key.replica)) }
+
+// giveUpParked makes dead letters of the parked messages, which have no place
+// in the order that follows a seek.
+func (r *replica) giveUpParked(ctx context.Context) error {
+	return r.worker.queries.GiveUpParked(ctx, db.GiveUpParkedParams{
+		SubscriberID: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch,
+		Cause: "seek", Detail: "it was parked when the subscriber was moved to " + *r.claim.Seek,
+	})
+}
+
+// tendParked tells replicas of operators' requests about their parked messages,
+// and of parked messages that nobody works on.
+func (t *term) tendParked(ctx context.Context) error {
+	rows, err := t.queries.ListLanesToTend(ctx, t.registration.ID)
+	lanes := map[claimKey]map[string]int64{}
+	for _, row := range rows {
+		key := claimKey{row.SubscriberID, row.Replica}
+		if lanes[key] == nil {
+			lanes[key] = map[string]int64{}
+		}
+		lanes[key][row.Name] = row.Requests
+	}
+	for key, requests := range lanes {
+		if engine := t.replicas[key].runningEngine(); engine != nil {
+			engine.Tend(requests)
+		}
+	}
+	return err
+}
+
+// runningEngine returns nil if there is no such replica, or it has no engine now.
+func (r *replica) runningEngine() *delivery.Engine {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.engine
+}
