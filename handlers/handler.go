@@ -64,6 +64,8 @@ type Env struct {
 	drivers.Env
 	Subscriber string
 	Replica    int
+	// DurableName tells the subscriber from those of other fleets, at a destination that they share.
+	DurableName string
 	// Concurrency is the most calls that are in flight at once.
 	Concurrency int
 	// Batched means that every call takes the batch form, even for one message.

@@ -60,6 +60,12 @@ func decodePlan(config object) (*Plan, setting.Problems) {
 		if name := plan.Handler.Traits().OneAtATime; name != "" && plan.Delivery.Batch != nil {
 			problems.Add("handler."+plan.Kind.Name+"."+name, "needs a request for each message, so it cannot go with delivery.batch or batchFormat")
 		}
+		if why := plan.Handler.Traits().NeedsOrder; why != "" && plan.Delivery.Ordering == OrderNone {
+			problems.Add("delivery.ordering", "cannot be none: %s", why)
+		}
+		if plan.Handler.Traits().ExactlyOnce && factory.ID != "" && !factory.Capabilities.StableIDs {
+			problems.Add("handler."+plan.Kind.Name+".exactlyOnce", "needs a broker that gives a message the same id on each delivery, and %s does not", factory.Title)
+		}
 		if plan.Handler.Traits().KafkaInOrder && (factory.ID != "kafka" || plan.Delivery.Ordering != OrderStrict) {
 			problems.Add("handler."+plan.Kind.Name, "needs the factory kafka and delivery.ordering strict, since it knows a repeat by its offset")
 		}
@@ -190,6 +196,15 @@ func (d *Delivery) complete(given object, handler handlers.Traits) {
 			_ = setting.DecodeValue(nil, d.Batch) // Defaults are valid.
 		}
 		d.Batch.MaxMessages = handler.BatchMessages
+	}
+	if handler.BatchBytes > 0 && valueAt(given, "batch.maxBytes") == nil {
+		d.Batch.MaxBytes = setting.ByteSize(handler.BatchBytes)
+	}
+	if handler.HoldsRefused && valueAt(given, "retry.onRejected") == nil {
+		d.Retry.OnRejected = "retry"
+	}
+	if handler.HoldsRefused && valueAt(given, "retry.onExhausted") == nil {
+		d.Retry.OnExhausted = "block"
 	}
 	// A default must not undercut what the user set.
 	if valueAt(given, "retry.maxBackoff") == nil {

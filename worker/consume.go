@@ -12,6 +12,7 @@ import (
 	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/drivers"
+	"subfleet/handlers"
 	"subfleet/spec"
 	"subfleet/worker/delivery"
 )
@@ -34,11 +35,13 @@ func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) 
 	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, r.claim.Replicas, r.log)
 	ctx, cancel := context.WithTimeout(r.stopping, connectTimeout)
 	defer cancel()
-	if err := r.seek(ctx, plan.Broker, sub); err != nil {
+	if err := r.seek(ctx, plan, sub); err != nil {
 		return err
 	}
+	pruner, stopPruning := r.startPruning(plan, sub)
+	defer stopPruning()
 	feed := engine.NewFeed(delivery.Source{
-		Store: r.storeDeadLetters, OnGap: r.gap,
+		Store: r.storeDeadLetters, OnGap: r.gap, Observer: pruner,
 		ByPartition: traits.Sharing == drivers.ByPartition, Lossy: traits.Lossy != "",
 	})
 	sub.Events = feed
@@ -106,19 +109,33 @@ func (w *Worker) env(log *slog.Logger) drivers.Env {
 	return drivers.Env{Dial: w.Dial, Log: log, Database: w.Database}
 }
 
+// handlerEnv is what a handler is lent, to run or to be checked.
+func (w *Worker) handlerEnv(plan *spec.Plan, sub drivers.Subscription) handlers.Env {
+	return handlers.Env{
+		Env: sub.Env, Subscriber: sub.Subscriber, DurableName: sub.DurableName(), Replica: sub.Replica,
+		Concurrency: plan.Delivery.Concurrency, Batched: plan.Delivery.Batch != nil,
+		Unordered: plan.Delivery.Ordering == spec.OrderNone, Sharing: plan.Broker.Traits().Sharing,
+		RetriesRejected: plan.Delivery.Retry.OnRejected == "retry",
+		ProgramCodes:    plan.Factory.ProgramCodes, ProgramsDir: w.ProgramsDir, Pools: w.SQLPools,
+	}
+}
+
 func window(plan *spec.Plan) int {
 	return cmp.Or(plan.Broker.Traits().Window, delivery.Window(plan.Delivery))
 }
 
 // seek carries out a pending seek. It is cleared before the first delivery, so
 // a crash either repeats it harmlessly or never again.
-func (r *replica) seek(ctx context.Context, broker drivers.Config, sub drivers.Subscription) error {
+func (r *replica) seek(ctx context.Context, plan *spec.Plan, sub drivers.Subscription) error {
 	if r.claim.Seek == nil {
 		return nil
 	}
 	var failure error
-	if seeker, ok := broker.(drivers.Seeker); ok {
+	if seeker, ok := plan.Broker.(drivers.Seeker); ok {
 		failure = callDriver(r.log, func() error { return seeker.Seek(ctx, sub, drivers.Position(*r.claim.Seek)) })
+	}
+	if failure == nil {
+		failure = r.worker.clearRecords(ctx, plan, sub)
 	}
 	if failure != nil {
 		failure = fmt.Errorf("seeking to %s: %w", *r.claim.Seek, failure)

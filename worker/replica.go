@@ -176,9 +176,10 @@ func (r *replica) runHandler() error {
 		ID: r.key.subscriber, Replica: int(r.key.replica), Broker: plan.Factory.ID, Handler: plan.Kind.Name,
 	})
 	callSeconds := r.worker.metrics.callSeconds.WithLabelValues(plan.Kind.Name)
+	keyer, _ := handler.(handlers.Keyer)
 	engine := delivery.New(r.ctx, delivery.Options{
 		Settings: plan.Delivery, Replicas: int(r.claim.Replicas), Window: window(plan),
-		Handler: traced, Steps: steps, Memory: r.worker.memory,
+		Handler: traced, Keyer: keyer, Steps: steps, Memory: r.worker.memory,
 		Allowed: r.allowed,
 		OnCall:  func(took time.Duration) { callSeconds.Observe(took.Seconds()) },
 		OnStop:  r.obey,
@@ -208,13 +209,8 @@ func (r *replica) runHandler() error {
 func (r *replica) openHandler(plan *spec.Plan) (handlers.Handler, error) {
 	ctx, cancel := context.WithTimeout(r.stopping, max(connectTimeout, plan.Delivery.Timeout.Std()))
 	defer cancel()
-	handler, err := plan.Handler.Open(ctx, handlers.Env{
-		Env: r.worker.env(r.log), Subscriber: r.key.subscriber, Replica: int(r.key.replica),
-		Concurrency: plan.Delivery.Concurrency, Batched: plan.Delivery.Batch != nil,
-		Unordered: plan.Delivery.Ordering == spec.OrderNone, Sharing: plan.Broker.Traits().Sharing,
-		RetriesRejected: plan.Delivery.Retry.OnRejected == "retry",
-		ProgramCodes:    plan.Factory.ProgramCodes, ProgramsDir: r.worker.ProgramsDir, Pools: r.worker.SQLPools,
-	})
+	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, r.claim.Replicas, r.log)
+	handler, err := plan.Handler.Open(ctx, r.worker.handlerEnv(plan, sub))
 	switch codes := plan.Factory.ProgramCodes; {
 	case errors.Is(err, handlers.ErrStartRefused):
 		return nil, drivers.Fatalf(codes.StartRefused, "%w", err)

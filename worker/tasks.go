@@ -4,11 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"subfleet/db"
 	"subfleet/drivers"
+	"subfleet/handlers"
 	"subfleet/internal/wait"
+	"subfleet/spec"
 	"subfleet/worker/delivery"
 )
 
@@ -106,12 +109,27 @@ func (w *Worker) askBroker(ctx context.Context, task db.TakeTasksRow, hidden *se
 	sub := w.subscription(plan, task.SubscriberID, 0, task.Replicas, w.Log.With("subscriber", task.SubscriberID))
 	defer drivers.Recover(sub.Log, func(panicked error) { err = panicked })
 	if task.Kind == db.TaskProbe {
-		return plan.Broker.Probe(ctx, sub)
+		return w.probe(ctx, plan, sub)
+	}
+	if err := w.clearRecords(ctx, plan, sub); err != nil {
+		return "", err
 	}
 	if forgetter, ok := plan.Broker.(drivers.Forgetter); ok {
 		return "", forgetter.Forget(ctx, sub)
 	}
 	return "", nil
+}
+
+// probe tries the broker and the handler's destination, and names the faults of both.
+func (w *Worker) probe(ctx context.Context, plan *spec.Plan, sub drivers.Subscription) (position string, err error) {
+	var handlerFault error
+	if prober, ok := plan.Handler.(handlers.Prober); ok {
+		if err := prober.Probe(ctx, w.handlerEnv(plan, sub)); err != nil {
+			handlerFault = fmt.Errorf("handler.%s: %w", plan.Kind.Name, err)
+		}
+	}
+	position, err = plan.Broker.Probe(ctx, sub)
+	return position, errors.Join(handlerFault, err)
 }
 
 func (w *Worker) skip(ctx context.Context, subscriber, messageID string) error {

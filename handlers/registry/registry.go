@@ -8,6 +8,7 @@ import (
 	"subfleet/handlers/program"
 	"subfleet/handlers/publish"
 	"subfleet/handlers/sqlhandler"
+	"subfleet/handlers/table"
 	"subfleet/handlers/window"
 )
 
@@ -16,6 +17,7 @@ var All = []handlers.Kind{
 	httphandler.Kind,
 	program.Kind,
 	sqlhandler.Kind,
+	table.Kind,
 	publish.Kind,
 	window.Kind,
 	loghandler.Kind,

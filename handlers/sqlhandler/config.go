@@ -7,7 +7,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
 	"subfleet/handlers"
+	"subfleet/handlers/postgres"
 	"subfleet/internal/setting"
 	"subfleet/message/expression"
 )
@@ -20,12 +23,13 @@ type Config struct {
 	Pool      string   `json:"pool" required:"true" doc:"The name of one of the workers' --sql-pool settings."`
 	Statement string   `json:"statement" required:"true" doc:"One SQL statement, run for each message, with $1, $2 and so on for its parameters."`
 	Params    []string `json:"params" doc:"A CEL expression for each parameter, in order."`
+	postgres.Settings
 }
 
 // Traits implements handlers.Config. A few large transactions are faster than
 // many small ones, and four is the least size of a pool that sets none.
 func (c *Config) Traits() handlers.Traits {
-	return handlers.Traits{Concurrency: 4, BatchMessages: 250, Pool: c.Pool}
+	return handlers.Traits{Concurrency: 4, BatchMessages: 250, Pool: c.Pool, ExactlyOnce: c.ExactlyOnce}
 }
 
 // Check implements setting.Checker.
@@ -53,13 +57,29 @@ func (c *Config) compile() (params []*expression.Program, problems setting.Probl
 
 // Open implements handlers.Config.
 func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, error) {
+	return c.open(env)
+}
+
+func (c *Config) open(env handlers.Env) (*Handler, error) {
 	params, problems := c.compile()
 	if len(problems) > 0 {
 		return nil, fmt.Errorf("in handler.sql: %w", problems)
 	}
-	pool := env.Pools[c.Pool]
-	if pool == nil {
-		return nil, fmt.Errorf("this worker has no SQL pool %q; start it with --sql-pool %s=URL", c.Pool, c.Pool)
+	writer, err := postgres.NewWriter(env, c.Pool, c.ExactlyOnce)
+	return &Handler{writer: writer, statement: c.Statement, params: params, round: c.Round}, err
+}
+
+// Probe implements handlers.Prober.
+func (c *Config) Probe(ctx context.Context, env handlers.Env) error {
+	h, err := c.open(env)
+	if err != nil {
+		return err
 	}
-	return &handler{pool: pool, statement: c.Statement, params: params}, nil
+	return h.writer.Probe(ctx, func(conn *pgx.Conn) error {
+		parsed, err := h.describe(ctx, conn)
+		if err != nil {
+			return err
+		}
+		return postgres.CheckRights(ctx, conn, postgres.Statement{SQL: c.Statement, Types: parsed.oids, Params: make([][]byte, len(c.Params))})
+	})
 }

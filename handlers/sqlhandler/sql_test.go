@@ -1,7 +1,6 @@
 package sqlhandler_test
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v4"
@@ -18,6 +16,7 @@ import (
 	"subfleet/handlers"
 	"subfleet/handlers/handlertest"
 	"subfleet/handlers/sqlhandler"
+	"subfleet/test/postgrestest"
 	"subfleet/test/servers"
 )
 
@@ -25,41 +24,19 @@ func TestMain(m *testing.M) { servers.Main(m) }
 
 type outcomes = []handlers.Outcome
 
-type database struct {
-	t testing.TB
-	*pgxpool.Pool
-}
+type database struct{ *postgrestest.Database }
 
-func newDatabase(t testing.TB, schema string) database {
-	pool, err := pgxpool.New(context.Background(), servers.EmptyDatabase(t))
-	require.NoError(t, err)
-	t.Cleanup(pool.Close)
-	d := database{t, pool}
-	d.exec(schema)
-	return d
-}
+func newDatabase(t testing.TB, schema string) database { return database{postgrestest.New(t, schema)} }
 
-func (d database) exec(sql string) {
-	_, err := d.Exec(d.t.Context(), sql)
-	require.NoError(d.t, err)
-}
-
-func (d database) text(query string) (text string) {
-	require.NoError(d.t, d.QueryRow(d.t.Context(), "SELECT ("+query+")::text").Scan(&text))
-	return text
+func settings(statement string, params ...string) handlertest.Settings {
+	return handlertest.Settings{"pool": postgrestest.PoolName, "statement": statement, "params": params}
 }
 
 func (d database) open(statement string, params ...string) handlers.Handler {
-	env := handlertest.Env()
-	env.Pools = map[string]*pgxpool.Pool{"main": d.Pool}
-	return handlertest.Open(d.t, sqlhandler.Kind, handlertest.Settings{"pool": "main", "statement": statement, "params": params}, env)
+	return handlertest.Open(d.T, sqlhandler.Kind, settings(statement, params...), d.Env())
 }
 
-func handle(t testing.TB, handler handlers.Handler, bodies ...string) outcomes {
-	call := handlertest.Bodies(bodies...)
-	handler.Handle(t.Context(), call)
-	return handlertest.Outcomes(*call)
-}
+var handle = postgrestest.Handle
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	_, err := handlertest.Decode(t, sqlhandler.Kind, handlertest.Settings{"pool": "p", "statement": "SELECT $1", "params": []string{"json.", "id"}})
@@ -91,9 +68,9 @@ func TestValuesAreExact(t *testing.T) {
 		{"interval", "duration(body)", "90s", "00:01:30"},
 	} {
 		table := "t" + strconv.Itoa(i)
-		d.exec("CREATE TABLE " + table + " (v " + c.column + ")")
+		d.Run("CREATE TABLE " + table + " (v " + c.column + ")")
 		require.Equal(t, handlers.Result{Outcome: handlers.Done}, handlertest.Send(t, d.open("INSERT INTO "+table+" VALUES ($1)", c.param), c.body), c)
-		assert.Equal(t, c.want, d.text("SELECT coalesce(v::text, 'is null') FROM "+table), c)
+		assert.Equal(t, c.want, d.Text("SELECT coalesce(v::text, 'is null') FROM "+table), c)
 	}
 }
 
@@ -112,18 +89,18 @@ func TestBadRowsAreSingledOut(t *testing.T) {
 	assert.Equal(t, want, handlertest.Outcomes(*call))
 	assert.Equal(t, "SQLSTATE 23505", call.Results[50].Cause)
 	assert.Equal(t, "params[0] failed", call.Results[30].Cause)
-	assert.Equal(t, "96 1", d.text("SELECT count(*) || ' ' || count(DISTINCT xmin::text) FROM t"), "rows and transactions")
+	assert.Equal(t, "96 1", d.Text("SELECT count(*) || ' ' || count(DISTINCT xmin::text) FROM t"), "rows and transactions")
 
-	assert.Equal(t, slices.Repeat(outcomes{handlers.BatchRejected}, 7), handle(t, handler, "200", "1", "2", "3", "4", "5", "6"))
-	assert.Equal(t, "96", d.text("SELECT count(*) FROM t"))
+	want = append(outcomes{handlers.Done}, slices.Repeat(outcomes{handlers.Rejected}, 6)...)
+	assert.Equal(t, want, handle(t, handler, "200", "1", "2", "3", "4", "5", "6"))
+	assert.Equal(t, "97", d.Text("SELECT count(*) FROM t"))
 }
 
-func TestAFaultAtCommitRejectsTheBatch(t *testing.T) {
+func TestAFaultAtCommitIsTracedToItsMessage(t *testing.T) {
 	d := newDatabase(t, "CREATE TABLE t (n int UNIQUE DEFERRABLE INITIALLY DEFERRED); INSERT INTO t VALUES (1)")
 	handler := d.open("INSERT INTO t VALUES ($1)", "json")
-	assert.Equal(t, outcomes{handlers.BatchRejected, handlers.BatchRejected}, handle(t, handler, "1", "2"))
-	assert.Equal(t, outcomes{handlers.Rejected}, handle(t, handler, "1"))
-	assert.Equal(t, "1", d.text("SELECT count(*) FROM t"))
+	assert.Equal(t, outcomes{handlers.Rejected, handlers.Done}, handle(t, handler, "1", "2"))
+	assert.Equal(t, "(1) (2)", d.Rows("t"))
 }
 
 func TestFaultsOfTheStatementBlameNoMessage(t *testing.T) {
@@ -145,7 +122,7 @@ func TestFaultsOfTheStatementBlameNoMessage(t *testing.T) {
 		assert.Equal(t, outcomes{handlers.Unavailable}, handle(t, d.open(statement), "1"), statement)
 	}
 	handler := d.open("INSERT INTO t VALUES ($1)", "json")
-	d.Close()
+	d.Pool.Close()
 	assert.Equal(t, "no connection", handlertest.Send(t, handler, "1").Cause)
 }
 
@@ -153,11 +130,13 @@ func TestOutcomesBySQLState(t *testing.T) {
 	d := newDatabase(t, `CREATE FUNCTION fail(state text) RETURNS void LANGUAGE plpgsql AS
 		$$BEGIN IF state <> '' THEN RAISE 'no' USING ERRCODE = state; END IF; END$$`)
 	handler := d.open("SELECT fail($1)", "body")
-	for state, want := range map[string]handlers.Outcome{
-		"P0001": handlers.Failed, "57014": handlers.Failed, "40P01": handlers.Interrupted,
-		"42501": handlers.Unavailable, "53100": handlers.Unavailable, "25006": handlers.Unavailable,
+	for state, want := range map[string]outcomes{
+		"P0001": {handlers.Done, handlers.Failed}, "XX000": {handlers.Done, handlers.Failed}, "22000": {handlers.Done, handlers.Rejected},
+		"57014": {handlers.Interrupted, handlers.Failed}, "40P01": {handlers.Interrupted, handlers.Interrupted},
+		"42501": {handlers.Interrupted, handlers.Unavailable}, "53100": {handlers.Interrupted, handlers.Unavailable},
+		"25006": {handlers.Interrupted, handlers.Unavailable}, "XX001": {handlers.Interrupted, handlers.Unavailable},
 	} {
-		assert.Equal(t, outcomes{handlers.Interrupted, want}, handle(t, handler, "", state), state)
+		assert.Equal(t, want, handle(t, handler, "", state), state)
 	}
 }
 
@@ -175,10 +154,9 @@ func TestFollowsAChangeOfTheTable(t *testing.T) {
 	d := newDatabase(t, "CREATE TABLE t (n int)")
 	handler := d.open("INSERT INTO t VALUES ($1)", "json")
 	assert.Equal(t, outcomes{handlers.Done, handlers.Rejected}, handle(t, handler, "1", "9007199254740993"))
-	d.exec("ALTER TABLE t ALTER n TYPE bigint")
+	d.Run("ALTER TABLE t ALTER n TYPE bigint")
 	assert.Equal(t, outcomes{handlers.Done}, handle(t, handler, "9007199254740993"))
-	d.exec("ALTER TABLE t ALTER n TYPE bigint[] USING ARRAY[n]")
-	assert.Equal(t, outcomes{handlers.Interrupted}, handle(t, handler, "[1]"))
+	d.Run("ALTER TABLE t ALTER n TYPE bigint[] USING ARRAY[n]")
 	assert.Equal(t, outcomes{handlers.Done}, handle(t, handler, "[1]"))
 }
 
@@ -218,7 +196,7 @@ func TestTheExampleIsIdempotent(t *testing.T) {
 		handler.Handle(t.Context(), call)
 		assert.Equal(t, slices.Repeat(outcomes{handlers.Done}, 3), handlertest.Outcomes(*call))
 	}
-	assert.Equal(t, "4", d.text("SELECT count(*) FROM readings WHERE sensor = 'hall' AND celsius = 21.5"))
+	assert.Equal(t, "4", d.Text("SELECT count(*) FROM readings WHERE sensor = 'hall' AND celsius = 21.5"))
 }
 
 func BenchmarkExample(b *testing.B) {

@@ -21,6 +21,7 @@ export const handlerTemplates = {
   http: { url: 'http://localhost:9000/orders', bearerToken: '' },
   program: { name: 'orders.py', args: '' },
   sql: { pool: 'main', statement: 'INSERT INTO orders (id) VALUES ($1)', params: 'json.id' },
+  table: { pool: 'main', name: 'public.customers', envelope: '', exactlyOnce: '' },
   publish: { ...connection(''), topic: 'orders' },
   window: { size: '1m', retention: '' },
 };

@@ -1,0 +1,150 @@
+package table
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"hash/maphash"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"subfleet/handlers/postgres"
+)
+
+// batch is the changes of one call. It implements postgres.Batch.
+type batch struct {
+	*binder
+	postgres.Refusals
+	handler *Handler
+	// changes has one for each message of the call.
+	changes  []change
+	tables   map[name]*table
+	mayAlter bool
+}
+
+var rowSeed = maphash.MakeSeed()
+
+// rowHashes leave the table out, since a needless wait does no harm.
+func (b *batch) rowHashes() []uint64 {
+	hashes := make([]uint64, 0, len(b.changes))
+	for i := range b.changes {
+		if key := b.changes[i].key; !key.isAbsent() {
+			hashes = append(hashes, maphash.Bytes(rowSeed, b.textOf(key)))
+		}
+	}
+	return hashes
+}
+
+func (b *batch) Outdated(ctx context.Context, conn *pgx.Conn) (outdated bool) {
+	for given, t := range b.tables {
+		if t.isOutdated(ctx, conn) {
+			b.handler.tables.Remove(given)
+			outdated = true
+		}
+	}
+	return outdated
+}
+
+func (b *batch) Values(message int) (values []postgres.Value) {
+	c := &b.changes[message]
+	for i, cell := range c.cells {
+		if column := &c.table.columns[i]; !cell.isAbsent() {
+			values = append(values, postgres.Value{Name: column.shown(), Text: b.textOf(cell), Type: column.Declared, Constraints: column.Constraints})
+		}
+	}
+	return values
+}
+
+// Statements writes one table after another, in the order of their first changes.
+func (b *batch) Statements(messages []int) (statements []postgres.Statement) {
+	b.params = b.params[:0]
+	var parts []*tablePart
+	for _, i := range messages {
+		c := &b.changes[i]
+		if c.action == nothing {
+			continue
+		}
+		// Two spellings of a name may have found one table.
+		at := slices.IndexFunc(parts, func(p *tablePart) bool {
+			return p.table == c.table || p.table.sql == c.table.sql && p.table.version == c.table.version
+		})
+		if at < 0 {
+			at, parts = len(parts), append(parts, &tablePart{table: c.table})
+		}
+		parts[at].add(c, i)
+	}
+	for _, part := range parts {
+		statements = append(b.appendStatements(statements, part), part.table.versionGuard())
+	}
+	return statements
+}
+
+// tablePart is a transaction's changes of one table.
+type tablePart struct {
+	table     *table
+	truncated bool
+	inserts   []*change
+	keyed     []keyedChange
+}
+
+type keyedChange struct {
+	*change
+	message int
+}
+
+func (p *tablePart) add(c *change, message int) {
+	switch c.action {
+	case truncate:
+		*p = tablePart{table: p.table, truncated: true}
+	case insert:
+		p.inserts = append(p.inserts, c)
+	default:
+		p.keyed = append(p.keyed, keyedChange{c, message})
+	}
+}
+
+// reduce gives the rows to delete, and then the last state of those to write. Both
+// are sorted by key, so that other replicas lock rows in the same order.
+func (b *batch) reduce(changes []keyedChange) (deletes, writes []*change) {
+	keyOf := func(c keyedChange) []byte { return b.text[c.key.start:c.key.end] }
+	slices.SortFunc(changes, func(x, y keyedChange) int {
+		return cmp.Or(bytes.Compare(keyOf(x), keyOf(y)), x.message-y.message)
+	})
+	writes = make([]*change, 0, len(changes))
+	for len(changes) > 0 {
+		var deleted, last *change
+		for key := keyOf(changes[0]); len(changes) > 0 && bytes.Equal(keyOf(changes[0]), key); changes = changes[1:] {
+			if next := changes[0].change; next.action == remove {
+				deleted, last = next, nil
+			} else {
+				last = overlay(last, next)
+			}
+		}
+		if deleted != nil {
+			deletes = append(deletes, deleted)
+		}
+		if last != nil {
+			writes = append(writes, last)
+		}
+	}
+	return deletes, writes
+}
+
+// overlay is the one change that does what two do. It alters neither, since
+// the two may yet be written apart.
+func overlay(earlier, later *change) *change {
+	if earlier == nil || earlier.action == later.action && !slices.ContainsFunc(later.cells, cell.isAbsent) {
+		return later
+	}
+	both := *earlier
+	if both.cells = slices.Clone(earlier.cells); later.action == upsert {
+		both.action = upsert
+	}
+	for i, cell := range later.cells {
+		if !cell.isAbsent() {
+			both.cells[i] = cell
+		}
+	}
+	return &both
+}
