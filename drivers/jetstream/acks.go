@@ -35,7 +35,7 @@ type acks struct {
 
 func newAcks(d *durable) acks {
 	a := acks{confirmation: make(chan struct{}, 1)}
-	if config := &d.info.Config; config.AckWait < forever || !d.sole() {
+	if config := &d.info.Config; config.AckWait < endlessAckWait || !d.sole() {
 		// Where there is a back-off, its steps take the place of the ack wait.
 		wait := slices.Min(append(slices.Clone(config.BackOff), config.AckWait))
 		a.held, a.interval = map[uint64]string{}, max(wait/3, 10*time.Millisecond)

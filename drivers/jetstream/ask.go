@@ -3,6 +3,7 @@ package jetstream
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -20,13 +21,18 @@ const (
 	changeWithin = 5 * time.Second
 )
 
-// ask repeats a question until a cluster answers it. One that is asked during an
-// election is dropped without a word, even if a leader comes a moment later. The
-// earlier ones stay open, since their answer may merely be slow.
+// ask is for a request that changes nothing.
 func ask[T any](ctx context.Context, d *durable, question func(context.Context) (T, error)) (T, error) {
 	if !d.conn.Clustered() {
 		return question(ctx)
 	}
+	return askCluster(ctx, d.sub.Log, question)
+}
+
+// askCluster repeats a question until it is answered. One that is asked during an
+// election is dropped without a word, even if a leader comes a moment later. The
+// earlier ones stay open, since their answer may merely be slow.
+func askCluster[T any](ctx context.Context, log *slog.Logger, question func(context.Context) (T, error)) (T, error) {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	ctx, cancel := context.WithTimeout(ctx, askFor)
@@ -44,7 +50,7 @@ func ask[T any](ctx context.Context, d *durable, question func(context.Context) 
 			case <-ctx.Done():
 			}
 		}()
-		defer drivers.Recover(d.sub.Log, func(err error) { given.err = err })
+		defer drivers.Recover(log, func(err error) { given.err = err })
 		given.value, given.err = question(ctx)
 	}
 	asking.Go(askOnce)

@@ -83,7 +83,7 @@ func (d *durable) lostWhileAway() (count int64, cause string) {
 	next, deliveredSince := resumeAt(d.info), int64(d.info.Delivered.Consumer)-last.Deliveries
 	known := d.sameConsumer() && deliveredSince >= 0
 	switch {
-	case !d.dense(&d.info.Config):
+	case !d.readsAll(&d.info.Config):
 		// Other subjects take up sequences too, so only a shorter backlog tells.
 		if known && deliveredSince == 0 {
 			count = last.Waiting - waiting(d.info)
@@ -117,7 +117,7 @@ func (c *consumer) closingCheckpoint(ctx context.Context, confirmed bool) checkp
 	now, progress, settled := c.durable.checkpoint, c.progress, c.acks.lastInPrefix
 	c.mu.Unlock()
 	now.Counted = progress.counted
-	if c.cumulative && progress.dense {
+	if c.cumulative && progress.readsAll {
 		now.Next, now.Deliveries = max(now.Next, settled+1), int64(progress.deliveries)
 		return now
 	}

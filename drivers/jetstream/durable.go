@@ -23,9 +23,9 @@ const (
 	// bookmarkSuffix names the consumer that holds the position while the
 	// durable is being replaced.
 	bookmarkSuffix = "_bookmark"
-	// forever is the ack wait of a sole reader. A successor takes its messages
+	// endlessAckWait is the ack wait of a sole reader. A successor takes its messages
 	// back at once, so they need never time out.
-	forever = 10 * 365 * 24 * time.Hour
+	endlessAckWait = 10 * 365 * 24 * time.Hour
 )
 
 // durable is a subscriber's consumer at the server.
@@ -117,7 +117,7 @@ func (d *durable) wanted(start uint64) jetstream.ConsumerConfig {
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:   start,
 		AckPolicy:     jetstream.AckAllPolicy,
-		AckWait:       forever,
+		AckWait:       endlessAckWait,
 		MaxAckPending: cmp.Or(d.topic.MaxAckPending, -1),
 	}
 	// Permissions can name a single filter, as it is part of the request's subject.

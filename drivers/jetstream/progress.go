@@ -48,8 +48,8 @@ func (d delivery) id(stream string) string {
 	return string(strconv.AppendUint(append(id, ':'), d.storedAt, 10))
 }
 
-// dense means that every sequence of the stream is meant for the durable.
-func (d *durable) dense(config *jetstream.ConsumerConfig) bool {
+// readsAll means that every sequence of the stream is meant for the durable.
+func (d *durable) readsAll(config *jetstream.ConsumerConfig) bool {
 	stream := &d.stream.CachedInfo().Config
 	subjects := filters(config)
 	return stream.Retention == jetstream.LimitsPolicy && stream.MaxMsgsPerSubject <= 0 &&
@@ -59,9 +59,9 @@ func (d *durable) dense(config *jetstream.ConsumerConfig) bool {
 
 // progress lets a sole reader notice what it has not been given.
 type progress struct {
-	events      drivers.Events
-	sole, dense bool
-	deliveries  uint64
+	events         drivers.Events
+	sole, readsAll bool
+	deliveries     uint64
 	// sequence is the highest stream sequence accounted for, and pending what
 	// the server said was waiting after it.
 	sequence, pending uint64
@@ -71,7 +71,7 @@ type progress struct {
 
 func newProgress(d *durable) progress {
 	return progress{
-		events: d.sub.Events, sole: d.sole(), dense: d.dense(&d.info.Config),
+		events: d.sub.Events, sole: d.sole(), readsAll: d.readsAll(&d.info.Config),
 		deliveries: d.info.Delivered.Consumer,
 		sequence:   max(d.firstSequence()-1, d.info.Delivered.Stream, resumeAt(d.info)-1),
 	}
@@ -92,7 +92,7 @@ func (p *progress) advance(d delivery) error {
 		return err
 	}
 	skipped := d.streamSequence - p.sequence - 1
-	if !p.dense {
+	if !p.readsAll {
 		// Sequences are skipped anyway, but the backlog should shrink by one.
 		skipped = min(skipped, p.pending-min(p.pending, d.pending+1))
 	}

@@ -24,9 +24,12 @@ const (
 	shortPull = 4 * time.Second
 	// answerWithin is how late the end of a request may be.
 	answerWithin = 10 * time.Second
-	// In a cluster a request dies with its leader, which only missing heartbeats show.
-	clusterHeartbeat = time.Second
-	clusterSilence   = clusterHeartbeat * 3 / 2
+	// clusterPull has expired by the time that a frozen server is left. A request
+	// that outlived it would have the durable replaced, which can take an election.
+	clusterPull = 2 * time.Second
+	// clusterSilence is a heartbeat and a half. In a cluster a request dies with
+	// its leader, which only a missing heartbeat shows.
+	clusterSilence = clusterPull * 3 / 4
 
 	// The server drops a client for which 64 MiB are waiting. So a request gets
 	// baseBytes, and more only for a known backlog and while the requests on its
@@ -61,7 +64,9 @@ type puller struct {
 
 func newPuller(d *durable, apiPrefix, reply string) puller {
 	config, expires := &d.info.Config, shortPull
-	if d.sole() && !d.adopted() {
+	if d.conn.Clustered() {
+		expires = clusterPull
+	} else if d.sole() && !d.adopted() {
 		expires = longPull
 	}
 	window, buffer := max(d.sub.Window, 1), max(d.sub.BufferBytes, 1)
@@ -94,9 +99,9 @@ func (c *consumer) pull() {
 		p.conn.Requested.Add(int64(p.extra))
 		p.bytes = baseBytes + p.extra
 	}
-	heartbeat, overdue := p.expires/2, p.expires+answerWithin
+	overdue := p.expires + answerWithin
 	if p.hear(); p.clustered {
-		heartbeat, overdue = min(heartbeat, clusterHeartbeat), clusterSilence
+		overdue = clusterSilence
 	}
 	if p.watchdog == nil {
 		p.watchdog = time.AfterFunc(overdue, c.pullOverdue)
@@ -104,7 +109,7 @@ func (c *consumer) pull() {
 		p.watchdog.Reset(overdue)
 	}
 	// The heartbeat tells an idle reader how many deliveries there have been.
-	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, p.messages, p.bytes, p.expires, heartbeat)
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`, p.messages, p.bytes, p.expires, p.expires/2)
 	if err := p.conn.PublishRequest(p.subject, p.reply, request); err != nil {
 		c.fail(err)
 	}

@@ -124,7 +124,7 @@ func put[T any](byTopic map[string]map[int32]T, id partitionID, value T) {
 
 // assigned is called at the start of each generation of the group.
 func (c *consumer) assigned(_ context.Context, member *kgo.Client, added map[string][]int32) {
-	defer drivers.Recover(c.log, c.resign)
+	defer drivers.Recover(c.log, c.endMembership)
 	<-c.begun.done
 	if !c.joined.isOpen() {
 		c.mu.Lock()
@@ -181,7 +181,7 @@ func (c *consumer) ownAssigned(offsets map[string]map[int32]kgo.Offset, partitio
 
 // revoked hands partitions over: the group waits while their work is finished.
 func (c *consumer) revoked(_ context.Context, _ *kgo.Client, taken map[string][]int32) {
-	defer drivers.Recover(c.log, c.resign)
+	defer drivers.Recover(c.log, c.endMembership)
 	if c.membership.Err() == nil {
 		c.giveUp(func(id partitionID) bool { return slices.Contains(taken[id.topic], id.index) }, true)
 	}
@@ -189,7 +189,7 @@ func (c *consumer) revoked(_ context.Context, _ *kgo.Client, taken map[string][]
 
 // lost is told that others may be reading our partitions already.
 func (c *consumer) lost(context.Context, *kgo.Client, map[string][]int32) {
-	defer drivers.Recover(c.log, c.resign)
+	defer drivers.Recover(c.log, c.endMembership)
 	<-c.begun.done
 	c.giveUp(func(partitionID) bool { return true }, false)
 }
@@ -229,7 +229,7 @@ func (c *consumer) giveUp(taken func(partitionID) bool, drain bool) {
 	defer cancel()
 	if err := c.flush(ctx); err != nil {
 		// A commit that is in doubt must not land after the next owner's.
-		c.resign(err)
+		c.endMembership(err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

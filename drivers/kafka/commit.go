@@ -44,7 +44,7 @@ func (c *consumer) wakeCommitter() { c.moved.Send() }
 
 // keepCommitting commits at once after a quiet spell, and at intervals under load.
 func (c *consumer) keepCommitting() {
-	defer drivers.Recover(c.log, c.resign)
+	defer drivers.Recover(c.log, c.endMembership)
 	for {
 		select {
 		case <-c.moved:
@@ -72,7 +72,7 @@ func (c *consumer) flush(ctx context.Context) error {
 		if !errors.Is(err, kerr.RebalanceInProgress) && !errors.Is(err, kerr.IllegalGeneration) {
 			err = c.groupFailure(err, "committing to")
 			if errors.Is(err, drivers.ErrTakenOver) || errors.Is(err, kerr.UnknownMemberID) {
-				c.resign(err)
+				c.endMembership(err)
 			}
 			return cmp.Or(context.Cause(c.membership), err)
 		}

@@ -28,8 +28,8 @@ type consumer struct {
 	log          *slog.Logger
 
 	// membership ends when the member must no longer act for the replica.
-	membership context.Context
-	resign     context.CancelCauseFunc
+	membership    context.Context
+	endMembership context.CancelCauseFunc
 	// reading ends with membership, or sooner: after a failed fetch, what was
 	// finished can still be committed.
 	reading context.Context
@@ -89,12 +89,12 @@ func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 		moved: wait.NewSignal(), committing: make(chan struct{}, 1),
 		owned: map[partitionID]*partition{}, numbered: map[int32]*partition{},
 	}
-	con.membership, con.resign = context.WithCancelCause(context.Background())
+	con.membership, con.endMembership = context.WithCancelCause(context.Background())
 	con.reading, con.fail = context.WithCancelCause(con.membership)
 	con.sizer = &fetchSizer{bufferBytes: sub.BufferBytes, log: sub.Log, fail: con.fail}
 	outside, err := c.openGroup(ctx, sub, con.fetchOptions(&c.Topic)...)
 	if err != nil {
-		con.resign(err)
+		con.endMembership(err)
 		return nil, err
 	}
 	con.group, con.surveyClient = outside, outside.client
@@ -215,9 +215,9 @@ func (c *consumer) await(ctx context.Context, event latch) error {
 // OnGroupManageError implements kgo.HookGroupManageError. The client would join
 // again by itself, and so fence whoever has taken this replica over.
 func (c *consumer) OnGroupManageError(err error) {
-	defer drivers.Recover(c.log, c.resign)
+	defer drivers.Recover(c.log, c.endMembership)
 	<-c.begun.done
-	c.resign(c.groupFailure(err, "consuming in"))
+	c.endMembership(c.groupFailure(err, "consuming in"))
 }
 
 func (c *consumer) groupFailure(err error, doing string) error {
@@ -266,7 +266,7 @@ func (c *consumer) leave(ctx context.Context) error {
 }
 
 func (c *consumer) release() {
-	c.resign(drivers.ErrClosed)
+	c.endMembership(drivers.ErrClosed)
 	if c.group.client != c.surveyClient {
 		c.group.client.Close()
 	}

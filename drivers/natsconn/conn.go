@@ -31,8 +31,8 @@ type Conn struct {
 	answering sync.Once
 	questions chan *nats.Msg
 	broken    atomic.Bool
-	// crowded means that the server allows it no more subscriptions.
-	crowded atomic.Bool
+	// subscriptionsFull means that the server allows it no more subscriptions.
+	subscriptionsFull atomic.Bool
 
 	mu       sync.Mutex
 	watchers map[Watcher]struct{}
@@ -98,7 +98,7 @@ func (s *Settings) connect(ctx context.Context, env drivers.Env, endpoint driver
 		o.ClosedCB = c.closed
 		o.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			if errors.Is(err, nats.ErrMaxSubscriptionsExceeded) {
-				c.crowded.Store(true)
+				c.subscriptionsFull.Store(true)
 			}
 			c.tell(func(w Watcher) { w.Trouble(err) })
 		}
@@ -182,7 +182,7 @@ func Denies(err error, subject string, prefix bool) bool {
 }
 
 // Broken implements drivers.Pooled.
-func (c *Conn) Broken() bool { return c.broken.Load() || c.crowded.Load() }
+func (c *Conn) Broken() bool { return c.broken.Load() || c.subscriptionsFull.Load() }
 
 // Close implements drivers.Pooled. It sends nothing more, so it cannot block.
 func (c *Conn) Close() {

@@ -16,9 +16,9 @@ import (
 	"subfleet/message"
 )
 
-// never is the ack wait. A deadline cannot be extended, and none is needed: the
+// endlessAckWait never ends. A deadline cannot be extended, and none is needed: the
 // server sends unacknowledged messages again when their client leaves or returns.
-const never = 10 * 365 * 24 * time.Hour
+const endlessAckWait = 10 * 365 * 24 * time.Hour
 
 type consumer struct {
 	*session

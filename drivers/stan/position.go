@@ -49,7 +49,7 @@ func (s *session) attach(
 	var attached stan.Subscription
 	err = s.call(ctx, func() (err error) {
 		attached, err = s.stream.QueueSubscribe(topic.Channel, topic.QueueGroup, arrive, start,
-			stan.DurableName(topic.durable(sub)), stan.MaxInflight(maxInflight), stan.SetManualAckMode(), stan.AckWait(never))
+			stan.DurableName(topic.durable(sub)), stan.MaxInflight(maxInflight), stan.SetManualAckMode(), stan.AckWait(endlessAckWait))
 		return err
 	})
 	if err != nil {
@@ -119,7 +119,7 @@ func (c *config) visit(ctx context.Context, sub drivers.Subscription, from drive
 // Probe implements drivers.Config. Only subscribing would reveal a durable's
 // position, and that creates it.
 func (c *config) Probe(ctx context.Context, sub drivers.Subscription) (string, error) {
-	s, err := c.Connection.open(ctx, sub.Env, passingID(), func(error) {})
+	s, err := c.Connection.open(ctx, sub.Env, temporaryClientID(), func(error) {})
 	if err != nil {
 		return "", err
 	}

@@ -17,7 +17,7 @@ type publisher struct{ *session }
 
 // Connect implements drivers.Target.
 func (c *connection) Connect(ctx context.Context, env drivers.Env) (drivers.Publisher, error) {
-	s, err := c.open(ctx, env, passingID(), func(error) {})
+	s, err := c.open(ctx, env, temporaryClientID(), func(error) {})
 	if err != nil {
 		return nil, err
 	}

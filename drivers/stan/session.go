@@ -33,8 +33,8 @@ type session struct {
 	log    *slog.Logger
 }
 
-// passingID is a client id for work that has no position.
-func passingID() string { return "subfleet-" + rand.Text() }
+// temporaryClientID is a client id for work that has no position.
+func temporaryClientID() string { return "subfleet-" + rand.Text() }
 
 // open connects. lost is told, perhaps twice, when the session is of no more use.
 func (c *connection) open(ctx context.Context, env drivers.Env, clientID string, lost func(error)) (*session, error) {
@@ -122,7 +122,7 @@ func (s *session) peek(ctx context.Context, channel string, from stan.Subscripti
 	var message *stan.Msg
 	err := s.call(ctx, func() error {
 		reading, err := s.stream.Subscribe(channel, func(m *stan.Msg) { found <- m },
-			from, stan.MaxInflight(1), stan.SetManualAckMode(), stan.AckWait(never))
+			from, stan.MaxInflight(1), stan.SetManualAckMode(), stan.AckWait(endlessAckWait))
 		if err != nil {
 			return err
 		}
