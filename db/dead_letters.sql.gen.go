@@ -209,7 +209,7 @@ func (q *Queries) SearchDeadLetters(ctx context.Context, arg SearchDeadLettersPa
 	return items, nil
 }
 
-const subscriberLeftTrace = `-- name: SubscriberIsKnown :one
+const subscriberIsKnown = `-- name: SubscriberIsKnown :one
 SELECT (EXISTS (SELECT FROM subscribers s WHERE s.id = $1::text)
      OR EXISTS (SELECT FROM dead_letters d WHERE d.subscriber_id = $1::text)
      OR EXISTS (SELECT FROM deleted_subscribers g WHERE g.id = $1::text)
@@ -219,7 +219,7 @@ SELECT (EXISTS (SELECT FROM subscribers s WHERE s.id = $1::text)
 
 // What a deleted subscriber left behind can still be read.
 func (q *Queries) SubscriberIsKnown(ctx context.Context, id string) (bool, error) {
-	row := q.db.QueryRow(ctx, subscriberLeftTrace, id)
+	row := q.db.QueryRow(ctx, subscriberIsKnown, id)
 	var column_1 bool
 	err := row.Scan(&column_1)
 	return column_1, err

@@ -24,6 +24,15 @@ func (q *Queries) EraseDriverNote(ctx context.Context, arg EraseDriverNoteParams
 	return err
 }
 
+const eraseDriverNotes = `-- name: EraseDriverNotes :exec
+DELETE FROM driver_notes WHERE subscriber_id = $1
+`
+
+func (q *Queries) EraseDriverNotes(ctx context.Context, subscriberID string) error {
+	_, err := q.db.Exec(ctx, eraseDriverNotes, subscriberID)
+	return err
+}
+
 const extendDriverNote = `-- name: ExtendDriverNote :one
 INSERT INTO driver_notes (subscriber_id, name, note) VALUES ($1, $2, $3)
 ON CONFLICT (subscriber_id, name) DO UPDATE SET note = excluded.note || driver_notes.note

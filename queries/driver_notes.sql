@@ -12,3 +12,6 @@ RETURNING note;
 
 -- name: EraseDriverNote :exec
 DELETE FROM driver_notes WHERE subscriber_id = $1 AND name = $2;
+
+-- name: EraseDriverNotes :exec
+DELETE FROM driver_notes WHERE subscriber_id = $1;

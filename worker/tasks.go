@@ -117,7 +117,8 @@ func (w *Worker) askBroker(ctx context.Context, task db.TakeTasksRow, hidden *se
 	if forgetter, ok := plan.Broker.(drivers.Forgetter); ok {
 		return "", forgetter.Forget(ctx, sub)
 	}
-	return "", nil
+	// This driver leaves nothing of its own at the broker, but may have kept notes.
+	return "", w.queries.EraseDriverNotes(ctx, sub.Subscriber)
 }
 
 // probe tries the broker and the handler's destination, and names the faults of both.
