@@ -112,13 +112,18 @@ func (c *consumer) acknowledge(ctx context.Context, acks drivers.Acks) error {
 // consumers to mean that every message is back in the queue.
 func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	defer c.running.Wait()
-	defer c.saveNote(ctx, note{Queue: c.note.Queue, Prefetch: c.nextPrefetch()})
+	next := note{Queue: c.note.Queue, Prefetch: c.nextPrefetch(), lastConsumer: c.afterClose(false)}
+	defer func() { c.saveNote(context.WithoutCancel(ctx), next) }()
 	c.inbox.Fail(drivers.ErrClosed)
 	defer c.link.breakWhenDone(ctx)()
+	wasOpen := !c.acks.channel.IsClosed()
 	// The broker answers this after it has taken the acknowledgements before it.
 	if err := c.acks.channel.Close(); err != nil {
 		c.link.abort()
 		return drivers.Errorf(codeCloseChannel, "closing the channel: %w", err)
+	}
+	if wasOpen {
+		next.lastConsumer = c.afterClose(true)
 	}
 	return c.link.close(ctx)
 }

@@ -13,6 +13,7 @@ type note struct {
 	Queue string `json:"queue"`
 	// Prefetch, unless it is 0, is as many messages as fit into memory.
 	Prefetch int `json:"prefetch,omitempty"`
+	lastConsumer
 }
 
 const noteTimeout = time.Second

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -22,7 +23,8 @@ import (
 // are bounded by breaking the socket.
 type link struct {
 	*amqp.Connection
-	socket *socket
+	socket  *socket
+	address string
 }
 
 // dial connects to the first node that answers. deliver gets the messages that
@@ -40,7 +42,7 @@ func (c *Connection) dial(ctx context.Context, env drivers.Env, name string, del
 		if err != nil {
 			return nil, err
 		}
-		l := &link{socket: newSocket(conn, env.Log, c.Heartbeat.Std(), deliver)}
+		l := &link{address: endpoint.Address, socket: newSocket(conn, env.Log, c.Heartbeat.Std(), deliver)}
 		defer l.breakWhenDone(ctx)()
 		l.Connection, err = amqp.Open(l.socket, amqp.Config{
 			SASL:       mechanisms(endpoint),
@@ -118,6 +120,7 @@ func hasReplyCode(err error, code int) bool {
 type socket struct {
 	conn   net.Conn
 	log    *slog.Logger
+	timed  *timedReader
 	frames frameReader
 	// open ends when the socket is closed.
 	open       context.Context
@@ -129,8 +132,8 @@ func newSocket(conn net.Conn, log *slog.Logger, heartbeat time.Duration, deliver
 		deliver = func(message.Message) {}
 	}
 	// The broker sends something twice in each heartbeat. The floor is for a busy one.
-	timed := timedReader{conn: conn, limit: max(2*heartbeat, 6*time.Second)}
-	s := &socket{conn: conn, log: log, frames: frameReader{source: bufio.NewReaderSize(timed, 32<<10), deliver: deliver}}
+	timed := &timedReader{conn: conn, limit: max(2*heartbeat, 6*time.Second)}
+	s := &socket{conn: conn, log: log, timed: timed, frames: frameReader{source: bufio.NewReaderSize(timed, 32<<10), deliver: deliver}}
 	s.open, s.markClosed = context.WithCancel(context.Background())
 	return s
 }
@@ -150,16 +153,26 @@ func (s *socket) Close() error {
 
 // timedReader gives up on a node that has been silent for the limit.
 type timedReader struct {
-	conn  net.Conn
-	limit time.Duration
+	conn   net.Conn
+	limit  time.Duration
+	gaveUp atomic.Bool
 }
 
-func (r timedReader) Read(p []byte) (int, error) {
+// silence is how long the node is known to have been silent.
+func (r *timedReader) silence() time.Duration {
+	if r.gaveUp.Load() {
+		return r.limit
+	}
+	return 0
+}
+
+func (r *timedReader) Read(p []byte) (int, error) {
 	if err := r.conn.SetReadDeadline(time.Now().Add(r.limit)); err != nil {
 		return 0, err
 	}
 	n, err := r.conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
+		r.gaveUp.Store(true)
 		err = fmt.Errorf("the broker was silent for %s", r.limit)
 	}
 	return n, err

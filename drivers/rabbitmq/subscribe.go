@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -56,7 +55,9 @@ func (c *consumer) declare(ctx context.Context) error {
 	if created && c.note.Queue == topic.Queue.Name && c.config.Traits().Lossy == "" {
 		c.sub.Events.Gap(0, fmt.Sprintf("the queue %q was deleted or has expired, with any messages in it, and is now made anew", topic.Queue.Name))
 	}
-	c.saveNote(ctx, note{Queue: topic.Queue.Name, Prefetch: c.note.Prefetch})
+	if created || c.note.Queue != topic.Queue.Name {
+		c.saveNote(ctx, note{Queue: topic.Queue.Name, Prefetch: c.note.Prefetch})
+	}
 	return topic.bind(c.link)
 }
 
@@ -65,40 +66,21 @@ func (c *consumer) join(ctx context.Context) error {
 	if !c.sub.Ordered {
 		return c.consume(false)
 	}
-	// The count is what protects a quorum queue, which ignores "exclusive".
-	if err := c.awaitNoConsumer(ctx); err != nil {
+	if err := c.awaitTurn(ctx); err != nil {
 		return err
 	}
 	if err := c.consume(true); !hasReplyCode(err, amqp.AccessRefused) {
 		return err
 	}
 	// A queue with a single active consumer refuses "exclusive" even when unused.
-	if err := c.awaitNoConsumer(ctx); err != nil {
+	state, err := c.config.Topic.Queue.state(c.link)
+	if err == nil && state.Consumers > c.note.Discounted {
+		err = drivers.Errorf(codeConsume, "another consumer has just taken the queue %q", state.Name)
+	}
+	if err != nil {
 		return err
 	}
 	return c.consume(false)
-}
-
-// awaitNoConsumer waits for a former owner to go. If that one is frozen, its
-// messages return to the queue only when the broker misses its heartbeats.
-func (c *consumer) awaitNoConsumer(ctx context.Context) error {
-	const pause, margin = 50 * time.Millisecond, time.Second
-	giveUp := time.Now().Add(4*c.config.Connection.Heartbeat.Std() + margin)
-	if deadline, ok := ctx.Deadline(); ok && deadline.Add(-margin).Before(giveUp) {
-		giveUp = deadline.Add(-margin)
-	}
-	return c.link.try(func(channel *amqp.Channel) error {
-		for ; ; time.Sleep(pause) {
-			state, err := c.config.Topic.Queue.inspect(channel)
-			if err != nil || state.Consumers == 0 {
-				return err
-			}
-			if time.Now().After(giveUp) {
-				return drivers.Errorf(codeConsume, "the queue %q has %d other consumers, so order cannot be kept: "+
-					"stop them, or set delivery.ordering to none; another fleet needs a queue of its own, as --fleet-name does not rename queues", state.Name, state.Consumers)
-			}
-		}
-	})
 }
 
 // consume asks for arguments that the broker refuses on the wrong type of queue,

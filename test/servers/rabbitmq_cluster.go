@@ -16,7 +16,8 @@ import (
 )
 
 // NewRabbitMQCluster starts three nodes of RabbitMQ 4. Its streams are quorum
-// queues. The nodes give up on a frozen one after about 5 s, in place of a minute.
+// queues. The nodes give up on a frozen one after about 5 s, in place of a minute,
+// and the settings that subscribers get are shortened to match.
 func NewRabbitMQCluster(t T) *Cluster {
 	t.Helper()
 	installation := condaRabbitMQ(t)
@@ -35,7 +36,7 @@ func NewRabbitMQCluster(t T) *Cluster {
 	for i, process := range RunTogether(t, commands...) {
 		client.nodes[i].Process = process
 	}
-	return &Cluster{Nodes: client.nodes, URLs: urls, Client: client}
+	return &Cluster{Nodes: client.nodes, URLs: urls, Settings: map[string]any{"netTickTime": "4s", "heartbeat": "2s"}, Client: client}
 }
 
 type rabbitMQCluster struct {
