@@ -19,7 +19,7 @@ test:
 	@scripts/install.sh test
 	go test -race -count=1 -parallel 8 -timeout 20m $(ARGS) $(PKGS)
 
-# The tests take the servers that come first on PATH. RabbitMQ 4 is already their default.
+# The tests take the servers that come first on PATH. RabbitMQ 4 is part of every run.
 test-newest:
 	newest=$$(scripts/install.sh newest) && \
 		PATH="$$newest/postgresql/bin:$$newest/redis-server/bin:$$PATH" $(MAKE) test && \

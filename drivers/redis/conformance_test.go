@@ -27,11 +27,6 @@ func harness(factory drivers.Factory, own *servers.Broker) drivertest.Harness {
 		} else if server == nil {
 			server = servers.Redis(t)
 		}
-		connection := object{"urls": []string{server.URL}, "username": server.Username, "password": server.Password}
-		if need == drivertest.TLS || need == drivertest.MutualTLS {
-			connection["urls"] = []string{server.TLSURL}
-			connection["tls"] = server.TLS.ClientSettings()
-		}
 		topic := func(_ *testing.T, name string) (string, object) {
 			switch {
 			case factory.ID == PubSub.ID:
@@ -41,7 +36,7 @@ func harness(factory drivers.Factory, own *servers.Broker) drivertest.Harness {
 			}
 			return name, object{"streams": []string{name}}
 		}
-		return drivertest.Broker{Connection: connection, Topic: topic, Restart: func() { server.Restart(t) }}
+		return drivertest.Broker{Connection: drivertest.Connection(server, need), Topic: topic, Restart: func() { server.Restart(t) }}
 	}
 	return drivertest.Harness{Factory: factory, Broker: broker, ConnectCode: codeConnect, Deadline: time.Second}
 }
