@@ -18,6 +18,7 @@ func TestARequestIsShapedInTheForm(t *testing.T) {
 	b.until("isLoaded")
 	b.visit("#/subscribers/crm/edit")
 	b.fill("config.brokerConfig.brokerConnection.username", "user")
+	evaluate[int](b, `[...document.querySelectorAll('details')].map(more => more.open = true).length`)
 	for name, value := range map[string]string{
 		"method": "PUT", "path": `"customers"`, "body": `{"name": json.name}`, "obeyStop": "true",
 		"headerExpressions": `{"X-Tenant": "topic"}`, "statuses": `{"404": "done"}`,
