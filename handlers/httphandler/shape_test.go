@@ -24,7 +24,7 @@ func TestAShapedRequest(t *testing.T) {
 		"path":              `["customers", key]`,
 		"query":             `{"source": topic, "tag": ["a&b", 2], "none": null}`,
 		"headerExpressions": settings{"X-Tenant": `headers.?tenant.orValue("none")`, "X-Absent": "null", "User-Agent": "topic"},
-		"body":              `bodyIsNull ? null : dyn({"iccid": json.iccid})`,
+		"body":              `bodyIsNull ? null : {"iccid": json.iccid}`,
 		"signingSecrets":    []string{secret},
 	})
 	r := post(t, handler, requests, message.Message{Topic: "crm", Key: []byte("a/b?é"), Body: []byte(`{"iccid": 89014103211118510720}`), Headers: headers("tenant", "t1")})

@@ -43,6 +43,11 @@ type Factory struct {
 // Traits implements handlers.Config. A batch waits for its confirmations once.
 func (*Config) Traits() handlers.Traits { return handlers.Traits{Concurrency: 16, BatchMessages: 250} }
 
+// Since implements setting.Versioned.
+func (c *Config) Since() int {
+	return expression.Since(c.TopicExpression, c.Key, c.Partition, c.Timestamp, c.Body)
+}
+
 // Check implements setting.Checker.
 func (c *Config) Check() setting.Problems {
 	_, problems := c.target()

@@ -14,6 +14,11 @@ metrics: {none: {}}
 logger: {level: warn}
 `
 
+// bentoMapping does what the shaped scenarios ask of subfleet.
+const bentoMapping = `meta seq = this.seq
+meta key = this.key
+root = {"seq": this.seq, "next": this.seq + 1, "key": this.key, "text": this.text, "source": "bench"}`
+
 // startBento runs Bento as well tuned as we know how. Its defaults are several times slower.
 func (trial *trial) startBento(t servers.T, handlerURL string, readers []subscription) *servers.Process {
 	dir := servers.Dir(t, "bento")
@@ -50,6 +55,11 @@ func (trial *trial) bentoStream(reader subscription, handlerURL string) string {
 		// Its input makes a batch of each read, which one http_client would post in turn.
 		processors = "{split: {size: 1}}"
 	}
+	target := fmt.Sprintf("url: %q", handlerURL)
+	if trial.scenario.shaped {
+		processors = fmt.Sprintf("{mapping: %q}", bentoMapping)
+		target = fmt.Sprintf(`url: '%sitems/${! @seq }', verb: PUT, headers: {Content-Type: application/json, X-Key: '${! @key }'}`, handlerURL)
+	}
 	input := trial.bentoInput(reader, batching)
 	if batching != "" && trial.factory != "kafka" {
 		input = fmt.Sprintf("broker: {inputs: [{%s}], batching: %s}", input, batching)
@@ -60,8 +70,8 @@ output:
   broker:
     pattern: greedy
     copies: %d
-    outputs: [{http_client: {url: %q, max_in_flight: %d, batch_as_multipart: false}}]
-`, input, processors, copies, handlerURL, inFlight)
+    outputs: [{http_client: {%s, max_in_flight: %d, batch_as_multipart: false}}]
+`, input, processors, copies, target, inFlight)
 }
 
 func (trial *trial) bentoInput(reader subscription, kafkaBatching string) string {

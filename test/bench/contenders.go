@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,16 +16,21 @@ import (
 // start starts a contender, and returns the process to measure. If that is to
 // be profiled, profile does so.
 func (trial *trial) start(t servers.T, contender, handlerURL string, readers []subscription) (process *servers.Process, profile func(round int)) {
+	post := fleet.Object{"url": handlerURL}
+	maps.Copy(post, trial.scenario.http)
 	switch contender {
 	case "bento":
 		return trial.startBento(t, handlerURL, readers), nil
 	case "bare":
 		return trial.startBare(t, handlerURL, readers), nil
 	case "before":
-		process, _ = trial.startSubfleet(t, trial.Before, handlerURL, readers)
+		process, _ = trial.startSubfleet(t, trial.Before, post, readers)
+		return process, nil
+	case "plain":
+		process, _ = trial.startSubfleet(t, trial.Subfleet, fleet.Object{"url": handlerURL}, readers)
 		return process, nil
 	}
-	return trial.startSubfleet(t, trial.Subfleet, handlerURL, readers)
+	return trial.startSubfleet(t, trial.Subfleet, post, readers)
 }
 
 func (trial *trial) startBare(t servers.T, handlerURL string, readers []subscription) *servers.Process {
@@ -39,7 +45,7 @@ func (trial *trial) startBare(t servers.T, handlerURL string, readers []subscrip
 }
 
 // startSubfleet sets only what the scenario is about, and the key where the broker has none.
-func (trial *trial) startSubfleet(t servers.T, binary, handlerURL string, readers []subscription) (*servers.Process, func(int)) {
+func (trial *trial) startSubfleet(t servers.T, binary string, post fleet.Object, readers []subscription) (*servers.Process, func(int)) {
 	delivery := fleet.Object{}
 	if trial.scenario.batch > 1 {
 		delivery["batch"] = fleet.Object{"maxMessages": trial.scenario.batch}
@@ -58,7 +64,9 @@ func (trial *trial) startSubfleet(t servers.T, binary, handlerURL string, reader
 		if trial.factory == "mqtt5" || trial.factory == "mqtt3" {
 			reader.source.Topic["clientId"] = reader.Name
 		}
-		client.Create(reader.Name, reader.source.Config(handlerURL, delivery))
+		config := reader.source.Config("", delivery)
+		config["handler"] = fleet.Object{"http": post}
+		client.Create(reader.Name, config)
 	}
 
 	health := fmt.Sprint("127.0.0.1:", servers.FreePort(t))

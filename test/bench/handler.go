@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -90,6 +91,17 @@ func (h *handler) ServeHTTP(response http.ResponseWriter, request *http.Request)
 	time.Sleep(h.pause)
 	h.requests.Add(1)
 	now := time.Since(h.epoch)
+	if id, pipelined := request.Header["Subfleet-Request-Id"]; pipelined {
+		response.Header()["Subfleet-Request-Id"] = id
+	}
+	if digits, shaped := strings.CutPrefix(request.URL.Path, "/items/"); shaped {
+		// Its body holds all of the message, and two more fields.
+		whole := buffer.Len() > h.size && request.Method == http.MethodPut && request.Header.Get("X-Key") != ""
+		if number, err := strconv.Atoi(digits); err == nil && whole && number < len(h.arrivals) {
+			h.note(number, now)
+		}
+		return
+	}
 	for rest := buffer.Bytes(); ; rest = rest[h.size:] {
 		at := bytes.Index(rest, []byte(marker))
 		// One that has lost bytes does not count.

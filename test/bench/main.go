@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -21,10 +23,10 @@ import (
 type options struct {
 	Brokers    []string `default:"${brokers}" enum:"${brokers}" help:"Any of ${brokers}."`
 	Scenarios  []string `default:"${scenarios}" enum:"${scenarios}" help:"Any of ${scenarios}."`
-	Contenders []string `default:"subfleet,before,bare,bento" enum:"subfleet,before,bare,bento" help:"Any of subfleet, before, bare, bento."`
+	Contenders []string `default:"${contenders}" enum:"${contenders}" help:"Any of ${contenders}."`
 	Runs       int      `default:"3" help:"Rounds, in each of which every contender runs once."`
 	Messages   int      `help:"Messages in a run; for idle, subscribers. Left out, enough for a few seconds."`
-	Size       int      `default:"1024" help:"Bytes in a message."`
+	Size       int      `default:"1024" help:"Bytes in a message, where the scenario names no size."`
 	Keys       int      `default:"1000" help:"Different keys."`
 
 	Subfleet       string `default:"bin/subfleet" type:"existingfile" help:"The subfleet binary."`
@@ -45,8 +47,9 @@ func main() {
 	}
 	var o options
 	command := kong.Parse(&o, kong.Name("bench"), kong.Vars{
-		"brokers":   "rabbitmq,jetstream,kafka,mqtt5,mqtt3,redis-streams,stan,nats,redis-pubsub",
-		"scenarios": "single,batch,keyed,latency,idle",
+		"brokers":    "rabbitmq,jetstream,kafka,mqtt5,mqtt3,redis-streams,stan,nats,redis-pubsub",
+		"scenarios":  strings.Join(scenarioNames(), ","),
+		"contenders": "subfleet,before,plain,bare,bento",
 	})
 	if o.Runs < 1 || o.Keys < 1 || o.Messages < 0 || o.Messages == 1 || o.Size < smallestSize {
 		command.Fatalf("--runs and --keys must be at least 1, --messages 2 and --size %d", smallestSize)
@@ -60,7 +63,7 @@ func main() {
 		failures = append(failures, servers.Standalone(func(t servers.T) { o.withCopies(t).measureBroker(t, factory, &results) }))
 	}
 	servers.StopShared()
-	fmt.Printf("%d cores, %s/%s, %s. Messages of %d bytes with %d keys. Medians of %d runs.\n",
+	fmt.Printf("%d cores, %s/%s, %s. Messages of %d bytes, unless a title says otherwise, with %d keys. Medians of %d runs.\n",
 		runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), o.Size, o.Keys, o.Runs)
 	results.print(os.Stdout)
 	command.FatalIfErrorf(errors.Join(append(failures, results.failures...)...))
@@ -100,14 +103,16 @@ func (o *options) measureBroker(t servers.T, factory string, results *report) {
 		if broker == nil {
 			broker = startBroker(t, factory)
 		}
-		trial := trial{options: o, scenario: scenario, factory: factory, broker: broker, count: o.Messages}
+		sized := *o
+		sized.Size = cmp.Or(scenario.size, o.Size)
+		trial := trial{options: &sized, scenario: scenario, factory: factory, broker: broker, count: o.Messages}
 		if trial.count == 0 {
-			trial.count = scenario.defaultCount(factory, o.Size)
+			trial.count = scenario.defaultCount(factory, sized.Size)
 		}
 		trial.prepare(t)
 		contenders := slices.DeleteFunc(slices.Clone(o.Contenders), func(name string) bool {
 			// Bento 1.20 has no MQTT 5, and from Redis Pub/Sub not every message arrives.
-			return name == "before" && o.Before == "" ||
+			return !scenario.admits(name) || name == "before" && o.Before == "" ||
 				name == "bento" && (o.Bento == "" || factory == "mqtt5" || factory == "redis-pubsub")
 		})
 		for round := range o.Runs {

@@ -35,13 +35,14 @@ var (
 	memoryColumn = column{title: "Peak MiB", format: "%.0f", of: func(r result) float64 { return r.memory }, ratio: "memory"}
 	rateColumn   = column{title: "Messages a second", format: "%.0f", of: func(r result) float64 { return r.rate }, spread: true, ratio: "rate"}
 
-	columns = map[string][]column{
-		"single": {rateColumn, cpuColumn, memoryColumn},
-		"keyed":  {rateColumn, cpuColumn, memoryColumn},
-		"batch": {
-			rateColumn, cpuColumn, memoryColumn,
-			{title: "Messages a request", format: "%.0f", of: func(r result) float64 { return r.perRequest }},
-		},
+	batchColumns = []column{
+		rateColumn, cpuColumn, memoryColumn,
+		{title: "Messages a request", format: "%.0f", of: func(r result) float64 { return r.perRequest }},
+	}
+	// ownColumns are those of the scenarios that show more than a rate and its cost.
+	ownColumns = map[string][]column{
+		"batch": batchColumns,
+		"lines": batchColumns,
 		"latency": {
 			{title: "p50 ms", format: "%.2f", of: func(r result) float64 { return r.p50 }},
 			{title: "p99 ms", format: "%.2f", of: func(r result) float64 { return r.p99 }, spread: true, ratio: "p99"},
@@ -55,6 +56,13 @@ var (
 		},
 	}
 )
+
+func columnsOf(scenario string) []column {
+	if own, has := ownColumns[scenario]; has {
+		return own
+	}
+	return []column{rateColumn, cpuColumn, memoryColumn}
+}
 
 type report struct {
 	order    []cell
@@ -79,7 +87,7 @@ func (r *report) add(c cell, outcome result, err error) {
 	}
 	r.runs[c] = append(r.runs[c], outcome)
 	var figures []string
-	for _, column := range columns[c.scenario] {
+	for _, column := range columnsOf(c.scenario) {
 		figures = append(figures, column.title+" "+fmt.Sprintf(column.format, column.of(outcome)))
 	}
 	fmt.Fprintf(os.Stderr, "%s: %s\n", name, strings.Join(figures, "; "))
@@ -98,7 +106,7 @@ func (r *report) print(out io.Writer) {
 			continue
 		}
 		titles := []string{"Broker", "Contender"}
-		for _, column := range columns[scenario.name] {
+		for _, column := range columnsOf(scenario.name) {
 			titles = append(titles, column.title)
 		}
 		titles = append(titles, "subfleet over this")
@@ -112,7 +120,7 @@ func (r *report) figures(c cell) []string {
 		figures[1] += fmt.Sprintf(" (%d failed)", failed)
 	}
 	var ratios []string
-	for _, column := range columns[c.scenario] {
+	for _, column := range columnsOf(c.scenario) {
 		values := r.values(c, column)
 		if len(values) == 0 {
 			figures = append(figures, "")

@@ -1,6 +1,11 @@
 package main
 
-import "time"
+import (
+	"fmt"
+	"time"
+
+	"subfleet/test/fleet"
+)
 
 type scenario struct {
 	name, title string
@@ -11,8 +16,28 @@ type scenario struct {
 	// concurrency is set where key order is asked of every contender.
 	concurrency int
 	handlerTime time.Duration
+	// size, if set, replaces --size.
+	size int
+	// http holds the settings of subfleet's handler that the scenario is about.
+	http fleet.Object
+	// shaped means a path, a header and a body that are made from each message.
+	shaped bool
 	// counts is the number of messages by broker; "" stands for the others.
 	counts map[string]int
+}
+
+var batchCounts = map[string]int{"": 150_000, "rabbitmq": 60_000, "stan": 60_000, "jetstream": 400_000, "kafka": 800_000, "redis-streams": 300_000}
+
+// shaped has the mapping that bentoMapping gives Bento.
+func shaped(sizeName string, size int) scenario {
+	return scenario{
+		name: "shaped-" + sizeName, title: fmt.Sprintf("A path, a header and a body of five fields, from messages of %s", sizeName),
+		only: "kafka", batch: 1, size: size, shaped: true, counts: map[string]int{"": 100_000},
+		http: fleet.Object{
+			"method": "PUT", "path": `["items", json.seq]`, "headerExpressions": fleet.Object{"X-Key": "json.key"},
+			"body": `{"seq": json.seq, "next": json.seq + 1, "key": json.key, "text": json.text, "source": "bench"}`,
+		},
+	}
 }
 
 var scenarios = []scenario{
@@ -21,15 +46,38 @@ var scenarios = []scenario{
 		counts: map[string]int{"": 100_000, "rabbitmq": 60_000, "stan": 60_000, "jetstream": 150_000, "kafka": 200_000, "redis-streams": 150_000},
 	},
 	{
-		name: "batch", title: "Up to 100 messages a request", batch: 100,
-		counts: map[string]int{"": 150_000, "rabbitmq": 60_000, "stan": 60_000, "jetstream": 400_000, "kafka": 800_000, "redis-streams": 300_000},
+		name: "pipelined", title: "A request a message, with pipelining: true and a handler that echoes request ids", only: "kafka", batch: 1,
+		http: fleet.Object{"pipelining": true}, counts: map[string]int{"": 200_000},
 	},
+	{name: "large", title: "A request a message of 64 KiB", only: "kafka", batch: 1, size: 64 << 10, counts: map[string]int{"": 20_000}},
+	{name: "batch", title: "Up to 100 messages a request: subfleet's as CloudEvents, the others' as lines", batch: 100, counts: batchCounts},
+	{name: "lines", title: "Up to 100 messages a request, as JSON lines", batch: 100, http: fleet.Object{"batchFormat": "jsonLines"}, counts: batchCounts},
+	shaped("100B", 100), shaped("1KiB", 1<<10), shaped("64KiB", 64<<10),
 	{
 		name: "keyed", title: "Key order with a 10 ms handler: 4 partitions, 1,000 calls in flight", only: "kafka", batch: 1,
 		concurrency: 1000, handlerTime: 10 * time.Millisecond, counts: map[string]int{"": 200_000},
 	},
 	{name: "latency", title: "From publishing to the handler, at 1,000 messages a second", batch: 1, counts: map[string]int{"": 3000}},
 	{name: "idle", title: "Idle subscribers", only: "jetstream", batch: 1, counts: map[string]int{"": 1000}},
+}
+
+// admits says whether a contender can do the scenario's work. The contender plain
+// is subfleet without the scenario's shaping, and shows what that costs.
+func (s scenario) admits(contender string) bool {
+	switch contender {
+	case "plain":
+		return s.shaped
+	case "bare":
+		return !s.shaped
+	}
+	return true
+}
+
+func scenarioNames() (names []string) {
+	for _, s := range scenarios {
+		names = append(names, s.name)
+	}
+	return names
 }
 
 func (s scenario) drainsBacklog() bool { return s.name != "latency" && s.name != "idle" }

@@ -107,7 +107,7 @@ func (trial *trial) run(t servers.T, contender string, round int) result {
 	h.await(t, h.complete, process)
 	elapsed, after := time.Since(began), readUsage(t, process)
 	helpers.Wait()
-	if late := h.outOfOrder.Load(); late > 0 && (contender == "subfleet" || trial.scenario.concurrency > 0) {
+	if late := h.outOfOrder.Load(); late > 0 && (contender == "subfleet" || contender == "plain" || trial.scenario.concurrency > 0) {
 		t.Fatalf("%d messages came out of key order", late)
 	}
 

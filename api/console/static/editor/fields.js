@@ -19,7 +19,8 @@ export function control(field, path, value, placeholder, change) {
     element.value = text ?? '';
     return element;
   };
-  const choices = field.kind === 'bool' ? [true, false] : field.enum;
+  // The enum of a list or map is that of its items.
+  const choices = field.kind === 'bool' ? [true, false] : !field.item && field.enum;
   const lines = takesLines(path) || isText(value) && value.includes('\n');
 
   if (choices && fits(value => choices.includes(value))) {
