@@ -44,7 +44,7 @@ type Connection struct {
 // Sentinel is how to ask Redis Sentinel for the master.
 type Sentinel struct {
 	MasterName string         `json:"masterName" required:"true" address:"true" doc:"Name under which the sentinels watch the master."`
-	Username   string         `json:"username" doc:"User at the sentinels, if they need one."`
+	Username   string         `json:"username" file:"true" doc:"User at the sentinels, if they need one."`
 	Password   setting.Secret `json:"password" doc:"Password at the sentinels, if they need one."`
 }
 
