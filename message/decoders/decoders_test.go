@@ -184,12 +184,10 @@ func TestRegistry(t *testing.T) {
 	assert.JSONEq(t, `{"total":{"cents":7}}`, decode(t, decoder, order), "the schema is cached")
 }
 
-func BenchmarkAvro(b *testing.B) {
-	decoder, body := open(b, direct, object{"format": "avro", "schema": everyType}), everyValue(b)
-	b.ReportAllocs()
-	for b.Loop() {
-		if _, err := decoder.Decode(b.Context(), input(body)); err != nil {
-			b.Fatal(err)
-		}
+func TestEveryFormatIsAValueOfTheSetting(t *testing.T) {
+	var names []string
+	for _, format := range decoders.Formats {
+		names = append(names, format.Name)
 	}
+	assert.Equal(t, names, setting.ShapeOf(new(decoders.Config)).Fields[0].Enum)
 }
