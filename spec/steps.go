@@ -40,3 +40,6 @@ func (d *Delivery) Steps() (steps *prepare.Steps, err error) {
 	}
 	return steps, nil
 }
+
+// Since implements setting.Versioned.
+func (d *Delivery) Since() int { return expression.Since(d.Filter, d.Key) }

@@ -130,6 +130,8 @@ func TestProtobufOfOtherKinds(t *testing.T) {
 	})
 	assert.Equal(t, `{"the_unit":{"net_price":-0.10}}`, decode(t, imported, "\x0a\x07\x0a\x05\x0a\x01\xf6\x18\x02"+"\x48\x01"))
 
+	refuse(t, open(t, direct, object{"format": "protobuf", "schema": `package google.protobuf; message Struct { optional Struct s = 1; }`}), "", "nested more than")
+
 	all := open(t, direct, object{"format": "protobuf", "schema": everyProtoType})
 	assert.Contains(t, decode(t, all, "\xf2\x12\x08\x0a\x03x/y\x12\x01\xff"), `"any":{"@type":"x/y","value":"/w=="}`)
 	assert.Contains(t, decode(t, all, string(compileProto(t, everyProtoType).encode(t, `{"any": {"@type": "x/google.protobuf.Duration", "value": "1s"}}`))), `"value":"1s"`)

@@ -1,7 +1,6 @@
 package expression
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -216,20 +215,4 @@ func (p *Program) Time(in *Input) (time.Time, error) {
 		return time.UnixMilli(millis), nil
 	}
 	return time.Time{}, wrongType(describe(value), Time)
-}
-
-// Value is Eval for callers that have not moved to it yet.
-func (p *Program) Value(in *Input) (any, error) {
-	value, err := p.Eval(in)
-	switch {
-	case err != nil || value.Kind() == KindNull:
-		return nil, err
-	case value.Kind() == KindList || value.Kind() == KindMap:
-		text, err := value.AppendJSON(nil)
-		return json.RawMessage(text), err
-	}
-	if value.computed != nil {
-		return value.computed.Value(), nil
-	}
-	return plain(value.asCEL()).Value(), nil
 }

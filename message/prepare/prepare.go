@@ -3,6 +3,7 @@
 package prepare
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -90,7 +91,8 @@ func (s *Steps) decodeKey(ctx context.Context, msg *message.Decoded) error {
 	if err != nil {
 		return err
 	}
-	msg.DecodedKey, msg.KeyMarks = out.Data, out.Marks
+	// The copy lets go of the driver's buffer, of which a JSON key is a part.
+	msg.DecodedKey, msg.KeyMarks = bytes.Clone(out.Data), out.Marks
 	if out.Data != nil && out.Type == decoders.TextType {
 		msg.DecodedKey = jsonscan.AppendString(nil, out.Data)
 	}

@@ -82,6 +82,7 @@ func parse(path, text string) (found protocompile.SearchResult, listsMapEntries 
 			return found, false, errors.New("it is not the text of a .proto file")
 		}
 		found.Proto.Name = &path
+		addJSONNames(found.Proto.MessageType)
 		return found, true, nil
 	}
 	faults := reporter.NewHandler(nil)
@@ -96,6 +97,31 @@ func parse(path, text string) (found protocompile.SearchResult, listsMapEntries 
 		return protocompile.SearchResult{Proto: file}, true, nil
 	}
 	return found, false, nil
+}
+
+// addJSONNames fills in what Python leaves out of a descriptor, and protocompile needs.
+func addJSONNames(messages []*descriptorpb.DescriptorProto) {
+	for _, m := range messages {
+		for _, f := range m.Field {
+			if f.JsonName == nil {
+				f.JsonName = new(lowerCamelCase(f.GetName()))
+			}
+		}
+		addJSONNames(m.NestedType)
+	}
+}
+
+func lowerCamelCase(name string) string {
+	var joined []byte
+	for i, c := range []byte(name) {
+		if i > 0 && name[i-1] == '_' && c >= 'a' && c <= 'z' {
+			c -= 'a' - 'A'
+		}
+		if c != '_' {
+			joined = append(joined, c)
+		}
+	}
+	return string(joined)
 }
 
 // adoptMapEntries mends the text that Confluent's registry makes of a descriptor.
@@ -145,7 +171,7 @@ func (f *File) Named(name string) (*Message, error) {
 // Then it takes the one that is named preferred.
 func (f *File) At(path []int, preferred string) (*Message, error) {
 	counting := f.walk(path, true)
-	if f.listsMapEntries && counting != nil || len(path) == 1 && counting != nil {
+	if counting != nil && (f.listsMapEntries || len(path) == 1) {
 		return counting, nil
 	}
 	switch skipping := f.walk(path, false); {

@@ -22,7 +22,11 @@ type reader struct {
 	// spare is how many more bytes may go to fields that come in scattered parts.
 	// Serializers write none such, and a hostile message could be all of them.
 	spare int
+	depth int
 }
+
+// maxDepth bounds the stack where messages open no object, as well-known types do.
+const maxDepth = 1000
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
 
@@ -42,9 +46,13 @@ func (m *Message) WriteJSON(out *jsonout.Writer, data []byte) {
 // scanned calls write with a message's fields, unless it is malformed.
 func (r *reader) scanned(m *Message, data []byte, write func(*reader, *Message, frame)) {
 	slots, runs := len(r.slots), len(r.runs)
+	if r.depth++; r.depth > maxDepth {
+		r.Fail(fmt.Errorf("its messages are nested more than %d deep", maxDepth))
+	}
 	if found := r.scan(m, data); r.OK() {
 		write(r, m, found)
 	}
+	r.depth--
 	r.slots, r.runs = r.slots[:slots], r.runs[:runs]
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -108,20 +109,16 @@ func (r *reader) dynamic(m *Message, found frame) {
 	}
 }
 
+var underscoreWithoutLetter = regexp.MustCompile(`_([^a-z]|$)`)
+
 func (r *reader) fieldMask(m *Message, found frame) {
 	var paths []byte
 	r.each(&m.fields[0], &found.slots[0], found.data, func(path wireValue) {
-		for i := 0; i < len(path.data); i++ {
-			c := path.data[i]
-			if c == '_' && i+1 < len(path.data) && path.data[i+1]-'a' < 26 {
-				i++
-				c = path.data[i] - 'a' + 'A'
-			} else if c-'A' < 26 || c == ',' {
-				r.Fail(fmt.Errorf("the path %.100q of a field mask has no form in JSON", path.data))
-			}
-			paths = append(paths, c)
+		if bytes.ContainsAny(path.data, ",ABCDEFGHIJKLMNOPQRSTUVWXYZ") || underscoreWithoutLetter.Match(path.data) {
+			r.Fail(fmt.Errorf("the path %.100q of a field mask has no form in JSON", path.data))
+			return
 		}
-		paths = append(paths, ',')
+		paths = append(append(paths, lowerCamelCase(string(path.data))...), ',')
 	})
 	r.String(bytes.TrimSuffix(paths, []byte(",")))
 }
