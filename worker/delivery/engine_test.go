@@ -179,7 +179,7 @@ func TestManyMessagesThatAreAlwaysUnavailableDoNotHoldUpTheRest(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.answer = func(m *message.Decoded) handlers.Result {
 			time.Sleep(5 * time.Millisecond)
-			return map[bool]handlers.Result{true: unavailable, false: done}[m.Receipt.Offset < 200]
+			return map[bool]handlers.Result{true: unavailable, false: done}[m.Position.Offset < 200]
 		}
 		w.publish(5200, 5200)
 		r := w.start(`{}`)

@@ -22,7 +22,7 @@ func (w *world) trickle(messages int, pause time.Duration) time.Duration {
 	first := int64(len(w.log))
 	w.mu.Unlock()
 	w.answer = func(m *message.Decoded) handlers.Result {
-		waited := time.Since(began) - time.Duration(m.Receipt.Offset-first)*pause
+		waited := time.Since(began) - time.Duration(m.Position.Offset-first)*pause
 		longest.Store(max(longest.Load(), int64(waited)))
 		return done
 	}

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/handlers"
 	"subfleet/internal/setting"
+	"subfleet/internal/wait"
 	"subfleet/message"
 	"subfleet/spec"
 )
@@ -29,15 +31,23 @@ type world struct {
 	ahead bool
 	// window is the one that the broker states, or 0.
 	window int
+	// enforcesWindow makes the broker deliver no more than that unacknowledged.
+	enforcesWindow bool
 	// answer is the handler. It may sleep.
 	answer func(m *message.Decoded) handlers.Result
 	// whole, if set, may answer for a whole call instead.
 	whole      func(call *handlers.Call) bool
 	storeError func() error
+	// parked is nil for a subscriber without parking.
+	parked *parkedTable
+	// byPartition makes the broker assign its two partitions, as Kafka does.
+	byPartition bool
+	// deliveryLimit, if set, is how often the broker takes a message back before it deletes it.
+	deliveryLimit int32
 
 	mu        sync.Mutex
 	log       []*record
-	arrived   chan struct{}
+	arrived   wait.Signal
 	calls     int
 	inCall    map[string]bool
 	mostCalls int
@@ -52,11 +62,16 @@ type record struct {
 	// succeeded counts the calls that the engine may take as its success.
 	succeeded, attempts   int
 	dead, acked, unwanted bool
+	// parked counts its rows in the parking store.
+	parked     int
+	deliveries int32
+	// lastSuccess is the number of the last call in which it succeeded.
+	lastSuccess int
 }
 
 func newWorld(t testing.TB) *world {
 	return &world{
-		t: t, arrived: make(chan struct{}, 1), inCall: map[string]bool{},
+		t: t, arrived: wait.NewSignal(), inCall: map[string]bool{},
 		answer:     func(*message.Decoded) handlers.Result { return done },
 		storeError: func() error { return nil },
 	}
@@ -70,21 +85,21 @@ var (
 )
 
 // publish adds n messages over the given number of keys. Message i has the id i.
-func (w *world) publish(n, keys int) {
+func (w *world) publish(n, keys int) { w.publishKeyed(n, func(i int) int { return i % keys }) }
+
+func (w *world) publishKeyed(n int, keyOf func(i int) int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for range n {
 		i := len(w.log)
-		key := i % keys
+		key := keyOf(i)
 		w.log = append(w.log, &record{Message: message.Message{
 			ID: strconv.Itoa(i), Topic: "orders", Key: fmt.Appendf(nil, "k%d", key), Body: fmt.Appendf(nil, `{"n":%d}`, i),
-			Receipt: message.Receipt{Offset: int64(i), Partition: int32(key % 2)},
+			Receipt:  message.Receipt{Offset: int64(i), Partition: int32(key % 2)},
+			Position: message.Position{Offset: int64(i), Partition: int32(key % 2), Known: true},
 		}})
 	}
-	select {
-	case w.arrived <- struct{}{}:
-	default:
-	}
+	w.arrived.Send()
 }
 
 func (w *world) count(matches func(*record) bool) (n int) {
@@ -103,6 +118,8 @@ func (w *world) succeeded() int { return w.count(func(r *record) bool { return r
 func (w *world) repeated() int  { return w.count(func(r *record) bool { return r.succeeded > 1 }) }
 func (w *world) dead() int      { return w.count(func(r *record) bool { return r.dead }) }
 
+func (w *world) inParking() int { return w.count(func(r *record) bool { return r.parked > 0 }) }
+
 func (w *world) callCount() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -119,7 +136,7 @@ func (w *world) Handle(ctx context.Context, call *handlers.Call) {
 		key := string(m.Key)
 		assert.False(w.t, !w.unordered && w.inCall[key] && !keys[key], "two calls at once for key %s", key)
 		keys[key], w.inCall[key] = true, true
-		w.log[m.Receipt.Offset].attempts++
+		w.log[m.Position.Offset].attempts++
 	}
 	w.mu.Unlock()
 
@@ -138,7 +155,7 @@ func (w *world) Handle(ctx context.Context, call *handlers.Call) {
 		delete(w.inCall, key)
 		switch outcome := call.Results[i].Outcome; {
 		case outcome == handlers.Done && (w.unordered || !broken[key]):
-			w.succeed(w.log[m.Receipt.Offset], call.Messages[:i])
+			w.succeed(w.log[m.Position.Offset], call.Messages[:i])
 		case outcome != handlers.Done && outcome != handlers.Rejected:
 			broken[key] = true
 		}
@@ -148,10 +165,11 @@ func (w *world) Handle(ctx context.Context, call *handlers.Call) {
 // succeed checks that no earlier message of the key is still to be handled.
 // Those of the same call were rejected, and are about to be dead letters.
 func (w *world) succeed(r *record, sameCall []*message.Decoded) {
+	r.lastSuccess = w.calls
 	if r.succeeded++; r.succeeded > 1 || w.unordered {
 		return
 	}
-	for _, earlier := range slices.Backward(w.log[:r.Receipt.Offset]) {
+	for _, earlier := range slices.Backward(w.log[:r.Position.Offset]) {
 		if string(earlier.Key) != string(r.Key) || earlier.unwanted {
 			continue
 		}
@@ -170,7 +188,7 @@ func (w *world) store(_ context.Context, letters []DeadLetter) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, letter := range letters {
-		r := w.log[letter.Receipt.Offset]
+		r := w.log[letter.Position.Offset]
 		r.dead, letter.Message = true, &r.Message
 		w.letters = append(w.letters, letter)
 	}
@@ -181,17 +199,36 @@ func (w *world) store(_ context.Context, letters []DeadLetter) error {
 type connection struct {
 	*world
 	next int
+	// numbers holds the number under which each partition is assigned.
+	numbers [2]int32
+	// delivered holds the messages that it has delivered under those numbers.
+	delivered map[*record]int32
+	unsettled int
+}
+
+func (w *world) newConnection() *connection {
+	return &connection{world: w, numbers: [2]int32{0, 1}, delivered: map[*record]int32{}}
 }
 
 func (c *connection) Receive(ctx context.Context, into []message.Message) (int, error) {
 	for {
 		n := 0
 		c.mu.Lock()
-		for ; c.next < len(c.log) && n < len(into); c.next++ {
-			if r := c.log[c.next]; !r.acked {
-				into[n] = r.Message
-				n++
+		for ; c.next < len(c.log) && n < len(into) && (!c.enforcesWindow || c.unsettled < c.window); c.next++ {
+			r := c.log[c.next]
+			number := c.numbers[r.Position.Partition]
+			if under, sent := c.delivered[r]; r.acked || sent && under == number {
+				continue
 			}
+			into[n] = r.Message
+			into[n].Receipt.Partition, c.delivered[r] = number, number
+			if c.deliveryLimit > 0 {
+				assert.LessOrEqual(c.t, r.deliveries, c.deliveryLimit, "the broker deleted message %s", r.ID)
+				into[n].Receipt.Returns = r.deliveries
+			}
+			r.deliveries++
+			c.unsettled++
+			n++
 		}
 		c.mu.Unlock()
 		if n > 0 {
@@ -213,8 +250,12 @@ func (c *connection) Settle(_ context.Context, acks drivers.Acks) error {
 	for _, receipt := range slices.Concat(acks.Prefix, acks.Ahead) {
 		r := c.log[receipt.Offset]
 		assert.False(c.t, r.acked, "message %s was acknowledged twice", r.ID)
-		assert.True(c.t, r.succeeded > 0 || r.dead || r.unwanted, "message %s was acknowledged unfinished", r.ID)
+		assert.True(c.t, r.succeeded > 0 || r.dead || r.unwanted || r.parked > 0, "message %s was acknowledged unfinished", r.ID)
 		r.acked = true
+		c.unsettled--
+	}
+	if c.enforcesWindow {
+		c.arrived.Send()
 	}
 	checked := map[int32]bool{}
 	for _, last := range slices.Backward(acks.Prefix) {
@@ -223,7 +264,7 @@ func (c *connection) Settle(_ context.Context, acks drivers.Acks) error {
 		}
 		checked[last.Partition] = true
 		for _, r := range c.log[:last.Offset] {
-			assert.True(c.t, r.acked || r.Receipt.Partition != last.Partition, "the prefix passed message %s", r.ID)
+			assert.True(c.t, r.acked || r.Position.Partition != c.log[last.Offset].Position.Partition, "the prefix passed message %s", r.ID)
 		}
 	}
 	return nil
@@ -245,8 +286,11 @@ func settingsOf(t testing.TB, document string) spec.Delivery {
 // run is an engine with one feed from the world.
 type run struct {
 	*Engine
-	world   *world
-	feed    *Feed
+	world      *world
+	feed       *Feed
+	connection *connection
+	// err is what Run returned.
+	err     error
 	stop    context.CancelFunc
 	stopped chan struct{}
 }
@@ -270,13 +314,36 @@ func (w *world) start(document string, adjust ...func(*Options)) *run {
 }
 
 func (r *run) connect() {
-	feed, stopped := r.NewFeed(Source{Store: r.world.store}), make(chan struct{})
+	w := r.world
+	source := Source{Store: w.store, ByPartition: w.byPartition}
+	if w.parked != nil {
+		source.Parking = parkedStore{w.parked, string(r.Settings.Ordering) + r.Settings.Key}
+	}
+	feed, connection, stopped := r.NewFeed(source), w.newConnection(), make(chan struct{})
+	if w.byPartition {
+		feed.Assign(0, "orders/0")
+		feed.Assign(1, "orders/1")
+	}
 	ctx, stop := context.WithCancel(context.Background())
-	r.feed, r.stop, r.stopped = feed, stop, stopped
+	r.feed, r.connection, r.stop, r.stopped = feed, connection, stop, stopped
 	go func() {
 		defer close(stopped)
-		assert.NoError(r.world.t, feed.Run(ctx, &connection{world: r.world}))
+		if r.err = feed.Run(ctx, connection); !errors.Is(r.err, errLaneTaken) && !errors.Is(r.err, ErrGiveBack) {
+			assert.NoError(w.t, r.err)
+		}
 	}()
+}
+
+// rebalance takes the second partition away, and assigns it again.
+func (r *run) rebalance(drain bool) {
+	c := r.connection
+	r.feed.Revoke([]int32{c.numbers[1]}, drain)
+	r.feed.Assign(c.numbers[1]+1, "orders/1")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.numbers[1]++
+	c.next = 0
+	c.arrived.Send()
 }
 
 func (r *run) stopReceiving() {

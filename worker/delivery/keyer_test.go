@@ -23,7 +23,7 @@ func TestABarrierIsHandledAlone(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.publish(100, 10)
 		w.answer = func(m *message.Decoded) handlers.Result {
-			time.Sleep(time.Duration(1+m.Receipt.Offset%7) * time.Second)
+			time.Sleep(time.Duration(1+m.Position.Offset%7) * time.Second)
 			if m.ID == "55" {
 				assert.Equal(t, 55, w.succeeded())
 			}

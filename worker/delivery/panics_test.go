@@ -62,7 +62,7 @@ func TestAPanicInTheDecoderFailsOnlyItsMessage(t *testing.T) {
 }
 
 type panickyConnection struct {
-	connection
+	*connection
 	inReceive bool
 }
 
@@ -83,7 +83,7 @@ func TestAPanicInTheDriverFailsOnlyItsConnection(t *testing.T) {
 			r.cut()
 			w.publish(10, 10)
 			feed := r.NewFeed(Source{Store: w.store})
-			assert.ErrorIs(t, feed.Run(t.Context(), &panickyConnection{connection{world: w}, inReceive}), drivers.ErrPanic)
+			assert.ErrorIs(t, feed.Run(t.Context(), &panickyConnection{w.newConnection(), inReceive}), drivers.ErrPanic)
 			feed.Close()
 			r.connect()
 			time.Sleep(time.Second)

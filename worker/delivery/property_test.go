@@ -52,7 +52,7 @@ func TestNothingIsLostOrReorderedUnderRandomFaults(t *testing.T) {
 		w.ahead, w.window = pick(d, true, false), pick(d, 0, 8, 4096)
 		w.answer = func(m *message.Decoded) handlers.Result {
 			time.Sleep(time.Duration(d.roll(3000)) * time.Microsecond)
-			if m.Receipt.Offset%53 == 7 {
+			if m.Position.Offset%53 == 7 {
 				return rejected
 			}
 			if d.roll(100) < 12 {
