@@ -93,6 +93,8 @@ type Traits struct {
 	Window int
 	// StopImmediate makes a stop finish only the calls in flight.
 	StopImmediate bool
+	// NeverParks keeps waiting messages at the broker, where its users manage them.
+	NeverParks bool
 }
 
 // Sharing is how a broker divides messages among the replicas of a subscriber.
@@ -153,6 +155,10 @@ type Env struct {
 // Events is how a driver tells the engine what Receive cannot. Any goroutine
 // may call it, from the start of Subscribe until Close returns.
 type Events interface {
+	// Assign is for sharing ByPartition. It announces a partition before Receive
+	// returns any of its messages. The name is the same for whoever has the
+	// partition, and is stored with parked messages. It does not block.
+	Assign(partition int32, name string)
 	// Revoke ends the engine's work on partitions that the broker takes away,
 	// and drops those of their messages that Receive returns later. With drain
 	// it first finishes what was started and passes it to Settle, within

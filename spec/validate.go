@@ -173,6 +173,7 @@ func (d *Delivery) check(given object) (problems setting.Problems) {
 	}
 	compile("key", d.Key, expression.Key)
 	compile("filter", d.Filter, expression.Bool)
+	problems.Nest("retry", d.Retry.checkSchedule(objectAt(given, "retry")))
 	both := valueAt(given, "retry.backoff") != nil && valueAt(given, "retry.maxBackoff") != nil
 	if both && d.Retry.MaxBackoff > 0 && d.Retry.MaxBackoff < d.Retry.Backoff {
 		problems.Add("retry.maxBackoff", "must be at least retry.backoff, %s", d.Retry.Backoff)

@@ -19,9 +19,18 @@ import (
 
 const lagTimeout = 5 * time.Second
 
-// consume runs one broker connection, until it fails or the replica stops.
-// It reads the settings again unless it is given a plan that is fresh.
-func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) {
+// consume reads from the broker, until that fails or the replica stops. It
+// reads the settings again unless it is given a plan that is fresh.
+func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) error {
+	for {
+		if err := r.runConnection(engine, plan); !errors.Is(err, delivery.ErrGiveBack) {
+			return err
+		}
+		r.logPaced(slog.LevelInfo, "the subscriber cannot deliver, so its messages went back to the broker to free memory")
+	}
+}
+
+func (r *replica) runConnection(engine *delivery.Engine, plan *spec.Plan) (err error) {
 	if plan == nil {
 		if plan, err = r.load(); err != nil {
 			return because(wire.ReasonSettingsUnusable, err)
@@ -41,7 +50,7 @@ func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) 
 	pruner, stopPruning := r.startPruning(plan, sub)
 	defer stopPruning()
 	feed := engine.NewFeed(delivery.Source{
-		Store: r.storeDeadLetters, OnGap: r.gap, Observer: pruner,
+		Store: r.storeDeadLetters, OnGap: r.gap, Observer: pruner, Parking: r.parkingStore(plan), Lane: r.lane(),
 		ByPartition: traits.Sharing == drivers.ByPartition, Lossy: traits.Lossy != "",
 	})
 	sub.Events = feed
@@ -63,11 +72,11 @@ func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) (err error) 
 	err = feed.Run(r.stopping, consumer)
 	lag.close()
 	order := r.order()
-	if traits.StopImmediate && order.departure == drivers.Leaving {
+	if traits.StopImmediate && order.departure == drivers.Leaving && order.extent != delivery.BeforeSeek {
 		order.extent = delivery.InFlight
 	}
 	switch {
-	case err == nil:
+	case err == nil || errors.Is(err, delivery.ErrGiveBack):
 		feed.Drain(order.extent)
 		feed.Close()
 	case traits.Lossy != "":
@@ -142,6 +151,11 @@ func (r *replica) seek(ctx context.Context, plan *spec.Plan, sub drivers.Subscri
 		// One that can never succeed is cleared too, or no start would get past it.
 		if _, fatal := drivers.Classify(failure); !fatal {
 			return failure
+		}
+	}
+	if failure == nil {
+		if err := r.giveUpParked(ctx); err != nil {
+			return because(wire.ReasonDatabaseError, fmt.Errorf("making dead letters of parked messages after a seek: %w", err))
 		}
 	}
 	cleared, err := r.worker.queries.FinishSeek(ctx, db.FinishSeekParams{

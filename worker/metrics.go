@@ -28,13 +28,16 @@ var (
 	leaseMetric  = prometheus.NewDesc("subfleet_worker_lease_held", "1 while this worker holds its lock in PostgreSQL.", nil, nil)
 	memoryMetric = prometheus.NewDesc("subfleet_worker_message_bytes", "Bytes of unfinished messages on this worker.", nil, nil)
 	lagMetric    = prometheus.NewDesc("subfleet_worker_lag_messages", "Backlog of all the replicas on this worker.", nil, nil)
+	parkedMetric = prometheus.NewDesc("subfleet_worker_parked_messages", "Parked messages of all the replicas on this worker.", nil, nil)
 	oldestMetric = prometheus.NewDesc("subfleet_worker_oldest_unacknowledged_seconds", "How long this worker has held its oldest unfinished message.", nil, nil)
 
-	replicaLabels       = []string{"subscriber", "replica"}
-	replicaPhaseMetric  = prometheus.NewDesc("subfleet_subscriber_phase", "1 for the phase that a replica is in.", append(replicaLabels, "phase"), nil)
-	replicaCountMetric  = prometheus.NewDesc("subfleet_subscriber_messages_total", "A replica's messages by outcome, since this worker claimed it.", append(replicaLabels, "outcome"), nil)
-	replicaLagMetric    = prometheus.NewDesc("subfleet_subscriber_lag_messages", "A replica's backlog.", replicaLabels, nil)
-	replicaOldestMetric = prometheus.NewDesc("subfleet_subscriber_oldest_unacknowledged_seconds", "How long a replica has held its oldest unfinished message.", replicaLabels, nil)
+	replicaLabels        = []string{"subscriber", "replica"}
+	replicaPhaseMetric   = prometheus.NewDesc("subfleet_subscriber_phase", "1 for the phase that a replica is in.", append(replicaLabels, "phase"), nil)
+	replicaCountMetric   = prometheus.NewDesc("subfleet_subscriber_messages_total", "A replica's messages by outcome, since this worker claimed it.", append(replicaLabels, "outcome"), nil)
+	replicaLagMetric     = prometheus.NewDesc("subfleet_subscriber_lag_messages", "A replica's backlog.", replicaLabels, nil)
+	replicaParkedMetric  = prometheus.NewDesc("subfleet_subscriber_parked_messages", "A replica's parked messages.", replicaLabels, nil)
+	replicaBlockedMetric = prometheus.NewDesc("subfleet_subscriber_blocked_keys", "A replica's keys that a failing message holds.", replicaLabels, nil)
+	replicaOldestMetric  = prometheus.NewDesc("subfleet_subscriber_oldest_unacknowledged_seconds", "How long a replica has held its oldest unfinished message.", replicaLabels, nil)
 )
 
 // phasesWorstFirst also decides which subscribers get series when not all can.
@@ -79,8 +82,8 @@ func (m *metrics) count(broker string, change delivery.Counters) {
 
 func (m *metrics) Describe(descriptions chan<- *prometheus.Desc) {
 	for _, description := range []*prometheus.Desc{
-		claimsMetric, leaseMetric, memoryMetric, lagMetric, oldestMetric,
-		replicaPhaseMetric, replicaCountMetric, replicaLagMetric, replicaOldestMetric,
+		claimsMetric, leaseMetric, memoryMetric, lagMetric, parkedMetric, oldestMetric,
+		replicaPhaseMetric, replicaCountMetric, replicaLagMetric, replicaParkedMetric, replicaBlockedMetric, replicaOldestMetric,
 	} {
 		descriptions <- description
 	}
@@ -88,11 +91,12 @@ func (m *metrics) Describe(descriptions chan<- *prometheus.Desc) {
 
 // reading is one replica at the time of a scrape.
 type reading struct {
-	key      claimKey
-	severity int
-	lag      *int64
-	oldest   float64
-	counters delivery.Counters
+	key                 claimKey
+	severity            int
+	lag                 *int64
+	oldest              float64
+	counters            delivery.Counters
+	parked, blockedKeys int
 }
 
 func (m *metrics) Collect(out chan<- prometheus.Metric) {
@@ -101,10 +105,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	readings := m.read()
 	claims := make([]float64, len(phasesWorstFirst))
-	var lag, oldest, leased float64
+	var lag, parked, oldest, leased float64
 	for i, r := range readings {
 		claims[r.severity]++
-		oldest = max(oldest, r.oldest)
+		oldest, parked = max(oldest, r.oldest), parked+float64(r.parked)
 		if r.lag != nil {
 			lag += float64(*r.lag)
 		}
@@ -113,6 +117,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		}
 		subscriber, replica := r.key.subscriber, strconv.Itoa(int(r.key.replica))
 		gauge(replicaPhaseMetric, 1, subscriber, replica, phasesWorstFirst[r.severity])
+		gauge(replicaParkedMetric, float64(r.parked), subscriber, replica)
+		gauge(replicaBlockedMetric, float64(r.blockedKeys), subscriber, replica)
 		gauge(replicaOldestMetric, r.oldest, subscriber, replica)
 		if r.lag != nil {
 			gauge(replicaLagMetric, float64(*r.lag), subscriber, replica)
@@ -130,6 +136,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge(leaseMetric, leased)
 	gauge(memoryMetric, float64(m.worker.memory.Used()))
 	gauge(lagMetric, lag)
+	gauge(parkedMetric, parked)
 	gauge(oldestMetric, oldest)
 }
 
@@ -144,6 +151,7 @@ func (m *metrics) read() []reading {
 		state, status := r.describe(now), r.status
 		r.mu.Unlock()
 		read := reading{key: r.key, severity: slices.Index(phasesWorstFirst, state.Phase), lag: state.Lag, counters: status.Counters}
+		read.parked, read.blockedKeys = status.Parked, status.BlockedKeys
 		if !status.Oldest.IsZero() {
 			read.oldest = max(0, now.Sub(status.Oldest).Seconds())
 		}

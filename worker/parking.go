@@ -13,6 +13,9 @@ import (
 
 // parkingStore returns the store for one broker connection.
 func (r *replica) parkingStore(plan *spec.Plan) delivery.ParkingStore {
+	if plan.Broker.Traits().NeverParks {
+		return nil
+	}
 	return parking.NewStore(parking.Options{
 		Database: r.worker.Database, Subscriber: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch,
 		KeyRule: fmt.Sprintf("%s %s %q", plan.Delivery.Ordering, plan.Kind.Name, plan.Delivery.Key),

@@ -41,6 +41,7 @@ type report struct {
 	ErrorMessage string          `json:"errorMessage,omitempty"`
 	Warning      string          `json:"warning,omitempty"`
 	Lag          *int64          `json:"lag,omitempty"`
+	BlockedKeys  int             `json:"blockedKeys,omitempty"`
 	Blocked      []wire.Blocked  `json:"blocked,omitempty"`
 }
 
@@ -202,7 +203,7 @@ func (r *replica) describe(now time.Time) report {
 	state := report{
 		Phase:  [...]string{delivery.Flowing: wire.PhaseRunning, delivery.Retrying: wire.PhaseRetrying, delivery.Stalled: wire.PhaseStalled}[status.Health],
 		Reason: r.secrets.scrub(status.Reason), ReasonCode: status.ReasonCode, ErrorMessage: r.secrets.scrub(status.Detail),
-		InternalCode: internalIdle, Warning: r.traits.Lossy,
+		BlockedKeys: status.BlockedKeys, InternalCode: internalIdle, Warning: r.traits.Lossy,
 	}
 	if status.Held > 0 || now.Sub(r.moved) < tickInterval {
 		state.InternalCode = internalOnMessage
@@ -211,7 +212,7 @@ func (r *replica) describe(now time.Time) report {
 		state.Warning = "messages were lost before delivery: " + r.lastGap
 	}
 	if r.brokerLag != nil {
-		state.Lag = new(*r.brokerLag + int64(status.Held))
+		state.Lag = new(*r.brokerLag + int64(status.Held+status.Parked))
 	}
 	quiet := !r.backlogSince.IsZero() && now.Sub(r.backlogSince) > quietBrokerAfter && now.Sub(r.moved) > quietBrokerAfter
 	if quiet && status.Held == 0 && state.Phase == wire.PhaseRunning && r.brokerLag != nil {

@@ -135,9 +135,7 @@ func (w *Worker) probe(ctx context.Context, plan *spec.Plan, sub drivers.Subscri
 
 func (w *Worker) skip(ctx context.Context, subscriber, messageID string) error {
 	for _, r := range w.listReplicas() {
-		r.mu.Lock()
-		engine := r.engine
-		r.mu.Unlock()
+		engine := r.runningEngine()
 		if r.key.subscriber != subscriber || engine == nil {
 			continue
 		}

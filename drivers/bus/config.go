@@ -63,7 +63,10 @@ func (s *subscribeTopic) Check() (problems setting.Problems) {
 }
 
 // Traits implements drivers.Config.
-func (*config) Traits() drivers.Traits { return drivers.Traits{Sharing: drivers.Exclusive} }
+func (c *config) Traits() drivers.Traits {
+	// A client's copies must stay in its queues, where it can count, expire and remove them.
+	return drivers.Traits{Sharing: drivers.Exclusive, NeverParks: c.Topic.Client != ""}
+}
 
 func (c *config) queues(ctx context.Context, sub drivers.Subscription) ([]db.BusSubscription, error) {
 	queries := db.New(sub.Database)

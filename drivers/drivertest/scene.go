@@ -275,6 +275,8 @@ type gapLog struct {
 	all []Gap
 }
 
+func (g *gapLog) Assign(int32, string) {}
+
 func (g *gapLog) Revoke([]int32, bool) {}
 
 func (g *gapLog) Gap(count int64, cause string) {

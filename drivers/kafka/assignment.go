@@ -100,6 +100,7 @@ func (c *consumer) own(partitions kadm.TopicsSet, committed, firsts kadm.Offsets
 		}
 		c.nextNumber++
 		c.owned[id], c.numbered[p.number] = p, p
+		c.group.sub.Events.Assign(p.number, fmt.Sprintf("%s/%d", topic, index))
 	})
 	c.sizer.setPartitions(len(c.owned))
 	c.wakeCommitter()

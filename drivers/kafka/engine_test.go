@@ -57,6 +57,8 @@ func startEngine(s *scene, replica, replicas int) *engine {
 
 func (e *engine) Gap(_ int64, cause string) { e.s.T.Error(cause) }
 
+func (*engine) Assign(int32, string) {}
+
 func (e *engine) Revoke(numbers []int32, drain bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()

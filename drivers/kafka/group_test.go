@@ -184,6 +184,7 @@ func TestOwnerKilledWhileHandingOver(t *testing.T) {
 
 type onRevoke func()
 
+func (onRevoke) Assign(int32, string)   {}
 func (f onRevoke) Revoke([]int32, bool) { f() }
 func (onRevoke) Gap(int64, string)      {}
 
