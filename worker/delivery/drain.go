@@ -118,8 +118,7 @@ func (f *Feed) drain(logs []*ackLog, lanes []*lane, extent Extent) {
 			}
 		}
 		p.wakeBy(time.Now())
-		last := p.lastWrite
-		f.poll(time.Now().Add(parkingGrace), func(time.Time) bool { return len(p.writes) == 0 || p.writes[0].Number > last })
+		f.poll(time.Now().Add(parkingGrace), func(time.Time) bool { return p.hasWritten(lanes) })
 	}
 	f.draining--
 	e.mu.Unlock()
@@ -233,7 +232,9 @@ func (p *parking) parkRest(log *ackLog) {
 			continue
 		}
 		precedes := keys[it.keyHash] && e.ordered() || cumulative && (len(rest) > 0 || it.sequence < log.handled)
-		if precedes || e.worthKeeping(it) {
+		// A call that outlasts the drain must not finish one message at the broker and its predecessor in the store.
+		sharesCall := it.busy && it.queue.busy > 1
+		if precedes || sharesCall || e.worthKeeping(it) {
 			rest, keys[it.keyHash] = append(rest, it), true
 		}
 	}

@@ -48,7 +48,7 @@ func randomBroker(t *testing.T, d *dice) *world {
 // requireEmpty checks that the engine and the store have let go of everything.
 func (r *run) requireEmpty(t *testing.T) {
 	w := r.world
-	require.Equal(t, len(w.log), w.acked())
+	require.Equal(t, len(w.log), w.acked(), "%+v", r.Status())
 	require.Equal(t, len(w.log), w.count(func(r *record) bool { return r.succeeded > 0 || r.dead }))
 	require.Zero(t, w.inParking())
 	for _, l := range w.parked.lanes {

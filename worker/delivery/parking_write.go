@@ -68,6 +68,13 @@ func (p *parking) seal() {
 	}
 }
 
+// hasWritten reports whether the store has every change of these lanes.
+func (p *parking) hasWritten(lanes []*lane) bool {
+	return !slices.ContainsFunc(p.writes, func(w *write) bool {
+		return slices.ContainsFunc(w.lanes, func(l *lane) bool { return slices.Contains(lanes, l) })
+	})
+}
+
 // storedSize is what a message counts for against delivery.maxParkedBytes.
 func storedSize(it *item) int { return itemOverhead + it.Message.Size() }
 
