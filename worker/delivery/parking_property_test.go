@@ -105,6 +105,10 @@ func TestParkingLosesAndReordersNothingUnderRandomFaults(t *testing.T) {
 				r = w.start(settings, window)
 			}
 		}
+		// The opening of a former feed may have landed late, and taken the lane from this one.
+		time.Sleep(time.Minute)
+		r.cut()
+		r.connect()
 		time.Sleep(time.Hour)
 		r.requireEmpty(t)
 		r.crash()

@@ -1,0 +1,112 @@
+package parking
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/api/wire"
+	"subfleet/db"
+	"subfleet/message"
+	"subfleet/test/servers"
+	"subfleet/worker/delivery"
+)
+
+func TestMain(m *testing.M) { servers.Main(m) }
+
+// newOwner returns a store whose claim holds, and a lane that it has opened.
+func newOwner(t *testing.T) (*Store, delivery.LaneID) {
+	pool, err := db.Connect(t.Context(), servers.Database(t), 2)
+	require.NoError(t, err)
+	t.Cleanup(pool.Close)
+	exec(t, pool, `WITH w AS (INSERT INTO workers (name, version, abilities) VALUES ('w', '', '{}') RETURNING id)
+		INSERT INTO claims (subscriber_id, replica, wanted, wanted_generation, worker_id, epoch) SELECT 'orders', 0, true, 1, id, 1 FROM w`)
+	store := NewStore(Options{
+		Database: pool, Subscriber: "orders", Epoch: 1, KeyRule: "key",
+		Scrub:  func(text string) string { return text },
+		InTurn: func(_ context.Context, query func() error) error { return query() },
+	})
+	return store, open(t, store).LaneID
+}
+
+func exec(t *testing.T, pool *pgxpool.Pool, sql string) {
+	_, err := pool.Exec(t.Context(), sql)
+	require.NoError(t, err)
+}
+
+func open(t *testing.T, store *Store) delivery.OpenedLane {
+	lanes, err := store.Open(t.Context(), []string{"lane"}, nil)
+	require.NoError(t, err)
+	return lanes[0]
+}
+
+func put(number int64, lane delivery.LaneID, messages ...delivery.Parked) *delivery.ParkingWrite {
+	for i := range messages {
+		messages[i].Address = delivery.Address{Lane: lane.ID, KeyHash: 1 << 63, Place: 10*number + int64(i)}
+	}
+	return &delivery.ParkingWrite{Number: number, Put: messages, Lanes: []delivery.LaneChange{{LaneID: lane, Messages: len(messages), Bytes: 100}}}
+}
+
+func write(t *testing.T, store *Store, write *delivery.ParkingWrite) []delivery.LaneID {
+	owned, err := store.Write(t.Context(), write)
+	require.NoError(t, err)
+	return owned
+}
+
+func read(t *testing.T, store *Store, lane delivery.LaneID, mostBytes int) []delivery.Parked {
+	parked, err := store.Read(t.Context(), []delivery.KeyPage{{Lane: lane, KeyHash: 1 << 63, Count: 10}}, mostBytes)
+	require.NoError(t, err)
+	return parked
+}
+
+func TestAMessageComesBackExact(t *testing.T) {
+	store, lane := newOwner(t)
+	at := time.Unix(1_700_000_000, 0)
+	written := put(1, lane,
+		delivery.Parked{
+			Message: message.Message{
+				ID: "\xff\x00", Topic: "t\x00", Key: []byte{}, Body: []byte{0, 255}, ContentType: "a/b", ContentEncoding: "gzip", Time: at,
+				Headers:  []message.Header{{Name: `"\`, Value: []byte{0}, Typed: "l"}, {Name: "null"}, {Name: "", Value: []byte{}}},
+				Position: message.Position{Partition: 3, Known: true},
+			},
+			Size: 60, Received: at, Cause: "HTTP 500", Detail: "no", Attempts: 2, Unavailable: 1, Blocking: true, RetryAt: at.Add(time.Hour),
+			AttemptLog: []wire.Attempt{{Time: at.UTC(), Answer: "HTTP 500: no", Duration: "1s"}},
+		},
+		delivery.Parked{Message: message.Message{ID: "2"}, Size: 40, Received: at, AttemptLog: []wire.Attempt{}},
+	)
+	write(t, store, written)
+	assert.Equal(t, written.Put, read(t, store, lane, 100))
+	assert.Len(t, read(t, store, lane, 1), 1)
+	assert.Equal(t, []delivery.StoredKey{{Hash: 1 << 63, Messages: 2, LastPlace: 11, Blocking: true, RetryAt: at.Add(time.Hour)}}, open(t, store).Keys)
+}
+
+func TestAWriteThatIsRepeatedOrComesLateChangesNothing(t *testing.T) {
+	store, lane := newOwner(t)
+	first := put(1, lane, delivery.Parked{}, delivery.Parked{})
+	second := &delivery.ParkingWrite{Number: 2, Remove: []delivery.Address{first.Put[0].Address}, Lanes: []delivery.LaneChange{{LaneID: lane, Messages: -1}}}
+	for _, w := range []*delivery.ParkingWrite{first, first, second, first, second} {
+		assert.Equal(t, []delivery.LaneID{lane}, write(t, store, w))
+	}
+	opened := open(t, store)
+	assert.Equal(t, 100, opened.Bytes)
+	assert.Equal(t, 1, opened.Keys[0].Messages)
+}
+
+func TestAFormerOwnerIsFenced(t *testing.T) {
+	store, lane := newOwner(t)
+	write(t, store, put(1, lane, delivery.Parked{}))
+
+	reopened := open(t, store).LaneID
+	assert.Empty(t, write(t, store, put(2, lane, delivery.Parked{})), "the lane was opened again")
+	assert.Empty(t, read(t, store, lane, 100))
+
+	exec(t, store.Database, "UPDATE claims SET epoch = 2")
+	assert.Empty(t, write(t, store, put(2, reopened, delivery.Parked{})), "the claim has moved on")
+	_, err := store.Open(t.Context(), []string{"lane"}, nil)
+	require.ErrorIs(t, err, ErrDisowned)
+	assert.Len(t, read(t, store, reopened, 100), 1)
+}
