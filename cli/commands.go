@@ -29,6 +29,7 @@ type Commands struct {
 	Delete   deleteCommand   `cmd:"" group:"Subscribers" help:"Delete stopped subscribers, or unused configurations."`
 
 	DeadLetters deadLettersCommand `cmd:"" group:"Operating" help:"Search, count, read and purge dead letters."`
+	Parked      parkedCommand      `cmd:"" group:"Operating" help:"List, read, retry and skip parked messages."`
 	Redrive     redriveCommand     `cmd:"" group:"Operating" help:"Deliver dead letters again."`
 	Seek        seekCommand        `cmd:"" group:"Operating" help:"Move a subscriber to a position or a time."`
 	Skip        skipCommand        `cmd:"" group:"Operating" help:"Make a blocking message a dead letter."`

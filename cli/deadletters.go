@@ -98,36 +98,54 @@ func (c *countLettersCommand) Run(ctx context.Context, s *Session) error {
 type showLetterCommand struct {
 	subscriberArgument
 	Letter int64 `arg:"" help:"The dead letter's id."`
-	Body   bool  `help:"Write only the body: its exact bytes to a file or pipe, and escaped to a terminal."`
+	bodyFlag
+}
+
+type bodyFlag struct {
+	Body bool `help:"Write only the body: its exact bytes to a file or pipe, and escaped to a terminal."`
+}
+
+func (s *Session) printBody(ctx context.Context, r request) error {
+	body, err := s.send(ctx, r)
+	if err != nil {
+		return err
+	}
+	if isTerminal(s.out) {
+		body = []byte(printable(string(body)) + "\n")
+	}
+	_, err = s.out.Write(body)
+	return err
 }
 
 func (c *showLetterCommand) Run(ctx context.Context, s *Session) error {
 	if c.Body {
-		body, err := s.send(ctx, get("subscribers", c.Subscriber, "dead-letters", number(c.Letter), "body"))
-		if err != nil {
-			return err
-		}
-		if isTerminal(s.out) {
-			body = []byte(printable(string(body)) + "\n")
-		}
-		_, err = s.out.Write(body)
-		return err
+		return s.printBody(ctx, get("subscribers", c.Subscriber, "dead-letters", number(c.Letter), "body"))
 	}
 	return sendAndShow(ctx, s, get("subscribers", c.Subscriber, "dead-letters", number(c.Letter)), func(t *table, letter wire.DeadLetter) {
 		t.field("Time", clock(letter.Time))
 		t.field("Cause", letter.Cause)
 		t.field("Answer", letter.Detail)
 		t.field("Attempts", number(letter.Attempts))
-		t.field("Message", bytesOf(letter.MessageID, letter.MessageIDBase64))
-		t.field("Topic", bytesOf(letter.Topic, letter.TopicBase64))
-		t.field("Key", bytesOf(letter.Key, letter.KeyBase64))
-		t.field("Content type", bytesOf(letter.ContentType, letter.ContentTypeBase64))
-		for _, header := range letter.Headers {
-			t.field("Header", bytesOf(header.Name, header.NameBase64)+": "+bytesOf(header.Value, header.ValueBase64))
-		}
-		t.field("Size", number(letter.Size))
-		t.field("Body", bytesOf(letter.Body, letter.BodyBase64))
+		describeStored(t, letter.StoredMessage, letter.AttemptLog)
 	})
+}
+
+func describeStored(t *table, m wire.StoredMessage, attempts []wire.Attempt) {
+	t.field("Message", bytesOf(m.MessageID, m.MessageIDBase64))
+	t.field("Topic", bytesOf(m.Topic, m.TopicBase64))
+	t.field("Key", bytesOf(m.Key, m.KeyBase64))
+	t.field("Content type", bytesOf(m.ContentType, m.ContentTypeBase64))
+	for _, header := range m.Headers {
+		t.field("Header", bytesOf(header.Name, header.NameBase64)+": "+bytesOf(header.Value, header.ValueBase64))
+	}
+	t.field("Size", number(m.Size))
+	t.field("Body", bytesOf(m.Body, m.BodyBase64))
+	if len(attempts) > 0 {
+		t.section("CALLED", "TOOK", "ANSWER")
+	}
+	for _, attempt := range attempts {
+		t.row(clock(attempt.Time), attempt.Duration, shorten(attempt.Answer, 100))
+	}
 }
 
 type purgeLettersCommand struct {

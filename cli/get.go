@@ -141,6 +141,8 @@ func describeState(t *table, state wire.State) {
 	t.field("Filtered", number(state.Filtered))
 	t.field("Failures", number(state.Failures))
 	t.field("Dead letters", number(state.DeadLetters))
+	t.field("Parked", number(state.Parked))
+	t.field("Blocked keys", number(state.BlockedKeys))
 	if len(state.Blocked) > 0 {
 		t.section("BLOCKING", "KEY", "AGE", "ATTEMPTS", "LAST ANSWER")
 	}

@@ -19,7 +19,9 @@ WITH RECURSIVE with_letters (id) AS (
     SELECT s.id, t.phase,
            CASE WHEN t.phase IN ('failed', 'stalled', 'retrying', 'pending')
                     THEN array_position('{failed,stalled,retrying,pending}'::text[], t.phase)
-                WHEN t.phase = 'running' AND s.id IN (SELECT subscriber_id FROM claims WHERE report ? 'blocked') THEN 5
+                WHEN t.phase = 'running' AND s.id IN (
+                    SELECT subscriber_id FROM claims WHERE report ? 'blocked'
+                    UNION ALL SELECT subscriber_id FROM parking_lanes WHERE messages > 0 AND blocked_keys > 0) THEN 5
                 WHEN s.id IN (SELECT id FROM with_letters) THEN 6
                 ELSE 6 + array_position('{stopping,starting,running,stopped}'::text[], t.phase) END AS rank
     FROM subscribers s JOIN subscriber_states t ON t.id = s.id
@@ -41,8 +43,7 @@ SELECT jsonb_build_object(
             'id', r.id, 'phase', r.phase, 'started', r.started, 'reason', r.reason,
             'reasonCode', r.reason_code, 'errorCode', r.error_code,
             'factory', r.factory, 'handler', r.handler, 'workers', r.workers, 'lag', r.lag, 'delivered', r.delivered,
-            'blockedMessages', CASE WHEN r.phase IN ('running', 'retrying', 'stalled') THEN
-                (SELECT sum(jsonb_array_length(c.report -> 'blocked')) FROM claims c WHERE c.subscriber_id = r.id) END,
+            'blockedMessages', CASE WHEN r.phase IN ('running', 'retrying', 'stalled') THEN r.blocked_keys END,
             'storedDeadLetters', (SELECT count(*) FROM (
                 SELECT FROM dead_letters d WHERE d.subscriber_id BETWEEN r.id AND r.id ORDER BY d.subscriber_id LIMIT $1::integer) letters)
         ) ORDER BY page.rank, r.id), '[]')

@@ -54,7 +54,9 @@ CROSS JOIN LATERAL (
            (array_agg(report ORDER BY rank DESC) FILTER (WHERE report IS NOT NULL))[1] AS report,
            jsonb_agg(DISTINCT worker) FILTER (WHERE worker IS NOT NULL) AS workers,
            jsonb_agg(report -> 'blocked') FILTER (WHERE report ? 'blocked') AS blocked,
-           sum((report ->> 'lag')::bigint) AS lag, sum((report ->> 'blockedKeys')::bigint) AS blocked_keys, max(epoch) AS epoch,
+           sum((report ->> 'lag')::bigint) AS lag, max(epoch) AS epoch,
+           -- A worker that does not know parking reports only the list.
+           sum(coalesce((report ->> 'blockedKeys')::bigint, jsonb_array_length(report -> 'blocked'))) AS blocked_keys,
            sum(delivered) AS delivered, sum(filtered) AS filtered, sum(failures) AS failures,
            sum(dead_letters) AS dead_letters, sum(gaps) AS gaps
     FROM (

@@ -37,7 +37,7 @@ type Glance struct {
 	Workers           []string   `json:"workers"`
 	Lag               *int64     `json:"lag,omitempty"`
 	Delivered         int64      `json:"delivered"`
-	BlockedMessages   int64      `json:"blockedMessages" doc:"The length of state.blocked."`
+	BlockedMessages   int64      `json:"blockedMessages" doc:"state.blockedKeys."`
 	StoredDeadLetters int64      `json:"storedDeadLetters" doc:"Counted up to 1,000."`
 }
 

@@ -18,7 +18,7 @@ const sections = [
     [/^#\/$/, overview],
     [/^#\/new-subscriber$/, editSubscriber, 'admin'],
     [/^#\/subscribers\/([^/]+)\/edit$/, editSubscriber, 'admin'],
-    [/^#\/subscribers\/([^/]+)\/(dead-letters)$/, subscriber, 'admin'],
+    [/^#\/subscribers\/([^/]+)\/(dead-letters|parked)$/, subscriber, 'admin'],
     [/^#\/subscribers\/([^/]+)(?:\/(settings|history))?$/, subscriber],
   ] },
   { href: '#/configurations', label: 'Configurations', routes: [

@@ -5,8 +5,9 @@ import { h } from '../dom.js';
 import { count } from '../format.js';
 import { now } from '../http.js';
 import { isAdmin } from '../session.js';
-import { card, facts, switcher, table } from '../widgets.js';
+import { button, card, facts, switcher, table } from '../widgets.js';
 import { skip } from './operations.js';
+import { openParked } from './parked.js';
 
 const minute = 60_000;
 const ranges = {
@@ -88,18 +89,21 @@ function counts({ id, state }) {
     ['Filtered', count(state.filtered)],
     ['Failed attempts', count(state.failures)],
     ['Dead letters made', isAdmin() && state.deadLetters ? h('a', { href: path`#/subscribers/${id}/dead-letters` }, letters) : letters],
+    state.parked > 0 && ['Parked', isAdmin() ? h('a', { href: path`#/subscribers/${id}/parked` }, count(state.parked)) : count(state.parked)],
     state.gaps > 0 && ['Gaps at the broker', count(state.gaps)],
     ['Workers', state.workers.length ? state.workers.map(worker => [h('a', { href: withQuery('#/', { worker }) }, worker), ' ']) : '–'],
   ]);
 }
 
 function blocked(page, { id, state }) {
-  return card('Blocked messages', null, h('.scrolling', { tabindex: 0, role: 'group', 'aria-label': 'Blocked messages' }, table([
+  const more = state.blockedKeys > state.blocked.length && h('span.muted', `${count(state.blocked.length)} of ${count(state.blockedKeys)}`);
+  const read = message => message.parked && button('Read', () => openParked(page, id, message.parked), '.small');
+  return card('Blocked messages', more, h('.scrolling', { tabindex: 0, role: 'group', 'aria-label': 'Blocked messages' }, table([
     { title: 'Message', kind: 'title', cell: message => h('code.clamp', { title: message.id }, message.id) },
     isAdmin() && { title: 'Key', cell: ({ key }) => h('code.clamp', { title: key }, key) },
     isAdmin() && { title: 'Last answer', kind: 'wide', cell: ({ lastAnswer }) => h('.clamp', { title: lastAnswer }, lastAnswer) },
     { title: 'Age', kind: 'number', cell: ({ age }) => age },
     { title: 'Attempts', kind: 'number', cell: ({ attempts }) => count(attempts) },
-    isAdmin() && { title: '', kind: 'controls', cell: message => skip(page, id, message.id) },
+    isAdmin() && { title: '', kind: 'controls', cell: message => [read(message), skip(page, id, message.id)] },
   ], state.blocked, message => message.id)));
 }

@@ -3,7 +3,7 @@ import { get, getPage, path, post, request } from '../api.js';
 import { h } from '../dom.js';
 import { ago, count, plural, sentence } from '../format.js';
 import { ask, badge, button, card, empty, labelled, pager, searchBox, table, toast } from '../widgets.js';
-import { openLetter, shown } from './letter.js';
+import { bodyPreview, openLetter, shown } from './letter.js';
 
 export function deadLetters(page, id) {
   const route = path`subscribers/${id}/dead-letters`;
@@ -52,7 +52,7 @@ function list(page, route, letters) {
     { title: 'Letter', kind: 'tight', cell: ({ id }) => button(`#${id}`, () => openLetter(page, route, id), '.link') },
     { title: 'Given up', kind: 'tight', cell: ({ time }) => ago(time) },
     { title: 'Key', cell: letter => h('code.clamp', shown(letter, 'key')?.slice(0, 100)) },
-    { title: 'Body', kind: 'wide', cell: ({ body, size }) => body == null ? h('span.muted', size ? `binary, ${plural(size, 'byte')}` : 'none') : h('code.clamp', body.slice(0, 300)) },
+    { title: 'Body', kind: 'wide', cell: bodyPreview },
     { title: 'Answer', kind: 'wide', cell: ({ detail, cause }) => h('.clamp', (detail || cause).slice(0, 300)) },
   ], letters, ({ id }) => id);
 }

@@ -32,8 +32,11 @@ export function diagnose(page, { id, phase, reason = '', reasonCode, blockedMess
   if (['handlerNotOpened', 'handlerUnavailable', 'handlerHangs'].includes(reasonCode)) {
     return found('Bring it back, or correct its settings. Delivery then resumes.', [forAdmin(`${home}/edit?section=handler`, 'Check handler')]);
   }
+  if (reasonCode === 'parkingFull') {
+    return found('Nothing is lost: the backlog waits at the broker.', [forAdmin(`${home}/parked`, 'Review parked messages'), forAdmin(`${home}/edit`, 'Edit settings')]);
+  }
   if (blockedMessages && (!inTrouble || reasonCode === 'keysBlocked')) {
-    const problem = blockedMessages === 1 ? '1 failing message holds up its key' : `${blockedMessages} failing messages hold up their keys`;
+    const problem = blockedMessages === 1 ? '1 failing message holds up its key' : `${count(blockedMessages)} failing messages hold up their keys`;
     const actions = [page.address !== home && linkButton(home, 'See messages')];
     return found(`Mend the handler, or skip ${blockedMessages === 1 ? 'the message' : 'them'}.`, actions, problem, inTrouble ? toneOf(phase) : 'warn');
   }

@@ -1,9 +1,9 @@
-// One dead letter, with its payload as text, JSON or hex.
+// One stored message, with its attempts and its payload as text, JSON or hex.
 import { download, get, post, request } from '../api.js';
 import { h, update } from '../dom.js';
 import { count, moment, plural } from '../format.js';
 import { indent } from '../json.js';
-import { ask, button, facts, open, switcher, toast } from '../widgets.js';
+import { ask, button, facts, open, switcher, table, toast } from '../widgets.js';
 
 // A browser lays out more than this slowly. The download has all of it.
 const mostCharacters = 500_000;
@@ -53,10 +53,32 @@ function payload(letter) {
   return element;
 }
 
+export function bodyPreview({ body, size }) {
+  return body == null ? h('span.muted', size ? `binary, ${plural(size, 'byte')}` : 'none') : h('code.clamp', body.slice(0, 300));
+}
+
+// describeStored draws what dead letters and parked messages have in common, after their own facts.
+export function describeStored(message, ownFacts) {
+  const part = (label, name) => shown(message, name) && [label, h('code', shown(message, name))];
+  return [
+    message.cause && h('.notice.bad', h('div', h('strong', message.cause), message.detail && h('pre', message.detail))),
+    facts([
+      ...ownFacts, message.publishedAt && ['Published', moment(message.publishedAt)], ['Attempts', count(message.attempts)],
+      part('Topic', 'topic'), part('Key', 'key'), part('Message id', 'messageId'), part('Content type', 'contentType'),
+    ]),
+    message.attemptLog.length > 0 && [h('h3', 'Last calls'), table([
+      { title: 'Called', kind: 'tight', cell: ({ time }) => moment(time) },
+      { title: 'Took', kind: 'number', cell: ({ duration }) => duration },
+      { title: 'Answer', kind: 'wide', cell: ({ answer }) => answer },
+    ], message.attemptLog)],
+    message.headers.length > 0 && [h('h3', 'Headers'), h('pre.payload', message.headers.map(header => `${shown(header, 'name')}: ${shown(header, 'value') ?? ''}`).join('\n'))],
+    payload(message),
+  ];
+}
+
 export async function openLetter(page, letters, id) {
   const route = `${letters}/${id}`;
   const letter = await get(route);
-  const part = (label, name) => shown(letter, name) && [label, h('code', shown(letter, name))];
   const finish = async text => {
     dialog.close();
     toast(text);
@@ -67,13 +89,7 @@ export async function openLetter(page, letters, id) {
     run: () => request('DELETE', route).then(() => finish('1 dead letter deleted')),
   });
   const dialog = open(`Dead letter #${id}`, h('.stack',
-    h('.notice.bad', h('div', h('strong', letter.cause), letter.detail && h('pre', letter.detail))),
-    facts([
-      ['Given up', moment(letter.time)], letter.publishedAt && ['Published', moment(letter.publishedAt)], ['Attempts', count(letter.attempts)],
-      part('Topic', 'topic'), part('Key', 'key'), part('Message id', 'messageId'), part('Content type', 'contentType'),
-    ]),
-    letter.headers.length > 0 && [h('h3', 'Headers'), h('pre.payload', letter.headers.map(header => `${shown(header, 'name')}: ${shown(header, 'value') ?? ''}`).join('\n'))],
-    payload(letter),
+    describeStored(letter, [['Given up', moment(letter.time)]]),
     h('.actions.end',
       button('Delete', remove),
       button('Download', () => download(`${route}/body`, {}, `dead-letter-${id}.bin`)),

@@ -10,13 +10,15 @@ import { deadLetters } from './deadletters.js';
 import { diagnose } from './diagnosis.js';
 import { history } from './history.js';
 import { remove, seek, start, stop } from './operations.js';
+import { parked } from './parked.js';
 import { settings } from './settings.js';
 
 export async function subscriber(page, id, tab) {
   const described = await getSettings();
   const home = path`#/subscribers/${id}`;
   const links = () => tabs('Subscriber', [
-    [home, 'Activity'], isAdmin() && [`${home}/dead-letters`, 'Dead letters'], [`${home}/settings`, 'Settings'], [`${home}/history`, 'History'],
+    [home, 'Activity'], isAdmin() && [`${home}/parked`, 'Parked'], isAdmin() && [`${home}/dead-letters`, 'Dead letters'],
+    [`${home}/settings`, 'Settings'], [`${home}/history`, 'History'],
   ], page.address);
   const read = () => get(path`subscribers/${id}`);
   const top = found => summary(page, found, brokerOf(described, found.config));
@@ -25,17 +27,17 @@ export async function subscriber(page, id, tab) {
     const { load, draw } = activity(page, id, read);
     return page.show(id, crumb('#/', 'Subscribers'), page.live(load, data => [top(data.found), links(), draw(data)], 2));
   }
-  // Dead letters and history outlive their subscriber.
+  // Parked messages, dead letters and history outlive their subscriber.
   const readIfAny = () => read().catch(failure => failure.status === 404 ? null : Promise.reject(failure));
   return page.show(id, crumb('#/', 'Subscribers'),
     page.live(readIfAny, found => found ? top(found) : heading([id, badge('deleted')]), 2),
     links(),
-    { 'dead-letters': deadLetters, settings, history }[tab](page, id));
+    { 'dead-letters': deadLetters, parked, settings, history }[tab](page, id));
 }
 
 function summary(page, { id, state }, broker) {
   const started = state.code === 2;
-  const trouble = diagnose(page, { id, ...state, blockedMessages: state.blocked.length });
+  const trouble = diagnose(page, { id, ...state, blockedMessages: state.blockedKeys });
   const answer = state.errorMessage !== state.reason && isAdmin() && state.errorMessage;
   return [
     heading([id, badge(state.phase)],
