@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"subfleet/internal/setting"
-	"subfleet/message/expression"
 )
 
 // Delivery is how a subscriber's messages are ordered, batched and retried.
@@ -25,9 +24,6 @@ type Delivery struct {
 	OnConnectionError         string           `json:"onConnectionError" default:"retry" enum:"retry,stop" doc:"retry reconnects for ever. stop stops the subscriber at the first broker error."`
 	OnDatabaseLoss            string           `json:"onDatabaseLoss" default:"pause" enum:"pause,continue" doc:"continue keeps consuming while PostgreSQL is out of reach. It needs Kafka, or a shared queue with ordering none."`
 }
-
-// Since keeps older workers from expressions with variables that they lack.
-func (d *Delivery) Since() int { return expression.Since(d.Filter, d.Key) }
 
 // Ordering is the order in which messages must first succeed.
 type Ordering string
