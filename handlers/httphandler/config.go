@@ -73,6 +73,15 @@ func (c *Config) Traits() (traits handlers.Traits) {
 	return traits
 }
 
+// Since implements setting.Versioned. Older workers would send the broker's headers
+// with a signed request, and pipeline without request ids.
+func (c *Config) Since() int {
+	if len(c.SigningSecrets) > 0 || c.Pipelining {
+		return 2
+	}
+	return 0
+}
+
 // Check implements setting.Checker.
 func (c *Config) Check() setting.Problems {
 	_, ofShape := c.shape()
@@ -132,16 +141,7 @@ func (c *Config) checkLogins() (problems setting.Problems) {
 	if target, err := c.URL.ParseHTTP(); err == nil && target.User != nil {
 		logins = append(logins, "url")
 	}
-	for name := range c.Headers {
-		if strings.EqualFold(name, "Authorization") {
-			logins = append(logins, "headers."+name)
-		}
-	}
-	for name := range c.HeaderExpressions {
-		if strings.EqualFold(name, "Authorization") {
-			logins = append(logins, "headerExpressions."+name)
-		}
-	}
+	logins = append(logins, c.settingsOfHeader("Authorization")...)
 	if c.BearerToken != "" {
 		logins = append(logins, "bearerToken")
 	}
@@ -152,6 +152,21 @@ func (c *Config) checkLogins() (problems setting.Problems) {
 		problems.Add(logins[1], "sets the Authorization header, and so does %s; keep one", logins[0])
 	}
 	return problems
+}
+
+// settingsOfHeader returns the paths of the settings that give a header.
+func (c *Config) settingsOfHeader(header string) (paths []string) {
+	for name := range c.Headers {
+		if strings.EqualFold(name, header) {
+			paths = append(paths, "headers."+name)
+		}
+	}
+	for name := range c.HeaderExpressions {
+		if strings.EqualFold(name, header) {
+			paths = append(paths, "headerExpressions."+name)
+		}
+	}
+	return paths
 }
 
 func nameFault(lower string) string {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"subfleet/internal/setting"
 	"subfleet/spec"
 )
 
@@ -28,4 +29,12 @@ func TestSettingsThatCannotGoWithBatchesAreRefused(t *testing.T) {
 	plan, err := load(`"method": "PUT", "body": "json.order", "batchFormat": "jsonLines"`, "")
 	require.NoError(t, err)
 	assert.Equal(t, 100, plan.Delivery.Batch.MaxMessages)
+}
+
+func TestOlderWorkersDoNotRunWhatTheyWouldLeakOrLose(t *testing.T) {
+	for given, want := range map[string]int{`"keepAlive": true`: 1, `"pipelining": true`: 2, `"signingSecrets": ["c2VjcmV0"]`: 2} {
+		plan, err := load(given, "")
+		require.NoError(t, err)
+		assert.Equal(t, want, setting.VersionOf(nil, plan.Handler), given)
+	}
 }

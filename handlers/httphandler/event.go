@@ -26,6 +26,9 @@ type eventWriter struct {
 	// commonHeaders and commonMembers hold the attributes that all our events share.
 	commonHeaders, commonMembers []byte
 	contentType                  string
+	// setsEncoding means that the settings give Content-Encoding. A second one would
+	// say that the body was compressed twice.
+	setsEncoding bool
 	// forward names the broker's headers that go along, unless forwardAll.
 	forward    []string
 	forwardAll bool
@@ -37,6 +40,7 @@ func newEventWriter(c *Config, subscriber string) eventWriter {
 		// Whoever needs a signature is an outsider, and brokers' headers often hold tokens.
 		forwardAll: c.ForwardHeaders == nil && len(c.SigningSecrets) == 0 || slices.Contains(c.ForwardHeaders, "*"),
 	}
+	w.setsEncoding = len(c.settingsOfHeader("Content-Encoding")) > 0
 	// Servers rewrite header names to this capitalisation, at a cost.
 	w.commonHeaders = appendAttribute([]byte("Ce-Specversion: 1.0\r\nCe-Type: "+eventType+"\r\n"), "Ce-Source: ", w.source)
 	w.commonMembers = appendMember(nil, `{"specversion":"1.0","type":"`+eventType+`","source":`, w.source)
@@ -79,7 +83,7 @@ func (w *eventWriter) appendHeaders(dst []byte, msg *message.Decoded, typed bool
 	if !typed {
 		return dst
 	}
-	if coding := contentCoding(msg); coding != "" {
+	if coding := contentCoding(msg); coding != "" && !w.setsEncoding {
 		dst = appendHeader(dst, "Content-Encoding", coding)
 	}
 	if mediaType == "" && msg.IsJSON() {

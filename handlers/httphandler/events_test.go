@@ -237,4 +237,6 @@ func TestAContentEncodingIsLabelled(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(post(t, openBatched(t, address), requests, msg).body), &events))
 		assert.Equal(t, want, events[0].ContentEncoding, given)
 	}
+	byHand := open(t, address, settings{"headers": settings{"content-encoding": "gzip"}})
+	assert.Equal(t, []string{"gzip"}, post(t, byHand, requests, message.Message{Body: []byte("x"), ContentEncoding: "gzip"}).Header["Content-Encoding"])
 }
