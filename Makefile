@@ -41,7 +41,7 @@ generate:
 	go generate ./...
 
 # make bench BENTO=path/to/bento ARGS='--brokers kafka --runs 5'; ARGS=--help lists the flags.
-# make bench SUITE=features, interfaces, api, bus, recovery or scale measures other things.
+# make bench SUITE=table, features, interfaces, api, bus, recovery or scale measures other things.
 bench: bench-$(SUITE)
 
 bench-speed: build
@@ -54,6 +54,10 @@ BENCH = scripts/install.sh test && go test -p 1 -run '^$$' -timeout 0 -bench
 bench-features:
 	@$(BENCH) 'Features|MQTTToSQL|Dead' -benchtime 1x ./test/bench
 	@$(BENCH) . ./message/...
+
+# make bench SUITE=table BENTO=path/to/bento CONNECT=path/to/folder ARGS='-works upsert -runs 5'
+bench-table: build
+	@$(BENCH) 'Table$$' -benchtime 1x ./test/bench -args -bento '$(abspath $(BENTO))' -connect '$(abspath $(CONNECT))' $(ARGS)
 
 bench-interfaces:
 	@$(BENCH) Interfaces -benchtime 1x ./test/bench

@@ -9,31 +9,41 @@ import (
 	"context"
 )
 
-const listDeadLetterMessageIDs = `-- name: ListDeadLetterMessageIDs :many
-SELECT id, message_id FROM dead_letters
-WHERE subscriber_id = $1 AND id > $2 ORDER BY id LIMIT $3
+const listStoredMessageIDs = `-- name: ListStoredMessageIDs :many
+(SELECT p.id, p.message_id FROM parked_messages p
+ WHERE $1::boolean AND p.subscriber_id = $2 AND p.id > $3 ORDER BY p.id LIMIT $4)
+UNION ALL
+(SELECT d.id, d.message_id FROM dead_letters d
+ WHERE NOT $1::boolean AND d.subscriber_id = $2 AND d.id > $3 ORDER BY d.id LIMIT $4)
 `
 
-type ListDeadLetterMessageIDsParams struct {
+type ListStoredMessageIDsParams struct {
+	Parked       bool
 	SubscriberID string
 	After        int64
 	Most         int32
 }
 
-type ListDeadLetterMessageIDsRow struct {
+type ListStoredMessageIDsRow struct {
 	ID        int64
 	MessageID []byte
 }
 
-func (q *Queries) ListDeadLetterMessageIDs(ctx context.Context, arg ListDeadLetterMessageIDsParams) ([]ListDeadLetterMessageIDsRow, error) {
-	rows, err := q.db.Query(ctx, listDeadLetterMessageIDs, arg.SubscriberID, arg.After, arg.Most)
+// One page of the ids of a subscriber's parked messages, or of its dead letters.
+func (q *Queries) ListStoredMessageIDs(ctx context.Context, arg ListStoredMessageIDsParams) ([]ListStoredMessageIDsRow, error) {
+	rows, err := q.db.Query(ctx, listStoredMessageIDs,
+		arg.Parked,
+		arg.SubscriberID,
+		arg.After,
+		arg.Most,
+	)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	items := []ListDeadLetterMessageIDsRow{}
+	items := []ListStoredMessageIDsRow{}
 	for rows.Next() {
-		var i ListDeadLetterMessageIDsRow
+		var i ListStoredMessageIDsRow
 		if err := rows.Scan(&i.ID, &i.MessageID); err != nil {
 			return nil, err
 		}

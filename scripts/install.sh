@@ -13,6 +13,7 @@ set -euo pipefail
 nats_version=2.15.3
 stan_version=0.25.6
 kafka_version=4.4.0
+debezium_version=3.3.1.Final
 lint_version=2.12.2
 rabbitmq4_version=4.2.5
 newest_servers='postgresql=18.6 redis-server=8.8.0 valkey-server=9.1.0'
@@ -39,6 +40,7 @@ nginx         nginx            nginx-light      nginx            nginx
 kcat          kcat             kcat             -                kcat
 amqp-publish  amqp-publish     amqp-tools       -                rabbitmq-c
 chromium      chromium         chromium         -                chromium
+javac         javac            default-jdk-headless openjdk      openjdk
 java          java             default-jre-headless openjdk      openjdk
 maven         mvn              maven            maven            maven
 python        python3          python3          python           python
@@ -141,14 +143,15 @@ get_sqlc() {
 	record sqlc "$version"
 }
 
-get_kafka() {
-	[ "$(cat "$cache/kafka.version" 2>/dev/null)" = $kafka_version ] && return
+# from_maven NAME VERSION copies the jars that scripts/NAME.pom.xml lists.
+from_maven() {
+	[ "$(cat "$cache/$1.version" 2>/dev/null)" = "$2" ] && return
 	from_packages maven
-	say "getting Apache Kafka $kafka_version with Maven"
-	rm -rf "$cache/kafka"
-	quietly mvn -B -f "$root/scripts/kafka.pom.xml" -Dkafka.version=$kafka_version \
-		dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$cache/kafka"
-	record kafka $kafka_version
+	say "getting $1 $2 with Maven"
+	rm -rf "${cache:?}/$1"
+	quietly mvn -B -f "$root/scripts/$1.pom.xml" "-D$1.version=$2" \
+		dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$cache/$1"
+	record "$1" "$2"
 }
 
 # One run at a time. The lock goes with the process, however that ends.
@@ -156,7 +159,7 @@ exec 9>"$cache/install.lock"
 if have flock; then flock 9; else perl -e 'open(my $lock, ">&=9"); flock($lock, 2) or die $!'; fi
 
 wanted=" $* "
-wanted=${wanted/ test / postgres rabbitmq rabbitmq4 mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium python node nats stan kafka }
+wanted=${wanted/ test / postgres rabbitmq rabbitmq4 mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium python node nats stan kafka javac debezium }
 wanted=${wanted/ brokers / rabbitmq rabbitmq4 mosquitto redis nats stan kafka }
 wanted=${wanted/ kafka / java kafka }
 
@@ -167,7 +170,8 @@ for name in $wanted; do
 	stan) from_go nats-streaming-server $stan_version github.com/nats-io/nats-streaming-server ;;
 	golangci-lint) from_go golangci-lint $lint_version github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
 	sqlc) get_sqlc ;;
-	kafka) get_kafka ;;
+	kafka) from_maven kafka $kafka_version ;;
+	debezium) from_maven debezium $debezium_version ;;
 	rabbitmq4) get_version rabbitmq-server=$rabbitmq4_version "$cache/conda" ;;
 	newest) get_newest ;;
 	*) grep -q "^$name " <<<"$packages" || { say "unknown program $name"; exit 2; } ;;

@@ -66,14 +66,20 @@ func (r *replica) startPruning(plan *spec.Plan, sub drivers.Subscription) (obser
 // storedMessageIDs yields the ids of the messages that are kept in PostgreSQL. One
 // may have been committed all the same, if the reply was lost.
 func (r *replica) storedMessageIDs(ctx context.Context, yield func(id string)) error {
-	for page := (db.ListDeadLetterMessageIDsParams{SubscriberID: r.key.subscriber, Most: idsPerPage}); ; {
-		rows, err := r.worker.queries.ListDeadLetterMessageIDs(ctx, page)
-		if err != nil || len(rows) == 0 {
-			return err
-		}
-		for _, row := range rows {
-			yield(string(row.MessageID))
-			page.After = row.ID
+	// A parked message may become a dead letter meanwhile, so those are read last.
+	for _, parked := range []bool{true, false} {
+		page := db.ListStoredMessageIDsParams{SubscriberID: r.key.subscriber, Parked: parked, Most: idsPerPage}
+		for more := true; more; {
+			rows, err := r.worker.queries.ListStoredMessageIDs(ctx, page)
+			if err != nil {
+				return err
+			}
+			for _, row := range rows {
+				yield(string(row.MessageID))
+				page.After = max(page.After, row.ID)
+			}
+			more = len(rows) == idsPerPage
 		}
 	}
+	return nil
 }

@@ -32,6 +32,9 @@ func (c *Config) Traits() handlers.Traits {
 	return handlers.Traits{Concurrency: 4, BatchMessages: 250, Pool: c.Pool, ExactlyOnce: c.ExactlyOnce}
 }
 
+// Since names the version of the document format that the expressions need.
+func (c *Config) Since() int { return expression.Since(c.Params...) }
+
 // Check implements setting.Checker.
 func (c *Config) Check() setting.Problems {
 	_, problems := c.compile()

@@ -179,6 +179,9 @@ func (b *binder) bind(t *table, e *event) (change, *refusal) {
 	return c, refused
 }
 
+// branchMember is what the Avro decoder adds to a record of a union, to name it.
+const branchMember = "@type"
+
 func (b *binder) bindRow(c *change, e *event) *refusal {
 	t, keysOnly := c.table, b.keysOnly || e.action == remove
 	if e.isTombstone && e.row.Kind() != expression.KindMap && len(t.key) == 1 && t.columns[t.key[0]].expression == nil {
@@ -192,7 +195,7 @@ func (b *binder) bindRow(c *change, e *event) *refusal {
 			i, known = t.byName[name]
 		}
 		if !known {
-			if keysOnly || b.OnUnknownField == ignoreFields || value.Kind() == expression.KindNull || b.usedMembers[name] {
+			if keysOnly || b.OnUnknownField == ignoreFields || value.Kind() == expression.KindNull || b.usedMembers[name] || name == branchMember {
 				continue
 			}
 			return refuseField(t, name, value, e)

@@ -13,7 +13,8 @@ import (
 // infinite timestamps, in any unit, and for infinite dates.
 var infinities = map[family]map[string]string{
 	timestamp: {"9223372036825200000": "infinity", "-9223372036832400000": "-infinity"},
-	date:      {"-2147472692": "infinity", "-2147472691": "-infinity"},
+	// The days overflow, and differently in a snapshot and in the log.
+	date: {"-2147472692": "infinity", "-2147472691": "-infinity", "-622191234": "infinity", "-625821272": "-infinity"},
 }
 
 // appendDebezium takes the values that have a form of Debezium's own.
