@@ -32,6 +32,8 @@ type attempt struct {
 	// The later ones must not be written ahead of it.
 	heldFrom  map[uint64]int
 	committed bool
+	// current means that the catalog was found unchanged since the binding.
+	current bool
 	// deadline is the call's, on the database's clock.
 	deadline time.Time
 }
@@ -47,16 +49,14 @@ func (a *attempt) run(ctx context.Context, messages []int, bind Binder) (err err
 	if a.batch, err = bind(ctx, a.conn, a.call.Messages, messages); err != nil {
 		return err
 	}
-	checked := false
 	for _, i := range messages {
 		result, refused := a.batch.Refusal(i)
 		if !refused {
 			continue
 		}
-		if !checked && a.batch.Outdated(ctx, a.conn) {
+		if a.outdated(ctx) {
 			return errInterrupted
 		}
-		checked = true
 		a.decide(i, result)
 	}
 	return a.write(ctx, messages)
@@ -76,7 +76,7 @@ func (a *attempt) write(ctx context.Context, messages []int) error {
 		if !fromServer || a.conn.IsClosed() {
 			return err
 		}
-		if a.batch.Outdated(ctx, a.conn) {
+		if a.current = a.current && !errors.Is(err, errInterrupted); a.outdated(ctx) {
 			return errInterrupted
 		}
 		// A former owner may have committed some of them in the meantime.
@@ -97,7 +97,7 @@ func (a *attempt) write(ctx context.Context, messages []int) error {
 			a.decide(culprit, resultOfFault(fault))
 			return errInterrupted
 		case culprit == NoMessage || culprits >= maxCulprits && len(messages) > 1:
-			return a.writeInParts(ctx, messages)
+			return a.writeInParts(ctx, messages, a.batch.Suspects(ctx, a.conn, messages, fault))
 		}
 		result := blame(ctx, a.conn, fault, a.batch.Values(culprit))
 		if a.decide(culprit, result); result.Outcome == handlers.Unavailable {
@@ -107,8 +107,25 @@ func (a *attempt) write(ctx context.Context, messages []int) error {
 	}
 }
 
-func (a *attempt) writeInParts(ctx context.Context, messages []int) error {
-	for part := range slices.Chunk(messages, (len(messages)+parts-1)/parts) {
+// outdated keeps a message from being blamed for a change of the table.
+func (a *attempt) outdated(ctx context.Context) bool {
+	a.current = a.current || !a.batch.Outdated(ctx, a.conn)
+	return !a.current
+}
+
+// writeInParts keeps the order of the messages, and gives each suspect a transaction of its own.
+func (a *attempt) writeInParts(ctx context.Context, messages, suspects []int) error {
+	var split [][]int
+	if len(suspects) == 0 {
+		split = slices.Collect(slices.Chunk(messages, (len(messages)+parts-1)/parts))
+	} else {
+		for _, suspect := range suspects {
+			at := slices.Index(messages, suspect)
+			split, messages = append(split, messages[:at], messages[at:at+1]), messages[at+1:]
+		}
+		split = append(split, messages)
+	}
+	for _, part := range split {
 		if err := a.write(ctx, part); err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"subfleet/handlers"
@@ -25,6 +26,8 @@ type Batch interface {
 	Statements(messages []int) []Statement
 	// Outdated reports whether the catalog has changed since the binding.
 	Outdated(ctx context.Context, conn *pgx.Conn) bool
+	// Suspects guesses which of the messages caused a fault, in order. It may name none.
+	Suspects(ctx context.Context, conn *pgx.Conn, messages []int, fault *pgconn.PgError) []int
 	// Values are those that a message would write, for naming the one at fault.
 	Values(message int) []Value
 }

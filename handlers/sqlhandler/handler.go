@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"subfleet/handlers"
 	"subfleet/handlers/postgres"
@@ -129,6 +130,9 @@ func (b *batch) Statements(messages []int) []postgres.Statement {
 
 // Outdated is false since the statement was parsed for this very call.
 func (*batch) Outdated(context.Context, *pgx.Conn) bool { return false }
+
+// Suspects names none, since a statement that fails is that of one message.
+func (*batch) Suspects(context.Context, *pgx.Conn, []int, *pgconn.PgError) []int { return nil }
 
 func (b *batch) Values(message int) (values []postgres.Value) {
 	for i, text := range b.textsOf(message) {

@@ -186,6 +186,20 @@ func TestBadRowsAreRefusedAloneAndNamed(t *testing.T) {
 	assert.Equal(t, fmt.Sprint(9*len(bad)), d.Text("SELECT count(*) FROM t"))
 }
 
+func TestRowsThatBreakAConstraintAreFoundWithoutHalving(t *testing.T) {
+	d := postgrestest.New(t, `CREATE TABLE parent ("Id" int PRIMARY KEY); INSERT INTO parent VALUES (1);
+		CREATE TABLE t (id int PRIMARY KEY, "N" int CHECK ("N" > 0), parent int REFERENCES parent)`)
+	for _, bad := range []string{`"N": 0`, `"parent": 2`} {
+		var bodies []string
+		for i := range 1000 {
+			bodies = append(bodies, fmt.Sprintf(`{"id": %d, "N": 1, "parent": 1, %s}`, i, map[bool]string{true: bad, false: `"N": 2`}[i%250 == 100]))
+		}
+		d.Run("TRUNCATE t")
+		send(t, open(d, nil), bodies...)
+		assert.Equal(t, "996 5", d.Text("SELECT count(*) || ' ' || count(DISTINCT xmin::text) FROM t"), "rows and transactions")
+	}
+}
+
 func TestNothingOvertakesAMessageThatHoldsItsKey(t *testing.T) {
 	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n >= 0))")
 	env := d.Env()

@@ -1,0 +1,70 @@
+package table_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/handlers"
+	"subfleet/handlers/handlertest"
+	"subfleet/message"
+	"subfleet/test/postgrestest"
+)
+
+// The fault suite has the events of a real Debezium. These are the cases that it must not meet.
+
+func changeEvent(op, after string) string { return fmt.Sprintf(`{"op": %q, "after": %s}`, op, after) }
+
+func TestAUnitOrScaleIsNeverGuessed(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY, at timestamp, clock time, price numeric(6, 2))")
+	handler := open(d, settings{"envelope": "debezium"})
+	for column, value := range map[string]string{"at": "1701011212000", "clock": "1000", "price": `"1234"`} {
+		result := send(t, handler, changeEvent("c", fmt.Sprintf(`{"id": 1, %q: %s}`, column, value)))[0]
+		assert.Equal(t, waiting, result.Outcome)
+		assert.Contains(t, result.Detail, "set handler.table.encodings."+column)
+	}
+	mustSend(t, handler, changeEvent("c", `{"id": 1, "price": "12.34"}`))
+	assert.Equal(t, "(1,,,12.34)", d.Rows("t"))
+}
+
+func TestAPlaceholderIsNeverStored(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY, n int, large text)")
+	const unavailable = `{"id": %d, "n": 2, "large": "__debezium_unavailable_value"}`
+	results := send(t, open(d, settings{"envelope": "debezium"}), changeEvent("c", `{"id": 1, "n": 1, "large": "x"}`),
+		changeEvent("u", fmt.Sprintf(unavailable, 1)), changeEvent("u", fmt.Sprintf(unavailable, 2)), changeEvent("c", fmt.Sprintf(unavailable, 3)))
+	assert.Equal(t, outcomes{done, done, done, rejected}, outcomesOf(results))
+	assert.Contains(t, results[3].Detail, "REPLICA IDENTITY FULL")
+	assert.Equal(t, "(1,2,x)", d.Rows("t"))
+}
+
+func TestATombstoneAloneDeletesAndOtherMessagesAreRefused(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)")
+	results := send(t, open(d, settings{"envelope": "debezium"}),
+		`delete {"id": 1}`, `delete {"schema": {}, "payload": {"id": 2}}`, "delete \x00undecoded", `{"id": 3}`)
+	assert.Equal(t, outcomes{done, done, done, rejected}, outcomesOf(results))
+	assert.Equal(t, "(3)", d.Rows("t"))
+}
+
+func TestATruncateIsABarrierAndNeedsOnePartition(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES t); INSERT INTO t VALUES (1)")
+	handler, truncate := open(d, settings{"envelope": "debezium"}), changeEvent("t", "null")
+	place := func(partition int32, body string) handlers.Place {
+		place, err := handler.Place(t.Context(), handlertest.Message(message.Message{Topic: "orders.eu", Body: []byte(body), Position: message.Position{Partition: partition}}))
+		require.NoError(t, err)
+		return place
+	}
+	assert.True(t, place(0, truncate).Barrier)
+	mustSend(t, handler, changeEvent("c", `{"id": 2}`), truncate, changeEvent("c", `{"id": 3}`))
+	assert.False(t, place(1, changeEvent("c", `{"id": 4}`)).Barrier)
+	assert.Equal(t, "unordered truncate", send(t, handler, truncate)[0].Cause)
+	assert.Equal(t, "(3)", d.Rows("t"))
+}
+
+func TestAnAddedColumnHasTheTypeOfTheSchema(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY)")
+	mustSend(t, open(d, settings{"envelope": "debezium", "onUnknownField": "add"}), `{"schema": {"fields": [{"field": "after", "type": "struct", "fields": [
+		{"field": "born", "type": "int32", "name": "io.debezium.time.Date"}]}]}, "payload": `+changeEvent("c", `{"id": 1, "born": -1}`)+"}")
+	assert.Equal(t, "(1,1969-12-31)", d.Rows("t"))
+}
