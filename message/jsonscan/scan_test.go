@@ -1,6 +1,7 @@
 package jsonscan_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 		``, ` `, `{}`, `[ ]`, ` {"a" : [1, -0.5e+3, true, null], "b":{"c":"é\u00e9\n"}} `, `{"a":1,}`, `[1,]`, `01`, `-`,
 		`1.`, `1e`, `"\x"`, `"\u12g4"`, "\"a long string with a \x01 in it\"", "\"a long string with \xff\"", `tru`, `{} {}`,
 		`{"a"}`, `{1:2}`, `"a long string with \"quotes\" and \\"`, `"open`, "a\u2028b\u0085", "\"\x7f\"", "1\x00", `"\`,
+		`"\ud83d\ude00\ud83d\u0041\ude00\/\b\f\r\t\ud83d"`, `[ 1 , "a b" ]`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -25,6 +27,9 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 		}
 		err := jsonscan.Check(text)
 		require.Equal(t, json.Valid(text) && utf8.Valid(text), err == nil, "%q: %v", text, err)
+		if err == nil {
+			assertReadAlike(t, jsonscan.Trim(text))
+		}
 		if utf8.Valid(text) {
 			quoted := jsonscan.AppendString(nil, text)
 			var back string
@@ -35,6 +40,26 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 			require.False(t, jsonscan.Equal(quoted, back+"x"))
 		}
 	})
+}
+
+// assertReadAlike compares what is made of checked text with what encoding/json makes of it.
+func assertReadAlike(t *testing.T, text []byte) {
+	var compact bytes.Buffer
+	require.NoError(t, json.Compact(&compact, text))
+	require.Equal(t, compact.String(), string(jsonscan.AppendCompact(nil, text)))
+	switch text[0] {
+	case '"':
+		var want string
+		require.NoError(t, json.Unmarshal(text, &want))
+		require.Equal(t, want, jsonscan.Unquote(text))
+	case '{', '[':
+		var walked []jsonscan.Part
+		for parts := jsonscan.Walk(text); parts.More(); {
+			walked = append(walked, parts.Next())
+		}
+		split, _ := jsonscan.Split(text, nil)
+		require.Equal(t, split, walked)
+	}
 }
 
 func TestSplitFindsTheOutermostParts(t *testing.T) {

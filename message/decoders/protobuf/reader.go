@@ -135,6 +135,8 @@ func (r *reader) value(f *field, value wireValue) {
 	case protoreflect.EnumKind:
 		if symbol, named := f.symbols[r.int32(value.number)]; named {
 			r.Raw(symbol)
+		} else if f.symbols[0] == "null" {
+			r.Fail(fmt.Errorf("a google.protobuf.NullValue is %d", int64(value.number)))
 		} else {
 			r.Int(int64(value.number))
 		}
