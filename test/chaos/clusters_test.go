@@ -127,7 +127,11 @@ func strikeLeaders(t *testing.T, client fleet.Client, kind clusterKind) string {
 	tally := ledger.AwaitAll()
 	state := client.AwaitPhase(stream.Name, "running")
 	assert.Zero(t, state.DeadLetters)
-	assert.Zero(t, state.Gaps, "a gap was reported though nothing was lost: %+v", state)
+	// Redis shows readers an entry before it has replicated it, so a failover can
+	// take one back. That is a gap, though the publisher sends the entry again.
+	if kind.factory != "redis-streams" {
+		assert.Zero(t, state.Gaps, "a gap was reported though nothing was lost: %+v", state)
+	}
 	return fmt.Sprintf("| %s | %s | %s | %s | %d | %d | %d |\n",
 		kind.name, measured[0], measured[1], measured[2], tally.Delivered, tally.Repeated, tally.Missing)
 }
