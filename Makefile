@@ -59,6 +59,9 @@ bench-features:
 bench-table: build
 	@$(BENCH) 'Table$$' -benchtime 1x ./test/bench -args -bento '$(abspath $(BENTO))' -connect '$(abspath $(CONNECT))' $(ARGS)
 
+bench-parking:
+	@$(BENCH) Parking -benchtime 1x -v ./test/bench
+
 bench-interfaces:
 	@$(BENCH) Interfaces -benchtime 1x ./test/bench
 

@@ -37,6 +37,14 @@ groups:
           summary: "{{ $labels.subscriber }} is {{ $value | humanize }} messages behind, and falls further."
           description: "Raise delivery.concurrency, turn on batches, or speed the handler up."
 
+      - alert: SubfleetKeysBlocked
+        expr: sum by (subscriber) (subfleet_subscriber_blocked_keys) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.subscriber }} has {{ $value | humanize }} keys that a failing message holds."
+          description: "Read its parked messages. Mend the handler, or skip them."
+
       - alert: SubfleetMessageHeld
         expr: max by (subscriber) (subfleet_subscriber_oldest_unacknowledged_seconds) > 900
         labels: {severity: warning}

@@ -93,6 +93,7 @@ func (s *scene) operatingRoutes() {
 		s.route("GET " + path)
 	}
 	s.withBlockingMessage(func() { s.route("POST subscribers/blocked/skip", `{"id": "{message}"}`) })
+	s.withBlockingMessage(s.parkedRoutes)
 	s.route("POST workers/worker/drain")
 	s.route("POST workers/worker/undrain")
 	s.awaitAllRunning()
@@ -113,6 +114,16 @@ func (s *scene) withBlockingMessage(skip func()) {
 	skip()
 	s.Stop("blocked")
 	s.Do("DELETE subscribers/blocked?purge=true", nil)
+}
+
+func (s *scene) parkedRoutes() {
+	const parked = "subscribers/blocked/parked"
+	s.Await("blocked", "a parked message", func(state fleet.State) bool { return state.Parked > 0 })
+	s.remember("parked", s.route("GET "+parked))
+	s.route("GET " + parked + "/{parked}")
+	s.route("GET " + parked + "/{parked}/body")
+	s.route("POST "+parked+"/retry", "{}")
+	s.route("POST "+parked+"/skip", `{"ids": [{parked}]}`)
 }
 
 func (s *scene) deadLetterRoutes() {

@@ -52,6 +52,7 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 	for _, lane := range d.lanes {
 		lane.ledger.Answer(unreliably)
 	}
+	sick := d.addSickLanes(count)
 	// This one has a backlog, and is stopped just before each fault.
 	resting := d.newLane("jetstream", traffic.Broker(t, "jetstream", false))
 
@@ -71,8 +72,10 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 		for _, lane := range d.lanes {
 			require.Zero(t, lane.ledger.Tally().OutOfOrder, "%s broke the order of a key", lane.Factory.ID)
 		}
+		sick.requireOrder(t)
 		d.order("start", resting.Name)
 	}
+	sick.finish(t)
 	d.finish()
 	assert.Zero(t, resting.ledger.AwaitAll().OutOfOrder)
 }
