@@ -39,6 +39,7 @@ func BenchmarkDrain(b *testing.B) {
 		}, config))
 		consumer, err := config.Subscribe(b.Context(), drivers.Subscription{
 			Env: drivers.Env{Dial: new(net.Dialer).DialContext}, Subscriber: stream, Replicas: 1, Window: 1024, BufferBytes: 8 << 20,
+			Notes: new(drivertest.Notes),
 		})
 		require.NoError(b, err)
 		into, acks := make([]message.Message, 1024), drivers.Acks{}

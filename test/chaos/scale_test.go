@@ -43,7 +43,7 @@ func measureScale(b *testing.B, subscribers int) {
 	untilAllRun := func(began time.Time, gone string) time.Duration {
 		fleet.Eventually(b, "all to run", func() bool {
 			time.Sleep(50 * time.Millisecond)
-			return count(`SELECT count(*) FROM claims c JOIN workers w ON w.id = d.worker_id WHERE d.phase = 'running' AND w.name <> $1`, gone) == subscribers
+			return count(`SELECT count(*) FROM claims c JOIN workers w ON w.id = c.worker_id WHERE c.phase = 'running' AND w.name <> $1`, gone) == subscribers
 		})
 		return time.Since(began)
 	}
