@@ -116,7 +116,14 @@ FOR EACH ROW EXECUTE FUNCTION need_parking();
 -- +goose StatementBegin
 CREATE FUNCTION renew_needs() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE subscribers SET needs = needs WHERE id = OLD.subscriber_id;
+    -- A replica that already runs on such a worker could be given a partition
+    -- with parked messages, so a new generation makes it leave.
+    UPDATE subscribers s
+    SET needs = s.needs, generation = CASE WHEN OLD.messages = 0 AND EXISTS (
+        SELECT FROM claims c JOIN workers w ON w.id = c.worker_id
+        WHERE c.subscriber_id = s.id AND 'feature:parking' <> ALL (w.abilities)
+    ) THEN nextval('revisions') ELSE s.generation END
+    WHERE s.id = OLD.subscriber_id;
     RETURN NULL;
 END $$;
 -- +goose StatementEnd

@@ -228,7 +228,7 @@ func (f *Feed) room() int {
 		if p.full() {
 			return 0
 		}
-		waiting += p.behind.count + min(p.storing, 2*maxWriteMessages)
+		waiting += p.behind.count + p.storing
 	}
 	room := e.Window - max(0, f.held.count-waiting)
 	if room < e.Window/8 && e.ready.Len() > 0 {

@@ -178,7 +178,7 @@ func (e *Engine) restoreTrouble(it *item, stored *Parked) {
 		}
 	}
 	t := it.trouble
-	t.attempts, t.attemptLog = stored.Attempts, stored.AttemptLog
+	t.attempts, t.attemptLog, t.waits = stored.Attempts, stored.AttemptLog, len(stored.AttemptLog)
 	t.skipped, t.givenUp = stored.Skip, stored.Skip
 	// Nothing is known of the handler's health before this engine began.
 	t.unavailableAt = e.began

@@ -23,7 +23,7 @@ func newOwner(t *testing.T) (*Store, delivery.LaneID) {
 	pool, err := db.Connect(t.Context(), servers.Database(t), 2)
 	require.NoError(t, err)
 	t.Cleanup(pool.Close)
-	exec(t, pool, `WITH w AS (INSERT INTO workers (name, version, abilities) VALUES ('w', '', '{}') RETURNING id)
+	exec(t, pool, `WITH w AS (INSERT INTO workers (name, version, abilities) VALUES ('w', '', '{feature:parking}') RETURNING id)
 		INSERT INTO claims (subscriber_id, replica, wanted, wanted_generation, worker_id, epoch) SELECT 'orders', 0, true, 1, id, 1 FROM w`)
 	store := NewStore(Options{
 		Database: pool, Subscriber: "orders", Epoch: 1, KeyRule: "key",
@@ -109,4 +109,28 @@ func TestAFormerOwnerIsFenced(t *testing.T) {
 	_, err := store.Open(t.Context(), []string{"lane"}, nil)
 	require.ErrorIs(t, err, ErrDisowned)
 	assert.Len(t, read(t, store, reopened, 100), 1)
+}
+
+func TestAWorkerThatDoesNotKnowParkingLosesTheSubscriber(t *testing.T) {
+	store, lane := newOwner(t)
+	exec(t, store.Database, `
+		INSERT INTO subscribers (id, document, config, needs, replicas, started) VALUES ('orders', '{}', '{}', '{version:1}', 2, true);
+		INSERT INTO workers (name, version, abilities) VALUES ('older', '', '{version:1}');
+		UPDATE claims SET worker_id = lastval(), generation = wanted_generation WHERE replica = 1`)
+	older := func() (mayClaim, mayStay bool) {
+		require.NoError(t, store.Database.QueryRow(t.Context(), `
+			SELECT s.needs <@ '{version:1}', c.generation = c.wanted_generation FROM subscribers s, claims c WHERE c.replica = 1`).Scan(&mayClaim, &mayStay))
+		return mayClaim, mayStay
+	}
+	first := put(1, lane, delivery.Parked{})
+	write(t, store, first)
+	// This is how an older API node stores an edit.
+	exec(t, store.Database, "UPDATE subscribers SET needs = '{version:1}'")
+	mayClaim, mayStay := older()
+	assert.False(t, mayClaim)
+	assert.False(t, mayStay)
+
+	write(t, store, &delivery.ParkingWrite{Number: 2, Remove: []delivery.Address{first.Put[0].Address}, Lanes: []delivery.LaneChange{{LaneID: lane, Messages: -1}}})
+	mayClaim, _ = older()
+	assert.True(t, mayClaim)
 }

@@ -49,8 +49,8 @@ function list(page, id, messages) {
 }
 
 async function mark(page, route, selection, outcome) {
-  const { body } = await post(route, selection);
-  toast(body.count ? `${plural(body.count, 'parked message')} ${outcome}` : 'Nothing was parked there any more');
+  const marked = await post(route, selection);
+  toast(marked.count ? `${plural(marked.count, 'parked message')} ${outcome}` : 'Nothing was parked there any more');
   await page.refresh();
 }
 

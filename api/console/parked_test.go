@@ -1,0 +1,33 @@
+package console_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"subfleet/api/apitest"
+)
+
+func TestReadingRetryingAndSkippingParkedMessages(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, apitest.NoAuth)
+	s.startWorker("w1")
+	s.subscribe("orders", "fine", "poison "+hostile, "poison "+hostile)
+	s.Await(`SELECT count(*) = 2 FROM parked_messages`)
+	b := openBrowser(t, s.URL)
+
+	b.visit("#/subscribers/orders")
+	b.click("Read", "poison")
+	b.sees("Parked message #1", "Last calls", "cannot take poison "+hostile)
+	b.click("Retry now")
+	b.sees("1 parked message due now")
+
+	b.click("Parked")
+	b.sees("In turn")
+	b.click("#2")
+	b.click("Skip its whole key")
+	b.sees("Skip this key?")
+	b.click("Skip")
+	b.sees("No parked messages")
+	assert.Equal(t, 2, s.storedLetters())
+}
