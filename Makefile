@@ -41,7 +41,7 @@ generate:
 	go generate ./...
 
 # make bench BENTO=path/to/bento ARGS='--brokers kafka --runs 5'; ARGS=--help lists the flags.
-# make bench SUITE=table, features, interfaces, api, bus, recovery or scale measures other things.
+# make bench SUITE=table, parking, features, interfaces, api, bus, recovery or scale measures other things.
 bench: bench-$(SUITE)
 
 bench-speed: build
