@@ -30,6 +30,8 @@ var userRoutes = []string{
 	"GET /subscribers/{id}/start", "POST /subscribers/{id}/start", "POST /subscribers/{id}/stop",
 	"GET /subscribers/{id}/history", "GET /subscribers/{id}/redrives", "GET /subscribers/{id}/redrives/{redrive}",
 	"GET /bus/topics", "GET /bus/topics/{topic}", "GET /bus/clients", "GET /bus/clients/{client}", "GET /bus/queues",
+	"GET /subscribers/{id}/revisions", "GET /subscribers/{id}/revisions/{revision}",
+	"GET /configurations/{id}/revisions", "GET /configurations/{id}/revisions/{revision}", "POST /pause", "POST /resume",
 	"GET /workers", "GET /me", "GET /overview",
 }
 

@@ -9,13 +9,13 @@ import (
 )
 
 // ImportFile is for --import, before Run. It restarts the subscribers that the
-// file changes, since refusing would keep the node from starting.
+// file changes, whatever their set, since refusing would keep the node from starting.
 func (n *Node) ImportFile(ctx context.Context, path string) error {
 	file, err := os.ReadFile(path)
 	if err != nil {
 		return fmt.Errorf("reading --import: %w", err)
 	}
-	report, err := n.catalog.Import(ctx, "node:import", file, catalog.ImportOptions{Restart: true})
+	report, err := n.catalog.Import(ctx, "node:import", file, catalog.ImportOptions{Restart: true, TakeOver: true})
 	if err != nil {
 		return fmt.Errorf("importing %s: %w", path, err)
 	}

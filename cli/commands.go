@@ -18,15 +18,19 @@ type Commands struct {
 	Token  string `group:"Client flags" placeholder:"JWT" help:"Your token. Other users of a machine can see a flag, so prefer the variable."`
 	Output string `group:"Client flags" short:"o" default:"table" enum:"table,json,yaml" help:"Print as table, json or yaml."`
 
-	Get      getCommand      `cmd:"" group:"Subscribers" help:"List subscribers, configurations or workers, or read one."`
-	Describe describeCommand `cmd:"" group:"Subscribers" help:"Show a subscriber's state, blocking messages, history and settings."`
-	Import   importCommand   `cmd:"" group:"Subscribers" aliases:"apply" help:"Create and update from a YAML file, all or nothing."`
-	Diff     diffCommand     `cmd:"" group:"Subscribers" help:"Show what importing a file would change."`
-	Export   exportCommand   `cmd:"" group:"Subscribers" help:"Print every configuration and subscriber as YAML."`
-	Validate validateCommand `cmd:"" group:"Subscribers" help:"Check a file, and store nothing."`
-	Start    startCommand    `cmd:"" group:"Subscribers" help:"Start subscribers."`
-	Stop     stopCommand     `cmd:"" group:"Subscribers" help:"Stop subscribers."`
-	Delete   deleteCommand   `cmd:"" group:"Subscribers" help:"Delete stopped subscribers, or unused configurations."`
+	Get       getCommand       `cmd:"" group:"Subscribers" help:"List subscribers, configurations or workers, or read one."`
+	Describe  describeCommand  `cmd:"" group:"Subscribers" help:"Show a subscriber's state, blocking messages, history and settings."`
+	Import    importCommand    `cmd:"" group:"Subscribers" aliases:"apply" help:"Create and update from YAML files, all or nothing."`
+	Diff      diffCommand      `cmd:"" group:"Subscribers" help:"Show what importing files would change."`
+	Export    exportCommand    `cmd:"" group:"Subscribers" help:"Print every configuration and subscriber as YAML."`
+	Validate  validateCommand  `cmd:"" group:"Subscribers" help:"Check files, and store nothing."`
+	Start     startCommand     `cmd:"" group:"Subscribers" help:"Start subscribers."`
+	Stop      stopCommand      `cmd:"" group:"Subscribers" help:"Stop subscribers."`
+	Pause     pauseCommand     `cmd:"" group:"Subscribers" help:"Stop every started subscriber, or those of a set, for maintenance."`
+	Resume    resumeCommand    `cmd:"" group:"Subscribers" help:"Start the subscribers that pause stopped."`
+	Revisions revisionsCommand `cmd:"" group:"Subscribers" help:"List an object's revisions, or show how two differ."`
+	Rollback  rollbackCommand  `cmd:"" group:"Subscribers" help:"Go back to an earlier revision."`
+	Delete    deleteCommand    `cmd:"" group:"Subscribers" help:"Delete stopped subscribers, or unused configurations."`
 
 	DeadLetters deadLettersCommand `cmd:"" group:"Operating" help:"Search, count, read and purge dead letters."`
 	Parked      parkedCommand      `cmd:"" group:"Operating" help:"List, read, retry and skip parked messages."`

@@ -3,62 +3,53 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"os"
+	"net/http"
 
 	"subfleet/api/wire"
+	"subfleet/internal/setting"
 	"subfleet/spec"
 )
 
-type fileArgument struct {
-	File string `arg:"" help:"A YAML or JSON file, or - for standard input."`
-}
-
-// read returns the file as it is, so that the API's errors name its own lines.
-func (f fileArgument) read(s *Session) ([]byte, error) {
-	source := s.in
-	if f.File != "-" {
-		file, err := os.Open(f.File)
-		if err != nil {
-			return nil, failf(exitFailed, "%s", err)
-		}
-		defer file.Close()
-		source = file
-	}
-	content, err := io.ReadAll(io.LimitReader(source, spec.MaxFileBytes+1))
-	if err != nil {
-		return nil, failf(exitFailed, "%s", err)
-	}
-	if len(content) > spec.MaxFileBytes {
-		return nil, failf(exitInvalid, "%s is over the limit of %d MiB; split it", f.File, spec.MaxFileBytes>>20)
-	}
-	return content, nil
-}
-
-func (f fileArgument) upload(ctx context.Context, s *Session, r request) (answer []byte, err error) {
-	if r.body, err = f.read(s); err != nil {
-		return nil, err
-	}
-	return s.send(ctx, r)
-}
-
 // importScope is what an import and its preview share.
 type importScope struct {
-	fileArgument
-	Set   string `placeholder:"NAME" help:"Make the file's objects part of this set."`
-	Prune bool   `help:"Delete the set's objects that the file no longer holds."`
+	bundleArguments
+	Set      string `placeholder:"NAME" help:"Make the files' objects part of this set."`
+	Prune    bool   `help:"Delete the set's objects that the files no longer hold."`
+	TakeOver bool   `env:"-" help:"Allow changes to the objects of other sets."`
 }
 
-func (c importScope) apply(ctx context.Context, s *Session, dryRun, restart bool) (wire.Report, error) {
-	answer, err := c.upload(ctx, s, post("import").with("set", c.Set).withFlag("prune", c.Prune).withFlag("dryRun", dryRun).withFlag("restart", restart))
+func (b bundleArguments) upload(ctx context.Context, s *Session, r request) ([]byte, error) {
+	bundle, err := b.read(s)
+	if err != nil {
+		return nil, err
+	}
+	return sendJSON(ctx, s, r, bundle)
+}
+
+func importRequest(dryRun bool) request { return post("import", "files").withFlag("dryRun", dryRun) }
+
+func (c importScope) apply(ctx context.Context, s *Session, r request) (wire.Report, error) {
+	answer, err := c.upload(ctx, s, r.with("set", c.Set).withFlag("prune", c.Prune).withFlag("takeOver", c.TakeOver))
 	if err != nil {
 		return wire.Report{}, err
 	}
+	return showReport(s, answer)
+}
+
+func showReport(s *Session, answer []byte) (wire.Report, error) {
 	if err := show(s, answer, reportTable); err != nil {
 		return wire.Report{}, err
 	}
 	return decode[wire.Report](answer)
+}
+
+func differenceRows(t *table, differences []spec.Difference) {
+	for _, difference := range differences {
+		t.row(fmt.Sprintf("    %s: %s -> %s", difference.Path,
+			cmp.Or(string(difference.Before), "(unset)"), cmp.Or(string(difference.After), "(unset)")))
+	}
 }
 
 func reportTable(t *table, report wire.Report) {
@@ -68,10 +59,7 @@ func reportTable(t *table, report wire.Report) {
 			line += " (started)"
 		}
 		t.row(line)
-		for _, difference := range change.Differences {
-			t.row(fmt.Sprintf("    %s: %s -> %s", difference.Path,
-				cmp.Or(string(difference.Before), "(unset)"), cmp.Or(string(difference.After), "(unset)")))
-		}
+		differenceRows(t, change.Differences)
 	}
 	warningRows(t, report.Warnings)
 	summary := "%d changed, %d unchanged"
@@ -92,21 +80,32 @@ func warningRows(t *table, warnings []wire.Warning) {
 
 type importCommand struct {
 	importScope
-	Restart bool `help:"Allow changes to started subscribers."`
-	DryRun  bool `help:"Only show the changes."`
+	Restart bool    `help:"Allow changes to started subscribers."`
+	DryRun  bool    `help:"Only show the changes."`
+	Plan    *string `env:"-" help:"Make just the changes that the diff with this plan showed, or none."`
+	waitFlags
 }
 
 func (c *importCommand) Run(ctx context.Context, s *Session) error {
-	_, err := c.apply(ctx, s, c.DryRun, c.Restart)
-	return err
+	r := importRequest(c.DryRun).withFlag("restart", c.Restart)
+	if c.Plan != nil {
+		// An empty one, as from a shell variable that is not set, is refused by the API.
+		r.query.Set("plan", *c.Plan)
+	}
+	report, err := c.apply(ctx, s, r)
+	if err != nil || c.DryRun {
+		return err
+	}
+	return c.awaitRunning(ctx, s, report)
 }
 
 type diffCommand struct{ importScope }
 
 func (c *diffCommand) Run(ctx context.Context, s *Session) error {
-	report, err := c.apply(ctx, s, true, false)
+	report, err := c.apply(ctx, s, importRequest(true))
 	if err == nil && len(report.Changes) > 0 {
-		return failf(exitDifferent, "the fleet differs from %s", c.File)
+		s.notef("To apply just this, import with --plan %s", report.Plan)
+		return failf(exitDifferent, "the fleet differs from %s", c.names())
 	}
 	return err
 }
@@ -128,27 +127,51 @@ func (c *exportCommand) Run(ctx context.Context, s *Session) error {
 }
 
 type validateCommand struct {
-	fileArgument
-	Connect bool `help:"The file is one subscriber in JSON: also have a worker connect to its broker."`
+	bundleArguments
+	Offline bool `xor:"reach" help:"Ask no server. The files must then hold the configurations that they reference."`
+	Connect bool `xor:"reach" help:"The file is one subscriber in JSON: also have a worker connect to its broker."`
 }
 
-func (c *validateCommand) Run(ctx context.Context, s *Session) error {
-	if !c.Connect {
-		answer, err := c.upload(ctx, s, post("import").withFlag("dryRun", true))
-		if err != nil {
-			return err
-		}
-		return show(s, answer, func(t *table, report wire.Report) {
-			warningRows(t, report.Warnings)
-			t.row(c.File + " is valid")
-		})
+func (c *validateCommand) Run(ctx context.Context, s *Session) (err error) {
+	var answer []byte
+	switch {
+	case c.Connect:
+		return c.connect(ctx, s)
+	case c.Offline:
+		answer, err = []byte(`{"valid": true}`), c.checkOffline(s)
+	default:
+		answer, err = c.upload(ctx, s, importRequest(true))
 	}
-	return c.connect(ctx, s)
+	if err != nil {
+		return err
+	}
+	return show(s, answer, func(t *table, report wire.Report) {
+		warningRows(t, report.Warnings)
+		t.row(c.names() + " is valid")
+	})
+}
+
+func (c *validateCommand) checkOffline(s *Session) error {
+	bundle, err := c.read(s)
+	if err != nil {
+		return err
+	}
+	file, err := bundle.Parse()
+	if err == nil {
+		err = file.CheckOffline()
+	}
+	if problems, atFault := errors.AsType[setting.Problems](err); atFault {
+		return refusal(wire.Error{Status: http.StatusBadRequest, Message: problems.Error(), Problems: problems})
+	}
+	return err
 }
 
 func (c *validateCommand) connect(ctx context.Context, s *Session) (err error) {
 	probe := post(subscribers, "validate").withFlag("connect", true)
-	if probe.body, err = c.read(s); err != nil {
+	if len(c.Paths) > 1 || len(c.Var)+len(c.VarFile) > 0 {
+		return failf(exitInvalid, "--connect takes one file, and no variables")
+	}
+	if probe.body, err = s.readFile(c.Paths[0]); err != nil {
 		return err
 	}
 	if file, err := spec.ParseFile(probe.body); err == nil && len(file.Subscribers) > 0 {

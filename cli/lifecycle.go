@@ -72,6 +72,25 @@ func (c *stopCommand) Run(ctx context.Context, s *Session) error {
 	return change(ctx, s, c.Subscribers, "stop", wire.StopRequest{CloseAfterBatch: c.AfterBatch, CloseDurable: c.Durable})
 }
 
+type setFlag struct {
+	Set string `placeholder:"NAME" help:"Only this set's subscribers."`
+}
+
+type pauseCommand struct{ setFlag }
+
+func (c *pauseCommand) Run(ctx context.Context, s *Session) error {
+	return sendAndShow(ctx, s, post("pause").with("set", c.Set), reportTable)
+}
+
+type resumeCommand struct {
+	setFlag
+	waitFlags
+}
+
+func (c *resumeCommand) Run(ctx context.Context, s *Session) error {
+	return c.sendAndAwait(ctx, s, post("resume").with("set", c.Set))
+}
+
 type seekCommand struct {
 	subscriberArgument
 	Position string `arg:"" help:"earliest, latest, a time such as 2026-01-31T08:00:00Z, or a position in the broker's own form."`

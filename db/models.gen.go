@@ -91,6 +91,15 @@ type DeletedSubscriber struct {
 	Replicas int32
 }
 
+type DocumentRevision struct {
+	Kind      string
+	ObjectID  string
+	Number    int64
+	Document  json.RawMessage
+	Actor     string
+	CreatedAt time.Time
+}
+
 type Subscriber struct {
 	ID         string
 	Document   json.RawMessage

@@ -637,21 +637,27 @@ func (q *Queries) SeekSubscriber(ctx context.Context, arg SeekSubscriberParams) 
 	return err
 }
 
-const setSubscriberStarted = `-- name: SetSubscriberStarted :exec
+const setSubscribersStarted = `-- name: SetSubscribersStarted :exec
 UPDATE subscribers
-SET started = $1, stop_mode = $2, ending = NULL,
+SET started = $1, stop_mode = $2, ending = $3::jsonb,
     generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
-WHERE id = $3
+WHERE id = ANY ($4::text[])
 `
 
-type SetSubscriberStartedParams struct {
+type SetSubscribersStartedParams struct {
 	Started  bool
 	StopMode string
-	ID       string
+	Ending   json.RawMessage
+	Ids      []string
 }
 
-func (q *Queries) SetSubscriberStarted(ctx context.Context, arg SetSubscriberStartedParams) error {
-	_, err := q.db.Exec(ctx, setSubscriberStarted, arg.Started, arg.StopMode, arg.ID)
+func (q *Queries) SetSubscribersStarted(ctx context.Context, arg SetSubscribersStartedParams) error {
+	_, err := q.db.Exec(ctx, setSubscribersStarted,
+		arg.Started,
+		arg.StopMode,
+		arg.Ending,
+		arg.Ids,
+	)
 	return err
 }
 

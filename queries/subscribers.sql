@@ -133,11 +133,11 @@ WITH letters AS (
 )
 DELETE FROM throughput WHERE throughput.subscriber_id = @id::text;
 
--- name: SetSubscriberStarted :exec
+-- name: SetSubscribersStarted :exec
 UPDATE subscribers
-SET started = @started, stop_mode = @stop_mode, ending = NULL,
+SET started = @started, stop_mode = @stop_mode, ending = sqlc.narg(ending)::jsonb,
     generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
-WHERE id = @id;
+WHERE id = ANY (@ids::text[]);
 
 -- name: SeekSubscriber :exec
 UPDATE subscribers

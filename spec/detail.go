@@ -29,20 +29,34 @@ func (d Detail) Configuration(document json.RawMessage) (json.RawMessage, error)
 
 // BusClient does the same for a client of the bus.
 func (d Detail) BusClient(document json.RawMessage) (json.RawMessage, error) {
-	client := &outline{}
-	client.ensure("address").add(&setting.Shape{Kind: setting.KindURL})
-	return d.apply(document, client)
+	return d.apply(document, &outline{fields: map[string]*outline{"address": urlOutline}})
 }
 
 // Origin does the same for one value of a config.
 func (d Detail) Origin(origin Origin) (_ Origin, err error) {
-	at := configOutline()
-	for name := range strings.SplitSeq(origin.Path, ".") {
-		at = at.field(name)
-	}
-	origin.Value, err = d.apply(origin.Value, at)
+	origin.Value, err = d.apply(origin.Value, configOutline().at(origin.Path))
 	return origin, err
 }
+
+// Differences does the same for the changes of a subscriber, a configuration or a client.
+func (d Detail) Differences(differences []Difference) (shown []Difference, err error) {
+	for _, difference := range differences {
+		at := configOutline().at(strings.TrimPrefix(difference.Path, "config."))
+		if difference.Path == "address" {
+			at = urlOutline
+		}
+		if difference.Before, err = d.apply(difference.Before, at); err != nil {
+			return nil, err
+		}
+		if difference.After, err = d.apply(difference.After, at); err != nil {
+			return nil, err
+		}
+		shown = append(shown, difference)
+	}
+	return shown, nil
+}
+
+var urlOutline = &outline{kinds: map[setting.Kind]bool{setting.KindURL: true}}
 
 // URL does the same for one URL.
 func (d Detail) URL(address string) string {

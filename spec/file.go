@@ -2,7 +2,9 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -25,7 +27,22 @@ const (
 	maxFileValues = 4_000_000
 )
 
-// File is the configurations and subscribers of a YAML or JSON file.
+// Bundle is what one import reads.
+type Bundle struct {
+	Files     []NamedFile       `json:"files" minItems:"1" maxItems:"100000"`
+	Variables map[string]string `json:"variables,omitempty" doc:"Values for ${NAME}. With none, the files are taken as they are."`
+}
+
+// NamedFile is one file of a Bundle.
+type NamedFile struct {
+	Name    string `json:"name,omitempty" maxLength:"4096" doc:"What errors call it."`
+	Content []byte `json:"content" doc:"YAML or JSON, in base64."`
+}
+
+// BundleOf is a bundle of one file that has no name.
+func BundleOf(data []byte) Bundle { return Bundle{Files: []NamedFile{{Content: data}}} }
+
+// File is the objects of one or more YAML or JSON files.
 type File struct {
 	Configurations []Entry[*Configuration]
 	Subscribers    []Entry[*Subscriber]
@@ -44,11 +61,16 @@ type Entry[T any] struct {
 
 // place is where an object stands in a file.
 type place struct {
+	file string
 	path string
 	line int
 	node *yaml.Node
 	// reported are the paths of the faults that reading found in it.
 	reported map[string]bool
+}
+
+func (p place) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("line %d of %s", p.line, p.file), " of ")
 }
 
 // sections are the top-level keys of a file.
@@ -65,38 +87,65 @@ var sections = []struct {
 	{"bus", (*fileReader).readBus},
 }
 
-// ParseFile reads every document of a file. Its error, a setting.Problems, is for
+// ParseFile is Parse for one file.
+func ParseFile(data []byte) (*File, error) { return BundleOf(data).Parse() }
+
+// Parse reads every document of every file. Its error, a setting.Problems, is for
 // a file that cannot be read to its end.
-func ParseFile(data []byte) (*File, error) {
-	if len(data) > MaxFileBytes {
-		return nil, problem("", "the file has %d bytes; the limit is %s", len(data), setting.ByteSize(MaxFileBytes))
+func (b Bundle) Parse() (*File, error) {
+	var size, values int
+	for _, file := range b.Files {
+		size, values = size+len(file.Content), values+mostValues(file.Content)
 	}
-	if mostValues(data) > maxFileValues {
+	if size > MaxFileBytes {
+		return nil, problem("", "the file has %d bytes; the limit is %s", size, setting.ByteSize(MaxFileBytes))
+	}
+	if values > maxFileValues {
 		return nil, problem("", "the file has more than %d keys and values; split it", maxFileValues)
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(asYAML(data)), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(2*MaxDepth))))
-	if err != nil {
-		return nil, err
+	if problems := checkVariables(b.Variables); len(problems) > 0 {
+		return nil, problems
 	}
-	r := &fileReader{file: &File{}, ids: map[string]int{}, budget: newBudget(len(data))}
+	r := &fileReader{file: &File{}, ids: map[string]place{}, budget: newBudget(size), variables: b.Variables}
+	for _, file := range b.Files {
+		if err := r.readFile(file); err != nil {
+			return nil, err
+		}
+	}
+	return r.file, nil
+}
+
+func (r *fileReader) readFile(file NamedFile) error {
+	loader, err := yaml.NewLoader(bytes.NewReader(asYAML(file.Content)), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(2*MaxDepth))))
+	if err != nil {
+		return err
+	}
+	r.name, r.hasSection = file.Name, false
+	problemsBefore := len(r.file.Problems)
 	for r.fatal == nil {
 		var document yaml.Node
 		if err := loader.Load(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, malformedYAML(err, data)
+			malformed := malformedYAML(err, file.Content)
+			malformed[0].File = r.name
+			return malformed
 		}
 		for _, root := range document.Content {
 			r.readDocument(root)
 		}
 	}
-	switch {
-	case r.fatal != nil:
-		return nil, r.fatal
-	case !r.hasSection && len(r.file.Problems) == 0:
-		return nil, problem("", "the file has no configurations or subscribers section")
+	if r.fatal == nil && !r.hasSection && len(r.file.Problems) == problemsBefore {
+		return setting.Problems{{File: r.name, Cause: "the file has no configurations or subscribers section"}}
 	}
-	return r.file, nil
+	return r.fatal.Err()
+}
+
+// SortProblems puts the problems of files in the order in which a reader meets them.
+func SortProblems(problems setting.Problems) {
+	slices.SortStableFunc(problems, func(a, b setting.Problem) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
 }
 
 func (r *fileReader) readDocument(root *yaml.Node) {
@@ -145,7 +194,7 @@ func readEntries[T any](r *fileReader, node *yaml.Node, section string, at *outl
 		r.report(node, section, "must be a list, or a map keyed by id")
 	}
 	for i, m := range listed {
-		here := place{path: itemPath(section, i), line: m.key.Line, node: m.value}
+		here := place{file: r.name, path: itemPath(section, i), line: m.key.Line, node: m.value}
 		if m.name != "" {
 			here.path = section + "[" + setting.Shorten(m.name) + "]"
 		}
@@ -166,9 +215,9 @@ func readEntries[T any](r *fileReader, node *yaml.Node, section string, at *outl
 		}
 		value, problems := build(document, m.name)
 		if first, repeated := r.ids[here.path]; repeated && len(problems) == 0 {
-			problems.Add("id", "is given twice; the first is at line %d", first)
+			problems.Add("id", "is given twice; the first is at %s", first)
 		} else if len(problems) == 0 {
-			r.ids[here.path] = here.line
+			r.ids[here.path] = here
 			entries = append(entries, Entry[T]{value, here})
 		}
 		r.add(here.Locate(problems)...)
@@ -181,7 +230,9 @@ func readEntries[T any](r *fileReader, node *yaml.Node, section string, at *outl
 func (p place) Locate(problems setting.Problems) (located setting.Problems) {
 	for _, fault := range problems[:min(len(problems), MaxProblems)] {
 		if !p.reported[fault.Path] {
-			located = append(located, setting.Problem{Path: setting.Join(p.path, fault.Path), Cause: fault.Cause, Line: lineOf(p.node, fault.Path, p.line)})
+			located = append(located, setting.Problem{
+				Path: setting.Join(p.path, fault.Path), Cause: fault.Cause, File: p.file, Line: lineOf(p.node, fault.Path, p.line),
+			})
 		}
 	}
 	return located

@@ -21,6 +21,8 @@ type Keyring struct {
 	// stable is the first key with nonces of our own, which nonceKey derives.
 	stable   cipher.AEAD
 	nonceKey []byte
+	// offline means that the fleet's keys are not at hand.
+	offline bool
 }
 
 const keyBytes = 32
@@ -59,6 +61,16 @@ func (k *Keyring) IDs() []string {
 		return nil
 	}
 	return slices.Clone(k.ids)
+}
+
+// Fingerprint stands for a text that may hold secrets. Without the first key,
+// nobody can try guesses against it.
+func (k *Keyring) Fingerprint(text string) string {
+	var key []byte
+	if k != nil {
+		key = authenticate(k.nonceKey, "subfleet fingerprint key")
+	}
+	return hex.EncodeToString(authenticate(key, text)[:16])
 }
 
 // A sealed secret reads "v1:KEY_ID:BASE64".

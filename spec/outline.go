@@ -117,6 +117,14 @@ func (o *outline) field(name string) *outline {
 	return o.item
 }
 
+// at follows a path of field names with dots between them.
+func (o *outline) at(path string) *outline {
+	for name := range strings.SplitSeq(path, ".") {
+		o = o.field(name)
+	}
+	return o
+}
+
 func (o *outline) items() *outline {
 	if o == nil {
 		return nil

@@ -59,7 +59,7 @@ func seal(written, former, next object, keys *Keyring) (problems setting.Problem
 }
 
 func (s *sealer) store(given secret, isURL bool, path string) (secret, error) {
-	if given.file != "" {
+	if given.file != "" || given.sealed != "" && s.keys != nil && s.keys.offline {
 		return given, nil
 	}
 	clearText := given.text

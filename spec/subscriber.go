@@ -18,6 +18,7 @@ const referencePrefix = "/configurations/"
 type subscriberFields struct {
 	identity
 	StartOnCreation bool            `json:"startOnCreation" default:"true" doc:"Whether it starts when it is created. A later edit or import neither starts nor stops it."`
+	Desired         string          `json:"desired" enum:"started,stopped" doc:"In a file: each import starts or stops it to match. It outranks startOnCreation, and is not stored."`
 	Replicas        int             `json:"replicas" default:"1" min:"1" max:"256" doc:"Consumers that share its messages, spread over the workers."`
 	Config          json.RawMessage `json:"config" doc:"Its broker, handler and delivery, merged over the configurations in $ref."`
 }
@@ -27,6 +28,8 @@ type Subscriber struct {
 	ID              string
 	StartOnCreation bool
 	Replicas        int
+	// Desired says whether an import is to leave it started. It is nil if the file does not care.
+	Desired *bool
 	// References are the ids in $ref, in order.
 	References []string
 
@@ -71,6 +74,10 @@ func newSubscriber(document object, addressed string) (*Subscriber, setting.Prob
 	delete(outer, "config")
 	s.problems = setting.DecodeValue(outer, &fields)
 	s.StartOnCreation, s.Replicas = fields.StartOnCreation, fields.Replicas
+	if delete(document, "desired"); fields.Desired != "" {
+		s.StartOnCreation = fields.Desired == "started"
+		s.Desired = new(s.StartOnCreation)
+	}
 	if config := document["config"]; config == nil {
 		s.problems.Add("config", "is required")
 	} else if s.config() == nil {

@@ -18,8 +18,12 @@ import (
 // stays a topic.
 type fileReader struct {
 	file *File
-	// ids holds the line of each entry by its path.
-	ids        map[string]int
+	// ids holds the place of each entry by its path.
+	ids       map[string]place
+	variables map[string]string
+
+	// name and hasSection are those of the file being read.
+	name       string
 	hasSection bool
 	// budget is what the file may still expand to, and room what the entry may.
 	budget budget
@@ -53,7 +57,7 @@ func (r *fileReader) spend(node *yaml.Node) bool {
 
 func (r *fileReader) giveUp(node *yaml.Node, cause string) {
 	if r.fatal == nil {
-		r.fatal = setting.Problems{{Line: node.Line, Cause: cause}}
+		r.fatal = setting.Problems{{File: r.name, Line: node.Line, Cause: cause}}
 	}
 }
 
@@ -64,7 +68,7 @@ func (r *fileReader) add(problems ...setting.Problem) {
 }
 
 func (r *fileReader) report(node *yaml.Node, path, format string, args ...any) {
-	fault := setting.Problem{Path: path, Cause: fmt.Sprintf(format, args...), Line: node.Line}
+	fault := setting.Problem{Path: path, Cause: fmt.Sprintf(format, args...), File: r.name, Line: node.Line}
 	if r.faults == nil {
 		r.add(fault)
 	} else if len(*r.faults) < MaxProblems {
@@ -110,7 +114,7 @@ func (r *fileReader) value(node *yaml.Node, at *outline, path valuePath) any {
 		}
 		return items
 	default:
-		value, err := scalar(node, at)
+		value, err := r.filledScalar(node, at)
 		if err != nil {
 			r.report(node, path.String(), "%s", err)
 		}

@@ -70,44 +70,46 @@ func (c *Catalog) CreateConfiguration(ctx context.Context, actor string, body []
 // UpdateConfiguration replaces one, and deduces its subscribers anew. If that
 // changes several started ones, the workers restart them in waves.
 func (c *Catalog) UpdateConfiguration(ctx context.Context, actor, id string, body []byte, options UpdateOptions) error {
-	return c.write(ctx, actor, alone, func(e *edit) error {
-		row, former, err := readConfiguration(ctx, e.q, id)
+	return c.write(ctx, actor, alone, func(e *edit) error { return e.updateConfiguration(ctx, id, body, options) })
+}
+
+func (e *edit) updateConfiguration(ctx context.Context, id string, body []byte, options UpdateOptions) error {
+	row, former, err := readConfiguration(ctx, e.q, id)
+	if err != nil {
+		return err
+	}
+	if err := options.IfMatch.check(KindConfiguration, id, row.Revision); err != nil {
+		return err
+	}
+	given, err := spec.ParseConfiguration(body, id)
+	if err != nil {
+		return invalid(named(KindConfiguration, id), err)
+	}
+	changed, problems := e.putConfiguration(given, former)
+	if len(problems) > 0 {
+		return invalid(named(KindConfiguration, id), problems)
+	}
+	dependents, err := e.lockDependents(ctx, id)
+	if err != nil {
+		return err
+	}
+	if started := startedIDs(dependents); len(started) > 0 && !options.Restart {
+		return refuse(WrongState, "%s is referenced by started subscribers (%s); stop them, or ask for restart=true",
+			named(KindConfiguration, id), listIDs(started))
+	}
+	if !changed {
+		return nil
+	}
+	for _, dependent := range dependents {
+		broken, err := e.reinherit(dependent)
 		if err != nil {
 			return err
 		}
-		if err := options.IfMatch.check(KindConfiguration, id, row.Revision); err != nil {
-			return err
+		if problems = append(problems, broken...); len(problems) >= spec.MaxProblems {
+			break
 		}
-		given, err := spec.ParseConfiguration(body, id)
-		if err != nil {
-			return invalid(named(KindConfiguration, id), err)
-		}
-		changed, problems := e.putConfiguration(given, former)
-		if len(problems) > 0 {
-			return invalid(named(KindConfiguration, id), problems)
-		}
-		dependents, err := e.lockDependents(ctx, id)
-		if err != nil {
-			return err
-		}
-		if started := startedIDs(dependents); len(started) > 0 && !options.Restart {
-			return refuse(WrongState, "%s is referenced by started subscribers (%s); stop them, or ask for restart=true",
-				named(KindConfiguration, id), listIDs(started))
-		}
-		if !changed {
-			return nil
-		}
-		for _, dependent := range dependents {
-			broken, err := e.reinherit(dependent)
-			if err != nil {
-				return err
-			}
-			if problems = append(problems, broken...); len(problems) >= spec.MaxProblems {
-				break
-			}
-		}
-		return invalid("a subscriber that references "+named(KindConfiguration, id), problems.Err())
-	})
+	}
+	return invalid("a subscriber that references "+named(KindConfiguration, id), problems.Err())
 }
 
 // lockDependents also reads the other configurations that they reference.

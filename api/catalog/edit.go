@@ -44,7 +44,9 @@ type edit struct {
 	deletedConfigurations []string
 	adoptedConfigurations []string
 	adoptedSubscribers    []string
-	audits                db.AuditChangesParams
+	// starts and stops hold the subscribers that are started and stopped.
+	starts, stops db.SetSubscribersStartedParams
+	audits        db.AuditChangesParams
 	// followUps run after the subscribers and configurations are written.
 	followUps []func(context.Context) error
 }
@@ -52,6 +54,7 @@ type edit struct {
 func newEdit(q *db.Queries, keys *spec.Keyring, actor string) *edit {
 	return &edit{
 		q: q, keys: keys, configurations: map[string]*spec.Configuration{}, configs: map[string]json.RawMessage{},
+		starts:  db.SetSubscribersStartedParams{Started: true},
 		changes: []wire.Change{}, audits: db.AuditChangesParams{Actor: db.CleanText(actor)},
 	}
 }
@@ -150,7 +153,7 @@ func (e *edit) createSubscriber(deduced *spec.Deduced) error {
 	c.Configs, c.Needs = append(c.Configs, deduced.Config), append(c.Needs, toJSON(deduced.Needs))
 	c.Replicas, c.Started = append(c.Replicas, replicasOf(deduced)), append(c.Started, deduced.StartOnCreation)
 	e.reference(deduced)
-	e.record(wire.Change{Kind: KindSubscriber, ID: deduced.ID, Action: wire.Create}, nil, deduced.Masked(nil))
+	e.record(wire.Change{Kind: KindSubscriber, ID: deduced.ID, Action: wire.Create, Starts: deduced.StartOnCreation}, nil, deduced.Masked(nil))
 	return e.checkTotalSize(deduced)
 }
 
@@ -187,6 +190,7 @@ func (e *edit) editSubscriber(deduced *spec.Deduced, former stored, force bool) 
 		Kind: KindSubscriber, ID: deduced.ID, Action: wire.Update, Differences: written,
 		Restart: former.row.Started && (effect == effectNow || effect == effectRoll),
 	}
+	change.Starts = change.Restart
 	before, after := former.Masked(nil), deduced.Masked(nil)
 	if len(written) == 0 && !force {
 		change.Action, change.Differences = wire.Inherit, merged
@@ -240,17 +244,20 @@ func (e *edit) flush(ctx context.Context) error {
 	if first := slices.Index(e.edited.Effects, effectRoll); first >= 0 && !slices.Contains(e.edited.Effects[first+1:], effectRoll) {
 		e.edited.Effects[first] = effectNow
 	}
-	set, written := e.created.ImportSet, slices.Concat(e.deletedSubscribers, e.created.Ids, e.edited.Ids)
+	set, written := e.created.ImportSet, slices.Concat(e.deletedSubscribers, e.created.Ids, e.edited.Ids, e.starts.Ids, e.stops.Ids)
 	for _, statement := range []struct {
 		rows int
 		run  func() error
 	}{
 		// Each statement's trigger locks claims, so all are taken first, in the order that workers keep too.
 		{len(written), func() error { return e.q.LockClaims(ctx, written) }},
+		{len(e.putConfigurations.Ids) + len(e.created.Ids) + len(e.edited.Ids), func() error { return e.q.NameActor(ctx, e.audits.Actor) }},
 		{len(e.putConfigurations.Ids), func() error { return e.q.PutConfigurations(ctx, e.putConfigurations) }},
 		{len(e.deletedSubscribers), func() error { return e.q.DeleteSubscribers(ctx, e.deletedSubscribers) }},
 		{len(e.created.Ids), func() error { return e.insertSubscribers(ctx) }},
 		{len(e.edited.Ids), func() error { return e.q.EditSubscribers(ctx, e.edited) }},
+		{len(e.starts.Ids), func() error { return e.q.SetSubscribersStarted(ctx, e.starts) }},
+		{len(e.stops.Ids), func() error { return e.q.SetSubscribersStarted(ctx, e.stops) }},
 		{len(e.unreferenced), func() error { return e.q.DeleteReferences(ctx, e.unreferenced) }},
 		{len(e.references.SubscriberIds), func() error { return e.q.InsertReferences(ctx, e.references) }},
 		{len(e.deletedConfigurations), func() error { return e.q.DeleteConfigurations(ctx, e.deletedConfigurations) }},

@@ -1,8 +1,8 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 
 	"subfleet/api/wire"
@@ -21,10 +21,19 @@ type ImportOptions struct {
 	Prune bool
 	// Restart allows started subscribers to be restarted, or pruned.
 	Restart bool
+	// TakeOver allows changes to the objects of other sets.
+	TakeOver bool
+	// Plan is that of a dry run. If it is given, the import makes just those changes, or none.
+	Plan string
 }
 
-// Import makes the catalog hold what a YAML or JSON file does: all or nothing.
-func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options ImportOptions) (report wire.Report, err error) {
+// Import is ImportBundle for one file.
+func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options ImportOptions) (wire.Report, error) {
+	return c.ImportBundle(ctx, actor, spec.BundleOf(data), options)
+}
+
+// ImportBundle makes the catalog hold what YAML or JSON files do: all or nothing.
+func (c *Catalog) ImportBundle(ctx context.Context, actor string, bundle spec.Bundle, options ImportOptions) (report wire.Report, err error) {
 	var problems setting.Problems
 	if checkSet(options.Set, &problems); options.Prune && options.Set == "" {
 		problems.Add("prune", "needs a set, since it removes only what that set imported")
@@ -32,7 +41,7 @@ func (c *Catalog) Import(ctx context.Context, actor string, data []byte, options
 	if len(problems) > 0 {
 		return report, invalid("the import", problems)
 	}
-	file, err := spec.ParseFile(data)
+	file, err := bundle.Parse()
 	if err != nil {
 		return report, invalid("the file", err)
 	}
@@ -71,12 +80,19 @@ type importRun struct {
 	unchanged int
 	// callbacks are the subscribers that the bus section has dealt with.
 	callbacks map[string]bool
+	// given are the documents that change something, with their secrets as the file has them.
+	given []json.RawMessage
+	// foreign names the objects of other sets that the import changes.
+	foreign []string
 }
 
 // recordMembership ends the planning of one of the file's objects, and reports whether it
 // must be moved to the import's set.
 func (r *importRun) recordMembership(kind, id string, formerSet *string, changed bool) (adopt bool) {
 	adopt = r.options.Set != "" && r.options.Set != orEmpty(formerSet)
+	if formerSet != nil && *formerSet != r.options.Set && (changed || adopt) {
+		r.foreign = append(r.foreign, named(kind, id)+" of "+named("the set", *formerSet))
+	}
 	switch {
 	case changed:
 	case adopt:
@@ -108,7 +124,7 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 		changed, problems := r.putConfiguration(entry.Value, r.configurations[id])
 		r.problems = append(r.problems, entry.Locate(problems)...)
 		if changed {
-			r.touched = append(r.touched, id)
+			r.touched, r.given = append(r.touched, id), append(r.given, entry.Value.JSON())
 		}
 		if r.recordMembership(KindConfiguration, id, sets[id], changed) {
 			r.adoptedConfigurations = append(r.adoptedConfigurations, id)
@@ -184,10 +200,23 @@ func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former st
 		return nil
 	}
 	if former.Subscriber == nil {
+		r.given = append(r.given, entry.Value.JSON())
 		return r.createSubscriber(deduced)
 	}
+	// An import does not end a pause, so one that is paused counts as started.
+	drifted := deduced.Desired != nil && *deduced.Desired != (former.row.Started || former.paused())
+	if drifted && !*deduced.Desired {
+		r.stop(former, wire.Stop)
+		former.row.Started = false
+	}
 	changed, err := r.editSubscriber(deduced, former, false)
-	if r.recordMembership(KindSubscriber, former.ID, former.row.ImportSet, changed) {
+	if changed {
+		r.given = append(r.given, entry.Value.JSON())
+	}
+	if drifted && *deduced.Desired {
+		r.start(former, wire.Start)
+	}
+	if r.recordMembership(KindSubscriber, former.ID, former.row.ImportSet, changed || drifted) {
 		r.adoptedSubscribers = append(r.adoptedSubscribers, former.ID)
 	}
 	return err
@@ -211,8 +240,19 @@ func (r *importRun) planAbsentFromFile(former stored) error {
 
 func (r *importRun) buildReport() (wire.Report, error) {
 	if len(r.problems) > 0 {
-		slices.SortStableFunc(r.problems, func(a, b setting.Problem) int { return cmp.Compare(a.Line, b.Line) })
+		spec.SortProblems(r.problems)
 		return wire.Report{}, invalid("the file", r.problems)
+	}
+	// A dry run that names no set only asks whether the file is valid and what differs.
+	if len(r.foreign) > 0 && !r.options.TakeOver && (!r.dryRun || r.options.Set != "") {
+		return wire.Report{}, refuse(Conflict, "the import changes %s; import into that set, or ask for takeOver=true (--take-over on the command line)", listIDs(r.foreign))
+	}
+	plan := r.keys.Fingerprint(string(toJSON([]any{r.options.Set, r.changes, r.audits.Befores, r.audits.Afters, r.given})))
+	if r.options.Plan != "" && r.options.Plan != plan {
+		return wire.Report{}, refuse(Stale, "the import would not do what the plan showed, since the files or the fleet have changed; preview it again")
+	}
+	if !r.dryRun {
+		plan = ""
 	}
 	var started []string
 	for _, change := range r.changes {
@@ -223,5 +263,5 @@ func (r *importRun) buildReport() (wire.Report, error) {
 	if len(started) > 0 && !r.options.Restart && !r.dryRun {
 		return wire.Report{}, refuse(WrongState, "the import changes started subscribers (%s); stop them, or ask for restart=true (--restart on the command line)", listIDs(started))
 	}
-	return wire.Report{DryRun: r.dryRun, Changes: r.changes, Unchanged: r.unchanged, NeedsRestart: len(started) > 0}, nil
+	return wire.Report{DryRun: r.dryRun, Changes: r.changes, Unchanged: r.unchanged, NeedsRestart: len(started) > 0, Plan: plan}, nil
 }

@@ -31,6 +31,9 @@ func (c *Catalog) Reseal(ctx context.Context, actor string) (done wire.Resealed,
 		if err := resealDeleted(ctx, e.q, resealer); err != nil {
 			return err
 		}
+		if err := resealRevisions(ctx, e.q, resealer); err != nil {
+			return err
+		}
 		done.Secrets = resealer.Secrets()
 		e.audit("reseal", "secrets", nil, toJSON(done))
 		return nil

@@ -6,6 +6,7 @@ import (
 
 	"subfleet/api/wire"
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
 )
 
@@ -45,11 +46,11 @@ func (e *edit) lockSubscriber(ctx context.Context, id string, ifMatch Preconditi
 }
 
 // deduce accepts one subscriber against the stored configurations.
-func (e *edit) deduce(ctx context.Context, given *spec.Subscriber, formerConfig json.RawMessage) (*spec.Deduced, error) {
+func (e *edit) deduce(ctx context.Context, given *spec.Subscriber, formerConfig json.RawMessage, dropInherited bool) (*spec.Deduced, error) {
 	if err := e.readReferenced(ctx, given.References); err != nil {
 		return nil, err
 	}
-	deduced, problems := e.accept(given, formerConfig, formerConfig != nil)
+	deduced, problems := e.accept(given, formerConfig, dropInherited)
 	return deduced, invalid(named(KindSubscriber, given.ID), problems.Err())
 }
 
@@ -69,7 +70,7 @@ func (c *Catalog) CreateSubscriber(ctx context.Context, actor string, body []byt
 		} else if len(existing) > 0 {
 			return refuse(Conflict, "%s exists already", named(KindSubscriber, given.ID))
 		}
-		deduced, err := e.deduce(ctx, given, nil)
+		deduced, err := e.deduce(ctx, given, nil, false)
 		if err != nil {
 			return err
 		}
@@ -81,24 +82,36 @@ func (c *Catalog) CreateSubscriber(ctx context.Context, actor string, body []byt
 // neither starts nor stops it.
 func (c *Catalog) UpdateSubscriber(ctx context.Context, actor, id string, body []byte, options UpdateOptions) error {
 	return c.write(ctx, actor, shared, func(e *edit) error {
-		former, err := e.lockEditableSubscriber(ctx, id, options.IfMatch)
+		former, err := e.lockForUpdate(ctx, id, options)
 		if err != nil {
 			return err
 		}
-		if former.row.Started && !options.Restart {
-			return refuse(WrongState, "%s is started; stop it, or ask for restart=true", named(KindSubscriber, id))
-		}
-		given, err := spec.ParseSubscriber(body, id)
-		if err != nil {
-			return invalid(named(KindSubscriber, id), err)
-		}
-		deduced, err := e.deduce(ctx, given, former.row.Config)
-		if err != nil {
-			return err
-		}
-		_, err = e.editSubscriber(deduced, former, true)
-		return err
+		return e.updateSubscriber(ctx, former, body, true)
 	})
+}
+
+func (e *edit) lockForUpdate(ctx context.Context, id string, options UpdateOptions) (stored, error) {
+	former, err := e.lockEditableSubscriber(ctx, id, options.IfMatch)
+	if err == nil && former.row.Started && !options.Restart {
+		err = refuse(WrongState, "%s is started; stop it, or ask for restart=true", named(KindSubscriber, id))
+	}
+	return former, err
+}
+
+func (e *edit) updateSubscriber(ctx context.Context, former stored, body []byte, dropInherited bool) error {
+	given, err := spec.ParseSubscriber(body, former.ID)
+	if err == nil && given.Desired != nil {
+		err = setting.Problems{{Path: "desired", Cause: "is for files; an edit neither starts nor stops a subscriber"}}
+	}
+	if err != nil {
+		return invalid(named(KindSubscriber, former.ID), err)
+	}
+	deduced, err := e.deduce(ctx, given, former.row.Config, dropInherited)
+	if err != nil {
+		return err
+	}
+	_, err = e.editSubscriber(deduced, former, true)
+	return err
 }
 
 // Validated is a subscriber that could be stored.
@@ -127,7 +140,7 @@ func (c *Catalog) Validate(ctx context.Context, body []byte) (Validated, error) 
 	if len(existing) > 0 {
 		formerConfig = existing[0].Config
 	}
-	deduced, err := e.deduce(ctx, given, formerConfig)
+	deduced, err := e.deduce(ctx, given, formerConfig, formerConfig != nil)
 	if err != nil {
 		return Validated{}, err
 	}
@@ -139,53 +152,6 @@ func (c *Catalog) Validate(ctx context.Context, body []byte) (Validated, error) 
 	return Validated{ID: given.ID, Document: document, Warnings: warnings, Probe: db.CreateTaskParams{
 		Kind: db.TaskProbe, SubscriberID: given.ID, Config: deduced.Config, Replicas: replicasOf(deduced), Needs: deduced.Needs,
 	}}, err
-}
-
-// Start has the workers run a stopped subscriber. It does not wait for them.
-func (c *Catalog) Start(ctx context.Context, actor, id string) error {
-	return c.setStarted(ctx, actor, db.SetSubscriberStartedParams{ID: id, Started: true})
-}
-
-// StopOptions are AMBSS's parameters of a stop.
-type StopOptions struct {
-	// CloseAfterBatch first finishes the messages that were fetched.
-	CloseAfterBatch bool
-	// CloseDurable also removes the position at the broker. It outranks the other.
-	CloseDurable bool
-}
-
-// Stop has the workers stop a started subscriber. It does not wait for them.
-func (c *Catalog) Stop(ctx context.Context, actor, id string, options StopOptions) error {
-	stop := db.SetSubscriberStartedParams{ID: id}
-	switch {
-	case options.CloseDurable:
-		stop.StopMode = "durable"
-	case options.CloseAfterBatch:
-		stop.StopMode = "afterBatch"
-	}
-	return c.setStarted(ctx, actor, stop)
-}
-
-func (c *Catalog) setStarted(ctx context.Context, actor string, wanted db.SetSubscriberStartedParams) error {
-	type desire struct {
-		Started bool   `json:"started"`
-		Mode    string `json:"mode,omitempty"`
-	}
-	action, state := "stop", "stopped"
-	if wanted.Started {
-		action, state = "start", "started"
-	}
-	return c.write(ctx, actor, unlocked, func(e *edit) error {
-		former, err := e.lockSubscriber(ctx, wanted.ID, nil)
-		if err != nil {
-			return err
-		}
-		if former.row.Started == wanted.Started {
-			return refuse(WrongState, "%s is %s already", named(KindSubscriber, wanted.ID), state)
-		}
-		e.audit(action, "subscribers/"+wanted.ID, toJSON(desire{Started: former.row.Started}), toJSON(desire{wanted.Started, wanted.StopMode}))
-		return e.q.SetSubscriberStarted(ctx, wanted)
-	})
 }
 
 // Seek moves a subscriber to a position: at once if it is started, and otherwise

@@ -17,11 +17,17 @@ const yamlType = "application/yaml"
 func (s *server) routeImportExport() {
 	const tag = "Import and export"
 	file := map[string]*huma.MediaType{yamlType: {Schema: &huma.Schema{Type: huma.TypeObject}}}
+	refusals := []int{http.StatusMethodNotAllowed, http.StatusConflict, http.StatusPreconditionFailed}
 	rest.Register(s.router, rest.Operation{
 		Route: "POST " + wire.Prefix + "/import", ID: "import", Tag: tag, Slow: true, MaxBody: spec.MaxFileBytes,
-		Takes: file, Errors: []int{http.StatusMethodNotAllowed, http.StatusConflict},
+		Takes: file, Errors: refusals,
 		Summary: "Create and update from a YAML or JSON file, all or nothing",
 	}, s.importBody)
+	rest.Register(s.router, rest.Operation{
+		// Base64 and the files' names take the rest.
+		Route: "POST " + wire.Prefix + "/import/files", ID: "importFiles", Tag: tag, Slow: true, MaxBody: 2 * spec.MaxFileBytes, Errors: refusals,
+		Summary: "Import several files as one, with their variables filled in",
+	}, s.importFiles)
 	rest.Register(s.router, rest.Operation{
 		Route: "GET " + wire.Prefix + "/export", ID: "export", Tag: tag, Slow: true, Returns: file,
 		Summary: "Export every configuration and subscriber, with secrets sealed",
@@ -35,15 +41,34 @@ func (s *server) routeImportExport() {
 	})
 }
 
+// ImportParameters are catalog.ImportOptions in a query.
+type ImportParameters struct {
+	DryRun   bool   `query:"dryRun" doc:"Only list the changes."`
+	Set      string `query:"set" doc:"Make the file's objects part of the set with this name."`
+	Prune    bool   `query:"prune" doc:"Delete the set's objects that the file no longer holds."`
+	Restart  bool   `query:"restart" doc:"Allow changes to started subscribers."`
+	TakeOver bool   `query:"takeOver" doc:"Allow changes to the objects of other sets."`
+	Plan     string `query:"plan" doc:"The plan of a dry run. The answer is 412 unless the import would do just that."`
+}
+
 func (s *server) importBody(ctx context.Context, in *struct {
-	DryRun  bool   `query:"dryRun" doc:"Only list the changes."`
-	Set     string `query:"set" doc:"Make the file's objects part of the set with this name."`
-	Prune   bool   `query:"prune" doc:"Delete the set's objects that the file no longer holds."`
-	Restart bool   `query:"restart" doc:"Allow changes to started subscribers."`
+	ImportParameters
 	RawBody []byte
 },
 ) (*rest.Body[wire.Report], error) {
-	report, err := s.catalog.Import(ctx, actor(ctx), in.RawBody, catalog.ImportOptions{DryRun: in.DryRun, Set: in.Set, Prune: in.Prune, Restart: in.Restart})
+	return s.importBundle(ctx, spec.BundleOf(in.RawBody), in.ImportParameters)
+}
+
+func (s *server) importFiles(ctx context.Context, in *struct {
+	ImportParameters
+	Body spec.Bundle
+},
+) (*rest.Body[wire.Report], error) {
+	return s.importBundle(ctx, in.Body, in.ImportParameters)
+}
+
+func (s *server) importBundle(ctx context.Context, bundle spec.Bundle, in ImportParameters) (*rest.Body[wire.Report], error) {
+	report, err := s.catalog.ImportBundle(ctx, actor(ctx), bundle, catalog.ImportOptions(in))
 	return &rest.Body[wire.Report]{Body: report}, err
 }
 

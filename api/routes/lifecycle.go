@@ -38,6 +38,25 @@ func (s *server) routeLifecycle() {
 		Returns: one(subscriberReadSchema),
 		Summary: "Move a subscriber to a position: now if it is started, and otherwise at its next start",
 	}, s.seek)
+	rest.Register(s.router, rest.Operation{
+		Route: "POST " + wire.Prefix + "/pause", ID: "pause", Tag: tag, Role: auth.User, Slow: true, Errors: []int{http.StatusNotFound},
+		Summary: "Stop every started subscriber, until a resume",
+	}, changeEach(s.catalog.Pause))
+	rest.Register(s.router, rest.Operation{
+		Route: "POST " + wire.Prefix + "/resume", ID: "resume", Tag: tag, Role: auth.User, Slow: true, Errors: []int{http.StatusNotFound},
+		Summary: "Start the subscribers that a pause stopped",
+	}, changeEach(s.catalog.Resume))
+}
+
+type setFilter struct {
+	Set string `query:"set" doc:"Only this set's subscribers."`
+}
+
+func changeEach(change func(ctx context.Context, actor, set string) (wire.Report, error)) func(context.Context, *setFilter) (*rest.Body[wire.Report], error) {
+	return func(ctx context.Context, in *setFilter) (*rest.Body[wire.Report], error) {
+		report, err := change(ctx, actor(ctx), in.Set)
+		return &rest.Body[wire.Report]{Body: report}, err
+	}
 }
 
 func (s *server) start(ctx context.Context, in *SubscriberID) (*oneDocument, error) {

@@ -24,6 +24,8 @@ func Mount(router *rest.Router, queries *db.Queries, writes *catalog.Catalog, cl
 	s.routeSubscribers()
 	s.routeLifecycle()
 	s.routeImportExport()
+	s.routeRevisions(catalog.KindSubscriber, subscriberPath, "Subscriber")
+	s.routeRevisions(catalog.KindConfiguration, configurationPath, "Configuration")
 	s.routeDeadLetters()
 	s.routeRedrives()
 	s.routeParked()

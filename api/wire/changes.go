@@ -12,6 +12,8 @@ type Report struct {
 	// NeedsRestart means that the changes reach started subscribers.
 	NeedsRestart bool      `json:"needsRestart"`
 	Warnings     []Warning `json:"warnings,omitempty"`
+	// Plan stands for the changes of a dry run. An import that is given it makes just those, or none.
+	Plan string `json:"plan,omitempty"`
 }
 
 // Warning is about a subscriber that is valid, and probably not what was meant.
@@ -30,6 +32,8 @@ type Change struct {
 	Differences []spec.Difference `json:"differences,omitempty"`
 	// Restart means that the subscriber is started, and is restarted or stopped.
 	Restart bool `json:"restart,omitempty"`
+	// Starts means that the change starts or restarts the subscriber.
+	Starts bool `json:"starts,omitempty"`
 }
 
 // Action is the verb of a Change, and of its audit row.
@@ -44,6 +48,13 @@ const (
 	// Adopt makes an object, which is otherwise unchanged, part of an import's set.
 	Adopt  Action = "adopt"
 	Delete Action = "delete"
+	// Start and Stop also mend a subscriber's drift from what its file desires.
+	Start  Action = "start"
+	Stop   Action = "stop"
+	Pause  Action = "pause"
+	Resume Action = "resume"
+	// Rollback is an update to an earlier revision.
+	Rollback Action = "rollback"
 )
 
 // Resealed counts what a reseal changed.

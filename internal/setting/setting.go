@@ -38,8 +38,9 @@ type Problem struct {
 	// Path names the field, such as "subscribeTopic.topics[0]".
 	Path  string `json:"path"`
 	Cause string `json:"cause"`
-	// Line is set for a fault in a file.
-	Line int `json:"line,omitempty"`
+	// Line is set for a fault in a file, and File if that file has a name.
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
 	// Code is set for the kinds of fault that programs tell apart.
 	Code ProblemCode `json:"-"`
 }
@@ -84,6 +85,9 @@ func (p Problems) Error() string {
 		lines[i] = strings.TrimPrefix(problem.Path+": "+problem.Cause, ": ")
 		if problem.Line > 0 {
 			lines[i] = fmt.Sprintf("line %d: %s", problem.Line, lines[i])
+		}
+		if problem.File != "" {
+			lines[i] = problem.File + ": " + lines[i]
 		}
 	}
 	return strings.Join(lines, "; ")

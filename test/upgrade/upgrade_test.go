@@ -109,3 +109,21 @@ func TestASubscriberThatTheReleaseDeletedCanBePurged(t *testing.T) {
 	node.Do("GET subscribers/returns/dead-letters").Fails(404)
 	assert.NotContains(t, node.Do("GET bus/queues").Is(200).Body, "returns")
 }
+
+func TestWhatTheReleaseStoredIsTheFirstRevision(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, migratedDatabase(t))
+	const path = "subscribers/legacy?resolved=false"
+	before := node.Do("GET subscribers/legacy/origins").Is(200).Body
+	revisions := apitest.Decode[[]wire.Revision](node.Do("GET subscribers/legacy/revisions").Is(200))
+	require.Len(t, revisions, 1)
+	assert.NotEmpty(t, revisions[0].Actor)
+	assert.NotContains(t, node.Do("GET configurations/misread/revisions").Is(200).Body, "leaked")
+
+	node.Do("PUT subscribers/legacy?restart=true", strings.Replace(node.Do("GET "+path).Body, `"config":{`, `"config":{"keyDecoder":{"format":"json"},`, 1)).Is(204)
+	node.Do("POST subscribers/legacy/rollback?restart=true", `{}`).Is(200)
+	assert.JSONEq(t, before, node.Do("GET subscribers/legacy/origins").Body)
+
+	node.Do("POST reseal").Is(200)
+	assert.NotContains(t, apitest.Value[string](node, `SELECT json_agg(r)::text FROM document_revisions r`), "leaked")
+}

@@ -4,6 +4,7 @@ import { count } from '../format.js';
 import { pretty } from '../json.js';
 import { isAdmin } from '../session.js';
 import { ask, badge, button, card, crumb, empty, heading, linkButton, pager, searchBox, table, toast } from '../widgets.js';
+import { revisions } from './revisions.js';
 
 const limit = 50;
 
@@ -46,7 +47,7 @@ export function configuration(page, id) {
     h('.columns',
       card('Settings', null, h('pre.document', pretty(body))),
       card('Used by', null, users.length ? usedBy(users) : empty('No subscriber', 'Choose it under Configurations when you edit one.'))),
-  ], 10));
+  ], 10), revisions(page, route));
 }
 
 // Those that are not running come first, since one of them halts a rolling edit.

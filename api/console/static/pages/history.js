@@ -4,6 +4,7 @@ import { moment, sentence, span } from '../format.js';
 import { now } from '../http.js';
 import { isAdmin } from '../session.js';
 import { badge, card, empty, linkButton, table } from '../widgets.js';
+import { revisions } from './revisions.js';
 
 const days = 30;
 const mostRows = 200;
@@ -11,8 +12,8 @@ const mostRows = 200;
 export function history(page, id) {
   const load = () => get(path`subscribers/${id}/history`, { since: new Date(now() - days * 86_400_000).toISOString(), stepMinutes: days * 1440 });
   const changes = isAdmin() && withQuery('#/audit', { object: `subscribers/${id}` });
-  return page.live(load, ({ states }) => card('Phases', changes && linkButton(changes, 'Who changed what'),
-    states.length ? phases(states) : empty('No history yet', 'Each change of phase will be listed here.')), 10);
+  return h('.stack', revisions(page, path`subscribers/${id}`), page.live(load, ({ states }) => card('Phases', changes && linkButton(changes, 'Who changed what'),
+    states.length ? phases(states) : empty('No history yet', 'Each change of phase will be listed here.')), 10));
 }
 
 function phases(states) {

@@ -17,11 +17,13 @@ const example = `subscribers:
 
 export function importFile(page) {
   const text = h('textarea.code', { name: 'yaml', rows: 13, spellcheck: 'false', wrap: 'off', placeholder: example });
-  const file = h('input', { type: 'file', accept: '.yaml,.yml,.json', onchange: read });
+  const file = h('input', { type: 'file', accept: '.yaml,.yml,.json', multiple: true, onchange: read });
   const set = h('input', { name: 'set' });
   const prune = checkbox('prune', 'Prune', 'Delete the set’s objects that the file no longer holds.');
+  const takeOver = checkbox('takeOver', 'Take over', 'Allow changes to the objects of other sets.');
+  const variables = h('textarea.code', { name: 'variables', rows: 2, spellcheck: 'false', wrap: 'off', placeholder: 'NAME=VALUE' });
   const result = h('.stack', { 'aria-live': 'polite' });
-  // A chosen file is sent as its bytes, so that the API judges its encoding.
+  // Chosen files are sent as their bytes, so that the API judges their encoding.
   let chosen, edits = 0;
 
   function forgetPreview({ target } = {}) {
@@ -31,17 +33,19 @@ export function importFile(page) {
   }
 
   async function read() {
-    chosen = file.files[0] && new Blob([await file.files[0].arrayBuffer()]);
-    text.value = await chosen?.text() ?? '';
+    const files = [...file.files];
+    chosen = files.length ? await Promise.all(files.map(async one => ({ name: files.length > 1 ? one.name : '', content: await base64(one) }))) : null;
+    text.value = files.length === 1 ? await files[0].text() : '';
     forgetPreview();
   }
 
   async function send(query) {
     const sent = edits;
     try {
-      const report = await post('import', chosen ?? text.value, { set: set.value.trim(), prune: prune.control.checked, ...query });
+      const bundle = { files: chosen ?? [{ content: await base64(new Blob([text.value])) }], variables: readVariables(variables.value) };
+      const report = await post('import/files', bundle, { set: set.value.trim(), prune: prune.control.checked, takeOver: takeOver.control.checked, ...query });
       if (report.dryRun && sent !== edits) return;
-      replace(result, changes(report, () => send({ restart: report.needsRestart })));
+      replace(result, changes(report, () => send({ restart: report.needsRestart, plan: report.plan })));
     } catch (failure) {
       replace(result, problems(failure, text));
     }
@@ -52,10 +56,28 @@ export function importFile(page) {
     heading('Import YAML', button('Export all', () => download('export', {}, 'subscribers.yaml'))),
     h('.columns',
       h('.card.padded.stack', { oninput: forgetPreview },
-        labelled('File', file), labelled('Or paste it', text),
-        labelled('Set', set, 'Optional. Names the objects of this file, so that a later import can prune them.'), prune,
+        labelled('Files', file), labelled('Or paste one', text),
+        labelled('Variables', variables, 'Optional. One a line; each fills ${NAME} inside values.'),
+        labelled('Set', set, 'Optional. Names the objects of this file, so that a later import can prune them.'), prune, takeOver,
         h('.actions', button('Preview', () => send({ dryRun: true }), '.primary'))),
       result));
+}
+
+function base64(blob) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(reader.result.split(',')[1] ?? '');
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(blob);
+  });
+}
+
+function readVariables(text) {
+  return Object.fromEntries(text.split('\n').filter(line => line.trim()).map(line => {
+    const [, name, value] = line.match(/^\s*(\w+)=(.*)$/) ?? [];
+    if (!name) throw new Error('each line of the variables must be NAME=VALUE');
+    return [name, value];
+  }));
 }
 
 function changes({ dryRun, changes, unchanged, needsRestart, warnings = [] }, apply) {
@@ -77,9 +99,9 @@ function changes({ dryRun, changes, unchanged, needsRestart, warnings = [] }, ap
 }
 
 function problems(failure, text) {
-  if (!failure.problems.length) return notice('bad', sentence(failure.message));
+  if (!failure.problems?.length) return notice('bad', sentence(failure.message));
   return card('Nothing was imported', null, table([
-    { title: 'Line', kind: 'tight', cell: ({ line }) => line && button(`Line ${line}`, () => selectLine(text, line), '.link') },
+    { title: 'Line', kind: 'tight', cell: ({ file, line }) => file ? `${file}, line ${line ?? 1}` : line && button(`Line ${line}`, () => selectLine(text, line), '.link') },
     { title: 'Problem', kind: 'wide', cell: ({ path, cause }) => [h('code', path), h('p.problem', sentence(cause))] },
   ], failure.problems.slice(0, mostRows)));
 }

@@ -1,6 +1,7 @@
 // What can be done to a subscriber. Each returns a button.
 import { path, post, request } from '../api.js';
 import { h } from '../dom.js';
+import { plural } from '../format.js';
 import { ask, button, checkbox, labelled, toast, toneOf } from '../widgets.js';
 
 async function change(page, id, operation, body) {
@@ -17,6 +18,19 @@ export const stop = (page, id) => button('Stop', () => ask({
   fields: checkbox('afterBatch', 'First finish every message already received'),
   run: ({ afterBatch }) => change(page, id, 'stop', { closeAfterBatch: Boolean(afterBatch) }),
 }));
+
+const changeEach = (verb, done, text) => page => button(`${verb}…`, () => ask({
+  title: `${verb} subscribers?`, verb, text, danger: verb === 'Pause',
+  fields: labelled('Set', h('input', { name: 'set' }), 'Optional. Only the subscribers that this set imported.'),
+  async run({ set }) {
+    const { changes } = await post(verb.toLowerCase(), undefined, { set: set.trim() });
+    toast(`${done} ${plural(changes.length, 'subscriber')}`);
+    await page.refresh();
+  },
+}));
+
+export const pause = changeEach('Pause', 'Paused', 'Every started subscriber stops, until you resume.');
+export const resume = changeEach('Resume', 'Resumed', 'The subscribers that a pause stopped start again. Those that were stopped before it stay stopped.');
 
 const destinations = { earliest: 'The earliest message', latest: 'After the latest message', time: 'A time', position: 'A position at the broker' };
 

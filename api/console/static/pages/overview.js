@@ -4,7 +4,7 @@ import { brief, count, plural, sentence } from '../format.js';
 import { isAdmin } from '../session.js';
 import { badge, button, empty, heading, linkButton, searchBox, table, toneOf } from '../widgets.js';
 import { diagnose } from './diagnosis.js';
-import { start } from './operations.js';
+import { pause, resume, start } from './operations.js';
 
 const pageSize = 50;
 const usualPhases = ['failed', 'stalled', 'retrying', 'pending', 'running', 'stopped'];
@@ -18,7 +18,7 @@ export function overview(page) {
     return { ...found, subscribers: rateOf(found.subscribers) };
   };
   page.show('Subscribers',
-    heading('Subscribers', search, isAdmin() && linkButton('#/new-subscriber', 'New subscriber', '.primary')),
+    heading('Subscribers', search, pause(page), resume(page), isAdmin() && linkButton('#/new-subscriber', 'New subscriber', '.primary')),
     page.live(load, found => draw(page, found, filters()), 2));
 }
 
