@@ -6,6 +6,7 @@ package handlers
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -76,6 +77,9 @@ type Env struct {
 	Unordered bool
 	// Sharing is how the broker divides messages among the replicas.
 	Sharing drivers.Sharing
+	// Allowed, if not nil, says whether the replica is still this worker's. The
+	// engine asks before each call, and a handler may ask again before it writes.
+	Allowed func(now time.Time) bool
 	// ProgramsDir is the only folder that programs are run from.
 	ProgramsDir string
 	// ProgramCodes are those of the subscriber's broker. A program that refuses

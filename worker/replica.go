@@ -210,7 +210,9 @@ func (r *replica) openHandler(plan *spec.Plan) (handlers.Handler, error) {
 	ctx, cancel := context.WithTimeout(r.stopping, max(connectTimeout, plan.Delivery.Timeout.Std()))
 	defer cancel()
 	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, r.claim.Replicas, r.log)
-	handler, err := plan.Handler.Open(ctx, r.worker.handlerEnv(plan, sub))
+	env := r.worker.handlerEnv(plan, sub)
+	env.Allowed = r.allowed
+	handler, err := plan.Handler.Open(ctx, env)
 	switch codes := plan.Factory.ProgramCodes; {
 	case errors.Is(err, handlers.ErrStartRefused):
 		return nil, drivers.Fatalf(codes.StartRefused, "%w", err)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,7 +37,7 @@ func (s *server) routeTasks() {
 }
 
 func (s *server) validate(ctx context.Context, in *struct {
-	Connect bool `query:"connect" doc:"Also have a worker connect to the broker, and find the starting position."`
+	Connect bool `query:"connect" doc:"Also have a worker connect to the broker, find the starting position, and check the database of an sql or table handler."`
 	RawBody []byte
 },
 ) (*rest.Body[wire.Validation], error) {
@@ -56,14 +57,30 @@ func (s *server) validate(ctx context.Context, in *struct {
 }
 
 func (s *server) probe(ctx context.Context, probe db.CreateTaskParams) (db.TaskResult, error) {
-	if able, err := s.queries.AnyWorkerCanRun(ctx, probe.Needs); err != nil || !able {
-		return db.TaskResult{Error: "no active worker has all of " + strings.Join(probe.Needs, ", ")}, err
+	if able, err := s.queries.AnyWorkerCanRun(ctx, probe.Needs); err != nil {
+		return db.TaskResult{}, err
+	} else if !able {
+		lack, err := s.describeLack(ctx, probe.Needs)
+		return db.TaskResult{Error: lack}, err
 	}
 	task, err := s.queries.CreateTask(ctx, probe)
 	if err != nil {
 		return db.TaskResult{}, err
 	}
 	return s.awaitTask(ctx, task)
+}
+
+// describeLack names the needs that no worker meets, or else all, since no one worker meets them together.
+func (s *server) describeLack(ctx context.Context, needs []string) (string, error) {
+	workers, err := s.queries.ListWorkersWithLoad(ctx)
+	unmet := slices.Clone(needs)
+	for _, worker := range workers {
+		unmet = slices.DeleteFunc(unmet, func(need string) bool { return !worker.Draining && slices.Contains(worker.Abilities, need) })
+	}
+	if len(unmet) == 0 || len(unmet) == len(needs) {
+		return "no active worker has all of " + strings.Join(needs, ", "), err
+	}
+	return "no active worker has " + strings.Join(unmet, ", "), err
 }
 
 func (s *server) skip(ctx context.Context, in *struct {

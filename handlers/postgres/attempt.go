@@ -143,6 +143,10 @@ func (a *attempt) commit(ctx context.Context, messages []int) (culprit int, err 
 		}
 		statements = append(statements, recording)
 	}
+	// A worker that was frozen during the call would put old values over its successor's.
+	if a.allowed != nil && !a.allowed(time.Now()) {
+		return NoMessage, errInterrupted
+	}
 	if culprit, err = transact(ctx, a.conn.PgConn(), statements); err != nil {
 		return culprit, err
 	}

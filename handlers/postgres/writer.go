@@ -49,6 +49,7 @@ type Writer struct {
 	pool            *pgxpool.Pool
 	records         *Records
 	retriesRejected bool
+	allowed         func(now time.Time) bool
 
 	// Transactions take turns for a while after a deadlock, since the same rows
 	// would mostly meet again, and each deadlock costs a second.
@@ -60,7 +61,7 @@ const turnTaking = time.Minute
 
 // NewWriter returns a writer on the named pool.
 func NewWriter(env handlers.Env, pool string, exactlyOnce bool) (*Writer, error) {
-	w := &Writer{pool: env.Pools[pool], retriesRejected: env.RetriesRejected, turn: make(chan struct{}, 1)}
+	w := &Writer{pool: env.Pools[pool], retriesRejected: env.RetriesRejected, allowed: env.Allowed, turn: make(chan struct{}, 1)}
 	if w.pool == nil {
 		return nil, fmt.Errorf("this worker has no SQL pool %q; start it with --sql-pool %s=URL", pool, pool)
 	}

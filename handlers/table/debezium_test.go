@@ -18,15 +18,17 @@ import (
 func changeEvent(op, after string) string { return fmt.Sprintf(`{"op": %q, "after": %s}`, op, after) }
 
 func TestAUnitOrScaleIsNeverGuessed(t *testing.T) {
-	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY, at timestamp, clock time, price numeric(6, 2))")
+	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY, at timestamp, clock time, price numeric(6, 2), photo bytea)")
 	handler := open(d, settings{"envelope": "debezium"})
 	for column, value := range map[string]string{"at": "1701011212000", "clock": "1000", "price": `"1234"`} {
 		result := send(t, handler, changeEvent("c", fmt.Sprintf(`{"id": 1, %q: %s}`, column, value)))[0]
 		assert.Equal(t, waiting, result.Outcome)
 		assert.Contains(t, result.Detail, "set handler.table.encodings."+column)
 	}
+	asString := `{"schema": {"fields": [{"field": "photo", "type": "string"}]}, "payload": ` + changeEvent("c", `{"id": 1, "photo": "abcd"}`) + "}"
+	assert.Contains(t, send(t, handler, asString)[0].Detail, "encodings.photo to base64, hex or text")
 	mustSend(t, handler, changeEvent("c", `{"id": 1, "price": "12.34"}`))
-	assert.Equal(t, "(1,,,12.34)", d.Rows("t"))
+	assert.Equal(t, "(1,,,12.34,)", d.Rows("t"))
 }
 
 func TestAPlaceholderIsNeverStored(t *testing.T) {

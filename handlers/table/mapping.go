@@ -267,6 +267,8 @@ func (b *binder) refuseValue(c *column, value expression.Value, err error) *refu
 		remedy = "its unit, such as milliseconds or microseconds, or give the column an expression with timestamp(...)"
 	case errors.Is(err, binding.ErrUnknownScale):
 		remedy = "decimal(N) with the scale of the source's column, or to text if the connector writes plain numbers"
+	case errors.Is(err, binding.ErrUnknownBytes):
+		remedy = "base64, hex or text"
 	default:
 		return &refusal{Result: postgres.Refused(c.shown(), value, err)}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -209,6 +210,14 @@ func TestNothingOvertakesAMessageThatHoldsItsKey(t *testing.T) {
 	handlertest.Open(t, table.Kind, withDefaults(nil), env).Handle(t.Context(), c)
 	assert.Equal(t, outcomes{done, rejected, interrupted, rejected, interrupted, done}, outcomesOf(c.Results))
 	assert.Equal(t, "(1,1) (3,3)", d.Rows("t"))
+}
+
+func TestAFormerOwnerWritesNothing(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY)")
+	env := d.Env()
+	env.Allowed = func(time.Time) bool { return false }
+	assert.Equal(t, interrupted, send(t, handlertest.Open(t, table.Kind, withDefaults(nil), env), `{"id": 1}`)[0].Outcome)
+	assert.Empty(t, d.Rows("t"))
 }
 
 func TestUnknownMembers(t *testing.T) {

@@ -10,11 +10,14 @@ import (
 )
 
 // infinities are the numbers that Debezium's PostgreSQL connector writes for
-// infinite timestamps, in any unit, and for infinite dates.
-var infinities = map[family]map[string]string{
-	timestamp: {"9223372036825200000": "infinity", "-9223372036832400000": "-infinity"},
+// infinite timestamps and dates, by their unit.
+var infinities = map[time.Duration]map[string]string{
+	time.Microsecond: {"9223372036825200000": "infinity", "-9223372036832400000": "-infinity"},
+	time.Millisecond: {
+		"9223372036825200000": "infinity", "-9223372036832400000": "-infinity", "9223372036825200": "infinity", "-9223372036832400": "-infinity",
+	},
 	// The days overflow, and differently in a snapshot and in the log.
-	date: {"-2147472692": "infinity", "-2147472691": "-infinity", "-622191234": "infinity", "-625821272": "-infinity"},
+	day: {"-2147472692": "infinity", "-2147472691": "-infinity", "-622191234": "infinity", "-625821272": "-infinity"},
 }
 
 // appendDebezium takes the values that have a form of Debezium's own.
@@ -24,19 +27,22 @@ func (t *Type) appendDebezium(dst []byte, value expression.Value, as Encoding) (
 	switch {
 	case kind == expression.KindNumber && t.isTemporal():
 		text, _ := value.AppendText(dst) // A number always has a text.
-		if infinity, is := infinities[t.family][string(text[len(dst):])]; is {
+		as.Unit = cmp.Or(as.Unit, value.Unit(), onlyUnit[t.family])
+		if infinity, is := infinities[as.Unit][string(text[len(dst):])]; is && t.family != interval {
 			return append(dst, infinity...), true, nil
 		}
-		as.Unit = cmp.Or(as.Unit, value.Unit(), onlyUnit[t.family])
 		dst, err = t.Append(dst, value, as)
-	case kind == expression.KindMap && (t.family == numeric || t.family == float || t.family == integer):
+	case kind == expression.KindMap && t.isNumber():
 		dst, err = t.appendVariableScale(dst, value, as)
-	case kind == expression.KindString && as.Strings == Undeclared && (t.family == numeric || t.family == integer):
+	case kind == expression.KindString && as.Strings == Undeclared && t.isNumber():
 		// "1234" is both a number and base64, by the connector's decimal.handling.mode.
 		if _, err := bytesOf(value, Base64); err != nil {
 			return dst, false, nil //nolint:nilerr // What is not base64 is a plain number.
 		}
 		err = ErrUnknownScale
+	case kind == expression.KindString && as.Strings == JSONText && t.family == bytea:
+		// The schema says string, so the connector's binary.handling.mode is base64 or hex.
+		err = ErrUnknownBytes
 	case kind == expression.KindMap && t.family == point:
 		dst, err = appendPoint(dst, value)
 	case kind == expression.KindString && t.family == hstore:

@@ -38,11 +38,12 @@ const (
 	Undeclared
 )
 
-// ErrUnknownUnit and ErrUnknownScale mean that a value could be read in several
+// These errors mean that a value could be read in several
 // ways. Each handler has its own setting that decides.
 var (
 	ErrUnknownUnit  = errors.New("is a number, and its unit is not known")
 	ErrUnknownScale = errors.New("may be a decimal in base64, and its scale is not known")
+	ErrUnknownBytes = errors.New("is a string, and how it stands for bytes is not known")
 )
 
 const day = 24 * time.Hour

@@ -43,6 +43,10 @@ func parseDecimal(text []byte) (number decimal, ok bool) {
 	return number, true
 }
 
+func (t *Type) isNumber() bool {
+	return t.family == integer || t.family == float || t.family == numeric
+}
+
 func allDigits(text []byte) bool {
 	for _, c := range text {
 		if c < '0' || c > '9' {
