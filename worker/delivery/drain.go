@@ -278,10 +278,12 @@ func (e *Engine) abandonAbove(log *ackLog, limit int64, now time.Time) {
 
 // abandonQueue abandons one log's items in a queue that is not busy.
 func (e *Engine) abandonQueue(q *queue, log *ackLog, now time.Time) {
-	for it, prev := q.tail, q.tail; it != nil; it = prev {
-		if prev = it.prev; it.log == log {
+	for it := q.tail; it != nil; {
+		prev := it.prev
+		if it.log == log {
 			e.abandon(it)
 		}
+		it = prev
 	}
 	e.reschedule(q, now)
 }

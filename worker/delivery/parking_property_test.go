@@ -132,10 +132,10 @@ func TestStopsWithFailingKeysRepeatAndForgetNothing(t *testing.T) {
 		w := randomBroker(t, d)
 		w.answer = func(m *message.Decoded) handlers.Result {
 			time.Sleep(time.Duration(1+d.roll(3000)) * time.Microsecond)
-			switch {
-			case m.Position.Offset%41 == 3:
+			switch m.Position.Offset % 41 {
+			case 3:
 				return failed
-			case m.Position.Offset%41 == 9:
+			case 9:
 				return rejected
 			}
 			return done

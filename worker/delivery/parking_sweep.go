@@ -228,8 +228,8 @@ func (p *parking) firstToPark(q *queue) *item {
 // later ones of its queue and lane then wait behind them.
 func (p *parking) park(first *item, overdue bool, now time.Time) {
 	q, l, k := first.queue, first.log.lane, p.keyFor(first)
-	for it, next := first, first; it != nil; it = next {
-		next = it.next
+	for it := first; it != nil; {
+		next := it.next
 		switch {
 		case it.log.lane != l:
 		case it.busy:
@@ -241,6 +241,7 @@ func (p *parking) park(first *item, overdue bool, now time.Time) {
 			q.remove(it)
 			p.waitBehind(k, it)
 		}
+		it = next
 	}
 	p.queueForReading(k)
 	p.engine.reschedule(q, now)
