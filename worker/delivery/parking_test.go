@@ -392,11 +392,11 @@ func TestSubscribersThatCannotDeliverLeaveTheMemoryToOneThatCan(t *testing.T) {
 				healthy.answer = slowly(100 * time.Millisecond)
 				start(healthy)
 				time.Sleep(2 * time.Second)
-				assert.Equal(t, 64, healthy.mostCalls)
 				for _, r := range runs {
 					r.cut()
 					r.Close()
 				}
+				assert.Equal(t, 64, healthy.mostCalls)
 				assert.Zero(t, memory.Used())
 			})
 		})
