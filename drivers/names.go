@@ -4,7 +4,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"regexp"
+	"strconv"
+	"strings"
 )
+
+const replicaMark = "-r"
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
@@ -27,5 +31,12 @@ func (s Subscription) DurableName() string {
 
 // ReplicaName is the identity that each owner of this replica takes over.
 func (s Subscription) ReplicaName() string {
-	return fmt.Sprintf("%s-r%d", s.DurableName(), s.Replica)
+	return s.DurableName() + replicaMark + strconv.Itoa(s.Replica)
+}
+
+// ReplicaOf says which of this subscriber's replicas has a name, if any has.
+func (s Subscription) ReplicaOf(name string) (replica int, ours bool) {
+	number, ours := strings.CutPrefix(name, s.DurableName()+replicaMark)
+	replica, err := strconv.Atoi(number)
+	return replica, ours && err == nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -158,9 +157,7 @@ func (g *group) replicaOf(member kadm.DescribedGroupMember) (replica int, ours b
 	if member.InstanceID == nil {
 		return 0, false
 	}
-	number, named := strings.CutPrefix(*member.InstanceID, g.sub.DurableName()+"-r")
-	replica, err := strconv.Atoi(number)
-	return replica, named && err == nil
+	return g.sub.ReplicaOf(*member.InstanceID)
 }
 
 // replicasFrom returns the instance ids of our members, from a replica upwards.

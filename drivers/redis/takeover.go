@@ -2,8 +2,6 @@ package redis
 
 import (
 	"context"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -40,9 +38,8 @@ func (r *reader) sweep(ctx context.Context, grace time.Duration) error {
 }
 
 func (r *reader) isRemovedReplica(consumer string) bool {
-	suffix, ours := strings.CutPrefix(consumer, r.sub.DurableName()+"-r")
-	replica, err := strconv.Atoi(suffix)
-	return ours && err == nil && replica >= r.sub.Replicas
+	replica, ours := r.sub.ReplicaOf(consumer)
+	return ours && replica >= r.sub.Replicas
 }
 
 // eachIdlePage walks over owner's pending entries, up to the id end, that have been idle so long.
