@@ -203,9 +203,3 @@ func (m *mapping) checkRights(ctx context.Context, conn *pgx.Conn, t *table) err
 	}
 	return fmt.Errorf("the role of the pool %s lacks rights to %s; grant it %s", m.Pool, t.sql, *missing)
 }
-
-// alter adds a column. It gives up on a busy table, since everybody else would queue behind it.
-func (t *table) alter(ctx context.Context, conn *pgx.Conn, field *unknownField) error {
-	_, err := conn.PgConn().Exec(ctx, "SET LOCAL lock_timeout = '2s'; "+field.addition(t, "IF NOT EXISTS ")).ReadAll()
-	return err
-}

@@ -3,7 +3,6 @@ package table
 import (
 	"bytes"
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -152,64 +151,7 @@ func (h *Handler) notePartition(msg *message.Decoded) {
 	}
 }
 
-// bindAll fills in the changes and the refusals. It fails if no message can be written.
-func (b *batch) bindAll(ctx context.Context, conn *pgx.Conn, all []*message.Decoded, messages []int) error {
-	b.changes, b.Refusals, b.tables = make([]change, len(all)), postgres.Refusals{}, map[name]*table{}
-	b.reset()
-	missing := map[name]*refusal{}
-	for _, i := range messages {
-		e, target, refused := b.open(all[i])
-		b.changes[i].action = nothing
-		if refused == nil && e.action == nothing {
-			continue
-		}
-		t := b.tables[target]
-		if refused == nil && t == nil && missing[target] == nil {
-			var err error
-			t, err = b.handler.tableOf(ctx, conn, target)
-			if obstacle, ok := errors.AsType[*postgres.Obstacle](err); ok && b.name != nil {
-				missing[target] = waitFor(obstacle)
-			} else if err != nil {
-				return err
-			} else {
-				b.tables[target] = t
-			}
-		}
-		switch {
-		case refused != nil:
-		case t == nil:
-			refused = missing[target]
-		case e.action == truncate && b.handler.spansPartitions(all[i].Topic):
-			refused = rejection("unordered truncate", "the topic has several partitions, so it is not known which rows came before this truncate; empty the table by hand, and skip the message")
-		default:
-			b.changes[i], refused = b.bind(t, &e)
-		}
-		if refused == nil {
-			continue
-		}
-		if refused.field != nil && b.mayAlter {
-			if refused = b.addColumn(ctx, conn, t, refused); refused == nil {
-				return b.bindAll(ctx, conn, all, messages)
-			}
-		}
-		b.changes[i], b.Refusals[i] = change{action: nothing}, refused.Result
-	}
-	return nil
-}
-
 func (h *Handler) spansPartitions(topic string) bool {
 	partition, _ := h.partitions.Peek(topic)
 	return partition == several
-}
-
-// addColumn returns nil if it did, and else the refusal with the reason.
-func (b *batch) addColumn(ctx context.Context, conn *pgx.Conn, t *table, refused *refusal) *refusal {
-	if err := t.alter(ctx, conn, refused.field); err != nil {
-		b.mayAlter = false
-		refused.Detail += "; adding it failed: " + err.Error()
-		return refused
-	}
-	b.handler.log.Info("a column was added", "table", t.sql, "column", refused.field.name, "type", refused.field.sqlType)
-	b.handler.tables.Remove(t.given)
-	return nil
 }

@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"subfleet/handlers"
 	"subfleet/handlers/postgres"
 	"subfleet/handlers/postgres/binding"
-	"subfleet/handlers/reply"
 	"subfleet/message"
 	"subfleet/message/expression"
 )
@@ -27,64 +24,6 @@ type mapping struct {
 	usedMembers map[string]bool
 	// debezium is nil for the envelope none.
 	debezium *debezium
-}
-
-// action is what a message does to its table.
-type action string
-
-const (
-	nothing  action = "nothing"
-	insert   action = "insert"
-	upsert   action = "upsert"
-	update   action = "update"
-	remove   action = "delete"
-	truncate action = "truncate"
-)
-
-// change is one message, bound to its table.
-type change struct {
-	table  *table
-	action action
-	// cells has one for each column of the table.
-	cells []cell
-	// key is the same for changes of one row. It is empty for an insert.
-	key cell
-}
-
-// cell is a value's place in a binder's text. The zero cell is an absent value.
-type cell struct{ start, end uint32 }
-
-var nullCell = cell{1, 0}
-
-func (c cell) isAbsent() bool { return c == cell{} }
-
-// refusal is why a message cannot be bound.
-type refusal struct {
-	handlers.Result
-	// field is set if the cause is a member that has no column.
-	field *unknownField
-}
-
-func rejection(cause, format string, args ...any) *refusal {
-	return &refusal{Result: handlers.Result{Outcome: handlers.Rejected, Cause: cause, Detail: reply.Clip(fmt.Sprintf(format, args...), reply.MaxDetail)}}
-}
-
-func waitFor(obstacle *postgres.Obstacle) *refusal {
-	return &refusal{Result: handlers.Result{Outcome: handlers.Waiting, Cause: obstacle.Cause, Detail: reply.Clip(obstacle.Remedy, reply.MaxDetail)}}
-}
-
-// event is a message with its envelope taken off.
-type event struct {
-	action action
-	// row is the new values or, for a delete, those that name the row.
-	row expression.Value
-	// isTombstone means that row is the message's key.
-	isTombstone bool
-	// isCreation means that no earlier event of the stream has this row's values.
-	isCreation bool
-	// fields is the row's schema, if the message has one. strings holds for the rest.
-	fields  map[string]field
-	strings binding.StringForm
 }
 
 // binder turns messages into changes, for one goroutine. It does no I/O.
@@ -326,30 +265,4 @@ func (b *binder) rowName(c *change) string {
 		name, key = append(append(name, ' '), key[4:end]...), key[end:]
 	}
 	return string(name)
-}
-
-// unknownField is a member that has no column, and a type that would hold it.
-type unknownField struct{ name, sqlType string }
-
-var typesByKind = map[expression.Kind]string{
-	expression.KindBool: "boolean", expression.KindNumber: "numeric", expression.KindString: "text",
-	expression.KindBytes: "bytea", expression.KindList: "jsonb", expression.KindMap: "jsonb",
-}
-
-func refuseField(t *table, name string, value expression.Value, e *event) *refusal {
-	if err := checkIdentifier(name); err != nil || name == "" {
-		return rejection("unknown member", "the member %q cannot be the name of a column; set handler.table.onUnknownField to ignore", name)
-	}
-	field := &unknownField{name, e.fields[name].sqlType}
-	if field.sqlType == "" {
-		field.sqlType = typesByKind[value.Kind()]
-	}
-	refused := waitFor(&postgres.Obstacle{Cause: "unknown member", Remedy: fmt.Sprintf(
-		"the member %q has no column; run %s, or set handler.table.onUnknownField", name, field.addition(t, ""))})
-	refused.field = field
-	return refused
-}
-
-func (f *unknownField) addition(t *table, condition string) string {
-	return "ALTER TABLE " + t.sql + " ADD COLUMN " + condition + pgx.Identifier{f.name}.Sanitize() + " " + f.sqlType
 }
