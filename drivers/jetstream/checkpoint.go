@@ -20,6 +20,8 @@ type checkpoint struct {
 	Counted uint64 `json:"counted"`
 	// Waiting is how many messages a sole reader left unfinished.
 	Waiting int64 `json:"waiting"`
+	// End followed the stream's last sequence when a sole reader without a filter left.
+	End uint64 `json:"end,omitempty"`
 }
 
 const (
@@ -63,6 +65,24 @@ func waiting(info *jetstream.ConsumerInfo) int64 {
 	return int64(info.NumPending) + int64(info.NumAckPending)
 }
 
+// untouched means that the durable has delivered nothing since the checkpoint.
+func (d *durable) untouched() bool {
+	return d.sameConsumer() && int64(d.info.Delivered.Consumer) == d.checkpoint.Deliveries
+}
+
+// firstNewSequence is the first from which the durable has been owed every
+// message that it matches, and been given none. It is 0 if that is not known.
+func (d *durable) firstNewSequence() uint64 {
+	switch {
+	case d.untouched() && d.checkpoint.End != 0:
+		return d.checkpoint.End
+	case d.info == nil && d.retention() == jetstream.InterestPolicy:
+		// The stream keeps nothing until the durable is made.
+		return 0
+	}
+	return d.stream.CachedInfo().State.LastSeq + 1
+}
+
 // lostWhileAway tells what the stream removed while nobody read it. Its cause is
 // empty if nothing is known to be lost.
 func (d *durable) lostWhileAway() (count int64, cause string) {
@@ -84,9 +104,14 @@ func (d *durable) lostWhileAway() (count int64, cause string) {
 	known := d.sameConsumer() && deliveredSince >= 0
 	switch {
 	case !d.readsAll(&d.info.Config):
-		// Other subjects take up sequences too, so only a shorter backlog tells.
-		if known && deliveredSince == 0 {
-			count = last.Waiting - waiting(d.info)
+		if !d.untouched() {
+			break
+		}
+		// Sequences are missing for other reasons too, so only a shorter backlog tells.
+		count = last.Waiting - waiting(d.info)
+		if last.End != 0 && last.End <= d.firstSequence() && d.unfiltered(&d.info.Config) {
+			// All that waited has gone, and so have later messages.
+			count = last.Waiting + int64(d.firstSequence()-last.End)
 		}
 	case known:
 		count = int64(d.firstSequence()) - int64(max(last.Next, last.Counted, min(next, last.Next+uint64(deliveredSince))))
@@ -126,6 +151,18 @@ func (c *consumer) closingCheckpoint(ctx context.Context, confirmed bool) checkp
 	}
 	if info, err := c.durable.lookUp(ctx, c.durable.name); err == nil && info != nil && info.Created.UnixNano() == now.Consumer {
 		now.Next, now.Deliveries, now.Waiting = max(now.Next, resumeAt(info)), int64(info.Delivered.Consumer), waiting(info)
+		if progress.unfiltered && !progress.readsAll {
+			now.End = c.durable.streamEnd(ctx)
+		}
 	}
 	return now
+}
+
+// streamEnd is the sequence that the next message will get, or 0 if the server does not say.
+func (d *durable) streamEnd(ctx context.Context) uint64 {
+	stream, err := d.js.Stream(ctx, d.topic.Stream)
+	if err != nil {
+		return 0
+	}
+	return stream.CachedInfo().State.LastSeq + 1
 }

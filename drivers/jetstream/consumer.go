@@ -66,6 +66,7 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 		return nil, err
 	}
 	lost, cause := d.lostWhileAway()
+	newFrom := d.firstNewSequence()
 	if err := d.takeOver(ctx); err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 		replies:    conn.NewInbox() + ".",
 		cumulative: d.info.Config.AckPolicy == jetstream.AckAllPolicy,
 		window:     d.window(),
-		progress:   newProgress(d),
+		progress:   newProgress(d, newFrom),
 	}
 	reader.pulls = newPuller(d, c.Connection.apiPrefix(), reader.replies+"pull")
 	reader.acks = newAcks(d)

@@ -19,10 +19,12 @@ func TestPurgeWhileStopped(t *testing.T) {
 		// Of 16 that are purged, 6 were known to be waiting at the stop.
 		lost int64
 	}{
-		"Whole":     {lost: 16},
-		"Adopted":   {setup: setup{existing: &js.ConsumerConfig{AckPolicy: js.AckExplicitPolicy}}, lost: 16},
-		"Filtered":  {filtered: true, lost: 6},
-		"WorkQueue": {setup: setup{stream: js.StreamConfig{Retention: js.WorkQueuePolicy}}, lost: 6},
+		"Whole":      {lost: 16},
+		"Adopted":    {setup: setup{existing: &js.ConsumerConfig{AckPolicy: js.AckExplicitPolicy}}, lost: 16},
+		"Filtered":   {filtered: true, lost: 6},
+		"WorkQueue":  {setup: setup{stream: js.StreamConfig{Retention: js.WorkQueuePolicy}}, lost: 16},
+		"Interest":   {setup: setup{stream: js.StreamConfig{Retention: js.InterestPolicy}}, lost: 16},
+		"PerSubject": {setup: setup{stream: js.StreamConfig{MaxMsgsPerSubject: 100}}, lost: 16},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, stream := c.shared(t)
@@ -42,6 +44,24 @@ func TestPurgeWhileStopped(t *testing.T) {
 			assert.Equal(t, c.lost, w.Lost())
 		})
 	}
+}
+
+func TestLimitPerSubjectIsCountedOnlyFromTheFirstStart(t *testing.T) {
+	s, _ := setup{stream: js.StreamConfig{MaxMsgsPerSubject: 2}}.shared(t)
+	s.Send(0, 5)
+	w := s.Worker()
+	r := w.Subscribe()
+	r.Ack(r.Expect(3, 5))
+	r.Close(drivers.Leaving)
+	require.Empty(t, w.Gaps())
+
+	s.Send(5, 15)
+	for range 2 {
+		r = w.Subscribe()
+		r.Expect(13, 15)
+		r.Close(drivers.Moving)
+	}
+	assert.EqualValues(t, 8, w.Lost())
 }
 
 func TestIdleSubscriberHasNoFalseGaps(t *testing.T) {

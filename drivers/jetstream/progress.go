@@ -48,13 +48,17 @@ func (d delivery) id(stream string) string {
 	return string(strconv.AppendUint(append(id, ':'), d.storedAt, 10))
 }
 
-// readsAll means that every sequence of the stream is meant for the durable.
+// unfiltered means that every new message of the stream is meant for the durable.
+func (d *durable) unfiltered(config *jetstream.ConsumerConfig) bool {
+	subjects := filters(config)
+	return len(subjects) == 0 || slices.Equal(subjects, d.stream.CachedInfo().Config.Subjects)
+}
+
+// readsAll means that the old ones are too, and that no sequence is missing in the ordinary course.
 func (d *durable) readsAll(config *jetstream.ConsumerConfig) bool {
 	stream := &d.stream.CachedInfo().Config
-	subjects := filters(config)
 	return stream.Retention == jetstream.LimitsPolicy && stream.MaxMsgsPerSubject <= 0 &&
-		config.DeliverPolicy != jetstream.DeliverLastPerSubjectPolicy &&
-		(len(subjects) == 0 || slices.Equal(subjects, stream.Subjects))
+		config.DeliverPolicy != jetstream.DeliverLastPerSubjectPolicy && d.unfiltered(config)
 }
 
 // progress lets a sole reader notice what it has not been given.
@@ -67,10 +71,18 @@ type progress struct {
 	sequence, pending uint64
 	// counted is the sequence that followed the last gap.
 	counted uint64
+	// From the sequence newFrom on, a missing message was never delivered. It is 0 if there is none such.
+	newFrom    uint64
+	unfiltered bool
 }
 
-func newProgress(d *durable) progress {
+func newProgress(d *durable, newFrom uint64) progress {
+	unfiltered := d.unfiltered(&d.info.Config)
+	if !unfiltered {
+		newFrom = 0
+	}
 	return progress{
+		newFrom: newFrom, unfiltered: unfiltered,
 		events: d.sub.Events, sole: d.sole(), readsAll: d.readsAll(&d.info.Config),
 		deliveries: d.info.Delivered.Consumer,
 		sequence:   max(d.firstSequence()-1, d.info.Delivered.Stream, resumeAt(d.info)-1),
@@ -95,6 +107,9 @@ func (p *progress) advance(d delivery) error {
 	if !p.readsAll {
 		// Sequences are skipped anyway, but the backlog should shrink by one.
 		skipped = min(skipped, p.pending-min(p.pending, d.pending+1))
+		if from := max(p.sequence+1, p.newFrom); p.newFrom != 0 && from < d.streamSequence {
+			skipped = max(skipped, d.streamSequence-from)
+		}
 	}
 	if skipped > 0 {
 		p.events.Gap(int64(skipped), removedCause)
