@@ -55,8 +55,10 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 		if s.isBroken() {
 			// Receive has told of it.
 			s.close()
+		} else if err := s.leave(ctx, s.reading.Wait); err != nil {
+			failures = append(failures, err)
 		} else {
-			failures = append(failures, s.leave(ctx, s.reading.Wait))
+			s.handOver(ctx)
 		}
 		s.reading.Wait()
 	}

@@ -23,6 +23,8 @@ type note struct {
 	ShortenedExpiry *time.Duration `json:"shortenedExpiry,omitempty"`
 	// Skipped is what the last connection missed.
 	Skipped idRange `json:"skipped,omitzero"`
+	// NextID is the packet identifier that was due when the last connection was closed.
+	NextID uint16 `json:"nextId,omitempty"`
 }
 
 const maxRemovedFilters = 1024
@@ -38,7 +40,7 @@ func (s *subscriber) nextNote(former note, reply connectReply, wanted []string) 
 	if !reply.resumed || former.ClientID != next.ClientID {
 		return next
 	}
-	next.Skipped = former.Skipped
+	next.Skipped, next.NextID = former.Skipped, former.NextID
 	for _, filter := range slices.Concat(former.Removed, former.Filters) {
 		// RabbitMQ takes * for +, so removing the one would remove the other.
 		if !contains(wanted, filter) && !contains(wanted, strings.ReplaceAll(filter, "*", "+")) {
@@ -70,14 +72,14 @@ func (s *subscriber) reportLosses(former note, link *link) {
 	}
 }
 
-// saveSkipped does not fail the connection. Without the note, the next one only
+// saveNumbering does not fail the connection. Without the note, the next one only
 // cannot count what the broker has dropped.
-func (s *session) saveSkipped(skipped idRange) {
-	if s.note.ClientID == "" {
+func (s *session) saveNumbering(ctx context.Context, skipped idRange, nextID uint16) {
+	if s.note.ClientID == "" || s.note.Skipped == skipped && s.note.NextID == nextID {
 		return
 	}
-	s.note.Skipped = skipped
-	if err := s.sub.Notes.Save(context.Background(), noteName(s.sub.Replica), s.note); err != nil {
+	s.note.Skipped, s.note.NextID = skipped, nextID
+	if err := s.sub.Notes.Save(ctx, noteName(s.sub.Replica), s.note); err != nil {
 		s.sub.Log.Warn("cannot record which messages the broker skipped", "error", err)
 	}
 }

@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -51,7 +52,7 @@ func newSession(sub *subscriber, link *link, inbox *drivers.Inbox, partition int
 		link: link, sub: sub, inbox: inbox, partition: partition, change: change, note: known,
 		wanted: newFilterSet(wanted), added: newFilterSet(change.added), removed: newFilterSet(change.removed),
 		ready: make(chan struct{}), failed: make(chan struct{}),
-		unconfirmed: map[uint16][]string{}, skips: skipWatch{missed: known.Skipped},
+		unconfirmed: map[uint16][]string{}, skips: skipWatch{missed: known.Skipped, due: known.NextID},
 	}
 	s.markReady = sync.OnceFunc(func() { close(s.ready) })
 	s.allRetained = !sub.version.resendsRetained() || sub.topics.Retained == retainedAlways ||
@@ -174,14 +175,22 @@ func (s *session) checkSequence(id uint16) error {
 		if lost > 0 {
 			s.sub.Events.Gap(int64(lost), "the broker dropped messages, as they expired or its queue for the subscriber was full; "+raiseQueueLimit)
 		}
-		s.saveSkipped(idRange{})
+		s.saveNumbering(context.Background(), idRange{}, 0)
 	}
 	skipped, found := s.skips.message(id, s.acks.isOpen)
 	if !found {
 		return nil
 	}
-	s.saveSkipped(skipped)
+	s.saveNumbering(context.Background(), skipped, 0)
 	return s.skipped()
+}
+
+// handOver lets the next connection notice what the broker has dropped after
+// the last message of this one. The reading must have ended.
+func (s *session) handOver(ctx context.Context) {
+	if s.note.Skipped == (idRange{}) && s.skips.due == 0 && s.skips.run >= steadyRun {
+		s.saveNumbering(ctx, idRange{}, s.skips.nextID())
+	}
 }
 
 // awaitRoom pings while it holds the broker back. If the broker discards packets

@@ -96,3 +96,30 @@ func TestTurningSharedOffKeepsWhatOtherReplicasHeld(t *testing.T) {
 		r.Expect(10, 15)
 	})
 }
+
+func TestDropsAreCountedThoughAMoveComesBeforeTheNextMessage(t *testing.T) {
+	inBothVersions(t, func(t *testing.T, h drivertest.Harness) {
+		const kept, sent = 600, 900
+		s := onOwnMosquitto(t, h, "max_queued_messages 600", "max_inflight_messages 1000")
+		w := s.Worker()
+		w.Subscribe().Close(drivers.Leaving)
+		s.Send(0, sent)
+		r := w.Subscribe()
+		r.Ack(r.Expect(0, kept)[:kept-10])
+		r.Close(drivers.Moving)
+		for range 2 {
+			r = w.Subscribe()
+			r.Expect(kept-10, kept)
+			r.Close(drivers.Moving)
+		}
+		require.Empty(t, w.Gaps())
+
+		s.Send(sent, sent+1)
+		r = w.Subscribe()
+		r.Ack(r.Expect(kept-10, kept))
+		r.Expect(sent, sent+1)
+		r.Close(drivers.Moving)
+		w.Subscribe().Expect(sent, sent+1)
+		assert.EqualValues(t, sent-kept, w.Lost())
+	})
+}

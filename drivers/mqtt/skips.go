@@ -31,6 +31,16 @@ func (r idRange) reaches(id uint16) bool {
 	return r.First != 0 && id != 0 && id-r.First <= r.End-r.First
 }
 
+// holds reports whether any identifier of the range is wanted.
+func (r idRange) holds(wanted func(uint16) bool) bool {
+	for id := r.First; id != r.End; id++ {
+		if id != 0 && wanted(id) {
+			return true
+		}
+	}
+	return false
+}
+
 func (r idRange) count() int {
 	if r.End < r.First {
 		return int(r.End-r.First) - 1
@@ -49,6 +59,8 @@ type skipWatch struct {
 	// missed is what the last connection missed. Once it is reached, it becomes
 	// resent, within which every jump is a skip.
 	missed, resent idRange
+	// due is the identifier that the last connection expected next, until it is reached.
+	due uint16
 
 	answered   int64
 	lastAnswer time.Time
@@ -59,6 +71,9 @@ type skipWatch struct {
 // reachMissed reports whether id is the first to reach what the last connection
 // missed, and how many of those messages have not come before it.
 func (w *skipWatch) reachMissed(id uint16) (lost int, reached bool) {
+	if w.due != 0 {
+		return w.reachDue(id)
+	}
 	if !w.missed.reaches(id) {
 		return 0, false
 	}
@@ -67,6 +82,24 @@ func (w *skipWatch) reachMissed(id uint16) (lost int, reached bool) {
 	return lost, true
 }
 
+// reachDue does the same for the identifier that is due. Those before it are
+// unacknowledged messages, which come again.
+func (w *skipWatch) reachDue(id uint16) (lost int, reached bool) {
+	switch {
+	case id == 1 && w.due != 1:
+		// Some brokers number each connection's messages anew.
+	case id == 0 || id-w.due > math.MaxInt16:
+		return 0, false
+	default:
+		lost = idRange{w.due, id}.count()
+		w.lastID, w.run = id-1, max(w.run, steadyRun)
+	}
+	w.due = 0
+	return lost, true
+}
+
+func (w *skipWatch) nextID() uint16 { return max(w.lastID+1, 1) }
+
 // message returns the identifiers that were skipped before this one. isOpen is
 // for those that a broker passes over because they are in use.
 func (w *skipWatch) message(id uint16, isOpen func(uint16) bool) (skipped idRange, found bool) {
@@ -74,7 +107,7 @@ func (w *skipWatch) message(id uint16, isOpen func(uint16) bool) (skipped idRang
 	if id == 0 {
 		return idRange{}, false
 	}
-	expected, countsUp := max(w.lastID+1, 1), w.run >= steadyRun || w.resent.reaches(id)
+	expected, countsUp := w.nextID(), w.run >= steadyRun || w.resent.reaches(id)
 	if w.lastID = id; id == w.resent.End {
 		w.resent = idRange{}
 	}
@@ -82,8 +115,14 @@ func (w *skipWatch) message(id uint16, isOpen func(uint16) bool) (skipped idRang
 		w.run++
 		return idRange{}, false
 	}
-	w.run = 0
-	return idRange{expected, id}, countsUp && id-expected <= math.MaxInt16 && !isOpen(expected)
+	run := w.run
+	w.run, skipped = 0, idRange{expected, id}
+	if id-expected <= math.MaxInt16 {
+		return skipped, countsUp && !isOpen(expected)
+	}
+	// A longer jump is also a step back, as when a broker starts again or reuses an identifier.
+	stepsBack := id == 1 || int(expected-id) <= run+1
+	return skipped, run >= steadyRun && !stepsBack && !skipped.holds(isOpen)
 }
 
 // answer takes a PINGRESP, and reports whether earlier ones were discarded. That

@@ -66,6 +66,16 @@ func TestBacklogBeyondMosquittosDefaultQueueArrivesInOrder(t *testing.T) {
 	}
 }
 
+func TestBrokerThatNumbersEachConnectionAnewHasDroppedNothing(t *testing.T) {
+	for _, due := range []uint16{600, 40000, 65535} {
+		watch := skipWatch{due: due}
+		for id := range uint16(1000) {
+			lost, _ := watch.reachMissed(id + 1)
+			require.Zero(t, lost)
+		}
+	}
+}
+
 func TestOtherWaysOfNumberingAreNoSkip(t *testing.T) {
 	skipsAfter := func(first uint16, run int, next, open uint16) bool {
 		var watch skipWatch
@@ -79,6 +89,10 @@ func TestOtherWaysOfNumberingAreNoSkip(t *testing.T) {
 	}
 	assert.True(t, skipsAfter(1, 1000, 1002, 0))
 	assert.True(t, skipsAfter(65000, 1000, 2000, 0), "across the wrap")
+	assert.True(t, skipsAfter(1, 1000, 50000, 0), "more than half of all identifiers")
+	assert.False(t, skipsAfter(1, 1000, 400, 0), "a broker that reuses an identifier just freed")
+	assert.False(t, skipsAfter(5000, 1000, 1, 0), "a broker that starts again")
+	assert.False(t, skipsAfter(5000, 1000, 4000, 3000), "a jump past an identifier that is in use")
 	assert.False(t, skipsAfter(1, 10, 20, 0), "a broker that does not count up")
 	assert.False(t, skipsAfter(1, 1000, 1, 0), "a broker that reuses low identifiers")
 	assert.False(t, skipsAfter(1, 1000, 1002, 1001), "an identifier that is in use")
