@@ -42,6 +42,8 @@ type partition struct {
 	// epochText is the epoch of given, as receipts carry it, and markedTopic the
 	// topic as ids have it in that epoch.
 	epochText, markedTopic string
+	// caughtUp is when fetched was last at the end of the log.
+	caughtUp time.Time
 }
 
 // finished is the place to commit.

@@ -51,7 +51,7 @@ type subscribeTopic struct {
 	SessionTimeout   setting.Duration `json:"sessionTimeout" default:"45s" min:"3s" max:"30m" doc:"How long the group keeps the partitions of a replica that no worker runs."`
 	RebalanceTimeout setting.Duration `json:"rebalanceTimeout" default:"1m" min:"1s" max:"1h" doc:"How long a rebalance waits for a member. Keep it above delivery.drainTimeout."`
 	MetadataRefresh  setting.Duration `json:"metadataRefresh" default:"10s" min:"100ms" max:"1h" doc:"How often to look for new partitions, deleted topics and new matches of the pattern."`
-	MaxBatchBytes    setting.ByteSize `json:"maxBatchBytes" default:"64MiB" min:"1KiB" max:"512MiB" doc:"Most that one record batch may decompress to. A larger one halts the subscriber with an error."`
+	MaxBatchBytes    setting.ByteSize `json:"maxBatchBytes" default:"64MiB" min:"1KiB" max:"512MiB" doc:"Most memory that one compressed batch may take once it is read. A larger one halts the subscriber with an error."`
 }
 
 func checkTopic(name string) error {

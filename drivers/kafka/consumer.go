@@ -25,6 +25,7 @@ type consumer struct {
 	surveyClient *kgo.Client
 	found        survey
 	sizer        *fetchSizer
+	inflater     *inflater
 	log          *slog.Logger
 
 	// membership ends when the member must no longer act for the replica.
@@ -52,6 +53,8 @@ type consumer struct {
 	// idsNote is a copy of that note, and topicIDs has the topics that it was read for.
 	idsNote  map[string]string
 	topicIDs map[string]kadm.TopicID
+	// compacted has the topics whose clean-up policy is known.
+	compacted map[string]bool
 	// owned is what is being read. numbered also has what is being drained.
 	owned      map[partitionID]*partition
 	numbered   map[int32]*partition
@@ -83,7 +86,12 @@ func (l latch) isOpen() bool {
 
 // Subscribe implements drivers.Config.
 func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
+	inflater, err := newInflater(int(c.Topic.MaxBatchBytes))
+	if err != nil {
+		return nil, err
+	}
 	con := &consumer{
+		inflater: inflater, compacted: map[string]bool{},
 		log: sub.Log, idsNote: map[string]string{}, topicIDs: map[string]kadm.TopicID{},
 		begun: newLatch(), joined: newLatch(), positioned: newLatch(),
 		moved: wait.NewSignal(), committing: make(chan struct{}, 1),
@@ -117,7 +125,7 @@ func (c *consumer) fetchOptions(settings *subscribeTopic) []kgo.Opt {
 		kgo.FetchMaxBytes(firstFetch),
 		// A partition that becomes ready waits for the fetch in flight to end.
 		kgo.FetchMaxWait(500 * time.Millisecond),
-		kgo.MaxDecompressBatchBytes(int(settings.MaxBatchBytes)),
+		kgo.WithDecompressor(c.inflater),
 		kgo.BrokerMaxReadBytes(int32(settings.MaxBatchBytes) + 2*largestFetch),
 		kgo.MetadataMaxAge(settings.MetadataRefresh.Std()),
 		kgo.WithHooks(c.sizer),

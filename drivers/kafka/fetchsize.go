@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"math"
 	"sync"
-	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -22,7 +21,6 @@ const (
 	largestFetch = 8 << 20
 
 	batchHeaderBytes = 61
-	recordBytes      = int(unsafe.Sizeof(kgo.Record{})) + 8
 )
 
 // fetchSizer keeps fetched records within a number of bytes. Kafka's limits

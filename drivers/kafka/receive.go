@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -144,6 +145,9 @@ func (c *consumer) enqueue(fetches kgo.Fetches) (gaps []gap) {
 				}
 				gaps = append(gaps, p.gapBefore(fetched)...)
 				p.fetched = after(fetched.Records[len(fetched.Records)-1])
+				if p.fetched.offset >= fetched.HighWatermark {
+					p.caughtUp = time.Now()
+				}
 				if len(p.queue) == 0 {
 					p.queue, c.waiting = fetched.Records, append(c.waiting, p)
 				} else {
@@ -201,7 +205,7 @@ func (c *consumer) fetchFailed(topic string, index int32, err error) {
 		c.truncated(loss)
 	case inflates:
 		c.fail(drivers.Errorf(drivers.CodeInvalidTopic,
-			"the batch at %s decompresses to more than subscribeTopic.maxBatchBytes; raise that, or seek to %s",
+			"the batch at %s takes more memory than subscribeTopic.maxBatchBytes; raise that, or seek to %s",
 			appendID(nil, topic, index, tooLarge.Offset), appendID(nil, topic, index, tooLarge.NextOffset)))
 	default:
 		c.fail(failure(err, "fetching from %s/%d", topic, index))
@@ -217,35 +221,4 @@ func (c *consumer) interruptPoll() {
 		current.cancel()
 		<-current.done
 	}
-}
-
-// Lag implements drivers.Lagger. It counts offsets, so a backlog includes
-// transaction markers and compacted records until reading passes them.
-func (c *consumer) Lag(ctx context.Context) (lag int64, err error) {
-	partitions := kadm.TopicsSet{}
-	c.mu.Lock()
-	for id := range c.owned {
-		partitions.Add(id.topic, id.index)
-	}
-	c.mu.Unlock()
-	ends, err := c.group.offsetsAt(ctx, drivers.Latest, partitions.Topics())
-	if err != nil {
-		return 0, err
-	}
-	if c.backlog(nil, ends) == 0 {
-		return 0, nil
-	}
-	firsts, err := c.group.offsetsAt(ctx, drivers.Earliest, partitions.Topics())
-	return c.backlog(firsts, ends), err
-}
-
-func (c *consumer) backlog(firsts, ends kadm.Offsets) (count int64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for id, p := range c.owned {
-		first, _ := firsts.Lookup(id.topic, id.index)
-		end, _ := ends.Lookup(id.topic, id.index)
-		count += int64(len(p.queue)) + max(end.At-max(p.fetched.offset, first.At), 0)
-	}
-	return count
 }

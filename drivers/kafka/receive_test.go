@@ -247,6 +247,60 @@ func TestBatchThatInflatesTooFarNamesTheRemedy(t *testing.T) {
 	w.Subscribe().Expect(0, 1)
 }
 
+func TestBatchOfTinyRecordsCountsByItsMemory(t *testing.T) {
+	for name, c := range map[string]struct{ records, headers int }{"records": {20_000, 0}, "headers": {1, 100_000}} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, 1)
+			s.SubscribeTopic["maxBatchBytes"] = "1MiB"
+			writer := outsider(t, s.server, kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ManualFlushing(), kgo.MaxBufferedRecords(c.records))
+			for _, record := range numbered(s.Name, 0, 0, c.records) {
+				record.Headers = make([]kgo.RecordHeader, c.headers)
+				writer.Produce(t.Context(), record, func(_ *kgo.Record, err error) { assert.NoError(t, err) })
+			}
+			require.NoError(t, writer.Flush(t.Context()))
+			r := s.Subscribe()
+			s.Do(func(ctx context.Context) {
+				_, err := r.Consumer.Receive(ctx, make([]message.Message, 1))
+				require.ErrorContains(t, err, "maxBatchBytes; raise that")
+			})
+			r.Abandon()
+			s.SubscribeTopic["maxBatchBytes"] = "8MiB"
+			s.Subscribe().Expect(0, c.records)
+		})
+	}
+}
+
+func TestBacklogOfACompactedTopicIsNotGuessed(t *testing.T) {
+	t.Parallel()
+	s := sceneOn(t, servers.Kafka(t), 1, map[string]*string{"cleanup.policy": new("compact,delete")})
+	send := func(first, end int) {
+		records := numbered(s.Name, 0, first, end)
+		for _, record := range records {
+			record.Key = []byte("same")
+		}
+		s.produce(s.client, records)
+	}
+	send(0, 10)
+	r := s.Subscribe()
+	s.Eventually(func(t *assert.CollectT) {
+		s.Do(func(ctx context.Context) {
+			lag, err := r.Consumer.(drivers.Lagger).Lag(ctx)
+			assert.ErrorIs(t, err, drivers.ErrLagUnknown, "the lag is given as %d", lag)
+		})
+	})
+	r.Expect(0, 10)
+	r.ExpectLag(0)
+
+	send(10, 15)
+	c := r.Consumer.(*consumer)
+	c.mu.Lock()
+	// A slow machine must not make the new records old.
+	p := c.owned[partitionID{s.Name, 0}]
+	p.caughtUp = p.caughtUp.Add(time.Hour)
+	c.mu.Unlock()
+	r.ExpectLag(5)
+}
+
 func TestSeekToOffsets(t *testing.T) {
 	s := newScene(t, 3)
 	s.SubscribeTopic["startFrom"] = "latest"
