@@ -131,8 +131,8 @@ func (t *Topic) Check() (problems setting.Problems) {
 		checkName(&problems, path+"routingKey", binding.RoutingKey)
 	}
 	for _, binding := range t.bindings() {
-		if binding.RoutingKey == anyRoutingKey && t.exchangeOf(binding).Type == "direct" {
-			problems.Add("bindings", wildcardOnDirect, binding.Exchange)
+		if binding.hasWildcard() && t.exchangeOf(binding).Type == "direct" {
+			problems.Add("bindings", wildcardOnDirect, binding.Exchange, binding.RoutingKey)
 		}
 	}
 	return problems

@@ -16,6 +16,10 @@ func (c *consumer) Lag(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if state.Consumers == 0 {
+		// A quorum queue without a leader claims to be empty, and forgets even this consumer.
+		return 0, drivers.ErrLagUnknown
+	}
 	held, _ := c.inbox.Held()
 	lag := int64(state.Messages + held)
 	if c.heldWhenFull.Load() == 0 {

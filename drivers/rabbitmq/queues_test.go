@@ -2,6 +2,7 @@ package rabbitmq_test
 
 import (
 	"context"
+	"encoding/json"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -11,6 +12,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
 	"subfleet/drivers/rabbitmq"
+	"subfleet/internal/setting"
 	"subfleet/message"
 	"subfleet/test/servers"
 )
@@ -48,6 +50,25 @@ func TestQueueOfTheDefaultTypeIsCreatedAndOpensAgain(t *testing.T) {
 	})
 }
 
+func TestOlderWorkersLeaveQueuesThatTheyWouldDeclareDifferently(t *testing.T) {
+	for members, want := range map[string]int{
+		`"type": "quorum"`:                                    2,
+		`"arguments": {"x-queue-type": "quorum"}`:             2,
+		`"arguments": {"x-max-length": 9}`:                    2,
+		`"durable": true`:                                     1,
+		`"type": "quorum", "declarePassive": true`:            1,
+		`"type": "classic", "arguments": {"x-max-length": 9}`: 1,
+		`"autoDelete": true`:                                  1,
+	} {
+		document := []byte(`{"subscribeTopic": {"queue": {"name": "q", ` + members + `}}}`)
+		var value any
+		require.NoError(t, json.Unmarshal(document, &value))
+		config := rabbitmq.Factory.NewConfig()
+		require.NoError(t, setting.Decode(document, config))
+		assert.Equal(t, want, setting.VersionOf(value, config), members)
+	}
+}
+
 func TestStreamIsRefused(t *testing.T) {
 	onBothVersions(t, amqp.Table{"x-queue-type": "stream"}, func(t *testing.T, s *drivertest.Scene, _ *servers.RabbitMQBroker) {
 		for _, ordered := range []bool{true, false} {
@@ -62,7 +83,7 @@ func TestStreamIsRefused(t *testing.T) {
 }
 
 func TestWildcardOnADirectExchangeIsRefused(t *testing.T) {
-	for _, bindings := range [][]object{{}, {{"routingKey": "#"}}} {
+	for _, bindings := range [][]object{{}, {{"routingKey": "#"}}, {{"routingKey": "order.*"}}, {{"routingKey": "order.#"}}} {
 		err := drivertest.Decode(object{"subscribeTopic": object{
 			"queue": object{"name": "q"}, "exchange": object{"name": "x", "type": "direct"}, "bindings": bindings,
 		}}, rabbitmq.Factory.NewConfig())
@@ -77,6 +98,13 @@ func TestWildcardOnADirectExchangeIsRefused(t *testing.T) {
 			_, err = s.Worker().Probe()
 			drivertest.RequireFatal(t, err, "subscribeTopic.bindings")
 		}
+		s.SubscribeTopic["bindings"] = []object{{"routingKey": "*.created"}}
+		_, err := s.Worker().TrySubscribe()
+		drivertest.RequireFatal(t, err, "*.created")
+		s.SubscribeTopic["bindings"] = []object{{"routingKey": "c#.jobs"}}
+		s.Subscribe().Close(drivers.Leaving)
+
+		delete(s.SubscribeTopic, "bindings")
 		s.SubscribeTopic["exchange"] = object{"name": "amq.fanout"}
 		s.Subscribe()
 	})
@@ -118,4 +146,22 @@ func TestLagIsNotGuessedWhileMessagesAreUnread(t *testing.T) {
 	})
 	r.Take(18)
 	r.ExpectLag(1)
+}
+
+func TestLagOfAQueueWithoutALeaderIsUnknown(t *testing.T) {
+	onBothVersions(t, quorum, func(t *testing.T, s *drivertest.Scene, server *servers.RabbitMQBroker) {
+		s.Send(0, 50)
+		w := s.Worker()
+		w.Subscription.Window = 1
+		r := w.Subscribe()
+		r.Take(1)
+		r.ExpectLag(49)
+		member := "(quorum_queues, {'%2F_" + s.Name + "', node()})."
+		server.Control(t, "eval", "ok = ra:stop_server"+member)
+		defer server.Control(t, "eval", "ok = ra:restart_server"+member)
+		s.Do(func(ctx context.Context) {
+			lag, err := r.Consumer.(drivers.Lagger).Lag(ctx)
+			assert.ErrorIs(t, err, drivers.ErrLagUnknown, "the lag is given as %d of 49", lag)
+		})
+	})
 }

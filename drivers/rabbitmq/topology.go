@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -14,8 +15,7 @@ import (
 
 const (
 	queueTypeArgument = "x-queue-type"
-	// anyRoutingKey is a wildcard to a topic exchange, and plain text to a direct one.
-	anyRoutingKey = "#"
+	anyRoutingKey     = "#"
 )
 
 // bindings returns the bindings with their defaults filled in.
@@ -50,13 +50,19 @@ func (t *Topic) exchangeOf(binding Binding) Exchange {
 	return Exchange{Declaration: Declaration{Name: binding.Exchange}}
 }
 
-const wildcardOnDirect = "the direct exchange %q takes the routing key # literally, so nothing would arrive; list each routing key"
+const wildcardOnDirect = "the direct exchange %q takes the routing key %s literally, so nothing would arrive; list each routing key"
 
-// checkWildcards refuses # on an existing exchange that turns out to be direct.
+// hasWildcard reports a routing key that is a pattern to a topic exchange, and plain text to a direct one.
+func (b Binding) hasWildcard() bool {
+	words := strings.Split(b.RoutingKey, ".")
+	return slices.Contains(words, anyRoutingKey) || slices.Contains(words, "*")
+}
+
+// checkWildcards refuses a pattern on an existing exchange that turns out to be direct.
 func (t *Topic) checkWildcards(l *link) error {
 	for _, binding := range t.bindings() {
-		if binding.RoutingKey == anyRoutingKey && t.exchangeOf(binding).isDirect(l) {
-			return drivers.Fatalf(codeBind, "subscribeTopic.bindings: "+wildcardOnDirect, binding.Exchange)
+		if binding.hasWildcard() && t.exchangeOf(binding).isDirect(l) {
+			return drivers.Fatalf(codeBind, "subscribeTopic.bindings: "+wildcardOnDirect, binding.Exchange, binding.RoutingKey)
 		}
 	}
 	return nil
@@ -120,6 +126,19 @@ func (q *Queue) ensure(l *link) (created bool, err error) {
 	return missing && err == nil, err
 }
 
+func (q *Queue) mayBeQuorum() bool {
+	return q.Type != "classic" && q.Arguments.table()[queueTypeArgument] != "classic" && q.Durable && !q.AutoDelete
+}
+
+// Since implements setting.Versioned. Older workers would declare the queue
+// without the arguments that declarations adds, which the broker refuses.
+func (q *Queue) Since() int {
+	if q.mayBeQuorum() && !q.takenAsItIs(q.Type) {
+		return 2
+	}
+	return 0
+}
+
 // declarations lists the arguments to try, from the safest to the settings' own.
 // The broker refuses the added ones for a classic queue, and for an existing
 // queue that was declared without them.
@@ -129,7 +148,7 @@ func (q *Queue) declarations(l *link) []amqp.Table {
 		own[queueTypeArgument] = q.Type
 	}
 	tables := []amqp.Table{own}
-	if own[queueTypeArgument] == "classic" || !q.Durable || q.AutoDelete {
+	if !q.mayBeQuorum() {
 		return tables
 	}
 	add := func(name string, value int64) {
