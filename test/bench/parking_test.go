@@ -116,18 +116,19 @@ func BenchmarkParkingOneKey(b *testing.B) {
 			r, stream := newRig(b), markedBacklog(b, factory, messages, func(number int) (int, bool) {
 				return min(1, number%5) * (1 + number%1000), number%5 == 0
 			})
-			others := func(id string, answer http.HandlerFunc) (perSecond float64, longestPause time.Duration) {
+			others := func(id string, answer http.HandlerFunc, delivery object) (perSecond float64, longestPause time.Duration) {
 				h := newSickHandler(b, answer)
-				r.Create(id, stream.Config(h.url, object{"drainTimeout": "0s"}))
+				r.Create(id, stream.Config(h.url, delivery))
 				perSecond = h.awaitOthers(b, messages*4/5)
 				r.remove(id)
 				return perSecond, h.longestPause
 			}
-			usual, _ := others("healthy", nil)
+			// In order, even a healthy key with a fifth of the traffic would slow the others, and flatter the result.
+			usual, _ := others("healthy", nil, object{"ordering": "none"})
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(usual, "usual/s")
 			for name, answer := range map[string]http.HandlerFunc{"fails": failing, "hangs": hanging} {
-				perSecond, pause := others(name, answer)
+				perSecond, pause := others(name, answer, object{"drainTimeout": "0s"})
 				b.ReportMetric(100*perSecond/usual, name+"-%")
 				b.ReportMetric(pause.Seconds(), name+"-longest-pause-s")
 			}
