@@ -98,3 +98,9 @@ func FuzzAvro(f *testing.F) {
 		}
 	})
 }
+
+func TestASchemaMayHaveCommentsAsInJava(t *testing.T) {
+	schema := "/* A \"licence.\r\n */\r\n" + `{"type": "enum", "name": "E", // The first.
+		"symbols": ["a\"//b/*c*/"]} // The last.`
+	assert.Equal(t, `"a\"//b/*c*/"`, decode(t, open(t, direct, object{"format": "avro", "schema": schema}), "\x00"))
+}

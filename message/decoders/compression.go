@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -13,38 +14,51 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// inflate undoes the compression that the message declares or, if it declares
+var inflaters = map[string]func(data []byte, maxBytes int) ([]byte, error){
+	"gzip": inflateGzip, "x-gzip": inflateGzip, "zstd": inflateZstd, "deflate": inflateZlib,
+}
+
+// otherCompressions cannot be inflated here. Their bytes could pass for text or for Avro.
+var otherCompressions = []string{"br", "brotli", "bzip2", "compress", "x-compress", "lz4", "lzma", "snappy", "xz", "zip"}
+
+// maxLayers bounds the work, since each layer may inflate to the whole limit.
+const maxLayers = 3
+
+// inflate undoes the compressions that the message declares or, if it declares
 // none, the one that the settings name.
 func inflate(in Input, configured string) ([]byte, error) {
-	inflater := inflaterFor(in.Encoding)
-	if inflater == nil {
-		inflater = inflaterFor(configured)
-	}
-	if inflater == nil {
-		return in.Data, nil
-	}
-	data, err := inflater(in.Data, in.MaxBytes)
+	layers, err := compressionsIn(in.Encoding)
 	if err != nil {
-		return nil, fmt.Errorf("it cannot be inflated: %w", err)
+		return nil, err
+	}
+	if len(layers) == 0 && configured != "" {
+		layers = []string{configured}
+	}
+	data := in.Data
+	for _, name := range slices.Backward(layers) {
+		if data, err = inflaters[name](data, in.MaxBytes); err != nil {
+			return nil, fmt.Errorf("it cannot be inflated: %w", err)
+		}
 	}
 	return data, nil
 }
 
-// inflaterFor returns nil for an encoding that is no compression: many AMQP
-// producers put a character set there, and Spring writes "gzip, UTF-8".
-func inflaterFor(encoding string) func(data []byte, maxBytes int) ([]byte, error) {
-	if end := strings.IndexAny(encoding, ",: "); end >= 0 {
-		encoding = encoding[:end]
+// compressionsIn lists those of a content encoding, in the order in which they
+// were applied. It passes over other words: many AMQP producers put a character
+// set there, and Spring writes "gzip, UTF-8".
+func compressionsIn(encoding string) (names []string, _ error) {
+	for name := range strings.FieldsFuncSeq(strings.ToLower(encoding), func(r rune) bool { return strings.ContainsRune(",:; \t", r) }) {
+		switch {
+		case slices.Contains(otherCompressions, name):
+			return nil, fmt.Errorf("it is compressed with %s, and only gzip, zstd and deflate can be inflated", name)
+		case inflaters[name] == nil:
+		case len(names) == maxLayers:
+			return nil, fmt.Errorf("it is compressed more than %d times", maxLayers)
+		default:
+			names = append(names, name)
+		}
 	}
-	switch strings.ToLower(encoding) {
-	case "gzip", "x-gzip":
-		return inflateGzip
-	case "zstd":
-		return inflateZstd
-	case "deflate":
-		return inflateZlib
-	}
-	return nil
+	return names, nil
 }
 
 // Readers are kept, since making one costs more than inflating a small message.
@@ -80,7 +94,12 @@ func inflateZstd(data []byte, maxBytes int) ([]byte, error) {
 	}
 	defer zstdReaders.Put(reader)
 	// A frame declares its window, which the reader allocates before any output.
-	err := reader.ResetWithOptions(bytes.NewReader(data), zstd.WithDecoderMaxMemory(uint64(max(maxBytes, usualWindow))))
+	maxWindow := uint64(max(maxBytes, usualWindow))
+	var frame zstd.Header
+	if frame.Decode(data) == nil && frame.WindowSize > maxWindow && frame.FrameContentSize <= uint64(maxBytes) {
+		return nil, fmt.Errorf("zstd wrote it with a window of %d bytes; raise delivery.maxMessageBytes to that, or compress with a level up to 19 and without --long", frame.WindowSize)
+	}
+	err := reader.ResetWithOptions(bytes.NewReader(data), zstd.WithDecoderMaxMemory(maxWindow))
 	if err == nil {
 		data, err = readAtMost(reader, maxBytes)
 	}

@@ -60,3 +60,35 @@ func TestCompressedDataIsInflatedWithinTheLimit(t *testing.T) {
 	}
 	assert.Equal(t, "\xff", decode(t, open(t, direct, object{"compression": "gzip"}), string(compress(t, "gzip", "\xff"))))
 }
+
+func TestEveryDeclaredCompressionIsUndoneOrRefused(t *testing.T) {
+	// Any bytes are text in this character set, so nothing but the label can tell.
+	decoder := open(t, direct, object{"format": "text", "charset": "ISO-8859-1"})
+	read := func(encoding string, data []byte) (string, error) {
+		out, err := decoder.Decode(t.Context(), decoders.Input{Data: data, Encoding: encoding, MaxBytes: 1000})
+		return string(out.Data), err
+	}
+	once := compress(t, "gzip", "tea")
+	for encoding, data := range map[string][]byte{
+		"identity, gzip": once, " gzip": once, "gzip:UTF-8": once, "gzip, zstd": compress(t, "zstd", string(once)), "binary": []byte("tea"),
+	} {
+		text, err := read(encoding, data)
+		require.NoError(t, err, encoding)
+		assert.Equal(t, "tea", text, encoding)
+	}
+	for encoding, want := range map[string]string{
+		"br": "compressed with br", "snappy, gzip": "compressed with snappy", "zip:UTF-8": "compressed with zip",
+		strings.Repeat("gzip,", 4): "more than 3 times",
+	} {
+		_, err := read(encoding, once)
+		assert.ErrorContains(t, err, want, encoding)
+	}
+}
+
+func TestALargeWindowIsNotTakenForALargeMessage(t *testing.T) {
+	// zstd --long wrote these seven bytes with a window of 128 MiB.
+	frame := []byte("\x28\xb5\x2f\xfd\x00\x88\x39\x00\x00" + `{"a":1}`)
+	_, err := open(t, direct, object{"compression": "zstd"}).Decode(t.Context(), decoders.Input{Data: frame, MaxBytes: 1000})
+	assert.ErrorContains(t, err, "window of 134217728 bytes")
+	assert.NotErrorIs(t, err, decoders.ErrTooLarge)
+}

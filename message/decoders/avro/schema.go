@@ -6,10 +6,12 @@
 package avro
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,8 +79,22 @@ type use struct {
 	name, namespace string
 }
 
+var stringOrComment = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"|//[^\r\n]*|/\*.*?\*/`)
+
+// withoutComments blanks the comments that Java's parser allows. A schema file
+// often begins with its licence.
+func withoutComments(document []byte) []byte {
+	return stringOrComment.ReplaceAllFunc(document, func(found []byte) []byte {
+		if found[0] == '"' {
+			return found
+		}
+		return bytes.Repeat([]byte(" "), len(found))
+	})
+}
+
 // Parse reads a schema, which may use the names of those parsed before it.
 func (n *Names) Parse(document []byte) (*Schema, error) {
+	document = withoutComments(document)
 	if err := jsonscan.Check(document); err != nil {
 		return nil, fmt.Errorf("it is not JSON: %w", err)
 	}
