@@ -1,7 +1,9 @@
 package expression
 
 import (
+	"bytes"
 	"cmp"
+	"math"
 	"strconv"
 	"strings"
 
@@ -65,6 +67,41 @@ func plainOrDigits(value ref.Val) ref.Val {
 		}
 	}
 	return plain(value)
+}
+
+// largestExact is the last of the integers that a double holds without gaps.
+const largestExact = 1 << 53
+
+// losesUnits reports a payload's number that is written out in full, and of which
+// a double would change even the whole part.
+func losesUnits(m *meter, value ref.Val) bool {
+	if !isRounded(value) {
+		return false
+	}
+	s := value.(*selected)
+	if math.Abs(float64(s.Val.(types.Double))) < largestExact {
+		return false
+	}
+	m.read(lengthOf(value))
+	return !bytes.ContainsAny(s.source.text, "eE") && plainOrDigits(value).Type() == types.StringType
+}
+
+func tooLongForADouble() ref.Val {
+	return faultf("a number has too many digits to compute with as a double; write double(...) around it to round it")
+}
+
+// negated changes the sign of a selected number that is no integer, and no digit.
+func negated(m *meter, number *selected) ref.Val {
+	m.read(lengthOf(number))
+	m.allocate(lengthOf(number))
+	if decimalOf(number).sign == 0 {
+		return number
+	}
+	text, wasNegative := bytes.CutPrefix(number.source.text, []byte("-"))
+	if !wasNegative {
+		text = append([]byte("-"), text...)
+	}
+	return &selected{Val: -number.Val.(types.Double), source: Value{text: text}}
 }
 
 // decimal is a number of any length: 0.digits times ten to the power of point.

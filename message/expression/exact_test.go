@@ -44,6 +44,28 @@ func TestLongNumbersConvertAndCompareByTheirDigits(t *testing.T) {
 	}
 }
 
+func TestASignOrAChoiceChangesNoDigit(t *testing.T) {
+	in := input(`{"a": 89014103211118510720, "b": 89014103211118510721, "debt": -90071992547409.93, "zero": 0.00, "hash": 18446744073709551615}`)
+	for text, want := range map[string]string{
+		`[-json.a, -json.debt, -json.zero, -json.debt > 1]`:                        `[-89014103211118510720,90071992547409.93,0.00,true]`,
+		`[math.abs(json.debt), math.abs(json.a)]`:                                  `[90071992547409.93,89014103211118510720]`,
+		`[math.greatest(json.a, json.b, 1), math.least([json.b, json.a])]`:         `[89014103211118510721,89014103211118510720]`,
+		`[math.least(json.debt, 0), math.greatest(json.debt, 0)]`:                  `[-90071992547409.93,0]`,
+		`[json.hash % 12, json.hash - 1, json.hash / 5, double(json.a) * 2.0 > 1]`: `[3,18446744073709551614,3689348814741910323,true]`,
+	} {
+		assert.Equal(t, want, asJSON(t, text, in), text)
+	}
+}
+
+func TestArithmeticRefusesANumberWhoseUnitsADoubleWouldLose(t *testing.T) {
+	in := input(`{"id": 89014103211118510720, "long": 9007199254740993, "round": 100000000000000000000, "mole": 6.02214076000000012e23}`)
+	for _, text := range []string{`json.id + 1`, `1 - json.id`, `json.id / 2.0`, `math.floor(json.id)`, `json.long * 1.0`} {
+		_, err := compile(t, text, expression.Any).Eval(in)
+		assert.ErrorContains(t, err, "write double(...)", text)
+	}
+	assert.Equal(t, `[200000000000000000000,true]`, asJSON(t, `[json.round * 2, json.mole * 2 > 1e24]`, in))
+}
+
 func TestNumbersHaveTheOrderAndTheKeysOfTheirValues(t *testing.T) {
 	number := rapid.StringMatching(`-?(0|[19][09]{0,22})(\.[019]{1,22})?([eE][-+]?[0-2]?[0-9])?`)
 	order, key := compile(t, `json[0] < json[1] ? -1 : json[0] == json[1] ? 0 : 1`, expression.Int), compile(t, `json[0]`, expression.Key)

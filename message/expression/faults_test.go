@@ -79,7 +79,7 @@ func TestFaultsOfAMessage(t *testing.T) {
 		{`json.a + 1 > 1`, `{"a": "2"}`, "+ cannot take a string and an integer"},
 		{`json.a.startsWith("x")`, `{"a": 2.5}`, "startsWith cannot take a double and a string"},
 		{`json.a + 1 > 1`, `{"a": 9223372036854775807}`, "the result of + is out of range"},
-		{`json.a * 1.0 > 1`, `{"a": 9007199254740993}`, "* cannot take an integer and a double"},
+		{`json.a * 1.0 > 1`, `{"a": 9007199254740993}`, "too many digits to compute with as a double"},
 		{`json.a / 2 > 1`, `{"a": 5.0}`, "write the divisor as 2.0"},
 		{`1 / json.a > 1`, `{"a": 0}`, "/ divides by zero"},
 		{`int(json.a) > 1`, `{"a": 89014103211118510720}`, "int(...) needs a number within 64 bits"},

@@ -22,7 +22,7 @@ func adapt(name string, library function) function {
 		return func(m *meter, args []ref.Val) ref.Val { return convert(m, name, args, own) }
 	case "bytes":
 		return withArguments(plainBytes, own)
-	case "timestamp", "double", "-_":
+	case "timestamp", "double":
 		return withArguments(plainNumber, own)
 	case "optional.of", "value", "first", "last":
 		return library
@@ -42,13 +42,8 @@ func adapt(name string, library function) function {
 	case "json.encode":
 		return encodeJSON
 	}
-	if strings.HasPrefix(name, "math.") {
-		return func(m *meter, args []ref.Val) ref.Val {
-			for i := range args {
-				args[i] = copyForLibrary(m, args[i], plainNumber)
-			}
-			return own(m, args)
-		}
+	if name == "-_" || strings.HasPrefix(name, "math.") {
+		return func(m *meter, args []ref.Val) ref.Val { return calculate(m, name, args, own) }
 	}
 	return own
 }

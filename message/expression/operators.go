@@ -178,11 +178,21 @@ func add(m *meter, a, b ref.Val) ref.Val {
 }
 
 func arithmetic[Trait any](compute func(Trait, ref.Val) ref.Val) operator {
-	return func(_ *meter, a, b ref.Val) ref.Val {
-		a, b = alike(a, b)
-		// A price may come as 10 in one message and as 10.5 in the next.
-		if a.Type() == types.DoubleType || b.Type() == types.DoubleType {
-			a, b = exactDouble(a), exactDouble(b)
+	return func(m *meter, a, b ref.Val) ref.Val {
+		if losesUnits(m, a) || losesUnits(m, b) {
+			return tooLongForADouble()
+		}
+		areNumbers := isNumber(a) && isNumber(b)
+		switch a, b = alike(a, b); {
+		case !areNumbers || a.Type() == b.Type():
+		case a.Type() == types.DoubleType || b.Type() == types.DoubleType:
+			// A price may come as 10 in one message and as 10.5 in the next.
+			if a, b = exactDouble(a), exactDouble(b); a.Type() != b.Type() {
+				return tooLongForADouble()
+			}
+		default:
+			// A hash is unsigned in those messages in which it passes 63 bits.
+			a, b = unsigned(a), unsigned(b)
 		}
 		if first, can := a.(Trait); can {
 			return compute(first, b)
@@ -193,9 +203,16 @@ func arithmetic[Trait any](compute func(Trait, ref.Val) ref.Val) operator {
 
 // exactDouble converts an integer that a double holds exactly, and leaves all else.
 func exactDouble(value ref.Val) ref.Val {
-	const largest = 1 << 53
-	if n, isInt := value.(types.Int); isInt && n >= -largest && n <= largest {
+	if n, isInt := value.(types.Int); isInt && n >= -largestExact && n <= largestExact {
 		return types.Double(n)
+	}
+	return value
+}
+
+// unsigned converts an integer that is not negative, and leaves all else.
+func unsigned(value ref.Val) ref.Val {
+	if n, isInt := value.(types.Int); isInt && n >= 0 {
+		return types.Uint(n)
 	}
 	return value
 }
