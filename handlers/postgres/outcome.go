@@ -27,10 +27,11 @@ var (
 
 // The SQLSTATEs that are told apart by name.
 const (
-	invalidText           = "22P02"
-	deadlockDetected      = "40P01"
-	undefinedTable        = "42P01"
-	InsufficientPrivilege = "42501"
+	invalidText            = "22P02"
+	deadlockDetected       = "40P01"
+	undefinedTable         = "42P01"
+	invalidColumnReference = "42P10"
+	InsufficientPrivilege  = "42501"
 )
 
 // These are the starts of SQLSTATEs.

@@ -89,12 +89,16 @@ func readResults(pipeline *pgconn.Pipeline, statements []Statement) (culprit int
 	return NoMessage, nil
 }
 
-// CheckRights has PostgreSQL plan a statement without running it, which is when
-// it checks the rights to its tables. What cannot be planned, such as CALL, passes.
-func CheckRights(ctx context.Context, conn *pgx.Conn, s Statement) error {
+// CheckPlan has PostgreSQL plan a statement without running it, which is when it
+// checks the rights to its tables and finds the index for ON CONFLICT. What cannot
+// be planned, such as CALL, passes.
+func CheckPlan(ctx context.Context, conn *pgx.Conn, s Statement) error {
 	s.SQL = "EXPLAIN (ANALYZE false) " + s.SQL
-	if _, err := transact(ctx, conn.PgConn(), []Statement{s}); hasCode(err, InsufficientPrivilege) {
+	switch _, err := transact(ctx, conn.PgConn(), []Statement{s}); {
+	case hasCode(err, InsufficientPrivilege):
 		return fmt.Errorf("%w; grant that right to the pool's role", err)
+	case hasCode(err, invalidColumnReference):
+		return StatementFault(err)
 	}
 	return ctx.Err()
 }

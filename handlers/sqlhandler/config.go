@@ -83,6 +83,6 @@ func (c *Config) Probe(ctx context.Context, env handlers.Env) error {
 		if err != nil {
 			return err
 		}
-		return postgres.CheckRights(ctx, conn, postgres.Statement{SQL: c.Statement, Types: parsed.oids, Params: make([][]byte, len(c.Params))})
+		return postgres.CheckPlan(ctx, conn, postgres.Statement{SQL: c.Statement, Types: parsed.oids, Params: make([][]byte, len(c.Params))})
 	})
 }

@@ -3,6 +3,7 @@ package sqlhandler_test
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -49,6 +50,11 @@ func TestEveryTypeOfTheCatalogIsBound(t *testing.T) {
 		{"date", "body", "2026-01-31T00:00:00Z", "2026-01-31"},
 		{"timestamp", "timestamp(json)", "1701011212", "2023-11-26 15:06:52"},
 		{"jsonb", "timestamp(0)", "", `"1970-01-01T00:00:00Z"`},
+		{"date[]", "body", `{{2026-01-31},{NULL}}`, "{{2026-01-31},{NULL}}"},
+		{"daterange", "body", `["2026-01-31",)`, "[2026-01-31,)"},
+		{"date[]", "body", ` { 2026-01-31 , null } `, "{2026-01-31,NULL}"},
+		{"daterange", "body", "empty", "empty"},
+		{"interval", "body", "P1DT1.500000000S", "1 day 00:00:01.5"},
 		{"double precision", "json", "0.10000000000000001", "0.1"},
 	} {
 		result, stored := d.store(i, c.column, c.param, c.body)
@@ -65,6 +71,14 @@ func TestAValueThatWouldChangeIsRefused(t *testing.T) {
 		{"timestamptz[]", "[1701011212]", "timestamp(...)"},
 		{"date", "20260131", "timestamp(...)"},
 		{"interval", "90", "duration(...)"},
+		{"interval", `"90"`, "duration(...)"},
+		{"interval", `"PT1.0000001S"`, "set round"},
+		{"timestamptz[]", `"{2026-01-31,1701011212}"`, "timestamp(...)"},
+		{"cents[]", `"{1.005}"`, "more than 2 decimal places"},
+		{"tstzrange", `"[1701011212,)"`, "timestamp(...)"},
+		{"daterange[]", `["(,tomorrow]"]`, "is not a date"},
+		{"name", `"` + strings.Repeat("é", 32) + `"`, "would keep only 63"},
+		{`"char"`, `"abc"`, "would keep only 1"},
 		{"date", `"01/02/03"`, "is not a date"},
 		{"timestamptz", `"tomorrow"`, "is not a date"},
 		{"date", `"2026-01-31T23:00:00Z"`, "time of day"},
@@ -138,6 +152,8 @@ func TestAProbeNamesWhatWouldStopEveryMessage(t *testing.T) {
 	assert.ErrorContains(t, probe(inserting), "permission denied for table t")
 	owner.Run("GRANT INSERT ON t TO " + role)
 	assert.NoError(t, probe(inserting))
+	owner.Run("GRANT SELECT ON t TO " + role)
+	assert.ErrorContains(t, probe(settings("INSERT INTO t VALUES ($1) ON CONFLICT (n) DO NOTHING", "json")), "no unique or exclusion constraint")
 	assert.NoError(t, probe(settings("CALL p($1)", "json")))
 	inserting["exactlyOnce"] = true
 	assert.ErrorContains(t, probe(inserting), "CREATE on its schema")

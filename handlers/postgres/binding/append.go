@@ -49,6 +49,8 @@ func (t *Type) Append(dst []byte, value expression.Value, as Encoding) (_ []byte
 		return t.fitInteger(dst, start)
 	case numeric, float:
 		return dst, t.checkFraction(dst[start:], as)
+	case array, span:
+		return dst, t.checkLiteral(dst[start:], as)
 	}
 	return dst, t.checkText(dst[start:])
 }
@@ -60,6 +62,9 @@ func (as Encoding) holdsJSONText(kind expression.Kind) bool {
 func (t *Type) checkText(text []byte) error {
 	if bytes.IndexByte(text, 0) >= 0 || !utf8.Valid(text) {
 		return errors.New("has a NUL character or is not UTF-8, so only bytea can hold it")
+	}
+	if t.maxBytes > 0 && len(text) > t.maxBytes {
+		return fmt.Errorf("has %d bytes, and the type %s would keep only %d", len(text), t.Name, t.maxBytes)
 	}
 	if t.family == paddedCharacters {
 		text = bytes.TrimRight(text, " ")

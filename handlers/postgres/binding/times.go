@@ -100,6 +100,9 @@ var definiteDate = regexp.MustCompile(`(?i)^\s*(\d{4,7}[-/]\d\d?[-/]\d|\d{8}($|[
 // noZone matches what may follow the time of day in a type that has no zone.
 var noZone = regexp.MustCompile(`(?i)^\s*([AP]M)?\s*(Z|UTC|GMT|[-+]00(:?00)?)?\s*(BC|AD)?\s*$`)
 
+// secondsFraction finds the decimal places in PT1.5S and in 1.5 seconds.
+var secondsFraction = regexp.MustCompile(`\.(\d+)\s*[sS]`)
+
 // checkTemporal refuses text of which PostgreSQL would guess or drop a part.
 func (t *Type) checkTemporal(text []byte, as Encoding) error {
 	isISO := len(text) >= 10 && text[4] == '-' && text[7] == '-'
@@ -110,6 +113,14 @@ func (t *Type) checkTemporal(text []byte, as Encoding) error {
 		return errors.New("is not a date in a form such as 2026-01-31T08:00:00Z")
 	}
 	clock, fraction, zone := splitClock(text)
+	if t.family == interval && clock == nil {
+		if number, isNumber := parseDecimal(text); isNumber && len(number.digits) > 0 {
+			return ErrUnknownUnit
+		}
+		if found := secondsFraction.FindSubmatch(text); found != nil {
+			fraction = bytes.TrimRight(found[1], "0")
+		}
+	}
 	keepsZone := t.family == zonedTimestamp || t.family == zonedTimeOfDay || t.family == interval
 	precision := 6
 	if t.modifier >= 0 {

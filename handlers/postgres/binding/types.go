@@ -24,6 +24,8 @@ type Type struct {
 	family family
 	// modifier is the catalog's length, scale or precision, or -1 for none.
 	modifier int32
+	// maxBytes, if not 0, is where the type cuts text short without an error.
+	maxBytes int
 	// bits is the width of an integer or a float.
 	bits      int
 	element   *Type
@@ -62,6 +64,8 @@ const (
 	hstore
 	array
 	composite
+	// span is a range, whose element is the type of its bounds.
+	span
 )
 
 var builtIn = map[uint32]Type{
@@ -73,6 +77,7 @@ var builtIn = map[uint32]Type{
 	pgtype.DateOID: {family: date}, pgtype.TimeOID: {family: timeOfDay}, pgtype.TimetzOID: {family: zonedTimeOfDay},
 	pgtype.TimestampOID: {family: timestamp}, pgtype.TimestamptzOID: {family: zonedTimestamp}, pgtype.IntervalOID: {family: interval},
 	pgtype.BitOID: {family: bitString}, pgtype.PointOID: {family: point},
+	pgtype.NameOID: {maxBytes: 63}, pgtype.QCharOID: {maxBytes: 1},
 }
 
 // ofExtensions goes by name, since their OIDs differ between databases.
@@ -99,6 +104,7 @@ type entry struct {
 	OID               uint32
 	Name, Shown, Cast string
 	Base, Element     uint32
+	Bound             uint32
 	Modifier          int32
 	Delimiter         string
 	FieldNames        []string
@@ -109,6 +115,7 @@ type entry struct {
 const entriesQuery = `
 SELECT t.oid, t.typname::text, format_type(t.oid, NULL), format('%I.%I', n.nspname, t.typname), t.typbasetype,
        CASE WHEN t.typinput = 'array_in'::regproc THEN t.typelem ELSE 0 END,
+       coalesce((SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid), 0),
        CASE WHEN t.oid = 'money'::regtype THEN scale(0::money::numeric) + 4 ELSE t.typtypmod END,
        t.typdelim::text, f.names, f.types, f.modifiers
 FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace,
@@ -133,7 +140,7 @@ func Load(ctx context.Context, conn *pgx.Conn, declared []Declared) ([]*Type, er
 		wanted = nil
 		for _, e := range found {
 			entries[e.OID] = e
-			wanted = append(append(wanted, e.Base, e.Element), e.FieldTypes...)
+			wanted = append(append(wanted, e.Base, e.Element, e.Bound), e.FieldTypes...)
 		}
 		wanted = slices.DeleteFunc(wanted, func(oid uint32) bool { _, known := entries[oid]; return known })
 	}
@@ -156,6 +163,8 @@ func (c catalog) build(d Declared) *Type {
 	switch {
 	case e.Element != 0:
 		t.family, t.element, t.delimiter = array, c.build(Declared{e.Element, d.Modifier}), e.Delimiter[0]
+	case e.Bound != 0:
+		t.family, t.element = span, c.build(Declared{e.Bound, -1})
 	case len(e.FieldNames) > 0:
 		t.family = composite
 		for i, name := range e.FieldNames {
