@@ -11,6 +11,7 @@ import (
 	"maps"
 	"mime"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,6 +91,9 @@ func (c *Config) Check() setting.Problems {
 	return slices.Concat(c.checkURL(), c.checkHeaders(), c.checkLogins(), ofShape, ofStatuses, ofKeys)
 }
 
+// templateField matches {id} and {{ json.id }}, as API references and other tools write them.
+var templateField = regexp.MustCompile(`\{ *[A-Za-z_.][\w.]* *\}`)
+
 func (c *Config) checkURL() (problems setting.Problems) {
 	target, err := c.URL.ParseHTTP()
 	switch {
@@ -97,6 +101,8 @@ func (c *Config) checkURL() (problems setting.Problems) {
 		problems.Add("url", "holds ${...}, which would be sent as it is; take a part from each message with path or query, or fill it in with subfleet import --var")
 	case err != nil:
 		problems.Add("url", "%s", err)
+	case templateField.MatchString(string(c.URL)):
+		problems.Add("url", "holds {...}, which would be sent as it is; take a part from each message with path or query, or write %%7B for a brace that is meant")
 	case c.TLS != nil && target.Scheme != "https":
 		problems.Add("tls", "needs a url that begins with https://")
 	}

@@ -32,6 +32,10 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	for want, bad := range map[string]settings{
 		"url: must begin with http":           {"url": "localhost:9000"},
 		"with path or query":                  {"url": "https://h/crm/${json.id}"},
+		"url: holds {...}":                    {"url": "https://h/customers/{id}"},
+		"write %7B":                           {"url": "https://h/customers?id={{ json.id }}"},
+		"path: holds ${...}":                  {"url": address, "path": `["customers", "${json.id}"]`},
+		"body: holds ${...}":                  {"url": address, "body": `{"name": "${json.name}"}`},
 		"bearerToken: holds ${...}":           {"url": address, "bearerToken": "${TOKEN}"},
 		"import --var":                        {"url": address, "headers": settings{"X-Key": "Key ${KEY}"}},
 		"oauth2.clientSecret: holds ${":       {"url": address, "oauth2": settings{"tokenUrl": address, "clientId": "c", "clientSecret": "${SECRET}"}},

@@ -76,6 +76,21 @@ func TestForwardsToARealBrokerThroughARestart(t *testing.T) {
 	}
 }
 
+func TestAProbeTriesTheDestination(t *testing.T) {
+	broker := servers.NewNATS(t)
+	probe := func(password string) error {
+		config, err := handlertest.Decode(t, publish.Kind, settings{
+			"factory": settings{"id": "nats"}, "topic": "copies",
+			"brokerConnection": settings{"urls": []string{broker.URL}, "username": broker.Username, "password": password},
+		})
+		require.NoError(t, err)
+		require.Implements(t, (*handlers.Prober)(nil), config)
+		return config.(handlers.Prober).Probe(t.Context(), handlertest.Env())
+	}
+	assert.NoError(t, probe(broker.Password))
+	assert.ErrorContains(t, probe("wrong"), "Authorization Violation")
+}
+
 func BenchmarkToJetStream(b *testing.B) {
 	broker := servers.NewNATS(b)
 	copiesStream(b, broker)

@@ -68,6 +68,19 @@ func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, er
 	return h, nil
 }
 
+// Probe implements handlers.Prober. It connects, and publishes nothing.
+func (c *Config) Probe(ctx context.Context, env handlers.Env) error {
+	target, problems := c.target()
+	if len(problems) > 0 {
+		return problems
+	}
+	publisher, err := target.Connect(ctx, env.Env)
+	if err != nil {
+		return err
+	}
+	return publisher.Close()
+}
+
 func (c *Config) target() (target drivers.Target, problems setting.Problems) {
 	factory, known := registry.Find(c.Factory.ID)
 	if !known || factory.NewTarget == nil {

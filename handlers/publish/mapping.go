@@ -98,8 +98,9 @@ func (m *mapping) timeOf(in *expression.Input, now time.Time) (time.Time, error)
 	switch {
 	case err != nil || at.IsZero():
 		return now, err
-	case at.Unix() < 0 || at.UTC().Year() > 9999:
-		return now, fmt.Errorf("the time is in the year %d, and not from 1970 to 9999; a number counts milliseconds", at.UTC().Year())
+	// Seconds that are taken for milliseconds fall in 1970, and Kafka would delete the record at once.
+	case at.UTC().Year() < 1971 || at.UTC().Year() > 9999:
+		return now, fmt.Errorf("the time is in the year %d, and not from 1971 to 9999; a number counts milliseconds", at.UTC().Year())
 	}
 	return at, nil
 }

@@ -30,10 +30,10 @@ func TestAMessageIsDatedWhenItIsForwarded(t *testing.T) {
 		assert.WithinDuration(t, old.Time, forward(t, settings{"timestamp": "time"}, handlertest.Env(), old).Time, 0)
 
 		handler, _ := openScripted(t, settings{"topic": "t", "timestamp": "json"})
-		for _, wrongUnit := range []string{"-1", "1701011212000000"} {
+		for _, wrongUnit := range []string{"-1", "1701011212", "1701011212000000"} {
 			result := handlertest.Send(t, handler, wrongUnit)
 			assert.Equal(t, "publish.timestamp failed", result.Cause)
-			assert.Contains(t, result.Detail, "counts milliseconds")
+			assert.Contains(t, result.Detail, "milliseconds")
 		}
 	})
 }

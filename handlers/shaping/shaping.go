@@ -26,6 +26,10 @@ func Compile(problems *setting.Problems, name, text string, gives expression.Typ
 	if text == "" {
 		return nil
 	}
+	if setting.HasPlaceholder(text) {
+		problems.Add(name, `holds ${...}, which would be sent as it is; write a field without quotes, as in "id-" + json.id, or write \x24 for a $ that is meant`)
+		return nil
+	}
 	program, err := expression.Compile(text, gives)
 	if err != nil {
 		problems.Add(name, "%s", err)
