@@ -12,7 +12,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
@@ -111,6 +113,36 @@ func TestOnlyCulpritsAreRefused(t *testing.T) {
 		}
 	}
 	s.Subscribe().Expect(0, 6)
+}
+
+func TestResendingARefusedBatchStopsAtATemporaryFailure(t *testing.T) {
+	s, fake := fakeScene(t)
+	// The batch is refused, and so is its first record alone. The second meets a
+	// failure that may pass, and the broker would take whatever came next.
+	for _, answer := range []*kerr.Error{kerr.InvalidRecord, kerr.InvalidRecord, kerr.TopicAuthorizationFailed} {
+		fake.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			topic := request.(*kmsg.ProduceRequest).Topics[0]
+			response := request.ResponseKind().(*kmsg.ProduceResponse)
+			response.Topics = []kmsg.ProduceResponseTopic{{
+				Topic: topic.Topic, TopicID: topic.TopicID,
+				Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: answer.Code}},
+			}}
+			return response, nil, true
+		})
+	}
+	messages := []drivers.Outgoing{withBody([]byte("culprit")), withBody([]byte("0")), withBody([]byte("1")), withBody([]byte("2"))}
+	for i := range messages {
+		messages[i].Topic = "t"
+	}
+	publishing := &scene{Scene: s}
+	errs := publishing.publishWith(object{"linger": "500ms"}, messages...)
+	assert.ErrorIs(t, errs[0], drivers.ErrRefused)
+	for _, err := range errs[1:] {
+		assert.ErrorIs(t, err, kerr.TopicAuthorizationFailed)
+		assert.NotErrorIs(t, err, drivers.ErrRefused)
+	}
+	require.NoError(t, errors.Join(publishing.publishWith(nil, messages[1:]...)...))
+	s.Subscribe().Expect(0, 3)
 }
 
 func TestRecordLargerThanABatchKeepsItsPlace(t *testing.T) {
