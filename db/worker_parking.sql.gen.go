@@ -91,7 +91,7 @@ func (q *Queries) ListLanesToTend(ctx context.Context, workerID int32) ([]ListLa
 }
 
 const listParkedKeys = `-- name: ListParkedKeys :many
-SELECT DISTINCT ON (key_hash) key_hash, blocking, retry_at,
+SELECT DISTINCT ON (key_hash) key_hash, blocking, received_at, retry_at,
        (count(*) OVER same_key)::integer AS messages,
        (max(place) OVER same_key)::bigint AS last_place,
        (bool_or(skip) OVER same_key)::boolean AS skips
@@ -101,12 +101,13 @@ ORDER BY key_hash, place
 `
 
 type ListParkedKeysRow struct {
-	KeyHash   int64
-	Blocking  bool
-	RetryAt   *time.Time
-	Messages  int32
-	LastPlace int64
-	Skips     bool
+	KeyHash    int64
+	Blocking   bool
+	ReceivedAt time.Time
+	RetryAt    *time.Time
+	Messages   int32
+	LastPlace  int64
+	Skips      bool
 }
 
 // One row for each key, which tells of its first message.
@@ -122,6 +123,7 @@ func (q *Queries) ListParkedKeys(ctx context.Context, laneID int64) ([]ListParke
 		if err := rows.Scan(
 			&i.KeyHash,
 			&i.Blocking,
+			&i.ReceivedAt,
 			&i.RetryAt,
 			&i.Messages,
 			&i.LastPlace,
@@ -430,7 +432,12 @@ func (q *Queries) RekeyParked(ctx context.Context, arg RekeyParkedParams) (int64
 }
 
 const setKeyRule = `-- name: SetKeyRule :execrows
-UPDATE parking_lanes SET key_rule = $1 WHERE id = $2 AND token = $3
+UPDATE parking_lanes l
+SET key_rule = $1, blocked_keys = (
+    SELECT count(*) FROM (
+        SELECT DISTINCT ON (p.key_hash) p.blocking FROM parked_messages p WHERE p.lane_id = l.id ORDER BY p.key_hash, p.place
+    ) firsts WHERE firsts.blocking)
+WHERE l.id = $2 AND l.token = $3
 `
 
 type SetKeyRuleParams struct {
@@ -439,6 +446,7 @@ type SetKeyRuleParams struct {
 	Token   int64
 }
 
+// The new keys may be fewer than the old, so those that are blocked are counted again.
 func (q *Queries) SetKeyRule(ctx context.Context, arg SetKeyRuleParams) (int64, error) {
 	result, err := q.db.Exec(ctx, setKeyRule, arg.KeyRule, arg.ID, arg.Token)
 	if err != nil {

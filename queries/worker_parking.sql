@@ -14,7 +14,7 @@ RETURNING l.id, l.name, l.key_rule, l.messages, l.bytes, l.requests;
 
 -- name: ListParkedKeys :many
 -- One row for each key, which tells of its first message.
-SELECT DISTINCT ON (key_hash) key_hash, blocking, retry_at,
+SELECT DISTINCT ON (key_hash) key_hash, blocking, received_at, retry_at,
        (count(*) OVER same_key)::integer AS messages,
        (max(place) OVER same_key)::bigint AS last_place,
        (bool_or(skip) OVER same_key)::boolean AS skips
@@ -116,7 +116,13 @@ WHERE p.lane_id = (SELECT l.id FROM parking_lanes l WHERE l.id = @lane_id AND l.
   AND p.key_hash = m.old_hash AND p.place = m.place;
 
 -- name: SetKeyRule :execrows
-UPDATE parking_lanes SET key_rule = @key_rule WHERE id = @id AND token = @token;
+-- The new keys may be fewer than the old, so those that are blocked are counted again.
+UPDATE parking_lanes l
+SET key_rule = @key_rule, blocked_keys = (
+    SELECT count(*) FROM (
+        SELECT DISTINCT ON (p.key_hash) p.blocking FROM parked_messages p WHERE p.lane_id = l.id ORDER BY p.key_hash, p.place
+    ) firsts WHERE firsts.blocking)
+WHERE l.id = @id AND l.token = @token;
 
 -- name: ListLanesToTend :many
 -- The lanes with messages that the worker's replicas opened last, and for each

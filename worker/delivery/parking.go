@@ -72,7 +72,8 @@ type lane struct {
 	keys        map[keyHash]*parkedKey
 	stored      tally
 	blockedKeys int
-	lastPlace   int64
+	// placeBase is the highest place that it held when it was opened.
+	placeBase int64
 	// requests is the store's count of operators' requests, of which
 	// requestsRead have been acted on.
 	requests, requestsRead int64
@@ -200,9 +201,9 @@ func (p *parking) fill(l *lane, found OpenedLane) {
 	p.count(l, 0, found.Bytes)
 	for _, key := range found.Keys {
 		k := l.addKey(keyHash(key.Hash))
-		k.stored, k.unread, k.due = int32(key.Messages), int32(key.Messages), rankOf(key.RetryAt)
+		k.stored, k.unread, k.due = int32(key.Messages), int32(key.Messages), rankOf(p.engine.noLaterThanExpiry(key.RetryAt, key.Received))
 		k.setBlocked(key.Blocking)
-		l.lastPlace = max(l.lastPlace, key.LastPlace)
+		l.placeBase = max(l.placeBase, key.LastPlace)
 		p.count(l, key.Messages, 0)
 		p.queueForReading(k)
 	}
@@ -294,6 +295,11 @@ func (p *parking) tend(requests map[string]int64, now time.Time) {
 	}
 	p.strays = strays
 }
+
+// placeOf returns where an item of the broker is stored. Keys are parked one
+// after another, but places follow the broker's order across them, since an
+// edit may join them into one.
+func (l *lane) placeOf(it *item) int64 { return l.placeBase + it.sequence }
 
 func (l *lane) addKey(hash keyHash) *parkedKey {
 	k := &parkedKey{lane: l, hash: hash, page: 1}

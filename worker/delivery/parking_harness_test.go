@@ -99,7 +99,7 @@ func (l *storedLane) summary() (keys []StoredKey) {
 	for hash, rows := range l.keys {
 		keys = append(keys, StoredKey{
 			Hash: hash, Messages: len(rows), LastPlace: rows[len(rows)-1].Place, Blocking: rows[0].Blocking, RetryAt: rows[0].RetryAt,
-			Skips: slices.ContainsFunc(rows, func(row Parked) bool { return row.Skip }),
+			Received: rows[0].Received, Skips: slices.ContainsFunc(rows, func(row Parked) bool { return row.Skip }),
 		})
 	}
 	return keys

@@ -170,10 +170,19 @@ func (p *parking) load(k *parkedKey, it *item, stored *Parked, now time.Time) {
 	p.wakeBy(now.Add(sweepInterval))
 }
 
+// noLaterThanExpiry brings a stored retry time forward, if an edit has since
+// set or shortened delivery.retry.giveUpAfter.
+func (e *Engine) noLaterThanExpiry(retryAt, received time.Time) time.Time {
+	if expiry, expires := e.expiryOf(received); expires && expiry.Before(retryAt) {
+		return expiry
+	}
+	return retryAt
+}
+
 func (e *Engine) restoreTrouble(it *item, stored *Parked) {
 	if it.trouble == nil {
 		it.trouble = &trouble{
-			last: handlers.Result{Cause: stored.Cause, Detail: stored.Detail}, retryAt: stored.RetryAt,
+			last: handlers.Result{Cause: stored.Cause, Detail: stored.Detail}, retryAt: e.noLaterThanExpiry(stored.RetryAt, stored.Received),
 			unavailable: stored.Unavailable, awaitsProbe: stored.Unavailable > 0, blamed: stored.Blocking,
 		}
 	}

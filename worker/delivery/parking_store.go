@@ -43,9 +43,9 @@ type StoredKey struct {
 	Hash      uint64
 	Messages  int
 	LastPlace int64
-	// Blocking and RetryAt are those of its first message.
-	Blocking bool
-	RetryAt  time.Time
+	// Blocking, Received and RetryAt are those of its first message.
+	Blocking          bool
+	Received, RetryAt time.Time
 	// Skips means that some of them are to be skipped.
 	Skips bool
 }

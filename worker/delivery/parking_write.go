@@ -97,13 +97,12 @@ func (p *parking) keyFor(it *item) *parkedKey {
 		return k
 	}
 	l := it.log.lane
-	return l.addKey(p.hashOf(it, l.lastPlace+1))
+	return l.addKey(p.hashOf(it, l.placeOf(it)))
 }
 
 // put stores an item of the broker, which is in no queue, at the end of its key.
 func (p *parking) put(k *parkedKey, it *item) {
-	k.lane.lastPlace++
-	stored := p.record(it, k.address(k.lane.lastPlace))
+	stored := p.record(it, k.address(k.lane.placeOf(it)))
 	if k.stored == 0 {
 		k.due, k.slow = rankOf(stored.RetryAt), it.trouble.slow()
 		k.setBlocked(stored.Blocking)
@@ -140,7 +139,7 @@ func (p *parking) putInFlight(k *parkedKey, it *item, hangs bool) {
 	p.put(k, twin)
 	// What its call comes to must go into a later write.
 	p.seal()
-	p.adopt(k, it, k.lane.lastPlace)
+	p.adopt(k, it, k.lane.placeOf(it))
 	it.log.busy++
 }
 
@@ -160,9 +159,15 @@ func (p *parking) finished(it *item, now time.Time) {
 func (p *parking) putBack(it *item) {
 	k, t := it.parkedKey, it.trouble
 	k.unread++
-	if t != nil && t.unsaved && !it.log.lost {
+	switch {
+	case t == nil || it.log.lost:
+	case t.unsaved:
 		k.setBlocked(t.blamed)
 		p.change(k.lane, 0, 0).put(p.record(it, k.address(it.parkedPlace)))
+	case t.blamed && !k.blocked:
+		// It failed under a key of its own, before an edit put it behind others.
+		k.setBlocked(true)
+		p.change(k.lane, 0, 0)
 	}
 	if t != nil && !k.marked {
 		k.due, k.page = rankOf(t.retryAt), 1

@@ -124,7 +124,7 @@ func (e *Engine) fail(it *item, result handlers.Result, inCrowd bool, began, now
 
 // retryAfter sets the time of the next call, or of giving up if that comes first.
 func (e *Engine) retryAfter(it *item, pause time.Duration, now time.Time) {
-	if expiry, expires := e.expiryOf(it); expires && expiry.After(now) {
+	if expiry, expires := e.expiryOf(it.received); expires && expiry.After(now) {
 		pause = min(pause, expiry.Sub(now))
 	}
 	it.trouble.retryAt = now.Add(pause)
@@ -154,16 +154,16 @@ func (e *Engine) exhausted(it *item) bool {
 	return retry.OnExhausted != "block" && it.trouble.attempts >= retry.MaxAttempts
 }
 
-// expiryOf returns when delivery.retry.giveUpAfter ends the retries of an item.
-func (e *Engine) expiryOf(it *item) (at time.Time, expires bool) {
+// expiryOf returns when delivery.retry.giveUpAfter ends the retries of a message.
+func (e *Engine) expiryOf(received time.Time) (at time.Time, expires bool) {
 	age := e.Settings.Retry.GiveUpAfter.Std()
-	return it.received.Add(age), age > 0
+	return received.Add(age), age > 0
 }
 
 // expired reports whether an item that waits for a retry is too old for it.
 // If it will be, the engine looks again at that time.
 func (e *Engine) expired(it *item, now time.Time) bool {
-	at, expires := e.expiryOf(it)
+	at, expires := e.expiryOf(it.received)
 	if !expires || it.trouble.retryAt.IsZero() {
 		return false
 	}

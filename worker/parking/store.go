@@ -124,7 +124,7 @@ func (s *Store) Keys(ctx context.Context, lane delivery.LaneID) ([]delivery.Stor
 	for i, row := range rows {
 		keys[i] = delivery.StoredKey{
 			Hash: uint64(row.KeyHash), Messages: int(row.Messages), LastPlace: row.LastPlace,
-			Blocking: row.Blocking, RetryAt: orZero(row.RetryAt), Skips: row.Skips,
+			Blocking: row.Blocking, Received: row.ReceivedAt, RetryAt: orZero(row.RetryAt), Skips: row.Skips,
 		}
 	}
 	return keys, err

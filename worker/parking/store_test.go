@@ -81,7 +81,7 @@ func TestAMessageComesBackExact(t *testing.T) {
 	write(t, store, written)
 	assert.Equal(t, written.Put, read(t, store, lane, 100))
 	assert.Len(t, read(t, store, lane, 1), 1)
-	assert.Equal(t, []delivery.StoredKey{{Hash: 1 << 63, Messages: 2, LastPlace: 11, Blocking: true, RetryAt: at.Add(time.Hour)}}, open(t, store).Keys)
+	assert.Equal(t, []delivery.StoredKey{{Hash: 1 << 63, Messages: 2, LastPlace: 11, Blocking: true, Received: at, RetryAt: at.Add(time.Hour)}}, open(t, store).Keys)
 }
 
 func TestAWriteThatIsRepeatedOrComesLateChangesNothing(t *testing.T) {
@@ -109,6 +109,23 @@ func TestAFormerOwnerIsFenced(t *testing.T) {
 	_, err := store.Open(t.Context(), []string{"lane"}, nil)
 	require.ErrorIs(t, err, ErrDisowned)
 	assert.Len(t, read(t, store, reopened, 100), 1)
+}
+
+func TestKeysThatAnEditJoinsCountAsOneBlockedKey(t *testing.T) {
+	store, lane := newOwner(t)
+	twoKeys := put(1, lane, delivery.Parked{Blocking: true}, delivery.Parked{Blocking: true})
+	twoKeys.Put[1].KeyHash, twoKeys.Lanes[0].BlockedKeys = 7, 2
+	write(t, store, twoKeys)
+
+	store.KeyRule = "strict"
+	_, err := store.Open(t.Context(), []string{"lane"}, func(_ context.Context, parked *delivery.Parked) error {
+		parked.KeyHash = 0
+		return nil
+	})
+	require.NoError(t, err)
+	var blockedKeys int
+	require.NoError(t, store.Database.QueryRow(t.Context(), "SELECT blocked_keys FROM parking_lanes").Scan(&blockedKeys))
+	assert.Equal(t, 1, blockedKeys)
 }
 
 func TestAWorkerThatDoesNotKnowParkingLosesTheSubscriber(t *testing.T) {
