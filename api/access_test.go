@@ -32,6 +32,7 @@ var userRoutes = []string{
 	"GET /bus/topics", "GET /bus/topics/{topic}", "GET /bus/clients", "GET /bus/clients/{client}", "GET /bus/queues",
 	"GET /subscribers/{id}/revisions", "GET /subscribers/{id}/revisions/{revision}",
 	"GET /configurations/{id}/revisions", "GET /configurations/{id}/revisions/{revision}", "POST /pause", "POST /resume",
+	"POST /import", "POST /import/files", "POST /subscribers/validate", "GET /namespaces", "GET /namespaces/{ns}",
 	"GET /workers", "GET /me", "GET /overview",
 }
 
@@ -40,7 +41,9 @@ func TestEveryRouteAsksForItsRole(t *testing.T) {
 	node := apitest.Start(t)
 	nobody, roleless, user := node.With("Authorization", ""), node.As("guest-1", "GUEST"), node.As("user-1", auth.User)
 	parameters := regexp.MustCompile(`\{[^}]*\}|\*`)
-	var public, forUser []string
+	node.Do("PUT namespaces/1", `{}`).Is(201)
+	viewer := node.As("viewer-1", auth.Viewer)
+	var public, forUser, notForViewer []string
 	require.NoError(t, chi.Walk(node.Routes(), func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 		route := method + " " + pattern
 		request := parameters.ReplaceAllString(route, "1")
@@ -57,14 +60,33 @@ func TestEveryRouteAsksForItsRole(t *testing.T) {
 		}
 		assert.Contains(t, answer.Header.Get("WWW-Authenticate"), "Bearer", route)
 		roleless.Do(request).Fails(403)
-		if user.Do(request).Status != http.StatusForbidden {
+		if strings.Contains(route, "/import") {
+			user.Do(request, `{"files": [{"content": ""}]}`).Fails(403)
+			request += "?dryRun=true"
+		}
+		// A namespace's twin of a route asks for the same role.
+		inNamespace := node.InGroups("user-2", "1:USER").Do(request).Status != http.StatusForbidden
+		allowed := user.Do(request).Status != http.StatusForbidden
+		if strings.Contains(route, "{ns}/") {
+			assert.Equal(t, slices.Contains(userRoutes, strings.Replace(route, wire.Prefix+"/namespaces/{ns}", "", 1)), inNamespace, route)
+			assert.Equal(t, allowed, inNamespace, route)
+		} else if allowed {
 			forUser = append(forUser, strings.Replace(route, wire.Prefix, "", 1))
+			if viewer.Do(request).Status == http.StatusForbidden {
+				notForViewer = append(notForViewer, forUser[len(forUser)-1])
+			}
+		}
+		if strings.HasPrefix(route, "DELETE") && strings.HasSuffix(route, "{ns}") {
+			defer node.Do("PUT namespaces/1", `{}`)
 		}
 		assert.False(t, slices.Contains([]int{401, 403, 500}, node.Do(request).Status), route)
 		return nil
 	}))
 	assert.ElementsMatch(t, publicRoutes, public)
 	assert.ElementsMatch(t, userRoutes, forUser)
+	assert.ElementsMatch(t, []string{
+		"GET /subscribers/{id}/start", "POST /subscribers/{id}/start", "POST /subscribers/{id}/stop", "POST /pause", "POST /resume",
+	}, notForViewer)
 }
 
 func TestWithoutAuthForeignPagesAreRefused(t *testing.T) {

@@ -143,3 +143,24 @@ func TestAConfigurationKeepsFiftyRevisionsAndRollsBackInWaves(t *testing.T) {
 	assert.Equal(t, []string{"rollback calls", "inherit a", "inherit b"}, actions(node.Do("POST configurations/calls/rollback?restart=true", `{"revision": 7}`)))
 	assert.Equal(t, 2, apitest.Value[int](node, `SELECT count(*) FROM subscribers WHERE held_config IS NOT NULL AND config #>> '{delivery,concurrency}' = '7'`))
 }
+
+// An import skips the subscribers that it finds unchanged, so it must notice a change of any value.
+func TestAnImportNoticesEachSingleChange(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	const file = `subscribers: [{id: a, replicas: 1, config: {factory: {id: kafka}, delivery: {concurrency: 2},
+  brokerConfig: {brokerConnection: {urls: ["kafka://one", "kafka://two"], username: {secret: user}, password: first}, subscribeTopic: {topics: [t, u]}},
+  handler: {http: {url: "http://app:word@host/in", headers: {A: b}}}}}]`
+	node.Do("POST import", file).Is(200)
+	for _, edit := range [][2]string{
+		{"replicas: 1", "replicas: 2"}, {"concurrency: 2", "concurrency: 3"}, {" delivery: {concurrency: 2},", ""}, {"//two", "//three"},
+		{`, "kafka://two"`, ""}, {"secret: user", "secret: other"}, {"{secret: user}", "user"}, {"first", "second"}, {"first", "{secret: first}"},
+		{"[t, u]", "[u, t]"}, {"word@", "other@"}, {"app:word@", ""}, {"A: b", "A: c"}, {"A: b", "A: b, C: d"},
+	} {
+		edited := strings.Replace(file, edit[0], edit[1], 1)
+		for _, next := range []string{edited, file} {
+			assert.Equal(t, []string{"update a"}, actions(node.Do("POST import?restart=true", next)), edit)
+			assert.Empty(t, actions(node.Do("POST import", next)), edit)
+		}
+	}
+}

@@ -103,12 +103,13 @@ func New(options Options) (*Node, error) {
 	n.router = rest.NewRouter(mux, rest.Options{
 		Version: cmp.Or(options.Version, "dev"), Verifier: verifier, PublicURL: publicURL, Log: options.Log,
 		Timeout: cmp.Or(options.RequestTimeout, defaultRequestTimeout), Ping: options.Pool.Ping, Translate: translate,
+		Roles: n.catalog.Roles,
 	})
 	n.routeHealth()
 	routes.Mount(n.router, n.queries, n.catalog, n.closing)
 	n.routeBus(publicURL)
 	if err := console.Mount(mux, console.Options{
-		Verifier: verifier, Issuer: options.Auth.Issuer, Client: options.SignIn, PublicURL: publicURL,
+		Verifier: verifier, Roles: n.catalog.Roles, Issuer: options.Auth.Issuer, Client: options.SignIn, PublicURL: publicURL,
 		Version: cmp.Or(options.Version, "dev"), Log: options.Log,
 	}); err != nil {
 		return nil, err

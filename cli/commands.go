@@ -14,11 +14,12 @@ import (
 // Commands is the grammar for kong. The commands need a context.Context and a
 // *Session as bindings.
 type Commands struct {
-	Server string `group:"Client flags" default:"http://127.0.0.1:8080" placeholder:"URL" help:"The API's address (${default})."`
-	Token  string `group:"Client flags" placeholder:"JWT" help:"Your token. Other users of a machine can see a flag, so prefer the variable."`
-	Output string `group:"Client flags" short:"o" default:"table" enum:"table,json,yaml" help:"Print as table, json or yaml."`
+	Server    string `group:"Client flags" default:"http://127.0.0.1:8080" placeholder:"URL" help:"The API's address (${default})."`
+	Token     string `group:"Client flags" placeholder:"JWT" help:"Your token. Other users of a machine can see a flag, so prefer the variable."`
+	Namespace string `group:"Client flags" short:"n" default:"default" help:"The namespace to work in (${default})."`
+	Output    string `group:"Client flags" short:"o" default:"table" enum:"table,json,yaml" help:"Print as table, json or yaml."`
 
-	Get       getCommand       `cmd:"" group:"Subscribers" help:"List subscribers, configurations or workers, or read one."`
+	Get       getCommand       `cmd:"" group:"Subscribers" help:"List subscribers, configurations, namespaces or workers, or read one."`
 	Describe  describeCommand  `cmd:"" group:"Subscribers" help:"Show a subscriber's state, blocking messages, history and settings."`
 	Import    importCommand    `cmd:"" group:"Subscribers" aliases:"apply" help:"Create and update from YAML files, all or nothing."`
 	Diff      diffCommand      `cmd:"" group:"Subscribers" help:"Show what importing files would change."`
@@ -30,7 +31,7 @@ type Commands struct {
 	Resume    resumeCommand    `cmd:"" group:"Subscribers" help:"Start the subscribers that pause stopped."`
 	Revisions revisionsCommand `cmd:"" group:"Subscribers" help:"List an object's revisions, or show how two differ."`
 	Rollback  rollbackCommand  `cmd:"" group:"Subscribers" help:"Go back to an earlier revision."`
-	Delete    deleteCommand    `cmd:"" group:"Subscribers" help:"Delete stopped subscribers, or unused configurations."`
+	Delete    deleteCommand    `cmd:"" group:"Subscribers" help:"Delete stopped subscribers, unused configurations or empty namespaces."`
 
 	DeadLetters deadLettersCommand `cmd:"" group:"Operating" help:"Search, count, read and purge dead letters."`
 	Parked      parkedCommand      `cmd:"" group:"Operating" help:"List, read, retry and skip parked messages."`
@@ -54,10 +55,10 @@ type Commands struct {
 
 // Session is the server and the streams that one command works with.
 type Session struct {
-	server, token, format string
-	http                  *http.Client
-	in                    io.Reader
-	out, notes            io.Writer
+	server, token, namespace, format string
+	http                             *http.Client
+	in                               io.Reader
+	out, notes                       io.Writer
 }
 
 // Session is for after the flags are parsed. Results go to out, and progress
@@ -66,7 +67,7 @@ func (c *Commands) Session(in io.Reader, out, notes io.Writer) *Session {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = atOnce
 	return &Session{
-		server: c.Server, token: c.Token, format: c.Output, in: in, out: out, notes: notes,
+		server: c.Server, token: c.Token, namespace: c.Namespace, format: c.Output, in: in, out: out, notes: notes,
 		http: &http.Client{
 			Transport: transport,
 			// Above the two minutes that the API allows its slowest operations.

@@ -158,6 +158,7 @@ func (c *validateCommand) checkOffline(s *Session) error {
 	}
 	file, err := bundle.Parse()
 	if err == nil {
+		file.PlaceIn(s.namespace)
 		err = file.CheckOffline()
 	}
 	if problems, atFault := errors.AsType[setting.Problems](err); atFault {

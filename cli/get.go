@@ -16,12 +16,13 @@ const (
 	subscribers    = "subscribers"
 	configurations = "configurations"
 	workers        = "workers"
+	namespaces     = "namespaces"
 )
 
 // splitKind takes a leading kind, singular or plural, off a command's arguments.
 // Without one, they are about subscribers.
 func splitKind(arguments []string) (kind string, ids []string) {
-	for _, kind := range []string{subscribers, configurations, workers} {
+	for _, kind := range []string{subscribers, configurations, namespaces, workers} {
 		if len(arguments) > 0 && strings.TrimSuffix(arguments[0], "s")+"s" == kind {
 			return kind, arguments[1:]
 		}
@@ -36,7 +37,7 @@ type subscriber struct {
 }
 
 type getCommand struct {
-	What     []string `arg:"" optional:"" help:"subscribers (the default), configurations or workers; then an id, to read one."`
+	What     []string `arg:"" optional:"" help:"subscribers (the default), configurations, namespaces or workers; then an id, to read one."`
 	Match    string   `placeholder:"PATTERN" help:"Only ids that this regular expression matches whole."`
 	Phase    string   `help:"Only subscribers in this phase, such as stalled."`
 	Resolved bool     `default:"true" negatable:"" help:"Show a subscriber merged with its configurations."`
@@ -45,7 +46,7 @@ type getCommand struct {
 func (c *getCommand) Run(ctx context.Context, s *Session) error {
 	kind, ids := splitKind(c.What)
 	if len(ids) > 1 || kind == workers && len(ids) > 0 {
-		return failf(exitInvalid, "get takes subscribers or configurations and at most one id, or workers")
+		return failf(exitInvalid, "get takes subscribers, configurations or namespaces and at most one id, or workers")
 	}
 	read := get(append([]string{kind}, ids...)...).with("id", c.Match).with("state.phase", c.Phase)
 	if !c.Resolved {
@@ -58,6 +59,8 @@ func (c *getCommand) Run(ctx context.Context, s *Session) error {
 		return sendAndShow(ctx, s, read, subscriberTable)
 	case kind == subscribers:
 		return sendAndShow(ctx, s, read, func(t *table, one subscriber) { subscriberTable(t, []subscriber{one}) })
+	case kind == namespaces && len(ids) == 0:
+		return sendAndShow(ctx, s, read, namespaceTable)
 	case len(ids) == 0:
 		return sendAndShow(ctx, s, read, configurationTable)
 	}
@@ -83,6 +86,16 @@ func configurationTable(t *table, all []map[string]json.RawMessage) {
 		id := strings.Trim(string(fields["id"]), `"`)
 		delete(fields, "id")
 		t.row(id, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+	}
+}
+
+func namespaceTable(t *table, all []wire.Namespace) {
+	ofLimit := func(used int64, limit *int64) string {
+		return strings.TrimSuffix(number(used)+" of "+optionalNumber(limit), " of -")
+	}
+	t.row("ID", "SUBSCRIBERS", "REPLICAS")
+	for _, one := range all {
+		t.row(one.ID, ofLimit(one.Usage.Subscribers, one.Limits.Subscribers), ofLimit(one.Usage.Replicas, one.Limits.Replicas))
 	}
 }
 

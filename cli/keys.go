@@ -6,10 +6,14 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"subfleet/api/auth"
+	"subfleet/spec"
 )
 
 type keygenCommand struct {
@@ -59,7 +63,8 @@ func createFile(path string, content []byte, mode os.FileMode) error {
 type tokenCommand struct {
 	PrivateKey string        `default:"subfleet.key" placeholder:"FILE" help:"The PEM private key (${default})."`
 	Subject    string        `required:"" placeholder:"NAME" help:"Whom the token is for, as the audit log will name them."`
-	Role       auth.Role     `default:"USER" enum:"USER,ADMIN" help:"USER or ADMIN."`
+	Role       []string      `help:"VIEWER, USER or ADMIN for the whole fleet, or such as payments:ADMIN for one namespace. With no --group, it is USER by default."`
+	Group      []string      `help:"A group, which a namespace may give a role."`
 	Lifetime   time.Duration `default:"24h" help:"How long it is valid. A token cannot be withdrawn."`
 	Audience   string        `default:"subfleet" help:"The nodes' --jwt-audience."`
 }
@@ -68,11 +73,24 @@ func (c *tokenCommand) Run(s *Session) error {
 	if c.Subject == "" || c.Lifetime <= 0 {
 		return failf(exitInvalid, "--subject must not be empty, and --lifetime must be above 0")
 	}
+	for _, role := range c.Role {
+		namespace, name, scoped := strings.Cut(role, ":")
+		if !scoped {
+			name = role
+		}
+		if !slices.Contains(auth.Roles, auth.Role(name)) || scoped && (!spec.ValidNamespace(namespace) || namespace == spec.DefaultNamespace) {
+			return failf(exitInvalid, "--role takes VIEWER, USER or ADMIN, alone or after a namespace other than default, as in payments:ADMIN")
+		}
+	}
+	caller := auth.Caller{Name: c.Subject, Groups: slices.Concat(c.Role, c.Group)}
+	if len(caller.Groups) == 0 {
+		caller.Role = auth.User
+	}
 	key, err := os.ReadFile(c.PrivateKey)
 	if err != nil {
 		return fmt.Errorf("reading --private-key: %w", err)
 	}
-	token, err := auth.Sign(key, auth.Grant{Caller: auth.Caller{Name: c.Subject, Role: c.Role}, Audience: c.Audience, Lifetime: c.Lifetime})
+	token, err := auth.Sign(key, auth.Grant{Caller: caller, Audience: c.Audience, Lifetime: c.Lifetime})
 	if err != nil {
 		return err
 	}
@@ -86,5 +104,8 @@ func (*whoamiCommand) Run(ctx context.Context, s *Session) error {
 	return sendAndShow(ctx, s, get("me"), func(t *table, caller auth.Caller) {
 		t.field("Name", caller.Name)
 		t.field("Role", string(caller.Role))
+		for _, namespace := range slices.Sorted(maps.Keys(caller.Namespaces)) {
+			t.field("Role in "+namespace, string(caller.Namespaces[namespace]))
+		}
 	})
 }

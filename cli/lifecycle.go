@@ -114,14 +114,14 @@ func (c *skipCommand) Run(ctx context.Context, s *Session) error {
 }
 
 type deleteCommand struct {
-	What  []string `arg:"" help:"subscribers (the default) or configurations; then their ids."`
+	What  []string `arg:"" help:"subscribers (the default), configurations or namespaces; then their ids."`
 	Purge bool     `env:"-" help:"Also delete a subscriber's dead letters, history and position at the broker, even if it was deleted before."`
 }
 
 func (c *deleteCommand) Run(ctx context.Context, s *Session) error {
 	kind, ids := splitKind(c.What)
 	if len(ids) == 0 || kind == workers {
-		return failf(exitInvalid, "delete takes subscribers or configurations, and their ids")
+		return failf(exitInvalid, "delete takes subscribers, configurations or namespaces, and their ids")
 	}
 	var failures []error
 	for _, id := range ids {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"subfleet/api/wire"
+	"subfleet/spec"
 )
 
 const maxPage = 1000
@@ -65,8 +66,11 @@ func (s *Session) send(ctx context.Context, r request) ([]byte, error) {
 	if err != nil || server.Host == "" {
 		return nil, failf(exitFailed, "--server is not a URL such as http://127.0.0.1:8080")
 	}
+	if !spec.ValidNamespace(s.namespace) {
+		return nil, failf(exitInvalid, "--namespace is not the id of a namespace: lower-case letters, digits and hyphens")
+	}
 	// The API reads a + in a pattern as a plus sign.
-	target := server.String() + r.path + "?" + strings.ReplaceAll(r.query.Encode(), "+", "%20")
+	target := server.String() + wire.InNamespace(s.namespace, r.path) + "?" + strings.ReplaceAll(r.query.Encode(), "+", "%20")
 	outgoing, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, failf(exitFailed, "preparing the request: %s", err)

@@ -12,28 +12,32 @@ import (
 
 const searchAuditLog = `-- name: SearchAuditLog :many
 SELECT id, time, actor, action, object, before, after FROM audit_log
-WHERE id <= $1::bigint
-  AND ($2::text = '' OR object = $2::text)
-  AND ($3::text = '' OR actor = $3::text)
-  AND ($4::text = '' OR action = $4::text)
-  AND time >= $5::timestamptz
-  AND ($6::timestamptz IS NULL OR time < $6::timestamptz)
-ORDER BY id DESC
-LIMIT $7
+WHERE namespace_of_object(object) = $1::text AND audit_log.id <= $2::bigint
+  -- What an earlier namespace of that name did is not this one's to see.
+  AND time >= coalesce((SELECT created_at FROM namespaces WHERE namespaces.id = $1::text), '-infinity')
+  AND ($3::text = '' OR object = $3::text)
+  AND ($4::text = '' OR actor = $4::text)
+  AND ($5::text = '' OR action = $5::text)
+  AND time >= $6::timestamptz
+  AND ($7::timestamptz IS NULL OR time < $7::timestamptz)
+ORDER BY audit_log.id DESC
+LIMIT $8
 `
 
 type SearchAuditLogParams struct {
-	LastID  int64
-	Object  string
-	Actor   string
-	Action  string
-	Since   time.Time
-	Until   *time.Time
-	MaxRows int32
+	Namespace string
+	LastID    int64
+	Object    string
+	Actor     string
+	Action    string
+	Since     time.Time
+	Until     *time.Time
+	MaxRows   int32
 }
 
 func (q *Queries) SearchAuditLog(ctx context.Context, arg SearchAuditLogParams) ([]AuditLog, error) {
 	rows, err := q.db.Query(ctx, searchAuditLog,
+		arg.Namespace,
 		arg.LastID,
 		arg.Object,
 		arg.Actor,

@@ -58,11 +58,42 @@ func (q *Queries) DeleteConfigurations(ctx context.Context, ids []string) error 
 }
 
 const listConfigurations = `-- name: ListConfigurations :many
+SELECT id, document, revision, import_set, created_at, updated_at FROM configurations WHERE namespace_of(id) = $1::text ORDER BY id
+`
+
+func (q *Queries) ListConfigurations(ctx context.Context, namespace string) ([]Configuration, error) {
+	rows, err := q.db.Query(ctx, listConfigurations, namespace)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []Configuration{}
+	for rows.Next() {
+		var i Configuration
+		if err := rows.Scan(
+			&i.ID,
+			&i.Document,
+			&i.Revision,
+			&i.ImportSet,
+			&i.CreatedAt,
+			&i.UpdatedAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listConfigurationsOfFleet = `-- name: ListConfigurationsOfFleet :many
 SELECT id, document, revision, import_set, created_at, updated_at FROM configurations ORDER BY id
 `
 
-func (q *Queries) ListConfigurations(ctx context.Context) ([]Configuration, error) {
-	rows, err := q.db.Query(ctx, listConfigurations)
+func (q *Queries) ListConfigurationsOfFleet(ctx context.Context) ([]Configuration, error) {
+	rows, err := q.db.Query(ctx, listConfigurationsOfFleet)
 	if err != nil {
 		return nil, err
 	}

@@ -100,6 +100,13 @@ type DocumentRevision struct {
 	CreatedAt time.Time
 }
 
+type Namespace struct {
+	ID        string
+	Document  json.RawMessage
+	Revision  int64
+	CreatedAt time.Time
+}
+
 type Subscriber struct {
 	ID         string
 	Document   json.RawMessage

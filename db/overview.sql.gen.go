@@ -12,27 +12,28 @@ import (
 
 const readOverview = `-- name: ReadOverview :one
 WITH RECURSIVE with_letters (id) AS (
-    SELECT min(d.subscriber_id) FROM dead_letters d
+    SELECT min(d.subscriber_id) FROM dead_letters d WHERE d.subscriber_id >= $1::text
     UNION ALL
-    SELECT (SELECT min(d.subscriber_id) FROM dead_letters d WHERE d.subscriber_id > l.id) FROM with_letters l WHERE l.id IS NOT NULL
+    SELECT (SELECT min(d.subscriber_id) FROM dead_letters d WHERE d.subscriber_id > l.id) FROM with_letters l WHERE starts_with(l.id, $1::text)
 ), found AS MATERIALIZED (
     SELECT s.id, t.phase,
            CASE WHEN t.phase IN ('failed', 'stalled', 'retrying', 'pending')
                     THEN array_position('{failed,stalled,retrying,pending}'::text[], t.phase)
                 WHEN t.phase = 'running' AND s.id IN (
-                    SELECT subscriber_id FROM claims WHERE report ? 'blocked'
+                    SELECT subscriber_id FROM claims WHERE subscriber_id BETWEEN $1::text AND $3::text AND report ? 'blocked'
                     UNION ALL SELECT subscriber_id FROM parking_lanes WHERE messages > 0 AND blocked_keys > 0) THEN 5
                 WHEN s.id IN (SELECT id FROM with_letters) THEN 6
                 ELSE 6 + array_position('{stopping,starting,running,stopped}'::text[], t.phase) END AS rank
     FROM subscribers s JOIN subscriber_states t ON t.id = s.id
-    WHERE ($2::text = '' OR strpos(lower(s.id COLLATE "default"), lower($2::text)) > 0
-           OR s.needs && ARRAY['factory:' || $2::text, 'handler:' || $2::text])
-      AND ($3::text = '' OR s.id IN (
-           SELECT c.subscriber_id FROM claims c JOIN live_workers w ON w.id = c.worker_id WHERE w.name = $3::text))
+    WHERE namespace_of(s.id) = $4::text AND namespace_of(t.id) = $4::text
+      AND ($5::text = '' OR strpos(lower(substr(s.id, length($1::text) + 1) COLLATE "default"), lower($5::text)) > 0
+           OR s.needs && ARRAY['factory:' || $5::text, 'handler:' || $5::text])
+      AND ($6::text = '' OR s.id IN (
+           SELECT c.subscriber_id FROM claims c JOIN live_workers w ON w.id = c.worker_id WHERE w.name = $6::text))
 ), shown AS MATERIALIZED (
-    SELECT id, rank FROM found WHERE $4::text IN ('', phase) OR $4::text = 'attention' AND rank <= 6
+    SELECT id, rank FROM found WHERE $7::text IN ('', phase) OR $7::text = 'attention' AND rank <= 6
 ), page AS MATERIALIZED (
-    SELECT id, rank FROM shown ORDER BY rank, id OFFSET $5::integer LIMIT $6::integer
+    SELECT id, rank FROM shown ORDER BY rank, id OFFSET $8::integer LIMIT $9::integer
 )
 SELECT jsonb_build_object(
     'phases', (SELECT coalesce(jsonb_object_agg(phase, count), '{}') FROM (SELECT phase, count(*) FROM found GROUP BY phase) counts),
@@ -40,19 +41,22 @@ SELECT jsonb_build_object(
     'matches', (SELECT count(*) FROM shown),
     'subscribers', (
         SELECT coalesce(jsonb_agg(jsonb_build_object(
-            'id', r.id, 'phase', r.phase, 'started', r.started, 'reason', r.reason,
+            'id', substr(r.id, length($1::text) + 1), 'phase', r.phase, 'started', r.started, 'reason', r.reason,
             'reasonCode', r.reason_code, 'errorCode', r.error_code,
             'factory', r.factory, 'handler', r.handler, 'workers', r.workers, 'lag', r.lag, 'delivered', r.delivered,
             'blockedMessages', CASE WHEN r.phase IN ('running', 'retrying', 'stalled') THEN r.blocked_keys END,
             'storedDeadLetters', (SELECT count(*) FROM (
-                SELECT FROM dead_letters d WHERE d.subscriber_id BETWEEN r.id AND r.id ORDER BY d.subscriber_id LIMIT $1::integer) letters)
+                SELECT FROM dead_letters d WHERE d.subscriber_id BETWEEN r.id AND r.id ORDER BY d.subscriber_id LIMIT $2::integer) letters)
         ) ORDER BY page.rank, r.id), '[]')
-        FROM page CROSS JOIN LATERAL (SELECT id, phase, started, reason, error_code, factory, handler, replicas, workers, configurations, lag, delivered, filtered, failures, dead_letters, import_set, created_at, updated_at, reason_code, parked, blocked_keys FROM reporting.subscribers one WHERE one.id = page.id LIMIT 1) r)
+        FROM page CROSS JOIN LATERAL (SELECT id, phase, started, reason, error_code, factory, handler, replicas, workers, configurations, lag, delivered, filtered, failures, dead_letters, import_set, created_at, updated_at, reason_code, parked, blocked_keys, namespace FROM reporting.subscribers one WHERE one.id = page.id LIMIT 1) r)
 )::jsonb AS overview
 `
 
 type ReadOverviewParams struct {
+	Prefix     string
 	MaxLetters int32
+	Beyond     string
+	Namespace  string
 	Search     string
 	Worker     string
 	Phase      string
@@ -66,9 +70,14 @@ type ReadOverviewParams struct {
 // dead_letters is read only by ranges in the order of its index. Asked for an
 // equal id, the planner scans the table for each subscriber when one of them has
 // nearly all of the letters.
+//
+// The keys of the namespace begin with prefix, and sort before beyond.
 func (q *Queries) ReadOverview(ctx context.Context, arg ReadOverviewParams) (json.RawMessage, error) {
 	row := q.db.QueryRow(ctx, readOverview,
+		arg.Prefix,
 		arg.MaxLetters,
+		arg.Beyond,
+		arg.Namespace,
 		arg.Search,
 		arg.Worker,
 		arg.Phase,

@@ -10,10 +10,11 @@ import (
 )
 
 const countSubscribersByPhase = `-- name: CountSubscribersByPhase :many
-SELECT phase, count(*) AS subscribers FROM subscriber_states GROUP BY phase
+SELECT namespace_of(id)::text AS namespace, phase, count(*) AS subscribers FROM subscriber_states GROUP BY 1, 2
 `
 
 type CountSubscribersByPhaseRow struct {
+	Namespace   string
 	Phase       string
 	Subscribers int64
 }
@@ -27,7 +28,7 @@ func (q *Queries) CountSubscribersByPhase(ctx context.Context) ([]CountSubscribe
 	items := []CountSubscribersByPhaseRow{}
 	for rows.Next() {
 		var i CountSubscribersByPhaseRow
-		if err := rows.Scan(&i.Phase, &i.Subscribers); err != nil {
+		if err := rows.Scan(&i.Namespace, &i.Phase, &i.Subscribers); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -183,9 +183,14 @@ func (q *Queries) KeepSubscribersInPhase(ctx context.Context, arg KeepSubscriber
 
 const listSubscriberDocuments = `-- name: ListSubscriberDocuments :many
 SELECT document, started FROM subscribers
-WHERE ($1::text = '' OR import_set = $1::text) AND id NOT LIKE 'bus-callback:%'
+WHERE namespace_of(id) = $1::text AND ($2::text = '' OR import_set = $2::text) AND id NOT LIKE 'bus-callback:%'
 ORDER BY id
 `
+
+type ListSubscriberDocumentsParams struct {
+	Namespace string
+	ImportSet string
+}
 
 type ListSubscriberDocumentsRow struct {
 	Document json.RawMessage
@@ -193,8 +198,8 @@ type ListSubscriberDocumentsRow struct {
 }
 
 // An export leaves out the bus's callbacks, which follow from its clients.
-func (q *Queries) ListSubscriberDocuments(ctx context.Context, importSet string) ([]ListSubscriberDocumentsRow, error) {
-	rows, err := q.db.Query(ctx, listSubscriberDocuments, importSet)
+func (q *Queries) ListSubscriberDocuments(ctx context.Context, arg ListSubscriberDocumentsParams) ([]ListSubscriberDocumentsRow, error) {
+	rows, err := q.db.Query(ctx, listSubscriberDocuments, arg.Namespace, arg.ImportSet)
 	if err != nil {
 		return nil, err
 	}
@@ -214,11 +219,42 @@ func (q *Queries) ListSubscriberDocuments(ctx context.Context, importSet string)
 }
 
 const listSubscriberIDs = `-- name: ListSubscriberIDs :many
-SELECT id FROM subscribers WHERE $1::text = '' OR import_set = $1::text ORDER BY id
+SELECT id FROM subscribers
+WHERE namespace_of(id) = $1::text AND ($2::text = '' OR import_set = $2::text)
+ORDER BY id
 `
 
-func (q *Queries) ListSubscriberIDs(ctx context.Context, importSet string) ([]string, error) {
-	rows, err := q.db.Query(ctx, listSubscriberIDs, importSet)
+type ListSubscriberIDsParams struct {
+	Namespace string
+	ImportSet string
+}
+
+func (q *Queries) ListSubscriberIDs(ctx context.Context, arg ListSubscriberIDsParams) ([]string, error) {
+	rows, err := q.db.Query(ctx, listSubscriberIDs, arg.Namespace, arg.ImportSet)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []string{}
+	for rows.Next() {
+		var id string
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listSubscriberIDsOfFleet = `-- name: ListSubscriberIDsOfFleet :many
+SELECT id FROM subscribers ORDER BY id
+`
+
+func (q *Queries) ListSubscriberIDsOfFleet(ctx context.Context) ([]string, error) {
+	rows, err := q.db.Query(ctx, listSubscriberIDsOfFleet)
 	if err != nil {
 		return nil, err
 	}
@@ -250,10 +286,11 @@ SELECT s.id,
            config #>> '{adeliaPgm,adeliaPoolName}', config #>> '{handler,program,adeliaPoolName}',
            config #>> '{handler,sql,pool}', config ->> 'adeliaPoolName') END, '')::text AS adelia_pool_name
 FROM subscribers s
-WHERE $6::integer IN (0, CASE WHEN started THEN 2 ELSE 1 END)
-  AND ($7::text = '' OR import_set = $7::text)
-  AND ($8::text = '' OR s.id IN (
-      SELECT subscriber_id FROM subscriber_references WHERE configuration_id = $8::text))
+WHERE namespace_of(s.id) = $6::text
+  AND $7::integer IN (0, CASE WHEN started THEN 2 ELSE 1 END)
+  AND ($8::text = '' OR import_set = $8::text)
+  AND ($9::text = '' OR s.id IN (
+      SELECT subscriber_id FROM subscriber_references WHERE configuration_id = $9::text))
 `
 
 type ListSubscriberTraitsParams struct {
@@ -262,6 +299,7 @@ type ListSubscriberTraitsParams struct {
 	JavaPackage        bool
 	CustomObjectMapper bool
 	AdeliaPoolName     bool
+	Namespace          string
 	StateCode          int32
 	ImportSet          string
 	ConfigurationID    string
@@ -285,6 +323,7 @@ func (q *Queries) ListSubscriberTraits(ctx context.Context, arg ListSubscriberTr
 		arg.JavaPackage,
 		arg.CustomObjectMapper,
 		arg.AdeliaPoolName,
+		arg.Namespace,
 		arg.StateCode,
 		arg.ImportSet,
 		arg.ConfigurationID,
@@ -317,16 +356,19 @@ func (q *Queries) ListSubscriberTraits(ctx context.Context, arg ListSubscriberTr
 const listSubscribersOfSources = `-- name: ListSubscribersOfSources :many
 SELECT s.id, s.config FROM subscribers s WHERE s.id IN (
     SELECT found.id FROM unnest($1::jsonb[]) wanted, LATERAL (
-        SELECT a.id FROM subscribers a WHERE a.config #> '{brokerConfig,subscribeTopic}' @> wanted LIMIT 100) found
+        SELECT a.id FROM subscribers a
+        WHERE namespace_of(a.id) = $2::text AND a.config #> '{brokerConfig,subscribeTopic}' @> wanted LIMIT 100) found
     UNION ALL
-    SELECT found.id FROM unnest($2::jsonb[]) wanted, LATERAL (
+    SELECT found.id FROM unnest($3::jsonb[]) wanted, LATERAL (
         SELECT p.id FROM subscribers p
-        WHERE p.config #> '{brokerConfig,subscribeTopic}' @> wanted AND p.config #> '{brokerConfig,subscribeTopic}' ? 'topicPattern' LIMIT 100) found
-) AND s.id NOT IN (SELECT unnest($3::text[]))
+        WHERE namespace_of(p.id) = $2::text AND p.config #> '{brokerConfig,subscribeTopic}' @> wanted
+          AND p.config #> '{brokerConfig,subscribeTopic}' ? 'topicPattern' LIMIT 100) found
+) AND s.id NOT IN (SELECT unnest($4::text[]))
 `
 
 type ListSubscribersOfSourcesParams struct {
 	AmongAll      []json.RawMessage
+	Namespace     string
 	AmongPatterns []json.RawMessage
 	Known         []string
 }
@@ -339,7 +381,12 @@ type ListSubscribersOfSourcesRow struct {
 // Those whose subscribeTopic contains one of the objects; see spec.Source.Searches.
 // The limits keep a read quick if thousands name one queue.
 func (q *Queries) ListSubscribersOfSources(ctx context.Context, arg ListSubscribersOfSourcesParams) ([]ListSubscribersOfSourcesRow, error) {
-	rows, err := q.db.Query(ctx, listSubscribersOfSources, arg.AmongAll, arg.AmongPatterns, arg.Known)
+	rows, err := q.db.Query(ctx, listSubscribersOfSources,
+		arg.AmongAll,
+		arg.Namespace,
+		arg.AmongPatterns,
+		arg.Known,
+	)
 	if err != nil {
 		return nil, err
 	}

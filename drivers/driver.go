@@ -112,7 +112,7 @@ const (
 // Subscription is what a worker tells a driver about the replica that it runs.
 type Subscription struct {
 	Env
-	// Subscriber is the subscriber's id; see DurableName.
+	// Subscriber is the subscriber's id, after its namespace and a slash unless that is default; see DurableName.
 	Subscriber string
 	// Replica counts from 0 to Replicas-1.
 	Replica, Replicas int
@@ -146,7 +146,12 @@ type Env struct {
 	// Dial opens every connection to a broker, as it enforces the operator's
 	// rules on destinations.
 	Dial egress.Dial
-	Log  *slog.Logger
+	// DialRules differs wherever Dial's rules do. It belongs in the PoolKey of
+	// a shared connection, which would otherwise get round them.
+	DialRules string
+	// AllowsBusTopic says where on the built-in bus one may publish. Nil allows all.
+	AllowsBusTopic func(topic string) bool
+	Log            *slog.Logger
 	// Database is subfleet's own PostgreSQL. The built-in bus keeps its
 	// messages there, and the window handler its sums.
 	Database *pgxpool.Pool

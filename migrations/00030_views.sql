@@ -109,18 +109,57 @@ SELECT s.id, t.phase, s.started,
        s.import_set, s.created_at, s.updated_at,
        t.state ->> 'reasonCode' AS reason_code,
        (t.state ->> 'parked')::bigint AS parked,
-       (t.state ->> 'blockedKeys')::bigint AS blocked_keys
+       (t.state ->> 'blockedKeys')::bigint AS blocked_keys,
+       namespace_of(s.id) AS namespace
 FROM subscribers s JOIN subscriber_states t ON t.id = s.id;
 
 CREATE OR REPLACE VIEW reporting.parked_messages AS
 SELECT id, subscriber_id, received_at AS time, blocking, nullif(cause, '') AS cause, attempts, retry_at,
-       length(body) AS size, published_at
+       length(body) AS size, published_at,
+       namespace_of(subscriber_id) AS namespace
 FROM parked_messages;
 
 CREATE OR REPLACE VIEW reporting.audit_log AS
-SELECT id, time, actor, action, object, hide_url_details(before) AS before, hide_url_details(after) AS after FROM audit_log;
+SELECT id, time, actor, action, object, hide_url_details(before) AS before, hide_url_details(after) AS after,
+       namespace_of_object(object) AS namespace
+FROM audit_log;
 
 CREATE OR REPLACE VIEW reporting.bus_clients AS
 SELECT id, name, description, hide_url_details(to_jsonb(address)) #>> '{}' AS address,
        password_hash <> '' AS has_password, admin, import_set
 FROM bus_clients;
+
+CREATE OR REPLACE VIEW reporting.state_history AS
+SELECT h.id, h.time, h.subscriber_id, h.replica, h.worker, h.phase, h.reason, h.error_code,
+       (SELECT min(n.time) FROM state_history n
+        WHERE n.subscriber_id = h.subscriber_id AND n.replica = h.replica AND n.time >= h.time
+          AND (n.time > h.time OR n.id > h.id)) AS ended_at,
+       namespace_of(h.subscriber_id) AS namespace
+FROM state_history h;
+
+CREATE OR REPLACE VIEW reporting.throughput AS
+SELECT subscriber_id, minute, delivered, filtered, failures, dead_letters, lag,
+       namespace_of(subscriber_id) AS namespace
+FROM throughput;
+
+CREATE OR REPLACE VIEW reporting.dead_letters AS
+SELECT id, subscriber_id, created_at AS time, cause, attempts, length(body) AS size, published_at,
+       namespace_of(subscriber_id) AS namespace
+FROM dead_letters;
+
+CREATE OR REPLACE VIEW reporting.windows AS
+SELECT subscriber_id, starts_at, ends_at, sum(events)::bigint AS count,
+       namespace_of(subscriber_id) AS namespace
+FROM windows GROUP BY subscriber_id, starts_at, ends_at;
+
+CREATE OR REPLACE VIEW reporting.window_fields AS
+SELECT w.subscriber_id, w.starts_at, w.ends_at, f.field,
+       sum(f.count)::bigint AS count, min(f.min) AS min, max(f.max) AS max, sum(f.sum) AS sum,
+       namespace_of(w.subscriber_id) AS namespace
+FROM windows w JOIN window_fields f ON f.window_id = w.id
+GROUP BY w.subscriber_id, w.starts_at, w.ends_at, f.field;
+
+CREATE OR REPLACE VIEW reporting.bus_queues AS
+SELECT topic, client_id, subscriber_id, status, depth, max_messages, expires_at, nullif(callback, '') AS callback,
+       namespace_of(subscriber_id) AS namespace
+FROM bus_subscriptions;

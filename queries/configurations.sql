@@ -8,6 +8,9 @@ SELECT pg_advisory_xact_lock(1937072740, 0);
 SELECT pg_advisory_xact_lock_shared(1937072740, 0);
 
 -- name: ListConfigurations :many
+SELECT * FROM configurations WHERE namespace_of(id) = @namespace::text ORDER BY id;
+
+-- name: ListConfigurationsOfFleet :many
 SELECT * FROM configurations ORDER BY id;
 
 -- name: ReadConfigurations :many

@@ -4,22 +4,25 @@
 -- dead_letters is read only by ranges in the order of its index. Asked for an
 -- equal id, the planner scans the table for each subscriber when one of them has
 -- nearly all of the letters.
+--
+-- The keys of the namespace begin with prefix, and sort before beyond.
 -- name: ReadOverview :one
 WITH RECURSIVE with_letters (id) AS (
-    SELECT min(d.subscriber_id) FROM dead_letters d
+    SELECT min(d.subscriber_id) FROM dead_letters d WHERE d.subscriber_id >= @prefix::text
     UNION ALL
-    SELECT (SELECT min(d.subscriber_id) FROM dead_letters d WHERE d.subscriber_id > l.id) FROM with_letters l WHERE l.id IS NOT NULL
+    SELECT (SELECT min(d.subscriber_id) FROM dead_letters d WHERE d.subscriber_id > l.id) FROM with_letters l WHERE starts_with(l.id, @prefix::text)
 ), found AS MATERIALIZED (
     SELECT s.id, t.phase,
            CASE WHEN t.phase IN ('failed', 'stalled', 'retrying', 'pending')
                     THEN array_position('{failed,stalled,retrying,pending}'::text[], t.phase)
                 WHEN t.phase = 'running' AND s.id IN (
-                    SELECT subscriber_id FROM claims WHERE report ? 'blocked'
+                    SELECT subscriber_id FROM claims WHERE subscriber_id BETWEEN @prefix::text AND @beyond::text AND report ? 'blocked'
                     UNION ALL SELECT subscriber_id FROM parking_lanes WHERE messages > 0 AND blocked_keys > 0) THEN 5
                 WHEN s.id IN (SELECT id FROM with_letters) THEN 6
                 ELSE 6 + array_position('{stopping,starting,running,stopped}'::text[], t.phase) END AS rank
     FROM subscribers s JOIN subscriber_states t ON t.id = s.id
-    WHERE (@search::text = '' OR strpos(lower(s.id COLLATE "default"), lower(@search::text)) > 0
+    WHERE namespace_of(s.id) = @namespace::text AND namespace_of(t.id) = @namespace::text
+      AND (@search::text = '' OR strpos(lower(substr(s.id, length(@prefix::text) + 1) COLLATE "default"), lower(@search::text)) > 0
            OR s.needs && ARRAY['factory:' || @search::text, 'handler:' || @search::text])
       AND (@worker::text = '' OR s.id IN (
            SELECT c.subscriber_id FROM claims c JOIN live_workers w ON w.id = c.worker_id WHERE w.name = @worker::text))
@@ -34,7 +37,7 @@ SELECT jsonb_build_object(
     'matches', (SELECT count(*) FROM shown),
     'subscribers', (
         SELECT coalesce(jsonb_agg(jsonb_build_object(
-            'id', r.id, 'phase', r.phase, 'started', r.started, 'reason', r.reason,
+            'id', substr(r.id, length(@prefix::text) + 1), 'phase', r.phase, 'started', r.started, 'reason', r.reason,
             'reasonCode', r.reason_code, 'errorCode', r.error_code,
             'factory', r.factory, 'handler', r.handler, 'workers', r.workers, 'lag', r.lag, 'delivered', r.delivered,
             'blockedMessages', CASE WHEN r.phase IN ('running', 'retrying', 'stalled') THEN r.blocked_keys END,

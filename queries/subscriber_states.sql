@@ -1,2 +1,2 @@
 -- name: CountSubscribersByPhase :many
-SELECT phase, count(*) AS subscribers FROM subscriber_states GROUP BY phase;
+SELECT namespace_of(id)::text AS namespace, phase, count(*) AS subscribers FROM subscriber_states GROUP BY 1, 2;

@@ -12,20 +12,27 @@ SELECT FROM claims WHERE subscriber_id = ANY (@ids::text[]) ORDER BY subscriber_
 -- The limits keep a read quick if thousands name one queue.
 SELECT s.id, s.config FROM subscribers s WHERE s.id IN (
     SELECT found.id FROM unnest(@among_all::jsonb[]) wanted, LATERAL (
-        SELECT a.id FROM subscribers a WHERE a.config #> '{brokerConfig,subscribeTopic}' @> wanted LIMIT 100) found
+        SELECT a.id FROM subscribers a
+        WHERE namespace_of(a.id) = @namespace::text AND a.config #> '{brokerConfig,subscribeTopic}' @> wanted LIMIT 100) found
     UNION ALL
     SELECT found.id FROM unnest(@among_patterns::jsonb[]) wanted, LATERAL (
         SELECT p.id FROM subscribers p
-        WHERE p.config #> '{brokerConfig,subscribeTopic}' @> wanted AND p.config #> '{brokerConfig,subscribeTopic}' ? 'topicPattern' LIMIT 100) found
+        WHERE namespace_of(p.id) = @namespace::text AND p.config #> '{brokerConfig,subscribeTopic}' @> wanted
+          AND p.config #> '{brokerConfig,subscribeTopic}' ? 'topicPattern' LIMIT 100) found
 ) AND s.id NOT IN (SELECT unnest(@known::text[]));
 
 -- name: ListSubscriberIDs :many
-SELECT id FROM subscribers WHERE @import_set::text = '' OR import_set = @import_set::text ORDER BY id;
+SELECT id FROM subscribers
+WHERE namespace_of(id) = @namespace::text AND (@import_set::text = '' OR import_set = @import_set::text)
+ORDER BY id;
+
+-- name: ListSubscriberIDsOfFleet :many
+SELECT id FROM subscribers ORDER BY id;
 
 -- name: ListSubscriberDocuments :many
 -- An export leaves out the bus's callbacks, which follow from its clients.
 SELECT document, started FROM subscribers
-WHERE (@import_set::text = '' OR import_set = @import_set::text) AND id NOT LIKE 'bus-callback:%'
+WHERE namespace_of(id) = @namespace::text AND (@import_set::text = '' OR import_set = @import_set::text) AND id NOT LIKE 'bus-callback:%'
 ORDER BY id;
 
 -- name: ListSubscriberTraits :many
@@ -43,7 +50,8 @@ SELECT s.id,
            config #>> '{adeliaPgm,adeliaPoolName}', config #>> '{handler,program,adeliaPoolName}',
            config #>> '{handler,sql,pool}', config ->> 'adeliaPoolName') END, '')::text AS adelia_pool_name
 FROM subscribers s
-WHERE @state_code::integer IN (0, CASE WHEN started THEN 2 ELSE 1 END)
+WHERE namespace_of(s.id) = @namespace::text
+  AND @state_code::integer IN (0, CASE WHEN started THEN 2 ELSE 1 END)
   AND (@import_set::text = '' OR import_set = @import_set::text)
   AND (@configuration_id::text = '' OR s.id IN (
       SELECT subscriber_id FROM subscriber_references WHERE configuration_id = @configuration_id::text));

@@ -14,6 +14,7 @@ nats_version=2.15.3
 stan_version=0.25.6
 kafka_version=4.4.0
 debezium_version=3.3.1.Final
+oidc_provider_version=9.16.1
 lint_version=2.12.2
 rabbitmq4_version=4.2.5
 newest_servers='postgresql=18.6 redis-server=8.8.0 valkey-server=9.1.0'
@@ -45,6 +46,7 @@ java          java             default-jre-headless openjdk      openjdk
 maven         mvn              maven            maven            maven
 python        python3          python3          python           python
 node          node             nodejs           nodejs           node
+npm           npm              npm              nodejs           node
 '
 
 say() { echo "install: $*" >&2; }
@@ -154,12 +156,21 @@ from_maven() {
 	record "$1" "$2"
 }
 
+get_oidc_provider() {
+	[ "$(cat "$cache/oidc-provider.version" 2>/dev/null)" = $oidc_provider_version ] && return
+	from_packages npm
+	say "getting oidc-provider $oidc_provider_version with npm"
+	mkdir -p "$cache/oidc-provider"
+	quietly npm install --prefix "$cache/oidc-provider" --ignore-scripts --no-audit --no-fund "oidc-provider@$oidc_provider_version"
+	record oidc-provider $oidc_provider_version
+}
+
 # One run at a time. The lock goes with the process, however that ends.
 exec 9>"$cache/install.lock"
 if have flock; then flock 9; else perl -e 'open(my $lock, ">&=9"); flock($lock, 2) or die $!'; fi
 
 wanted=" $* "
-wanted=${wanted/ test / postgres rabbitmq rabbitmq4 mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium python node nats stan kafka javac debezium }
+wanted=${wanted/ test / postgres rabbitmq rabbitmq4 mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium python node oidc-provider nats stan kafka javac debezium }
 wanted=${wanted/ brokers / rabbitmq rabbitmq4 mosquitto redis nats stan kafka }
 wanted=${wanted/ kafka / java kafka }
 
@@ -170,6 +181,7 @@ for name in $wanted; do
 	stan) from_go nats-streaming-server $stan_version github.com/nats-io/nats-streaming-server ;;
 	golangci-lint) from_go golangci-lint $lint_version github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
 	sqlc) get_sqlc ;;
+	oidc-provider) get_oidc_provider ;;
 	kafka) from_maven kafka $kafka_version ;;
 	debezium) from_maven debezium $debezium_version ;;
 	rabbitmq4) get_version rabbitmq-server=$rabbitmq4_version "$cache/conda" ;;

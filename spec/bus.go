@@ -33,11 +33,11 @@ func ParseBusObject[T any](data []byte, key, addressed string) (*T, error) {
 			return nil, err
 		}
 	}
-	value, problems := newBusObject[T](document, key, addressed)
+	value, problems := newTypedObject[T](document, key, addressed)
 	return value, problems.Err()
 }
 
-func newBusObject[T any](document object, key, addressed string) (*T, setting.Problems) {
+func newTypedObject[T any](document object, key, addressed string) (*T, setting.Problems) {
 	if given := document[key]; given == nil {
 		document[key] = addressed
 	} else if addressed != "" && given != any(addressed) {
@@ -75,7 +75,7 @@ func OpenPassword(client *bus.Client, keys *Keyring) setting.Problems {
 
 func readBusEntries[T any](r *fileReader, name string, node *yaml.Node) []Entry[*T] {
 	return readEntries(r, resolved(node), "bus."+name, busOutline().field(name).items(), func(document object, addressed string) (*T, setting.Problems) {
-		return newBusObject[T](document, "id", addressed)
+		return newTypedObject[T](document, "id", addressed)
 	})
 }
 
@@ -116,8 +116,8 @@ func busDocument[T any](value T) (object, error) {
 	return readStored(data)
 }
 
-// BusDifferences lists what changes between two topics or two masked clients.
-func BusDifferences[T any](former, next T) []Difference {
+// TypedDifferences lists what changes between two topics, two masked clients or two namespaces.
+func TypedDifferences[T any](former, next T) []Difference {
 	// They hold only text, numbers and truths.
 	before, _ := busDocument(former)
 	after, _ := busDocument(next)

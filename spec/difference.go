@@ -87,7 +87,7 @@ func (s *Subscriber) Origins(configurations map[string]*Configuration) []Origin 
 	}
 	for _, id := range s.References {
 		if c := configurations[id]; c != nil {
-			note(c.fragment.values, id)
+			note(c.fragment.values, NameIn(NamespaceOf(s.ID), id))
 		}
 	}
 	note(own.values, "")

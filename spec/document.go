@@ -46,20 +46,24 @@ func ensureID(document object, addressed string) (string, setting.Problems) {
 
 // Configuration is a named fragment of config.
 type Configuration struct {
-	ID       string
+	// ID is its Key.
+	ID string
+	sharing
 	document object
 	// fragment is set once the configuration is accepted or stored.
 	fragment fragment
 }
 
-// ParseConfiguration reads JSON from a user, who may address it by an id.
+// ParseConfiguration reads JSON from a user, who addresses it by a Key whose id may be empty.
 // Accept checks the rest. The error is a setting.Problems.
 func ParseConfiguration(data []byte, addressed string) (*Configuration, error) {
 	document, err := parseObject(data)
 	if err != nil {
 		return nil, err
 	}
+	namespace, addressed := SplitKey(addressed)
 	c, problems := newConfiguration(document, addressed)
+	c.PlaceIn(namespace)
 	return c, problems.Err()
 }
 
@@ -82,13 +86,14 @@ func StoredConfiguration(data json.RawMessage) (*Configuration, error) {
 func (c *Configuration) normalise() (problems setting.Problems) {
 	c.fragment, problems = normalise(c.document)
 	delete(c.fragment.values, "id")
-	return problems
+	return append(problems, c.readSharing()...)
 }
 
 // Accept checks a parsed configuration, and returns it with its secrets sealed.
 // former is the one that it replaces, or nil.
 func (c *Configuration) Accept(former *Configuration, keys *Keyring) (*Configuration, setting.Problems) {
 	accepted := &Configuration{ID: c.ID, document: clone(c.document)}
+	keys = keys.in(NamespaceOf(c.ID))
 	problems := accepted.normalise()
 	if accepted.fragment.values["$ref"] != nil {
 		problems.Add("$ref", "a configuration cannot reference another; list both in the subscriber's $ref")
@@ -98,6 +103,7 @@ func (c *Configuration) Accept(former *Configuration, keys *Keyring) (*Configura
 	}
 	problems = append(problems, seal(accepted.document, former.fragment.values, accepted.fragment.values, keys)...)
 	_ = accepted.normalise() // Its problems are noted above.
+	problems = append(problems, checkOwnSecrets(accepted.fragment.values, keys.namespace, problems)...)
 	if size := len(accepted.JSON()); size > MaxDocumentBytes {
 		problems.Add("", "it has %d bytes once sealed; the limit is %d", size, MaxDocumentBytes)
 	}
@@ -109,7 +115,16 @@ func (c *Configuration) Accept(former *Configuration, keys *Keyring) (*Configura
 func (c *Configuration) JSON() json.RawMessage { return encode(c.document) }
 
 // Masked is the configuration as written, as reads show it.
-func (c *Configuration) Masked() json.RawMessage { return encode(masked(c.document, configOutline())) }
+func (c *Configuration) Masked() json.RawMessage { return c.MaskedIn(NamespaceOf(c.ID)) }
+
+// MaskedIn is Masked, but does not tell a namespace which others it is shared with.
+func (c *Configuration) MaskedIn(namespace string) json.RawMessage {
+	shown := masked(c.document, configOutline())
+	if NamespaceOf(c.ID) != namespace {
+		shown["sharedWith"] = []string{namespace}
+	}
+	return encode(shown)
+}
 
 // Traits are the values that lists are filtered by. One that is not set is empty.
 type Traits struct {

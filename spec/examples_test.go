@@ -68,6 +68,10 @@ func TestExamplesAreValid(t *testing.T) {
 		assert.NoError(t, problems.Err(), name)
 	}
 	visit := func(name string, _ fs.DirEntry, err error) error {
+		if name == "examples/teams" {
+			// Its files need variables and namespaces; the tests of cli deploy them.
+			return fs.SkipDir
+		}
 		extension := path.Ext(name)
 		if err != nil || extension != ".md" && extension != ".yaml" && extension != ".yml" {
 			return err

@@ -11,9 +11,9 @@ import (
 
 // Export is stored documents, in the order in which they are written out.
 type Export struct {
-	Configurations []json.RawMessage
-	Subscribers    []ExportedSubscriber
-	Bus            BusSection
+	Namespaces, Configurations []json.RawMessage
+	Subscribers                []ExportedSubscriber
+	Bus                        BusSection
 }
 
 // ExportedSubscriber is a stored subscriber, and whether it is to start.
@@ -26,13 +26,12 @@ type ExportedSubscriber struct {
 // reference pages, so the same documents always give the same bytes.
 func (e Export) YAML() ([]byte, error) {
 	var w yamlWriter
+	if err := w.namespaces(e.Namespaces); err != nil {
+		return nil, err
+	}
 	w.section("configurations", len(e.Configurations))
-	for _, stored := range e.Configurations {
-		document, err := readStored(stored)
-		if err != nil {
-			return nil, err
-		}
-		w.item(document, configurationOutline(), 1)
+	if err := w.items(e.Configurations, configurationOutline()); err != nil {
+		return nil, err
 	}
 	w.section("subscribers", len(e.Subscribers))
 	for _, stored := range e.Subscribers {
@@ -58,6 +57,17 @@ func (w *yamlWriter) section(name string, entries int) {
 		name += ":\n"
 	}
 	w.WriteString(name)
+}
+
+func (w *yamlWriter) items(stored []json.RawMessage, at *outline) error {
+	for _, data := range stored {
+		document, err := readStored(data)
+		if err != nil {
+			return err
+		}
+		w.item(document, at, 1)
+	}
+	return nil
 }
 
 func (w *yamlWriter) indent(depth int) {

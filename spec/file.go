@@ -46,6 +46,7 @@ func BundleOf(data []byte) Bundle { return Bundle{Files: []NamedFile{{Content: d
 type File struct {
 	Configurations []Entry[*Configuration]
 	Subscribers    []Entry[*Subscriber]
+	Namespaces     []Entry[*Namespace]
 	BusTopics      []Entry[*bus.Topic]
 	BusClients     []Entry[*bus.Client]
 	// Problems are those that reading found. The entries have yet to be accepted,
@@ -85,6 +86,9 @@ var sections = []struct {
 		r.file.Subscribers = append(r.file.Subscribers, readEntries(r, node, "subscribers", subscriberOutline(), newSubscriber)...)
 	}},
 	{"bus", (*fileReader).readBus},
+	{"namespaces", func(r *fileReader, node *yaml.Node) {
+		r.file.Namespaces = append(r.file.Namespaces, readEntries(r, node, "namespaces", namespaceOutline(), newNamespace)...)
+	}},
 }
 
 // ParseFile is Parse for one file.

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hmac"
@@ -23,6 +24,28 @@ type Keyring struct {
 	nonceKey []byte
 	// offline means that the fleet's keys are not at hand.
 	offline bool
+	// blind means that no answer may depend on the text of a stored secret.
+	blind bool
+	// namespace is the one that it seals for, and the only one whose secrets it
+	// opens. Without one it opens all, and seals for the default namespace.
+	namespace string
+}
+
+func (k *Keyring) in(namespace string) *Keyring {
+	var narrowed Keyring
+	if k != nil {
+		narrowed = *k
+	}
+	narrowed.namespace = namespace
+	return &narrowed
+}
+
+// Blind returns the keys for a dry run by someone who must not learn whether a
+// guess at a secret is right. A literal secret then counts as the stored one.
+func (k *Keyring) Blind() *Keyring {
+	blind := k.in("")
+	blind.blind = true
+	return blind
 }
 
 const keyBytes = 32
@@ -73,23 +96,43 @@ func (k *Keyring) Fingerprint(text string) string {
 	return hex.EncodeToString(authenticate(key, text)[:16])
 }
 
-// A sealed secret reads "v1:KEY_ID:BASE64".
-const sealedPrefix = "v1:"
+// sealedSecret reads "v1:KEY_ID:BASE64" in the default namespace, and
+// "v2:NAMESPACE:KEY_ID:BASE64" in any other.
+type sealedSecret struct{ namespace, keyID, encoded string }
 
-var errDamaged = errors.New("the sealed secret is damaged; write the secret itself")
+func (s sealedSecret) String() string {
+	if s.namespace == DefaultNamespace {
+		return "v1:" + s.keyID + ":" + s.encoded
+	}
+	return "v2:" + s.namespace + ":" + s.keyID + ":" + s.encoded
+}
+
+// boundTo is authenticated with a secret, so that its namespace cannot be rewritten.
+func boundTo(namespace string) []byte {
+	if namespace == DefaultNamespace {
+		return nil
+	}
+	return []byte("namespace:" + namespace)
+}
+
+var (
+	errDamaged       = errors.New("the sealed secret is damaged; write the secret itself")
+	errForeignSecret = errors.New("was sealed in another namespace; write the secret itself")
+)
 
 func (k *Keyring) seal(clearText string) (string, error) {
 	if k == nil || len(k.ids) == 0 {
 		return "", errors.New("holds a secret, and there is no key to seal it with; start the API and the workers with --encryption-key, " +
 			"or write {secret: NAME} and put the file NAME in the workers' --secrets-dir")
 	}
-	return k.format(k.ciphers[k.ids[0]].Seal(nil, nil, []byte(clearText), nil)), nil
+	namespace := cmp.Or(k.namespace, DefaultNamespace)
+	return k.format(namespace, k.ciphers[k.ids[0]].Seal(nil, nil, []byte(clearText), boundTo(namespace))), nil
 }
 
 // sealStably gives equal texts equal forms, and so suits only salted ones. It needs a key.
 func (k *Keyring) sealStably(clearText string) string {
 	nonce := authenticate(k.nonceKey, clearText)[:k.stable.NonceSize()]
-	return k.format(k.stable.Seal(slices.Clone(nonce), nonce, []byte(clearText), nil))
+	return k.format(DefaultNamespace, k.stable.Seal(slices.Clone(nonce), nonce, []byte(clearText), nil))
 }
 
 func authenticate(key []byte, text string) []byte {
@@ -98,20 +141,22 @@ func authenticate(key []byte, text string) []byte {
 	return mac.Sum(nil)
 }
 
-func (k *Keyring) format(box []byte) string {
-	return sealedPrefix + k.ids[0] + ":" + base64.RawURLEncoding.EncodeToString(box)
+func (k *Keyring) format(namespace string, box []byte) string {
+	return sealedSecret{namespace, k.ids[0], base64.RawURLEncoding.EncodeToString(box)}.String()
 }
 
 func (k *Keyring) open(sealed string) (string, error) {
-	id, encoded := splitSealed(sealed)
-	box, err := base64.RawURLEncoding.DecodeString(encoded)
-	if id == "" || err != nil {
+	parts := splitSealed(sealed)
+	box, err := base64.RawURLEncoding.DecodeString(parts.encoded)
+	switch {
+	case parts.keyID == "" || err != nil:
 		return "", errDamaged
+	case k != nil && k.namespace != "" && k.namespace != parts.namespace:
+		return "", errForeignSecret
+	case k == nil || k.ciphers[parts.keyID] == nil:
+		return "", fmt.Errorf("is sealed with the key %s, which this node lacks; add that key to its --encryption-key", parts.keyID)
 	}
-	if k == nil || k.ciphers[id] == nil {
-		return "", fmt.Errorf("is sealed with the key %s, which this node lacks; add that key to its --encryption-key", id)
-	}
-	clearText, err := k.ciphers[id].Open(nil, nil, box, nil)
+	clearText, err := k.ciphers[parts.keyID].Open(nil, nil, box, boundTo(parts.namespace))
 	if err != nil {
 		return "", errDamaged
 	}
@@ -120,15 +165,19 @@ func (k *Keyring) open(sealed string) (string, error) {
 
 // current says whether sealed was made with the sealing key.
 func (k *Keyring) current(sealed string) bool {
-	id, _ := splitSealed(sealed)
-	return k != nil && len(k.ids) > 0 && id == k.ids[0]
+	return k != nil && len(k.ids) > 0 && splitSealed(sealed).keyID == k.ids[0]
 }
 
-func splitSealed(sealed string) (keyID, encoded string) {
-	rest, known := strings.CutPrefix(sealed, sealedPrefix)
-	keyID, encoded, complete := strings.Cut(rest, ":")
-	if _, err := hex.DecodeString(keyID); !known || !complete || err != nil || len(keyID) > 2*keyBytes {
-		return "", ""
+// splitSealed gives no key id for what is malformed.
+func splitSealed(sealed string) (s sealedSecret) {
+	switch parts := strings.SplitN(sealed, ":", 4); {
+	case len(parts) == 3 && parts[0] == "v1":
+		s = sealedSecret{DefaultNamespace, parts[1], parts[2]}
+	case len(parts) == 4 && parts[0] == "v2" && parts[1] != DefaultNamespace && ValidNamespace(parts[1]):
+		s = sealedSecret{parts[1], parts[2], parts[3]}
 	}
-	return keyID, encoded
+	if _, err := hex.DecodeString(s.keyID); err != nil || len(s.keyID) > 2*keyBytes {
+		return sealedSecret{}
+	}
+	return s
 }

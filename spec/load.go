@@ -15,7 +15,7 @@ import (
 // Secrets is how a worker comes by the clear text of secrets.
 type Secrets struct {
 	Keys *Keyring
-	// File reads a file of the secrets folder. The name is one path element.
+	// File reads a file of the secrets folder. The name is one path element, or a namespace and one.
 	File func(name string) (string, error)
 }
 
@@ -73,11 +73,11 @@ func reveal(config object, secrets Secrets) (r revealed) {
 		}
 		switch {
 		case found.file != "":
-			r.files, r.needs = append(r.files, path), append(r.needs, NeedSecret+found.file)
-			found.text, err = secrets.read(found.file)
+			name := Key(SplitKey(found.file))
+			r.files, r.needs = append(r.files, path), append(r.needs, NeedSecret+name)
+			found.text, err = secrets.read(name)
 		case found.sealed != "":
-			keyID, _ := splitSealed(found.sealed)
-			r.needs = append(r.needs, NeedKey+keyID)
+			r.needs = append(r.needs, NeedKey+splitSealed(found.sealed).keyID)
 			found.text, err = secrets.Keys.open(found.sealed)
 		}
 		if err != nil {
@@ -131,6 +131,10 @@ func without(problems setting.Problems, paths []string) setting.Problems {
 // that an API node can have, and judges nothing that it cannot read.
 func checkRevealed(config object, keys *Keyring, check func(object) setting.Problems) ([]Need, setting.Problems) {
 	config = clone(config)
+	if keys.blind {
+		// Even the scrubbing of a secret from an error would confirm a guess.
+		keys = nil
+	}
 	opened := reveal(config, Secrets{Keys: keys})
 	var hidden []string
 	for _, p := range slices.Concat(opened.malformed, opened.unreadable) {

@@ -6,7 +6,8 @@ import (
 )
 
 // CheckOffline finds the faults that show without a fleet. It takes sealed values
-// on trust, and knows only the configurations that the file holds. Its error
+// on trust, and knows only the configurations that the file holds. A subscriber
+// that references a shared one is checked only in its own settings. Its error
 // is a setting.Problems.
 func (f *File) CheckOffline() error {
 	// Nothing that this key seals is kept.
@@ -26,6 +27,11 @@ func (f *File) CheckOffline() error {
 	for _, entry := range f.Subscribers {
 		if len(problems) >= MaxProblems {
 			break
+		}
+		for _, key := range entry.Value.References {
+			if NamespaceOf(key) != NamespaceOf(entry.Value.ID) {
+				configurations[key] = nil
+			}
 		}
 		_, invalid := entry.Value.Accept(AcceptOptions{Configurations: configurations, Keys: keys})
 		problems = append(problems, entry.Locate(invalid)...)

@@ -48,6 +48,7 @@ var configOutline = sync.OnceValue(func() *outline {
 var configurationOutline = sync.OnceValue(func() *outline {
 	root := &outline{}
 	root.add(setting.ShapeOf(&identity{}))
+	root.add(setting.ShapeOf(&sharing{}))
 	for _, name := range configOutline().names {
 		*root.ensure(name) = *configOutline().fields[name]
 	}

@@ -20,6 +20,8 @@ type Plan struct {
 	// Secrets cleans errors and answers of every secret in the config.
 	Secrets setting.Scrubber
 
+	// Confinement is that of its namespace, which a worker adds. The default namespace has none.
+	Confinement *Confinement
 	// common is the settings outside the broker and the handler, as they were written.
 	common configFields
 }
@@ -43,3 +45,6 @@ const (
 	NeedSecret  = "secret:"
 	NeedKey     = "key:"
 )
+
+// NeedNamespaces is the need that the database adds to all work outside the default namespace.
+const NeedNamespaces Need = "feature:namespaces"

@@ -62,13 +62,13 @@ func (r *Resealer) reseal(stored json.RawMessage, at *outline) (resealed json.Ra
 		case isURL && len(address.Credentials()) > 0:
 			// An older release did not find the password in an ambiguous URL.
 			found = secret{maskedURL: address.String()}
-			found.sealed, err = r.once(string(address), func() (string, error) { return string(address), nil })
+			found.sealed, err = r.once(string(address), DefaultNamespace, func() (string, error) { return string(address), nil })
 		case found.maskedURL != setting.URL(found.maskedURL).String() && (r.onlyClear || r.keys.current(found.sealed)):
 			// It masked only part of such a password.
 		case found.sealed == "" || r.onlyClear || r.keys.current(found.sealed):
 			return value
 		default:
-			found.sealed, err = r.once(found.sealed, func() (string, error) { return r.keys.open(found.sealed) })
+			found.sealed, err = r.once(found.sealed, splitSealed(found.sealed).namespace, func() (string, error) { return r.keys.open(found.sealed) })
 		}
 		if err != nil {
 			problems.Add(path, "%s", err)
@@ -83,13 +83,13 @@ func (r *Resealer) reseal(stored json.RawMessage, at *outline) (resealed json.Ra
 }
 
 // once seals the clear text of a stored secret, unless it has done so before.
-func (r *Resealer) once(stored string, open func() (string, error)) (string, error) {
+func (r *Resealer) once(stored, namespace string, open func() (string, error)) (string, error) {
 	if r.done[stored] == "" {
 		clearText, err := open()
 		if err != nil {
 			return "", err
 		}
-		if r.done[stored], err = r.keys.seal(clearText); err != nil {
+		if r.done[stored], err = r.keys.in(namespace).seal(clearText); err != nil {
 			return "", err
 		}
 	}

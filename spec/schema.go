@@ -23,7 +23,7 @@ func FileSchema() ([]byte, error) {
 		"$schema":    "https://json-schema.org/draft/2020-12/schema",
 		"title":      "subfleet configurations and subscribers",
 		"type":       "object",
-		"properties": object{"configurations": section("Configuration"), "subscribers": section("Subscriber"), "bus": b.bus()},
+		"properties": object{"configurations": section("Configuration"), "subscribers": section("Subscriber"), "bus": b.bus(), "namespaces": section("NamespaceEntry")},
 		"$defs":      SchemaDefinitions(b.prefix),
 	}, "", "  ")
 	return append(schema, '\n'), err
@@ -42,8 +42,9 @@ func SchemaDefinitions(refPrefix string) map[string]any {
 			secretFile,
 			closed(object{"sealed": object{"type": "string", "description": "As an export wrote it."}, "url": object{"type": "string"}}),
 		}},
-		"TLS":      b.object(setting.ShapeOf(&setting.TLS{})),
-		"Delivery": b.object(setting.ShapeOf(&Delivery{})),
+		"NamespaceEntry": b.object(setting.ShapeOf(&Namespace{})),
+		"TLS":            b.object(setting.ShapeOf(&setting.TLS{})),
+		"Delivery":       b.object(setting.ShapeOf(&Delivery{})),
 	}
 
 	handler := object{"adeliaPgm": b.ref("AdeliaPgm")}
@@ -95,6 +96,7 @@ func SchemaDefinitions(refPrefix string) map[string]any {
 	definitions["Subscriber"] = with(subscriber, object{"required": []string{"config"}})
 
 	shared := with(fields, object{"id": own["id"]})
+	maps.Copy(shared, objectAt(b.object(setting.ShapeOf(&sharing{})), "properties"))
 	delete(shared, "$ref")
 	definitions["Configuration"] = with(config, object{"properties": shared})
 	return definitions

@@ -59,7 +59,7 @@ func seal(written, former, next object, keys *Keyring) (problems setting.Problem
 }
 
 func (s *sealer) store(given secret, isURL bool, path string) (secret, error) {
-	if given.file != "" || given.sealed != "" && s.keys != nil && s.keys.offline {
+	if given.file != "" || given.sealed != "" && s.keys.offline {
 		return given, nil
 	}
 	clearText := given.text
@@ -89,6 +89,9 @@ func (s *sealer) store(given secret, isURL bool, path string) (secret, error) {
 	}
 	// Sealing is random, so an unchanged secret must keep its stored form.
 	if former, found := s.former(path, next.maskedURL); found {
+		if s.keys.blind && given.sealed == "" && !former.foreignTo(s.keys.namespace) {
+			return former, nil
+		}
 		if formerText, err := s.keys.open(former.sealed); err == nil && formerText == clearText {
 			return former, nil
 		}

@@ -15,7 +15,12 @@ type secret struct {
 
 const secretNamePattern = `^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}$`
 
-var secretName = regexp.MustCompile(secretNamePattern)
+var (
+	secretName = regexp.MustCompile(secretNamePattern)
+
+	errSecretName = errors.New("a secret's name is that of a file directly in the workers' --secrets-dir, or in its namespace's folder there: " +
+		"letters, digits, _, . and -, not beginning with . or -")
+)
 
 func parseSecret(value any) (secret, error) {
 	if text, isText := value.(string); isText {
@@ -28,8 +33,8 @@ func parseSecret(value any) (secret, error) {
 	s := secret{file: textAt(members, "secret"), sealed: textAt(members, "sealed"), maskedURL: textAt(members, "url")}
 	switch {
 	case members["secret"] != nil && len(members) == 1:
-		if !secretName.MatchString(s.file) {
-			return secret{}, errors.New("a secret's name is that of a file directly in the workers' --secrets-dir: letters, digits, _, . and -, not beginning with . or -")
+		if namespace, name := SplitKey(s.file); !ValidNamespace(namespace) || !secretName.MatchString(name) {
+			return secret{}, errSecretName
 		}
 	case s.sealed != "" && (len(members) == 1 || len(members) == 2 && s.maskedURL != ""):
 	default:

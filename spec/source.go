@@ -129,7 +129,8 @@ func (s *Source) HasPattern() bool { return s.pattern != nil }
 // CompetesWith reports whether the two divide messages that each should handle in
 // its own way. Two that do the same work are as good as replicas.
 func (s *Source) CompetesWith(other *Source) bool {
-	return s.Subscriber != other.Subscriber && s.Setting == other.Setting && s.Name == other.Name && s.scope == other.scope &&
+	return s.Subscriber != other.Subscriber && NamespaceOf(s.Subscriber) == NamespaceOf(other.Subscriber) &&
+		s.Setting == other.Setting && s.Name == other.Name && s.scope == other.scope &&
 		s.work != other.work && slices.ContainsFunc(s.servers, other.connectsTo) && s.overlaps(other)
 }
 

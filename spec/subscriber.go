@@ -13,7 +13,11 @@ import (
 // MaxReferences bounds a subscriber's $ref.
 const MaxReferences = 32
 
-const referencePrefix = "/configurations/"
+const (
+	referencePrefix = "/configurations/"
+	// sharedPrefix comes before referencePrefix in a reference to a shared configuration.
+	sharedPrefix = "/namespaces/" + DefaultNamespace
+)
 
 type subscriberFields struct {
 	identity
@@ -25,20 +29,23 @@ type subscriberFields struct {
 
 // Subscriber is a subscriber as written.
 type Subscriber struct {
+	// ID is its Key.
 	ID              string
 	StartOnCreation bool
 	Replicas        int
 	// Desired says whether an import is to leave it started. It is nil if the file does not care.
 	Desired *bool
-	// References are the ids in $ref, in order.
+	// References are the keys of the configurations in $ref, in order.
 	References []string
+	// ofDefault says for each reference whether it names the default namespace.
+	ofDefault []bool
 
 	document object
 	// problems are those outside config, which Accept reports with the rest.
 	problems setting.Problems
 }
 
-// ParseSubscriber reads JSON from a user, who may address it by an id. One that
+// ParseSubscriber reads JSON from a user, who addresses it by a Key. One that
 // has no id gets a random one. Accept checks the rest. The error is a
 // setting.Problems.
 func ParseSubscriber(data []byte, addressed string) (*Subscriber, error) {
@@ -46,10 +53,12 @@ func ParseSubscriber(data []byte, addressed string) (*Subscriber, error) {
 	if err != nil {
 		return nil, err
 	}
+	namespace, addressed := SplitKey(addressed)
 	if document["id"] == nil && addressed == "" {
 		addressed = strings.ToLower(rand.Text()[:20])
 	}
 	s, problems := newSubscriber(document, addressed)
+	s.PlaceIn(namespace)
 	return s, problems.Err()
 }
 
@@ -101,12 +110,13 @@ func (s *Subscriber) readReferences() {
 	}
 	for i, item := range items {
 		text, _ := item.(string)
-		id, found := strings.CutPrefix(strings.TrimPrefix(text, "#"), referencePrefix)
+		text, ofDefault := strings.CutPrefix(strings.TrimPrefix(text, "#"), sharedPrefix)
+		id, found := strings.CutPrefix(text, referencePrefix)
 		if !found || !ValidID(id) {
-			s.problems.Add(itemPath("config.$ref", i), "must be text of the form %sID", referencePrefix)
+			s.problems.Add(itemPath("config.$ref", i), "must be text of the form %sID, or %s%[1]sID for a shared one", referencePrefix, sharedPrefix)
 			continue
 		}
-		s.References = append(s.References, id)
+		s.References, s.ofDefault = append(s.References, id), append(s.ofDefault, ofDefault)
 	}
 }
 
@@ -120,6 +130,8 @@ type AcceptOptions struct {
 	// DropInherited leaves out of it what equals the inherited value.
 	DropInherited bool
 	Keys          *Keyring
+	// Confinement is that of its namespace. Nil allows everything.
+	Confinement *Confinement
 }
 
 // Deduced is an accepted subscriber, with its secrets sealed, and what follows
@@ -140,6 +152,8 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 	if s.config() == nil {
 		return nil, problems
 	}
+	namespace := NamespaceOf(s.ID)
+	in.Keys = in.Keys.in(namespace)
 	accepted := *s
 	accepted.document = clone(s.document)
 	inherited, complete, unknown := s.inherit(in.Configurations)
@@ -171,6 +185,12 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 		merged = merge(inherited, own)
 	}
 
+	problems.Nest("config", checkOwnSecrets(own.values, namespace, problems))
+	if namespace != DefaultNamespace {
+		// A deduced read, which may be sent back, names its own files in full.
+		renameFiles(accepted.config(), func(name string) string { return strings.TrimPrefix(name, namespace+"/") })
+		problems.Nest("config", s.checkSharedSecrets(in.Configurations, merged.values))
+	}
 	var plan *Plan
 	needs, invalid := checkRevealed(merged.values, in.Keys, func(config object) (invalid setting.Problems) {
 		plan, invalid = decodePlan(config)
@@ -179,6 +199,9 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 	inBroker := func(p setting.Problem) bool { return section(p.Path) == "brokerConfig" }
 	if plan.Broker != nil && !slices.ContainsFunc(invalid, inBroker) {
 		problems = append(problems, plan.checkSharing(s.Replicas)...)
+	}
+	if len(invalid) == 0 && in.Confinement != nil {
+		invalid = in.Confinement.check(plan, merged.values)
 	}
 	problems.Nest("config", own.respell(invalid, s.config()))
 	if len(problems) > 0 {
@@ -194,17 +217,23 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 func (s *Subscriber) own() (fragment, setting.Problems) {
 	own, problems := normalise(s.config())
 	delete(own.values, "$ref")
+	if namespace := NamespaceOf(s.ID); namespace != DefaultNamespace {
+		qualifyFiles(own.values, namespace)
+	}
 	return own, problems
 }
 
 // inherit merges the references. It is complete if all of them could be.
 func (s *Subscriber) inherit(configurations map[string]*Configuration) (inherited fragment, complete bool, problems setting.Problems) {
 	var fragments []fragment
+	namespace := NamespaceOf(s.ID)
 	for i, id := range s.References {
-		if c, exists := configurations[id]; !exists {
-			problems.Add(itemPath("config.$ref", i), "there is no configuration %q; a subscriber can reference only existing configurations", id)
+		if c, exists := configurations[id]; !exists || c != nil && !c.VisibleIn(namespace) {
+			// One that is not shared with it gets the same answer as one that does not exist.
+			problems.Add(itemPath("config.$ref", i), "there is no configuration %q; a subscriber can reference only existing configurations, of its namespace or shared with it",
+				NameIn(namespace, id))
 		} else if c != nil {
-			fragments = append(fragments, c.fragment)
+			fragments = append(fragments, c.fragmentFor(namespace))
 		}
 	}
 	malformed := slices.ContainsFunc(s.problems, func(p setting.Problem) bool { return strings.HasPrefix(p.Path, "config.$ref") })

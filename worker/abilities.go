@@ -18,7 +18,7 @@ const needParking = "feature:parking"
 
 // abilities lists, sorted, the needs that this worker can meet now.
 func (w *Worker) abilities() []string {
-	abilities := []string{needParking}
+	abilities := []string{needParking, spec.NeedNamespaces}
 	for version := 1; version <= spec.Version; version++ {
 		abilities = append(abilities, spec.NeedVersion+strconv.Itoa(version))
 	}
@@ -37,7 +37,7 @@ func (w *Worker) abilities() []string {
 	for _, name := range filesIn(w.ProgramsDir, 0o111) {
 		abilities = append(abilities, spec.NeedProgram+name)
 	}
-	for _, name := range filesIn(w.SecretsDir, 0o444) {
+	for _, name := range secretFilesIn(w.SecretsDir) {
 		abilities = append(abilities, spec.NeedSecret+name)
 	}
 	if name := w.fleetIdentity().Name; name != "" {
@@ -45,6 +45,20 @@ func (w *Worker) abilities() []string {
 	}
 	slices.Sort(abilities)
 	return abilities
+}
+
+// secretFilesIn names the files in dir, and in each namespace's folder there.
+func secretFilesIn(dir string) []string {
+	names := filesIn(dir, 0o444)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if namespace := entry.Name(); spec.ValidNamespace(namespace) && namespace != spec.DefaultNamespace && !entry.Type().IsRegular() {
+			for _, name := range filesIn(filepath.Join(dir, namespace), 0o444) {
+				names = append(names, spec.Key(namespace, name))
+			}
+		}
+	}
+	return names
 }
 
 // filesIn names the files in dir that have any of the permission bits.

@@ -108,14 +108,14 @@ func (w *Worker) subscription(plan *spec.Plan, subscriber string, replica, repli
 		buffer *= 2
 	}
 	return drivers.Subscription{
-		Env: w.env(log), Subscriber: subscriber, Replica: int(replica), Replicas: int(replicas),
+		Env: w.env(plan, log), Subscriber: subscriber, Replica: int(replica), Replicas: int(replicas),
 		Ordered: plan.Delivery.Ordering != spec.OrderNone, Window: window(plan), BufferBytes: buffer,
 		Notes: notes{w, subscriber}, Fleet: w.fleetIdentity(),
 	}
 }
 
-func (w *Worker) env(log *slog.Logger) drivers.Env {
-	return drivers.Env{Dial: w.Dial, Log: log, Database: w.Database}
+func (w *Worker) env(plan *spec.Plan, log *slog.Logger) drivers.Env {
+	return plan.Confinement.Narrow(drivers.Env{Dial: w.Dial, Log: log, Database: w.Database})
 }
 
 // handlerEnv is what a handler is lent, to run or to be checked.

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"subfleet/api/wire"
+	"subfleet/spec"
 	"subfleet/worker/delivery"
 )
 
@@ -31,7 +32,7 @@ var (
 	parkedMetric = prometheus.NewDesc("subfleet_worker_parked_messages", "Parked messages of all the replicas on this worker.", nil, nil)
 	oldestMetric = prometheus.NewDesc("subfleet_worker_oldest_unacknowledged_seconds", "How long this worker has held its oldest unfinished message.", nil, nil)
 
-	replicaLabels        = []string{"subscriber", "replica"}
+	replicaLabels        = []string{"namespace", "subscriber", "replica"}
 	replicaPhaseMetric   = prometheus.NewDesc("subfleet_subscriber_phase", "1 for the phase that a replica is in.", append(replicaLabels, "phase"), nil)
 	replicaCountMetric   = prometheus.NewDesc("subfleet_subscriber_messages_total", "A replica's messages by outcome, since this worker claimed it.", append(replicaLabels, "outcome"), nil)
 	replicaLagMetric     = prometheus.NewDesc("subfleet_subscriber_lag_messages", "A replica's backlog.", replicaLabels, nil)
@@ -115,16 +116,16 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		if i >= m.worker.MetricsSubscribers {
 			continue
 		}
-		subscriber, replica := r.key.subscriber, strconv.Itoa(int(r.key.replica))
-		gauge(replicaPhaseMetric, 1, subscriber, replica, phasesWorstFirst[r.severity])
-		gauge(replicaParkedMetric, float64(r.parked), subscriber, replica)
-		gauge(replicaBlockedMetric, float64(r.blockedKeys), subscriber, replica)
-		gauge(replicaOldestMetric, r.oldest, subscriber, replica)
+		namespace, subscriber, replica := spec.NamespaceOf(r.key.subscriber), r.key.subscriber, strconv.Itoa(int(r.key.replica))
+		gauge(replicaPhaseMetric, 1, namespace, subscriber, replica, phasesWorstFirst[r.severity])
+		gauge(replicaParkedMetric, float64(r.parked), namespace, subscriber, replica)
+		gauge(replicaBlockedMetric, float64(r.blockedKeys), namespace, subscriber, replica)
+		gauge(replicaOldestMetric, r.oldest, namespace, subscriber, replica)
 		if r.lag != nil {
-			gauge(replicaLagMetric, float64(*r.lag), subscriber, replica)
+			gauge(replicaLagMetric, float64(*r.lag), namespace, subscriber, replica)
 		}
 		for outcome, n := range byOutcome(r.counters) {
-			out <- prometheus.MustNewConstMetric(replicaCountMetric, prometheus.CounterValue, float64(n), subscriber, replica, outcome)
+			out <- prometheus.MustNewConstMetric(replicaCountMetric, prometheus.CounterValue, float64(n), namespace, subscriber, replica, outcome)
 		}
 	}
 	for i, phase := range phasesWorstFirst {

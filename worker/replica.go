@@ -53,7 +53,8 @@ type replica struct {
 	claim     db.TakeClaimsRow
 	claimedAt time.Time
 	log       *slog.Logger
-
+	// confinement belongs to the replica's goroutine.
+	confinement *spec.Confinement
 	// ctx ends when the replica is aborted; stopping also when it is to drain.
 	ctx, stopping  context.Context
 	abort, askStop context.CancelCauseFunc
@@ -155,13 +156,13 @@ func (r *replica) keepTrying(attempt func() error) error {
 
 // runHandler opens the handler, and feeds it until the replica stops.
 func (r *replica) runHandler() error {
-	plan, err := r.load()
+	plan, err := r.loadConfined()
 	if err != nil {
-		return because(wire.ReasonSettingsUnusable, err)
+		return err
 	}
 	r.outlivesLease.Store(plan.Delivery.OnDatabaseLoss == "continue")
 	stopOnError := plan.Delivery.OnConnectionError == "stop"
-	steps, err := plan.OpenSteps(r.worker.Dial)
+	steps, err := plan.OpenSteps(r.worker.env(plan, r.log).Dial)
 	if err != nil {
 		return because(wire.ReasonSettingsUnusable, err)
 	}

@@ -45,6 +45,7 @@ func (r *replica) load() (*spec.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	plan.Confinement = r.confinement
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.secrets.add(plan.Secrets)
@@ -63,12 +64,12 @@ func (w *Worker) load(config json.RawMessage, files map[string]string) (*spec.Pl
 	}})
 }
 
-// readSecret returns the content of a file in the secrets folder.
+// readSecret returns the content of a file in the secrets folder, or in a namespace's folder there.
 func (w *Worker) readSecret(name string) (string, error) {
 	if w.SecretsDir == "" {
 		return "", errors.New("this worker has no --secrets-dir")
 	}
-	if !filepath.IsLocal(name) || filepath.Base(name) != name {
+	if _, file := spec.SplitKey(name); !filepath.IsLocal(name) || filepath.Base(file) != file {
 		return "", fmt.Errorf("%q is not the name of a file in --secrets-dir", name)
 	}
 	file, err := os.Open(filepath.Join(w.SecretsDir, name))

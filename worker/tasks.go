@@ -106,9 +106,15 @@ func (w *Worker) askBroker(ctx context.Context, task db.TakeTasksRow, hidden *se
 		return "", err
 	}
 	hidden.add(plan.Secrets)
+	if plan.Confinement, err = w.readConfinement(ctx, task.SubscriberID); err != nil {
+		return "", err
+	}
 	sub := w.subscription(plan, task.SubscriberID, 0, task.Replicas, w.Log.With("subscriber", task.SubscriberID))
 	defer drivers.Recover(sub.Log, func(panicked error) { err = panicked })
 	if task.Kind == db.TaskProbe {
+		if err := plan.Confinement.Admit(plan, task.Config); err != nil {
+			return "", err
+		}
 		return w.probe(ctx, plan, sub)
 	}
 	if err := w.clearRecords(ctx, plan, sub); err != nil {

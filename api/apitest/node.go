@@ -85,9 +85,9 @@ func StartOn(t testing.TB, databaseURL string, adjust ...func(*api.Options)) *No
 func NoAuth(options *api.Options) { options.Auth = auth.Settings{Disabled: true} }
 
 // Token returns a token that the node accepts.
-func (n *Node) Token(name string, role auth.Role) string {
+func (n *Node) Token(name string, role auth.Role, groups ...string) string {
 	token, err := auth.Sign(n.privateKey, auth.Grant{
-		Caller: auth.Caller{Name: name, Role: role}, Audience: auth.DefaultAudience, Lifetime: time.Hour,
+		Caller: auth.Caller{Name: name, Role: role, Groups: groups}, Audience: auth.DefaultAudience, Lifetime: time.Hour,
 	})
 	require.NoError(n.t, err)
 	return token
@@ -96,6 +96,11 @@ func (n *Node) Token(name string, role auth.Role) string {
 // As returns a client that calls as someone else.
 func (n *Node) As(name string, role auth.Role) Client {
 	return n.With("Authorization", "Bearer "+n.Token(name, role))
+}
+
+// InGroups returns a client with no role in the whole fleet. A group may be a role such as payments:ADMIN.
+func (n *Node) InGroups(name string, groups ...string) Client {
+	return n.With("Authorization", "Bearer "+n.Token(name, "", groups...))
 }
 
 // Exec runs a statement on the node's database.

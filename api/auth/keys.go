@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -63,13 +64,16 @@ func Sign(privateKey []byte, grant Grant) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("signing with the private key: %w", err)
 	}
-	now := time.Now()
+	now, roles := time.Now(), slices.Clone(grant.Groups)
+	if grant.Role != "" {
+		roles = append(roles, string(grant.Role))
+	}
 	return jwt.Signed(signer).Claims(jwt.Claims{
 		Subject:  grant.Name,
 		Audience: jwt.Audience{grant.Audience},
 		IssuedAt: jwt.NewNumericDate(now),
 		Expiry:   jwt.NewNumericDate(now.Add(grant.Lifetime)),
-	}).Claims(map[string]any{DefaultRolesClaim: []Role{grant.Role}}).Serialize()
+	}).Claims(map[string]any{DefaultRolesClaim: roles}).Serialize()
 }
 
 func parsePublicKeys(text []byte) ([]crypto.PublicKey, error) {

@@ -40,8 +40,8 @@ type Settings struct {
 	Audience string
 	// RolesClaim and NameClaim are paths such as realm_access.roles.
 	RolesClaim, NameClaim string
-	// AdminRole and UserRole are the token's names for the two roles.
-	AdminRole, UserRole string
+	// These are the token's names for the roles in the whole fleet.
+	AdminRole, UserRole, ViewerRole string
 }
 
 // Verifier checks tokens. Any goroutine may use it.
@@ -57,6 +57,7 @@ func NewVerifier(settings Settings) (*Verifier, error) {
 	settings.NameClaim = cmp.Or(settings.NameClaim, "sub")
 	settings.AdminRole = cmp.Or(settings.AdminRole, string(Admin))
 	settings.UserRole = cmp.Or(settings.UserRole, string(User))
+	settings.ViewerRole = cmp.Or(settings.ViewerRole, string(Viewer))
 	v := &Verifier{settings: settings}
 	config := &oidc.Config{SupportedSigningAlgs: algorithms, ClientID: settings.Audience}
 
@@ -121,21 +122,32 @@ func (v *Verifier) Authenticate(ctx context.Context, header string) (Caller, err
 	if caller.Name == "" || strings.ContainsFunc(caller.Name, unicode.IsControl) {
 		return Caller{}, errors.New("the token has no usable sub claim, which the audit log needs")
 	}
-	switch roles := roleNames(lookUp(claims, v.settings.RolesClaim)); {
-	case slices.Contains(roles, v.settings.AdminRole):
-		caller.Role = Admin
-	case slices.Contains(roles, v.settings.UserRole):
-		caller.Role = User
+	for _, name := range roleNames(lookUp(claims, v.settings.RolesClaim)) {
+		if !slices.Contains(v.fleetRoles(), name) {
+			caller.Groups = append(caller.Groups, name)
+		}
+		for i, role := range Roles {
+			if v.fleetRoles()[i] == name && !caller.Has(role) {
+				caller.Role = role
+			}
+		}
 	}
 	return caller, nil
 }
 
-// Requirement says what a token needs in order to have a role.
+// fleetRoles are the token's names for Roles.
+func (v *Verifier) fleetRoles() []string {
+	return []string{v.settings.ViewerRole, v.settings.UserRole, v.settings.AdminRole}
+}
+
+// Requirement says what a token needs in order to have a role in the whole fleet.
 func (v *Verifier) Requirement(role Role) string {
-	if role == Admin {
-		return fmt.Sprintf("the role %s in the token's claim %s", v.settings.AdminRole, v.settings.RolesClaim)
-	}
-	return fmt.Sprintf("the role %s or %s in the token's claim %s", v.settings.UserRole, v.settings.AdminRole, v.settings.RolesClaim)
+	return fmt.Sprintf("the role %s in the token's claim %s", strings.Join(v.fleetRoles()[slices.Index(Roles, role):], " or "), v.settings.RolesClaim)
+}
+
+// RequirementIn does the same for one namespace.
+func (v *Verifier) RequirementIn(namespace string, role Role) string {
+	return fmt.Sprintf("%s:%s in the token's claim %s, or a group that has the role %[2]s in that namespace", namespace, role, v.settings.RolesClaim)
 }
 
 func (v *Verifier) verify(ctx context.Context, raw string) (*oidc.IDToken, error) {

@@ -58,7 +58,7 @@ func TestTokensOfAPublicKey(t *testing.T) {
 		"JWT scheme":       {header: "jwt " + sign(jwt.SigningMethodPS384, key, nil), want: holding(auth.Admin)},
 		"user":             {header: bearer(jwt.MapClaims{"roles": []any{1, "USER"}}), want: holding(auth.User)},
 		"roles as text":    {header: bearer(jwt.MapClaims{"roles": "USER, ADMIN"}), want: holding(auth.Admin)},
-		"other roles":      {header: bearer(jwt.MapClaims{"roles": []string{"admin", "ADMINS"}}), want: holding("")},
+		"other roles":      {header: bearer(jwt.MapClaims{"roles": []string{"admin", "ADMINS"}}), want: auth.Caller{Name: "admin-1", Groups: []string{"admin", "ADMINS"}}},
 		"default audience": {header: bearer(jwt.MapClaims{"aud": "subfleet"}), want: holding(auth.Admin)},
 		"Keycloak": {
 			settings: auth.Settings{RolesClaim: "realm_access.roles", NameClaim: "email", UserRole: "ops"},
@@ -69,7 +69,7 @@ func TestTokensOfAPublicKey(t *testing.T) {
 			settings: auth.Settings{RolesClaim: "https://example.com/roles", AdminRole: "root"},
 			header:   bearer(jwt.MapClaims{"https://example.com/roles": []string{"root"}}), want: holding(auth.Admin),
 		},
-		"renamed role":     {settings: auth.Settings{AdminRole: "root"}, header: bearer(nil), want: holding("")},
+		"renamed role":     {settings: auth.Settings{AdminRole: "root"}, header: bearer(nil), want: auth.Caller{Name: "admin-1", Groups: []string{"ADMIN"}}},
 		"no header":        {refusal: "a token is required"},
 		"other scheme":     {header: "Basic YTpi", refusal: "a token is required"},
 		"not a token":      {header: "Bearer abc", refusal: "not valid"},

@@ -31,7 +31,7 @@ type oneClient struct {
 }
 
 func (s *server) routeClients() {
-	rest.Register(s.router, forUsers(operation("GET "+busPath+"/clients", "listBusClients", "List the clients")),
+	rest.Register(s.router, forViewers(operation("GET "+busPath+"/clients", "listBusClients", "List the clients")),
 		func(ctx context.Context, _ *struct{}) (*rest.Body[[]bus.Client], error) {
 			clients, err := s.catalog.BusClients(ctx)
 			for i := range clients {
@@ -39,7 +39,7 @@ func (s *server) routeClients() {
 			}
 			return &rest.Body[[]bus.Client]{Body: clients}, err
 		})
-	rest.Register(s.router, forUsers(operation("GET "+clientPath, "getBusClient", "Read a client")),
+	rest.Register(s.router, forViewers(operation("GET "+clientPath, "getBusClient", "Read a client")),
 		func(ctx context.Context, in *ClientID) (*oneClient, error) {
 			client, err := s.catalog.BusClient(ctx, in.Client)
 			tag := fmt.Sprintf(`"%d"`, client.Revision())

@@ -44,7 +44,7 @@ func creating(op rest.Operation) rest.Operation {
 	return op
 }
 
-func forUsers(op rest.Operation) rest.Operation {
-	op.Role = auth.User
+func forViewers(op rest.Operation) rest.Operation {
+	op.Role = auth.Viewer
 	return op
 }

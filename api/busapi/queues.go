@@ -16,7 +16,7 @@ type queueID struct {
 }
 
 func (s *server) routeQueues() {
-	rest.Register(s.router, forUsers(operation("GET "+queuesPath, "listBusQueues", "List the queues, with their depths")),
+	rest.Register(s.router, forViewers(operation("GET "+queuesPath, "listBusQueues", "List the queues, with their depths")),
 		func(ctx context.Context, _ *struct{}) (*rest.Body[[]wire.BusQueue], error) {
 			queues, err := s.catalog.BusQueues(ctx)
 			return &rest.Body[[]wire.BusQueue]{Body: queues}, err

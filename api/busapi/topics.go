@@ -17,12 +17,12 @@ type TopicID struct {
 }
 
 func (s *server) routeTopics() {
-	rest.Register(s.router, forUsers(operation("GET "+busPath+"/topics", "listBusTopics", "List the declared topics")),
+	rest.Register(s.router, forViewers(operation("GET "+busPath+"/topics", "listBusTopics", "List the declared topics")),
 		func(ctx context.Context, _ *struct{}) (*rest.Body[[]bus.Topic], error) {
 			topics, err := s.catalog.BusTopics(ctx)
 			return &rest.Body[[]bus.Topic]{Body: topics}, err
 		})
-	rest.Register(s.router, forUsers(operation("GET "+topicPath, "getBusTopic", "Read a declared topic")),
+	rest.Register(s.router, forViewers(operation("GET "+topicPath, "getBusTopic", "Read a declared topic")),
 		func(ctx context.Context, in *TopicID) (*rest.Body[bus.Topic], error) {
 			topic, err := s.catalog.BusTopic(ctx, in.Topic)
 			return &rest.Body[bus.Topic]{Body: topic}, err

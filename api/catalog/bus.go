@@ -152,7 +152,7 @@ func (b *BusEdit) PutTopic(ctx context.Context, topic bus.Topic) error {
 	case former == nil:
 		b.e.record(wire.Change{Kind: KindBusTopic, ID: topic.ID, Action: wire.Create}, nil, toJSON(topic))
 	default:
-		change := wire.Change{Kind: KindBusTopic, ID: topic.ID, Action: wire.Update, Differences: spec.BusDifferences(*former, topic)}
+		change := wire.Change{Kind: KindBusTopic, ID: topic.ID, Action: wire.Update, Differences: spec.TypedDifferences(*former, topic)}
 		b.e.record(change, toJSON(former), toJSON(topic))
 	}
 	b.topics[topic.ID] = &topic

@@ -213,7 +213,7 @@ func (b *BusEdit) putClient(ctx context.Context, client bus.Client, former *bus.
 	if before, after := unmarked(*was), unmarked(client); !reflect.DeepEqual(before, after) {
 		change, shown := wire.Change{Kind: KindBusClient, ID: client.ID, Action: wire.Create}, json.RawMessage(nil)
 		if former != nil {
-			change.Action, change.Differences, shown = wire.Update, spec.BusDifferences(before.Masked(), after.Masked()), toJSON(before.Masked())
+			change.Action, change.Differences, shown = wire.Update, spec.TypedDifferences(before.Masked(), after.Masked()), toJSON(before.Masked())
 		}
 		if before.PasswordHash != "" && after.PasswordHash != "" && before.PasswordHash != after.PasswordHash {
 			change.Differences = append(change.Differences, spec.Difference{Path: "password", Before: toJSON(setting.Mask), After: toJSON(setting.Mask)})

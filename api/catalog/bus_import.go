@@ -14,6 +14,10 @@ import (
 
 func (c *Catalog) hashPasswords(ctx context.Context, file *spec.File) error {
 	for _, entry := range file.BusClients {
+		if client := entry.Value; blind(ctx) {
+			// The stored password then stays, so no answer says whether this one is right.
+			client.Password, client.PasswordHash, client.SealedPassword = "", "", ""
+		}
 		file.Problems = append(file.Problems, entry.Locate(spec.OpenPassword(entry.Value, c.keys))...)
 		if err := c.hashPassword(ctx, entry.Value); err != nil {
 			return err
@@ -24,6 +28,9 @@ func (c *Catalog) hashPasswords(ctx context.Context, file *spec.File) error {
 
 // planBus runs after the configurations, which callbacks may reference.
 func (r *importRun) planBus(ctx context.Context) error {
+	if r.namespace != spec.DefaultNamespace {
+		return nil
+	}
 	for _, entry := range r.file.Subscribers {
 		r.problems = append(r.problems, entry.Locate(checkNotCallback(entry.Value.ID))...)
 	}

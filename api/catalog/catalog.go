@@ -1,5 +1,8 @@
 // Package catalog makes every write that a user asks for, each in one transaction
 // with its audit rows, and reads the stored documents. It knows nothing of HTTP.
+//
+// It works in the namespace of its context, auth.NamespaceOf. The id that a method
+// takes or returns for a subscriber or configuration is its spec.Key.
 package catalog
 
 import (
@@ -51,16 +54,41 @@ const (
 	KindSubscriber    = "subscriber"
 )
 
-// lock takes the catalog's lock: alone to change configurations, and shared to
-// rely on them.
-type lock func(*db.Queries, context.Context) error
+// lock is how a write keeps others off the configurations.
+type lock int
 
-var (
-	alone  lock = (*db.Queries).LockCatalog
-	shared lock = (*db.Queries).ShareCatalog
+const (
+	unlocked lock = iota
+	// reading relies on them, and writes nothing.
+	reading
+	// shared relies on them.
+	shared
+	// alone may change them.
+	alone
 )
 
-func unlocked(*db.Queries, context.Context) error { return nil }
+// lock takes the catalog's lock. Any other namespace than the default one only
+// shares that, and locks its own row, so that one team's import holds up no other.
+func (e *edit) lock(ctx context.Context, take lock) error {
+	switch {
+	case take == unlocked:
+		return nil
+	case e.namespace == spec.DefaultNamespace && take == alone:
+		return e.q.LockCatalog(ctx)
+	}
+	if err := e.q.ShareCatalog(ctx); err != nil || e.namespace == spec.DefaultNamespace {
+		return err
+	}
+	read := e.q.LockNamespace
+	if take == reading {
+		read = e.q.ShareNamespace
+	}
+	_, namespace, err := readNamespace(ctx, read, e.namespace)
+	if err == nil {
+		e.confinement, err = namespace.Confinement()
+	}
+	return err
+}
 
 const (
 	deadlockDetected = "40P01"
@@ -73,11 +101,14 @@ const (
 func (c *Catalog) write(ctx context.Context, actor string, take lock, plan func(*edit) error) (err error) {
 	for range maxTries {
 		err = db.InTransaction(ctx, c.pool, func(q *db.Queries) error {
-			if err := take(q, ctx); err != nil {
+			e := newEdit(ctx, q, c.keys, actor)
+			if err := e.lock(ctx, take); err != nil {
 				return err
 			}
-			e := newEdit(q, c.keys, actor)
-			if err := plan(e); err != nil || e.dryRun {
+			if err := plan(e); err != nil {
+				return err
+			}
+			if err := e.checkLimits(ctx); err != nil || take == reading {
 				return err
 			}
 			return e.flush(ctx)
@@ -100,7 +131,10 @@ func toJSON(value any) json.RawMessage {
 
 // validIDs leaves out what can name nothing, and that PostgreSQL might refuse.
 func validIDs(ids ...string) []string {
-	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !spec.ValidID(id) })
+	return slices.DeleteFunc(slices.Clone(ids), func(key string) bool {
+		_, id := spec.SplitKey(key)
+		return !spec.ValidID(id)
+	})
 }
 
 func orEmpty(text *string) string {

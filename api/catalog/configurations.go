@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"subfleet/api/auth"
 	"subfleet/db"
 	"subfleet/internal/setting"
 	"subfleet/spec"
@@ -21,9 +22,17 @@ type Configuration struct {
 	CreatedAt, UpdatedAt time.Time
 }
 
-func showConfiguration(row db.Configuration, c *spec.Configuration) Configuration {
+func parseConfiguration(row db.Configuration) (*spec.Configuration, error) {
+	c, err := spec.StoredConfiguration(row.Document)
+	if err == nil {
+		c.PlaceIn(spec.NamespaceOf(row.ID))
+	}
+	return c, err
+}
+
+func showConfiguration(ctx context.Context, row db.Configuration, c *spec.Configuration) Configuration {
 	return Configuration{
-		ID: row.ID, Document: c.Masked(), Revision: row.Revision,
+		ID: row.ID, Document: c.MaskedIn(auth.NamespaceOf(ctx)), Revision: row.Revision,
 		Set: orEmpty(row.ImportSet), CreatedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt,
 	}
 }
@@ -36,7 +45,7 @@ func readConfiguration(ctx context.Context, q *db.Queries, id string) (db.Config
 	if len(rows) == 0 {
 		return db.Configuration{}, nil, notFound(KindConfiguration, id)
 	}
-	c, err := spec.StoredConfiguration(rows[0].Document)
+	c, err := parseConfiguration(rows[0])
 	return rows[0], c, err
 }
 
@@ -46,12 +55,12 @@ func (c *Catalog) Configuration(ctx context.Context, id string) (Configuration, 
 	if err != nil {
 		return Configuration{}, err
 	}
-	return showConfiguration(row, found), nil
+	return showConfiguration(ctx, row, found), nil
 }
 
 // CreateConfiguration stores the JSON in body, and returns its id.
 func (c *Catalog) CreateConfiguration(ctx context.Context, actor string, body []byte) (id string, err error) {
-	given, err := spec.ParseConfiguration(body, "")
+	given, err := spec.ParseConfiguration(body, unnamed(ctx))
 	if err != nil {
 		return "", invalid("the configuration", err)
 	}

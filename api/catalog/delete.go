@@ -27,9 +27,14 @@ var errStillStopping = refuse(Conflict, "the subscriber is still stopping, and m
 // DeleteSubscriber removes a stopped one. A purge also works on one that was
 // deleted before, and first waits for its workers to let go of it.
 func (c *Catalog) DeleteSubscriber(ctx context.Context, actor, id string, options DeleteOptions) error {
+	return c.writeOnceStopped(ctx, actor, shared, func(e *edit) error { return e.planDelete(ctx, id, options) })
+}
+
+// writeOnceStopped tries again, for a while, as long as plan waits for workers.
+func (c *Catalog) writeOnceStopped(ctx context.Context, actor string, take lock, plan func(*edit) error) error {
 	for deadline := time.Now().Add(stopTimeout); ; {
-		err := c.write(ctx, actor, shared, func(e *edit) error { return e.planDelete(ctx, id, options) })
-		if !errors.Is(err, errStillStopping) || time.Now().After(deadline) || !wait.Sleep(ctx, stopPoll) {
+		err := c.write(ctx, actor, take, plan)
+		if !errors.Is(err, errStillStopping) && !errors.Is(err, errNamespaceBusy) || time.Now().After(deadline) || !wait.Sleep(ctx, stopPoll) {
 			return err
 		}
 	}
@@ -69,6 +74,11 @@ func (e *edit) purge(ctx context.Context, id string) error {
 	if err := e.q.ForgetDeletedSubscriber(ctx, id); err != nil {
 		return err
 	}
+	return e.dropLeftovers(ctx, id)
+}
+
+// dropLeftovers removes what the database holds for a deleted subscriber.
+func (e *edit) dropLeftovers(ctx context.Context, id string) error {
 	// The task drops the bus's queues too, but an older release kept nothing to make one from.
 	if _, err := e.q.DropAbandonedBusQueues(ctx, id); err != nil {
 		return err

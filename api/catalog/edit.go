@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"subfleet/api/auth"
 	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/internal/setting"
@@ -25,9 +26,14 @@ const maxEditBytes = 256 << 20
 
 // edit gathers the writes of one transaction, so that each kind is one statement.
 type edit struct {
-	q      *db.Queries
-	keys   *spec.Keyring
-	dryRun bool
+	q         *db.Queries
+	keys      *spec.Keyring
+	namespace string
+	// confinement is nil in the default namespace, and for an edit that is unlocked.
+	confinement *spec.Confinement
+	// growth is what the edit adds to the namespace.
+	growth wire.Usage
+
 	// configurations are those read so far, as they will be after the edit.
 	configurations map[string]*spec.Configuration
 	// configs are the deduced configs of the subscribers that it accepted, and nil for those it deletes.
@@ -51,9 +57,18 @@ type edit struct {
 	followUps []func(context.Context) error
 }
 
-func newEdit(q *db.Queries, keys *spec.Keyring, actor string) *edit {
+// blind reports whether the caller must learn nothing about secrets.
+func blind(ctx context.Context) bool {
+	caller := auth.CallerOf(ctx)
+	return caller.Has(auth.Viewer) && !caller.Has(auth.Admin)
+}
+
+func newEdit(ctx context.Context, q *db.Queries, keys *spec.Keyring, actor string) *edit {
+	if blind(ctx) {
+		keys = keys.Blind()
+	}
 	return &edit{
-		q: q, keys: keys, configurations: map[string]*spec.Configuration{}, configs: map[string]json.RawMessage{},
+		namespace: auth.NamespaceOf(ctx), q: q, keys: keys, configurations: map[string]*spec.Configuration{}, configs: map[string]json.RawMessage{},
 		starts:  db.SetSubscribersStartedParams{Started: true},
 		changes: []wire.Change{}, audits: db.AuditChangesParams{Actor: db.CleanText(actor)},
 	}
@@ -79,8 +94,11 @@ func (e *edit) runFollowUps(ctx context.Context) error {
 }
 
 func (e *edit) record(change wire.Change, before, after json.RawMessage) {
-	e.changes = append(e.changes, change)
 	e.audit(string(change.Action), change.Kind+"s/"+change.ID, before, after)
+	if change.Kind == KindSubscriber || change.Kind == KindConfiguration {
+		change.ID = spec.NameIn(e.namespace, change.ID)
+	}
+	e.changes = append(e.changes, change)
 }
 
 // readReferenced adds the configurations with these ids to those read so far.
@@ -94,7 +112,7 @@ func (e *edit) readReferenced(ctx context.Context, ids []string) error {
 		return err
 	}
 	for _, row := range rows {
-		if e.configurations[row.ID], err = spec.StoredConfiguration(row.Document); err != nil {
+		if e.configurations[row.ID], err = parseConfiguration(row); err != nil {
 			return err
 		}
 	}
@@ -131,7 +149,7 @@ func (e *edit) deleteConfiguration(former *spec.Configuration) {
 
 func (e *edit) accept(given *spec.Subscriber, formerConfig json.RawMessage, dropInherited bool) (*spec.Deduced, setting.Problems) {
 	deduced, problems := given.Accept(spec.AcceptOptions{
-		Configurations: e.configurations, FormerConfig: formerConfig, DropInherited: dropInherited, Keys: e.keys,
+		Configurations: e.configurations, FormerConfig: formerConfig, DropInherited: dropInherited, Keys: e.keys, Confinement: e.confinement,
 	})
 	if deduced != nil {
 		e.configs[deduced.ID] = deduced.Config
@@ -148,6 +166,7 @@ func (e *edit) checkTotalSize(deduced *spec.Deduced) error {
 }
 
 func (e *edit) createSubscriber(deduced *spec.Deduced) error {
+	e.growth.Subscribers, e.growth.Replicas = e.growth.Subscribers+1, e.growth.Replicas+int64(deduced.Replicas)
 	c := &e.created
 	c.Ids, c.Documents = append(c.Ids, deduced.ID), append(c.Documents, deduced.JSON())
 	c.Configs, c.Needs = append(c.Configs, deduced.Config), append(c.Needs, toJSON(deduced.Needs))
@@ -202,6 +221,7 @@ func (e *edit) editSubscriber(deduced *spec.Deduced, former stored, force bool) 
 		}
 	}
 	e.record(change, before, after)
+	e.growth.Replicas += int64(replicasOf(deduced) - former.row.Replicas)
 	d := &e.edited
 	d.Ids, d.Documents = append(d.Ids, deduced.ID), append(d.Documents, deduced.JSON())
 	d.Configs, d.Needs = append(d.Configs, deduced.Config), append(d.Needs, toJSON(deduced.Needs))
@@ -234,6 +254,7 @@ func (e *edit) reinherit(former stored) (setting.Problems, error) {
 }
 
 func (e *edit) deleteSubscriber(former stored) {
+	e.growth.Subscribers, e.growth.Replicas = e.growth.Subscribers-1, e.growth.Replicas-int64(former.row.Replicas)
 	e.deletedSubscribers, e.configs[former.ID] = append(e.deletedSubscribers, former.ID), nil
 	e.record(wire.Change{Kind: KindSubscriber, ID: former.ID, Action: wire.Delete, Restart: former.row.Started}, former.Masked(nil), nil)
 }

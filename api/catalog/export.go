@@ -8,7 +8,7 @@ import (
 	"subfleet/spec"
 )
 
-// Export returns, as YAML with secrets sealed, everything or the named set.
+// Export returns, as YAML with secrets sealed, the whole namespace or the named set.
 func (c *Catalog) Export(ctx context.Context, set string) ([]byte, error) {
 	var problems setting.Problems
 	if checkSet(set, &problems); len(problems) > 0 {
@@ -20,13 +20,17 @@ func (c *Catalog) Export(ctx context.Context, set string) ([]byte, error) {
 		export         spec.Export
 	)
 	// The lock holds the configurations still between the two reads.
-	err := c.write(ctx, "", shared, func(e *edit) (err error) {
-		if subscribers, err = e.q.ListSubscriberDocuments(ctx, set); err == nil {
-			configurations, err = e.q.ListConfigurations(ctx)
+	err := c.write(ctx, "", reading, func(e *edit) (err error) {
+		if subscribers, err = e.q.ListSubscriberDocuments(ctx, db.ListSubscriberDocumentsParams{Namespace: e.namespace, ImportSet: set}); err == nil {
+			configurations, err = e.q.ListConfigurations(ctx, e.namespace)
 		}
-		if err == nil {
-			export.Bus, err = e.exportBus(ctx, set)
+		if err != nil || e.namespace != spec.DefaultNamespace {
+			return err
 		}
+		if export.Bus, err = e.exportBus(ctx, set); err != nil || set != "" {
+			return err
+		}
+		export.Namespaces, err = e.exportNamespaces(ctx)
 		return err
 	})
 	if err != nil {

@@ -3,9 +3,12 @@ package catalog
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 
+	"subfleet/api/auth"
 	"subfleet/api/wire"
+	"subfleet/db"
 	"subfleet/internal/setting"
 	"subfleet/spec"
 )
@@ -45,17 +48,18 @@ func (c *Catalog) ImportBundle(ctx context.Context, actor string, bundle spec.Bu
 	if err != nil {
 		return report, invalid("the file", err)
 	}
+	file.PlaceIn(auth.NamespaceOf(ctx))
 	if err := c.hashPasswords(ctx, file); err != nil {
 		return report, err
 	}
 	take := alone
 	if options.DryRun {
-		take = shared
+		take = reading
 	}
 	err = c.write(ctx, actor, take, func(e *edit) error {
-		e.dryRun, e.created.ImportSet = options.DryRun, options.Set
-		run := importRun{edit: e, file: file, options: options, problems: slices.Clone(file.Problems)}
-		for _, section := range []func(context.Context) error{run.planConfigurations, run.planBus, run.planSubscribers} {
+		e.created.ImportSet = options.Set
+		run := importRun{edit: e, file: file, options: options, problems: slices.Clone(file.Problems), touched: map[string]bool{}}
+		for _, section := range []func(context.Context) error{run.planNamespaces, run.planConfigurations, run.planBus, run.planSubscribers} {
 			if err := section(ctx); err != nil {
 				return err
 			}
@@ -76,7 +80,7 @@ type importRun struct {
 	options  ImportOptions
 	problems setting.Problems
 	// touched are the configurations that change or go.
-	touched   []string
+	touched   map[string]bool
 	unchanged int
 	// callbacks are the subscribers that the bus section has dealt with.
 	callbacks map[string]bool
@@ -108,7 +112,7 @@ func (r *importRun) recordMembership(kind, id string, formerSet *string, changed
 func (r *importRun) pruned(set *string) bool { return r.options.Prune && orEmpty(set) == r.options.Set }
 
 func (r *importRun) planConfigurations(ctx context.Context) error {
-	rows, err := r.q.ListConfigurations(ctx)
+	rows, err := r.q.ListConfigurations(ctx, r.namespace)
 	if err != nil {
 		return err
 	}
@@ -124,7 +128,7 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 		changed, problems := r.putConfiguration(entry.Value, r.configurations[id])
 		r.problems = append(r.problems, entry.Locate(problems)...)
 		if changed {
-			r.touched, r.given = append(r.touched, id), append(r.given, entry.Value.JSON())
+			r.touched[id], r.given = true, append(r.given, entry.Value.JSON())
 		}
 		if r.recordMembership(KindConfiguration, id, sets[id], changed) {
 			r.adoptedConfigurations = append(r.adoptedConfigurations, id)
@@ -133,7 +137,7 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 	}
 	for _, row := range rows {
 		if r.pruned(sets[row.ID]) {
-			r.touched = append(r.touched, row.ID)
+			r.touched[row.ID] = true
 			r.deleteConfiguration(r.configurations[row.ID])
 		}
 	}
@@ -143,12 +147,12 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 // lockAffected locks the subscribers that the file holds, that reference a
 // touched configuration, or that may be pruned.
 func (r *importRun) lockAffected(ctx context.Context) ([]stored, error) {
-	ids, err := r.q.ListDependents(ctx, r.touched)
+	ids, err := r.q.ListDependents(ctx, slices.Collect(maps.Keys(r.touched)))
 	if err != nil {
 		return nil, err
 	}
 	if r.options.Prune {
-		inSet, err := r.q.ListSubscriberIDs(ctx, r.options.Set)
+		inSet, err := r.q.ListSubscriberIDs(ctx, db.ListSubscriberIDsParams{Namespace: r.namespace, ImportSet: r.options.Set})
 		if err != nil {
 			return nil, err
 		}
@@ -157,7 +161,7 @@ func (r *importRun) lockAffected(ctx context.Context) ([]stored, error) {
 	for _, entry := range r.file.Subscribers {
 		ids = append(ids, entry.Value.ID)
 	}
-	if r.dryRun {
+	if r.options.DryRun {
 		return parseRows(r.q.ReadSubscribers(ctx, ids))
 	}
 	return r.lockSubscribers(ctx, ids)
@@ -166,6 +170,9 @@ func (r *importRun) lockAffected(ctx context.Context) ([]stored, error) {
 func (r *importRun) planSubscribers(ctx context.Context) error {
 	affected, err := r.lockAffected(ctx)
 	if err != nil {
+		return err
+	}
+	if err := r.readReferenced(ctx, r.foreignReferences(affected)); err != nil {
 		return err
 	}
 	left := make(map[string]stored, len(affected))
@@ -194,26 +201,57 @@ func (r *importRun) planSubscribers(ctx context.Context) error {
 	return nil
 }
 
-func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former stored) error {
-	deduced, problems := r.accept(entry.Value, former.row.Config, false)
-	if r.problems = append(r.problems, entry.Locate(problems)...); deduced == nil {
-		return nil
+// foreignReferences are the configurations of other namespaces that the import needs:
+// those shared with this one, and those of the subscribers that its shared ones reach.
+func (r *importRun) foreignReferences(affected []stored) (keys []string) {
+	for _, entry := range r.file.Subscribers {
+		keys = append(keys, entry.Value.References...)
+	}
+	for _, former := range affected {
+		keys = append(keys, former.References...)
+	}
+	keys = slices.DeleteFunc(keys, func(key string) bool { return spec.NamespaceOf(key) == r.namespace })
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// leavesAlone spares most subscribers of a large file their checking. One that is
+// stopped may no longer fit its namespace, and so is checked.
+func (r *importRun) leavesAlone(given *spec.Subscriber, former stored) bool {
+	return former.Subscriber != nil && (r.confinement == nil || former.row.Started) &&
+		!slices.ContainsFunc(given.References, func(key string) bool { return r.touched[key] }) && given.SameAs(former.Subscriber, r.keys)
+}
+
+func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former stored) (err error) {
+	var deduced *spec.Deduced
+	if r.leavesAlone(entry.Value, former) {
+		r.configs[former.ID] = former.row.Config
+	} else {
+		var problems setting.Problems
+		deduced, problems = r.accept(entry.Value, former.row.Config, false)
+		if r.problems = append(r.problems, entry.Locate(problems)...); deduced == nil {
+			return nil
+		}
 	}
 	if former.Subscriber == nil {
 		r.given = append(r.given, entry.Value.JSON())
 		return r.createSubscriber(deduced)
 	}
 	// An import does not end a pause, so one that is paused counts as started.
-	drifted := deduced.Desired != nil && *deduced.Desired != (former.row.Started || former.paused())
-	if drifted && !*deduced.Desired {
+	desired := entry.Value.Desired
+	drifted := desired != nil && *desired != (former.row.Started || former.paused())
+	if drifted && !*desired {
 		r.stop(former, wire.Stop)
 		former.row.Started = false
 	}
-	changed, err := r.editSubscriber(deduced, former, false)
+	var changed bool
+	if deduced != nil {
+		changed, err = r.editSubscriber(deduced, former, false)
+	}
 	if changed {
 		r.given = append(r.given, entry.Value.JSON())
 	}
-	if drifted && *deduced.Desired {
+	if drifted && *desired {
 		r.start(former, wire.Start)
 	}
 	if r.recordMembership(KindSubscriber, former.ID, former.row.ImportSet, changed || drifted) {
@@ -224,7 +262,8 @@ func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former st
 
 // planAbsentFromFile deals with a subscriber that the file concerns but does not hold.
 func (r *importRun) planAbsentFromFile(former stored) error {
-	if r.pruned(former.row.ImportSet) {
+	// Another namespace may have a set of the same name.
+	if spec.NamespaceOf(former.ID) == r.namespace && r.pruned(former.row.ImportSet) {
 		r.deleteSubscriber(former)
 		return nil
 	}
@@ -244,14 +283,14 @@ func (r *importRun) buildReport() (wire.Report, error) {
 		return wire.Report{}, invalid("the file", r.problems)
 	}
 	// A dry run that names no set only asks whether the file is valid and what differs.
-	if len(r.foreign) > 0 && !r.options.TakeOver && (!r.dryRun || r.options.Set != "") {
+	if len(r.foreign) > 0 && !r.options.TakeOver && (!r.options.DryRun || r.options.Set != "") {
 		return wire.Report{}, refuse(Conflict, "the import changes %s; import into that set, or ask for takeOver=true (--take-over on the command line)", listIDs(r.foreign))
 	}
 	plan := r.keys.Fingerprint(string(toJSON([]any{r.options.Set, r.changes, r.audits.Befores, r.audits.Afters, r.given})))
 	if r.options.Plan != "" && r.options.Plan != plan {
 		return wire.Report{}, refuse(Stale, "the import would not do what the plan showed, since the files or the fleet have changed; preview it again")
 	}
-	if !r.dryRun {
+	if !r.options.DryRun {
 		plan = ""
 	}
 	var started []string
@@ -260,8 +299,8 @@ func (r *importRun) buildReport() (wire.Report, error) {
 			started = append(started, change.ID)
 		}
 	}
-	if len(started) > 0 && !r.options.Restart && !r.dryRun {
+	if len(started) > 0 && !r.options.Restart && !r.options.DryRun {
 		return wire.Report{}, refuse(WrongState, "the import changes started subscribers (%s); stop them, or ask for restart=true (--restart on the command line)", listIDs(started))
 	}
-	return wire.Report{DryRun: r.dryRun, Changes: r.changes, Unchanged: r.unchanged, NeedsRestart: len(started) > 0, Plan: plan}, nil
+	return wire.Report{DryRun: r.options.DryRun, Changes: r.changes, Unchanged: r.unchanged, NeedsRestart: len(started) > 0, Plan: plan}, nil
 }

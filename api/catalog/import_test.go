@@ -159,6 +159,8 @@ func BenchmarkAmongTenThousand(b *testing.B) {
 			}
 		})
 	}
+	same := []byte(tenThousand())
+	measure("ImportUnchanged", func() error { _, err := f.Import(ctx, actor, same, catalog.ImportOptions{}); return err })
 	measure("Export", func() error { _, err := f.Export(ctx, ""); return err })
 	measure("Read", func() error { _, err := f.Subscriber(ctx, "s5000", catalog.Deduced); return err })
 	measure("ListInPhase", func() error {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"subfleet/api/wire"
+	"subfleet/db"
 )
 
 // Start has the workers run a stopped subscriber. It does not wait for them.
@@ -101,7 +102,7 @@ func (c *Catalog) Resume(ctx context.Context, actor, set string) (wire.Report, e
 
 func (c *Catalog) changeEach(ctx context.Context, actor, set string, change func(*edit, stored)) (report wire.Report, err error) {
 	err = c.write(ctx, actor, unlocked, func(e *edit) error {
-		ids, err := e.q.ListSubscriberIDs(ctx, set)
+		ids, err := e.q.ListSubscriberIDs(ctx, db.ListSubscriberIDsParams{Namespace: e.namespace, ImportSet: set})
 		if err != nil {
 			return err
 		}

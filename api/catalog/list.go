@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"subfleet/api/auth"
 	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/internal/setting"
@@ -95,7 +96,8 @@ func checkSet(set string, problems *setting.Problems) {
 	}
 }
 
-func (m matcher) matches(id string, traits spec.Traits) bool {
+func (m matcher) matches(key string, traits spec.Traits) bool {
+	_, id := spec.SplitKey(key)
 	if !m.factory.matches(traits.FactoryID) {
 		if factory, _ := spec.FindFactory(traits.FactoryID); factory.ID == traits.FactoryID || !m.factory.matches(factory.ID) {
 			return false
@@ -105,16 +107,16 @@ func (m matcher) matches(id string, traits spec.Traits) bool {
 		m.javaPackage.matches(traits.JavaPackage) && m.mapper.matches(traits.CustomObjectMapper)
 }
 
-// pageBounds returns the bounds of the page among sorted ids.
-func (f Filter) pageBounds(ids []string) (from, to int, next string) {
-	from, found := slices.BinarySearch(ids, f.After)
+// pageBounds returns the bounds of the page among sorted keys.
+func (f Filter) pageBounds(namespace string, ids []string) (from, to int, next string) {
+	from, found := slices.BinarySearch(ids, spec.Key(namespace, "")+f.After)
 	if found {
 		from++
 	}
 	if f.Limit == 0 || f.Limit >= len(ids)-from {
 		return from, len(ids), ""
 	}
-	return from, from + f.Limit, ids[from+f.Limit-1]
+	return from, from + f.Limit, spec.NameIn(namespace, ids[from+f.Limit-1])
 }
 
 // Configurations lists those that match.
@@ -123,7 +125,7 @@ func (c *Catalog) Configurations(ctx context.Context, filter Filter) (page Page[
 	if err != nil {
 		return page, err
 	}
-	rows, err := db.New(c.pool).ListConfigurations(ctx)
+	rows, err := db.New(c.pool).ListConfigurations(ctx, auth.NamespaceOf(ctx))
 	if err != nil {
 		return page, err
 	}
@@ -138,10 +140,10 @@ func (c *Catalog) Configurations(ctx context.Context, filter Filter) (page Page[
 	for i, row := range rows {
 		ids[i] = row.ID
 	}
-	from, to, next := filter.pageBounds(ids)
+	from, to, next := filter.pageBounds(auth.NamespaceOf(ctx), ids)
 	page = Page[Configuration]{Items: []Configuration{}, Next: next, Total: len(ids)}
 	for _, row := range rows[from:to] {
-		page.Items = append(page.Items, showConfiguration(row, parsed[row.ID]))
+		page.Items = append(page.Items, showConfiguration(ctx, row, parsed[row.ID]))
 	}
 	return page, nil
 }
@@ -152,7 +154,7 @@ func (c *Catalog) Subscribers(ctx context.Context, filter Filter, form Form) (pa
 	if err != nil {
 		return page, err
 	}
-	from, to, next := filter.pageBounds(ids)
+	from, to, next := filter.pageBounds(auth.NamespaceOf(ctx), ids)
 	items, err := c.subscribers(ctx, ids[from:to], form)
 	return Page[Subscriber]{Items: items, Next: next, Total: len(ids)}, err
 }
@@ -172,7 +174,7 @@ func (c *Catalog) SubscriberIDs(ctx context.Context, filter Filter) ([]string, e
 	rows, err := q.ListSubscriberTraits(ctx, db.ListSubscriberTraitsParams{
 		FactoryID: filter.FactoryID != "", ObjectFileName: filter.ObjectFileName != "", JavaPackage: filter.JavaPackage != "",
 		CustomObjectMapper: filter.CustomObjectMapper != "", AdeliaPoolName: filter.AdeliaPoolName != "",
-		ImportSet: filter.Set, ConfigurationID: filter.Configuration,
+		Namespace: auth.NamespaceOf(ctx), ImportSet: filter.Set, ConfigurationID: filter.Configuration,
 		StateCode: int32(filter.StateCode), // compile bounds it.
 	})
 	if err != nil {

@@ -113,7 +113,7 @@ func (c *Catalog) withReferenced(ctx context.Context, id string) (*spec.Subscrib
 func parseConfigurations(rows []db.Configuration) (parsed map[string]*spec.Configuration, err error) {
 	parsed = make(map[string]*spec.Configuration, len(rows))
 	for _, row := range rows {
-		if parsed[row.ID], err = spec.StoredConfiguration(row.Document); err != nil {
+		if parsed[row.ID], err = parseConfiguration(row); err != nil {
 			return nil, err
 		}
 	}
@@ -131,7 +131,7 @@ func (c *Catalog) ConfigurationsOf(ctx context.Context, subscriberID string) ([]
 	})
 	shown := make([]Configuration, len(rows))
 	for i, row := range rows {
-		shown[i] = showConfiguration(row, parsed[row.ID])
+		shown[i] = showConfiguration(ctx, row, parsed[row.ID])
 	}
 	return shown, nil
 }

@@ -42,7 +42,7 @@ func (c *Catalog) Reseal(ctx context.Context, actor string) (done wire.Resealed,
 }
 
 func resealConfigurations(ctx context.Context, q *db.Queries, resealer *spec.Resealer) (int, error) {
-	rows, err := q.ListConfigurations(ctx)
+	rows, err := q.ListConfigurationsOfFleet(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -60,7 +60,7 @@ func resealConfigurations(ctx context.Context, q *db.Queries, resealer *spec.Res
 }
 
 func (e *edit) resealSubscribers(ctx context.Context, resealer *spec.Resealer) (int, error) {
-	ids, err := e.q.ListSubscriberIDs(ctx, "")
+	ids, err := e.q.ListSubscriberIDsOfFleet(ctx)
 	if err != nil {
 		return 0, err
 	}

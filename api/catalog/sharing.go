@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"subfleet/api/auth"
 	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/spec"
@@ -41,7 +42,9 @@ func sharingWarnings(ctx context.Context, q *db.Queries, configs map[string]json
 	if len(sources) == 0 {
 		return nil, nil
 	}
-	others, err := q.ListSubscribersOfSources(ctx, db.ListSubscribersOfSourcesParams{AmongAll: asJSON(amongAll), AmongPatterns: asJSON(amongPatterns), Known: ids})
+	others, err := q.ListSubscribersOfSources(ctx, db.ListSubscribersOfSourcesParams{
+		Namespace: auth.NamespaceOf(ctx), AmongAll: asJSON(amongAll), AmongPatterns: asJSON(amongPatterns), Known: ids,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -106,8 +109,8 @@ func (x sourceIndex) competitorsOf(source *spec.Source) (ids []string) {
 		candidates = append(candidates, x[sourceSearch{object: object}]...)
 	}
 	for _, other := range candidates {
-		if len(ids) < mostCompetitors && source.CompetesWith(other) && !slices.Contains(ids, other.Subscriber) {
-			ids = append(ids, other.Subscriber)
+		if _, id := spec.SplitKey(other.Subscriber); len(ids) < mostCompetitors && source.CompetesWith(other) && !slices.Contains(ids, id) {
+			ids = append(ids, id)
 		}
 	}
 	slices.Sort(ids)
@@ -119,7 +122,7 @@ func (e *edit) warnings(ctx context.Context) ([]wire.Warning, error) {
 	byID, err := sharingWarnings(ctx, e.q, e.configs)
 	var warnings []wire.Warning
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		warnings = append(warnings, wire.Warning{Subscriber: id, Message: byID[id]})
+		warnings = append(warnings, wire.Warning{Subscriber: spec.NameIn(e.namespace, id), Message: byID[id]})
 	}
 	return warnings, err
 }

@@ -26,6 +26,7 @@ func parseRows(rows []db.Subscriber, err error) ([]stored, error) {
 		if subscribers[i].Subscriber, err = spec.StoredSubscriber(row.Document); err != nil {
 			return nil, err
 		}
+		subscribers[i].PlaceIn(spec.NamespaceOf(row.ID))
 	}
 	return subscribers, nil
 }
@@ -56,7 +57,7 @@ func (e *edit) deduce(ctx context.Context, given *spec.Subscriber, formerConfig 
 
 // CreateSubscriber stores the JSON in body, and returns its id.
 func (c *Catalog) CreateSubscriber(ctx context.Context, actor string, body []byte) (id string, err error) {
-	given, err := spec.ParseSubscriber(body, "")
+	given, err := spec.ParseSubscriber(body, unnamed(ctx))
 	if err == nil {
 		err = checkNotCallback(given.ID).Err()
 	}
@@ -127,11 +128,19 @@ type Validated struct {
 // Validate checks body as a create would or, if its id exists, an update. It
 // stores nothing.
 func (c *Catalog) Validate(ctx context.Context, body []byte) (Validated, error) {
-	given, err := spec.ParseSubscriber(body, "")
+	given, err := spec.ParseSubscriber(body, unnamed(ctx))
 	if err != nil {
 		return Validated{}, invalid("the subscriber", err)
 	}
-	e := newEdit(db.New(c.pool), c.keys, "")
+	var validated Validated
+	err = c.write(ctx, "", reading, func(e *edit) (err error) {
+		validated, err = e.validate(ctx, given)
+		return err
+	})
+	return validated, err
+}
+
+func (e *edit) validate(ctx context.Context, given *spec.Subscriber) (Validated, error) {
 	existing, err := e.q.ReadSubscribers(ctx, []string{given.ID})
 	if err != nil {
 		return Validated{}, err

@@ -29,6 +29,7 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 // Options are what the console needs of its node.
 type Options struct {
 	Verifier *auth.Verifier
+	Roles    rest.Roles
 	// Issuer is the verifier's, if it has one.
 	Issuer string
 	Client Client

@@ -151,7 +151,7 @@ func TestAUserIsOfferedNothingThatIsRefused(t *testing.T) {
 		b.sees(shown)
 		b.until("isLoaded")
 		for _, control := range b.texts("#app a, #app button") {
-			assert.NotRegexp(t, `^(New |Edit|Seek|Skip$|Delete|Duplicate|Drain|Import|Audit|Purge|Check |Who )|[dD]ead letters`, control, address)
+			assert.NotRegexp(t, `^(New |Edit|Seek|Skip$|Delete|Duplicate|Drain|Export|Audit|Purge|Check |Who )|[dD]ead letters`, control, address)
 		}
 		b.lacks("pill")
 	}

@@ -135,10 +135,15 @@ func (f *codeFlow) choose(ctx context.Context, issued *oauth2.Token) (string, *w
 			return "", f.explain(err)
 		case err != nil:
 			faults = append(faults, candidate.name+": "+err.Error())
-		case !caller.Has(auth.User):
-			faults = append(faults, candidate.name+": it lacks "+f.Verifier.Requirement(auth.User))
-		default:
+		case caller.Has(auth.Viewer):
 			return candidate.token, nil
+		default:
+			if roles, err := f.Roles(ctx, caller, ""); err != nil {
+				return "", rest.Errorf(http.StatusServiceUnavailable, "the namespaces cannot be read; try again")
+			} else if len(roles) > 0 {
+				return candidate.token, nil
+			}
+			faults = append(faults, candidate.name+": it lacks "+f.Verifier.Requirement(auth.Viewer)+", and has no role in a namespace")
 		}
 	}
 	return "", rest.Errorf(http.StatusForbidden, "the issuer knows you, but gave no token that the API accepts (%s)", strings.Join(faults, "; "))

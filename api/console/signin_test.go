@@ -72,7 +72,7 @@ func TestSigningInAtAnIssuerThroughTwoNodesUnderAPrefix(t *testing.T) {
 	b.photograph("sign-in")
 	issuer.QueueUser(&mockoidc.MockUser{Subject: "1", PreferredUsername: "guest-1", Groups: []string{"sales"}})
 	b.click("Continue with single sign-on")
-	b.sees("lacks the role USER or ADMIN in the token's claim groups")
+	b.sees("lacks the role VIEWER or USER or ADMIN in the token's claim groups")
 
 	b.visit("#/workers")
 	issuer.QueueUser(&mockoidc.MockUser{Subject: "2", PreferredUsername: "admin-2", Groups: []string{"ADMIN"}})

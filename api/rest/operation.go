@@ -32,7 +32,8 @@ type Operation struct {
 	Route            string
 	ID, Tag, Summary string
 	// Role is the least role that may call it. Left out, it is auth.Admin.
-	Role auth.Role
+	Role  auth.Role
+	Scope Scope
 	// Status is that of a success. Left out, it is 200, or 204 with no body.
 	Status int
 	// MayCreate is for a PUT that answers 201 if the object is new.
@@ -52,9 +53,21 @@ type Operation struct {
 // Body is the output of an operation that answers with JSON alone.
 type Body[T any] struct{ Body T }
 
-// Register adds an operation. In and Out are structs with huma's tags. The
-// handler's context has a deadline and the auth.Caller.
+func (op Operation) namesNamespace() bool { return strings.Contains(op.Route, "{ns}") }
+
+// Register adds an operation and, where wire.InNamespace gives it one, its twin for
+// every namespace. In and Out are structs with huma's tags. The handler's context
+// has a deadline and the auth.Caller.
 func Register[In, Out any](r *Router, op Operation, handle func(context.Context, *In) (*Out, error)) {
+	register(r, op, nil, handle)
+	method, path, _ := strings.Cut(op.Route, " ")
+	if twin := wire.InNamespace("{ns}", path); twin != path {
+		op.Route, op.ID, op.Tag = method+" "+twin, op.ID+"InNamespace", op.Tag+", in a namespace"
+		register(r, op, []*huma.Param{{Name: "ns", In: "path", Required: true, Description: "The namespace's id.", Schema: &huma.Schema{Type: huma.TypeString}}}, handle)
+	}
+}
+
+func register[In, Out any](r *Router, op Operation, parameters []*huma.Param, handle func(context.Context, *In) (*Out, error)) {
 	method, path, _ := strings.Cut(op.Route, " ")
 	op.Role = cmp.Or(op.Role, auth.Admin)
 	timeout := r.timeout
@@ -62,7 +75,7 @@ func Register[In, Out any](r *Router, op Operation, handle func(context.Context,
 		timeout = max(timeout, slowTimeout)
 	}
 	huma.Register(r.api, huma.Operation{
-		Method: method, Path: path, OperationID: op.ID, Tags: []string{op.Tag}, Summary: op.Summary,
+		Method: method, Path: path, OperationID: op.ID, Tags: []string{op.Tag}, Summary: op.Summary, Parameters: parameters,
 		Description:   "Needs the role " + string(op.Role) + ".",
 		Security:      []map[string][]string{{"token": {}}},
 		DefaultStatus: op.Status, MaxBodyBytes: cmp.Or(op.MaxBody, defaultMaxBody), BodyReadTimeout: timeout,
@@ -101,8 +114,12 @@ func (r *Router) admit(op Operation, timeout time.Duration) func(huma.Context, f
 		// One time-out is for reading the body, and one for the handler. A
 		// writer with no deadlines, as in a test, has no client to stall it.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2*timeout + writeTimeout))
-		caller, allowed := r.Authorize(w, request, op.Role)
-		if !allowed {
+		caller, failure := r.authorize(request, op)
+		if failure != nil {
+			if failure.Status == http.StatusUnauthorized {
+				w.Header().Set("WWW-Authenticate", `Bearer realm="subfleet"`)
+			}
+			WriteError(w, request, failure)
 			return
 		}
 		if op.Patterns {

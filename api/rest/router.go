@@ -5,7 +5,6 @@ package rest
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -31,7 +30,8 @@ type Options struct {
 	// Timeout bounds an operation that is not Slow.
 	Timeout time.Duration
 	// Ping checks that the database answers.
-	Ping func(context.Context) error
+	Ping  func(context.Context) error
+	Roles Roles
 	// Translate words the errors of the layers below, and returns nil for others.
 	Translate func(error) *wire.Error
 	Log       *slog.Logger
@@ -39,8 +39,7 @@ type Options struct {
 
 // Router adds operations to a chi router and to the OpenAPI document.
 type Router struct {
-	// Mux takes the routes that are not operations. They guard themselves,
-	// with Authorize.
+	// Mux takes the routes that are not operations. They guard themselves.
 	Mux chi.Router
 
 	api       huma.API
@@ -48,6 +47,7 @@ type Router struct {
 	publicURL *url.URL
 	timeout   time.Duration
 	ping      func(context.Context) error
+	roles     Roles
 	translate func(error) *wire.Error
 	log       *slog.Logger
 	outages   rate.Sometimes
@@ -83,31 +83,13 @@ func NewRouter(mux chi.Router, options Options) *Router {
 	})
 	return &Router{
 		Mux: mux, api: humachi.New(mux, config), verifier: options.Verifier, publicURL: options.PublicURL,
-		timeout: options.Timeout, ping: options.Ping, translate: options.Translate, log: options.Log,
+		timeout: options.Timeout, ping: options.Ping, roles: options.Roles, translate: options.Translate, log: options.Log,
 		outages: rate.Sometimes{Interval: 10 * time.Second},
 	}
 }
 
 // OpenAPI describes the operations that were registered.
 func (r *Router) OpenAPI() *huma.OpenAPI { return r.api.OpenAPI() }
-
-// Authorize returns the caller if it has the role. Otherwise it answers the
-// request, and returns false.
-func (r *Router) Authorize(w http.ResponseWriter, request *http.Request, role auth.Role) (auth.Caller, bool) {
-	caller, err := r.verifier.Authenticate(request.Context(), request.Header.Get("Authorization"))
-	switch {
-	case errors.Is(err, auth.ErrIssuerUnavailable):
-		WriteError(w, request, Errorf(http.StatusServiceUnavailable, "%s", err))
-	case err != nil:
-		w.Header().Set("WWW-Authenticate", `Bearer realm="subfleet"`)
-		WriteError(w, request, Errorf(http.StatusUnauthorized, "%s", err))
-	case !caller.Has(role):
-		WriteError(w, request, Errorf(http.StatusForbidden, "this needs %s", r.verifier.Requirement(role)))
-	default:
-		return caller, true
-	}
-	return auth.Caller{}, false
-}
 
 func allowedMethods(mux chi.Router, r *http.Request) string {
 	var allowed []string

@@ -22,8 +22,8 @@ func (s *server) routeAudit() {
 		Summary: "Search the audit log, newest first",
 	}, s.listAudit)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + wire.Prefix + "/me", ID: "getCaller", Tag: "Fleet", Role: auth.User,
-		Summary: "Tell the caller its name and role",
+		Route: "GET " + wire.Prefix + "/me", ID: "getCaller", Tag: "Fleet", Role: auth.Viewer, Scope: rest.Anywhere,
+		Summary: "Tell the caller its name and roles",
 	}, func(ctx context.Context, _ *struct{}) (*rest.Body[auth.Caller], error) {
 		return &rest.Body[auth.Caller]{Body: auth.CallerOf(ctx)}, nil
 	})
@@ -38,8 +38,10 @@ func (s *server) listAudit(ctx context.Context, in *struct {
 	Paging
 },
 ) (*rest.Page[wire.AuditEntry], error) {
+	namespace := auth.NamespaceOf(ctx)
+	prefix := "/" + spec.Key(namespace, "")
 	search := db.SearchAuditLogParams{
-		Object: in.Object, Actor: in.Actor, Action: in.Action, Since: in.Since, LastID: in.highestID(), MaxRows: in.Limit + 1,
+		Namespace: namespace, Object: strings.Replace(in.Object, "/", prefix, 1), Actor: in.Actor, Action: in.Action, Since: in.Since, LastID: in.highestID(), MaxRows: in.Limit + 1,
 	}
 	if !in.Until.IsZero() {
 		search.Until = &in.Until
@@ -47,6 +49,7 @@ func (s *server) listAudit(ctx context.Context, in *struct {
 	rows, err := s.queries.SearchAuditLog(ctx, search)
 	entries := make([]wire.AuditEntry, len(rows))
 	for i, row := range rows {
+		row.Object = strings.Replace(row.Object, prefix, "/", 1)
 		if entries[i], err = showAuditEntry(row); err != nil {
 			return nil, err
 		}

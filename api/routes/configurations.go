@@ -16,11 +16,6 @@ const (
 	configurationPath  = configurationsPath + "/{id}"
 )
 
-// ConfigurationID is the id in a configuration's path.
-type ConfigurationID struct {
-	ID string `path:"id" doc:"The configuration's id."`
-}
-
 func (s *server) routeConfigurations() {
 	const tag = "Configurations"
 	rest.Register(s.router, rest.Operation{
@@ -29,17 +24,17 @@ func (s *server) routeConfigurations() {
 		Summary: "Create a configuration",
 	}, s.createConfiguration)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + configurationsPath, ID: "listConfigurations", Tag: tag, Role: auth.User, Patterns: true,
+		Route: "GET " + configurationsPath, ID: "listConfigurations", Tag: tag, Role: auth.Viewer, Patterns: true,
 		Returns: many(configurationSchema),
 		Summary: "List configurations",
 	}, s.listConfigurations)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + configurationPath, ID: "getConfiguration", Tag: tag, Role: auth.User,
+		Route: "GET " + configurationPath, ID: "getConfiguration", Tag: tag, Role: auth.Viewer,
 		Returns: one(configurationSchema),
 		Summary: "Read a configuration, as written",
 	}, s.getConfiguration)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + configurationPath + "/subscribers", ID: "listSubscribersOfConfiguration", Tag: tag, Role: auth.User,
+		Route: "GET " + configurationPath + "/subscribers", ID: "listSubscribersOfConfiguration", Tag: tag, Role: auth.Viewer,
 		Returns: many(subscriberReadSchema),
 		Summary: "List the subscribers that reference a configuration, as written",
 	}, s.listSubscribersOfConfiguration)

@@ -9,6 +9,7 @@ import (
 	"subfleet/api/auth"
 	"subfleet/api/catalog"
 	"subfleet/api/rest"
+	"subfleet/api/wire"
 	"subfleet/spec"
 )
 
@@ -54,8 +55,14 @@ type created struct {
 	Location string `header:"Location" doc:"Where to read it."`
 }
 
-func (s *server) createdAt(ctx context.Context, collection, id string) *created {
-	return &created{Location: s.router.URL(ctx, collection+"/"+url.PathEscape(id))}
+func (s *server) createdAt(ctx context.Context, collection, key string) *created {
+	return &created{Location: s.locate(ctx, collection, key)}
+}
+
+// locate returns the address of a subscriber or configuration.
+func (s *server) locate(ctx context.Context, collection, key string) string {
+	namespace, id := spec.SplitKey(key)
+	return s.router.URL(ctx, wire.InNamespace(namespace, collection)+"/"+url.PathEscape(id))
 }
 
 // oneDocument and documentList carry bytes, which spares JSON that is already

@@ -19,7 +19,7 @@ const (
 
 func (s *server) routeHistory() {
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + subscriberPath + "/history", ID: "getHistory", Tag: "Subscribers", Role: auth.User,
+		Route: "GET " + subscriberPath + "/history", ID: "getHistory", Tag: "Subscribers", Role: auth.Viewer,
 		Summary: "Read a subscriber's phases and throughput over time",
 	}, s.getHistory)
 }

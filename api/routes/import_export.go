@@ -6,6 +6,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"subfleet/api/auth"
 	"subfleet/api/catalog"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
@@ -19,14 +20,14 @@ func (s *server) routeImportExport() {
 	file := map[string]*huma.MediaType{yamlType: {Schema: &huma.Schema{Type: huma.TypeObject}}}
 	refusals := []int{http.StatusMethodNotAllowed, http.StatusConflict, http.StatusPreconditionFailed}
 	rest.Register(s.router, rest.Operation{
-		Route: "POST " + wire.Prefix + "/import", ID: "import", Tag: tag, Slow: true, MaxBody: spec.MaxFileBytes,
+		Route: "POST " + wire.Prefix + "/import", ID: "import", Tag: tag, Role: auth.Viewer, Slow: true, MaxBody: spec.MaxFileBytes,
 		Takes: file, Errors: refusals,
-		Summary: "Create and update from a YAML or JSON file, all or nothing",
+		Summary: "Create and update from a YAML or JSON file, all or nothing; all but a dry run needs ADMIN",
 	}, s.importBody)
 	rest.Register(s.router, rest.Operation{
 		// Base64 and the files' names take the rest.
-		Route: "POST " + wire.Prefix + "/import/files", ID: "importFiles", Tag: tag, Slow: true, MaxBody: 2 * spec.MaxFileBytes, Errors: refusals,
-		Summary: "Import several files as one, with their variables filled in",
+		Route: "POST " + wire.Prefix + "/import/files", ID: "importFiles", Tag: tag, Role: auth.Viewer, Slow: true, MaxBody: 2 * spec.MaxFileBytes, Errors: refusals,
+		Summary: "Import several files as one, with their variables filled in; all but a dry run needs ADMIN",
 	}, s.importFiles)
 	rest.Register(s.router, rest.Operation{
 		Route: "GET " + wire.Prefix + "/export", ID: "export", Tag: tag, Slow: true, Returns: file,
@@ -68,7 +69,16 @@ func (s *server) importFiles(ctx context.Context, in *struct {
 }
 
 func (s *server) importBundle(ctx context.Context, bundle spec.Bundle, in ImportParameters) (*rest.Body[wire.Report], error) {
+	if err := s.router.Require(ctx, auth.Admin); err != nil && !in.DryRun {
+		return nil, err
+	}
 	report, err := s.catalog.ImportBundle(ctx, actor(ctx), bundle, catalog.ImportOptions(in))
+	for i, change := range report.Changes {
+		var hidingErr error
+		if report.Changes[i].Differences, hidingErr = rest.DetailFor(ctx).Differences(change.Differences); hidingErr != nil {
+			return nil, hidingErr
+		}
+	}
 	return &rest.Body[wire.Report]{Body: report}, err
 }
 

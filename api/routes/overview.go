@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"unicode"
 
 	"subfleet/api/auth"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
+	"subfleet/spec"
 )
 
 // maxCountedLetters keeps an overview quick when dead letters pile up.
@@ -16,7 +18,7 @@ const maxCountedLetters = 1000
 
 func (s *server) routeOverview() {
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + wire.Prefix + "/overview", ID: "getOverview", Tag: "Fleet", Role: auth.User,
+		Route: "GET " + wire.Prefix + "/overview", ID: "getOverview", Tag: "Fleet", Role: auth.Viewer,
 		Summary: "Count subscribers by phase, and list the worst first",
 	}, s.getOverview)
 }
@@ -29,7 +31,10 @@ func (s *server) getOverview(ctx context.Context, in *struct {
 	Offset int32          `query:"offset" minimum:"0" maximum:"100000000" doc:"How many to leave out before the page."`
 },
 ) (*rest.Body[wire.Overview], error) {
+	namespace := auth.NamespaceOf(ctx)
+	prefix := spec.Key(namespace, "")
 	stored, err := s.queries.ReadOverview(ctx, db.ReadOverviewParams{
+		Namespace: namespace, Prefix: prefix, Beyond: prefix + string(unicode.MaxRune),
 		Search: in.Search, Worker: in.Worker, Phase: string(in.Phase), Skipped: in.Offset, MaxRows: in.Limit, MaxLetters: maxCountedLetters,
 	})
 	if err != nil {

@@ -5,15 +5,32 @@ import (
 	"math"
 	"net/http"
 
+	"subfleet/api/auth"
 	"subfleet/api/rest"
+	"subfleet/spec"
+
+	"github.com/danielgtaylor/huma/v2"
 )
 
 // The structs here are exported because huma fills only exported embedded ones.
 
-// SubscriberID is the id in a subscriber's path.
-type SubscriberID struct {
-	ID string `path:"id" doc:"The subscriber's id."`
+// ObjectID is the id in the path of a subscriber or a configuration. By the time
+// that a handler gets it, it is the object's spec.Key in the request's namespace.
+type ObjectID struct {
+	ID string `path:"id" doc:"The subscriber's or the configuration's id."`
 }
+
+// Resolve implements huma.Resolver.
+func (o *ObjectID) Resolve(ctx huma.Context) []error {
+	o.ID = spec.Key(auth.NamespaceOf(ctx.Context()), ctx.Param("id"))
+	return nil
+}
+
+// SubscriberID and ConfigurationID say which of the two an input names.
+type (
+	SubscriberID    = ObjectID
+	ConfigurationID = ObjectID
+)
 
 // Paging pages through a list of numbered records.
 type Paging struct {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strconv"
 
 	"subfleet/api/auth"
@@ -32,11 +31,11 @@ func (s *server) routeRedrives() {
 		Summary: "Deliver dead letters again",
 	}, s.redrive)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + redrivesPath, ID: "listRedrives", Tag: tag, Role: auth.User,
+		Route: "GET " + redrivesPath, ID: "listRedrives", Tag: tag, Role: auth.Viewer,
 		Summary: "List redrives, newest first",
 	}, s.listRedrives)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + redrivesPath + "/{redrive}", ID: "getRedrive", Tag: tag, Role: auth.User,
+		Route: "GET " + redrivesPath + "/{redrive}", ID: "getRedrive", Tag: tag, Role: auth.Viewer,
 		Summary: "Read a redrive's progress",
 	}, s.getRedrive)
 	rest.Register(s.router, rest.Operation{
@@ -55,7 +54,7 @@ func (s *server) redrive(ctx context.Context, in *struct {
 		return nil, err
 	}
 	redrive, err := s.findRedrive(ctx, in.ID, id)
-	location := s.router.URL(ctx, fmt.Sprintf("%s/%s/redrives/%d", subscribersPath, url.PathEscape(in.ID), id))
+	location := fmt.Sprintf("%s/redrives/%d", s.locate(ctx, subscribersPath, in.ID), id)
 	return &acceptedRedrive{Location: location, Body: redrive}, err
 }
 

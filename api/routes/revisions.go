@@ -10,11 +10,6 @@ import (
 	"subfleet/api/wire"
 )
 
-// ObjectID is the id in the path of a subscriber or a configuration.
-type ObjectID struct {
-	ID string `path:"id" doc:"Its id."`
-}
-
 // revisionRoutes are those of one kind of object.
 type revisionRoutes struct {
 	catalog *catalog.Catalog
@@ -24,11 +19,11 @@ type revisionRoutes struct {
 func (s *server) routeRevisions(kind, path, title string) {
 	r, tag := revisionRoutes{s.catalog, kind}, title+"s"
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + path + "/revisions", ID: "list" + title + "Revisions", Tag: tag, Role: auth.User,
+		Route: "GET " + path + "/revisions", ID: "list" + title + "Revisions", Tag: tag, Role: auth.Viewer,
 		Summary: "List the last 50 revisions of a " + kind + ", newest first",
 	}, r.list)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + path + "/revisions/{revision}", ID: "get" + title + "Revision", Tag: tag, Role: auth.User,
+		Route: "GET " + path + "/revisions/{revision}", ID: "get" + title + "Revision", Tag: tag, Role: auth.Viewer,
 		Summary: "Read a revision of a " + kind + ", and how it differs from another",
 	}, r.get)
 	rest.Register(s.router, rest.Operation{

@@ -34,4 +34,5 @@ func Mount(router *rest.Router, queries *db.Queries, writes *catalog.Catalog, cl
 	s.routeWorkers()
 	s.routeAudit()
 	s.routeOverview()
+	s.routeNamespaces()
 }

@@ -37,22 +37,22 @@ func (s *server) routeSubscribers() {
 		Summary: "Create a subscriber",
 	}, s.createSubscriber)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + subscribersPath, ID: "listSubscribers", Tag: tag, Role: auth.User, Patterns: true,
+		Route: "GET " + subscribersPath, ID: "listSubscribers", Tag: tag, Role: auth.Viewer, Patterns: true,
 		Returns: many(subscriberReadSchema),
 		Summary: "List subscribers, with their state",
 	}, s.listSubscribers)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + subscriberPath, ID: "getSubscriber", Tag: tag, Role: auth.User,
+		Route: "GET " + subscriberPath, ID: "getSubscriber", Tag: tag, Role: auth.Viewer,
 		Returns: one(subscriberReadSchema),
 		Summary: "Read a subscriber, with its state",
 	}, s.getSubscriber)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + subscriberPath + "/configurations", ID: "listConfigurationsOfSubscriber", Tag: tag, Role: auth.User,
+		Route: "GET " + subscriberPath + "/configurations", ID: "listConfigurationsOfSubscriber", Tag: tag, Role: auth.Viewer,
 		Returns: many(configurationSchema),
 		Summary: "List the configurations that a subscriber references",
 	}, s.listConfigurationsOfSubscriber)
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + subscriberPath + "/origins", ID: "listOrigins", Tag: tag, Role: auth.User,
+		Route: "GET " + subscriberPath + "/origins", ID: "listOrigins", Tag: tag, Role: auth.Viewer,
 		Summary: "Tell where each of a subscriber's settings comes from",
 	}, s.listOrigins)
 	rest.Register(s.router, rest.Operation{

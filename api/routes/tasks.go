@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"subfleet/api/auth"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
@@ -25,7 +26,7 @@ const cleanupTimeout = 3 * time.Second
 
 func (s *server) routeTasks() {
 	rest.Register(s.router, rest.Operation{
-		Route: "POST " + subscribersPath + "/validate", ID: "validateSubscriber", Tag: "Subscribers", Slow: true,
+		Route: "POST " + subscribersPath + "/validate", ID: "validateSubscriber", Tag: "Subscribers", Role: auth.Viewer, Slow: true,
 		Errors: []int{http.StatusGatewayTimeout}, Takes: one(subscriberSchema),
 		Summary: "Check a subscriber, and store nothing",
 	}, s.validate)
@@ -37,11 +38,17 @@ func (s *server) routeTasks() {
 }
 
 func (s *server) validate(ctx context.Context, in *struct {
-	Connect bool `query:"connect" doc:"Also have a worker connect to the broker, find the starting position, and check the database of an sql or table handler."`
+	Connect bool `query:"connect" doc:"Also have a worker connect to the broker, find the starting position, and check the database of an sql or table handler. That needs ADMIN."`
 	RawBody []byte
 },
 ) (*rest.Body[wire.Validation], error) {
+	if err := s.router.Require(ctx, auth.Admin); err != nil && in.Connect {
+		return nil, err
+	}
 	validated, err := s.catalog.Validate(ctx, in.RawBody)
+	if err == nil {
+		validated.Document, err = rest.DetailFor(ctx).Subscriber(validated.Document)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ type workerName struct {
 func (s *server) routeWorkers() {
 	const tag = "Fleet"
 	rest.Register(s.router, rest.Operation{
-		Route: "GET " + wire.Prefix + "/workers", ID: "listWorkers", Tag: tag, Role: auth.User,
+		Route: "GET " + wire.Prefix + "/workers", ID: "listWorkers", Tag: tag, Role: auth.Viewer,
 		Summary: "List workers and their load",
 	}, func(ctx context.Context, _ *struct{}) (*rest.Body[[]wire.Worker], error) {
 		workers, err := listWorkers(ctx, s.queries)

@@ -41,7 +41,7 @@ const (
 // Any other may be a handler's answer, which can quote a payload.
 func (c ReasonCode) HasOwnErrorMessage() bool {
 	switch c {
-	case ReasonBrokerError, ReasonOtherFleet, ReasonDatabaseError, ReasonSettingsUnusable, ReasonHandlerNotOpened, ReasonKillsWorkers:
+	case ReasonNotAllowed, ReasonBrokerError, ReasonOtherFleet, ReasonDatabaseError, ReasonSettingsUnusable, ReasonHandlerNotOpened, ReasonKillsWorkers:
 		return true
 	}
 	return false

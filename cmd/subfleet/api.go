@@ -45,6 +45,7 @@ type authFlags struct {
 	RolesClaim   string `default:"roles" help:"Path of the claim that lists roles, such as realm_access.roles."`
 	NameClaim    string `default:"sub" help:"Path of the claim that names the caller in the audit log."`
 	AdminRole    string `default:"ADMIN" help:"The token's name for the role that may do everything."`
+	ViewerRole   string `default:"VIEWER" help:"The token's name for the role that may read state, diff and validate."`
 	UserRole     string `default:"USER" help:"The token's name for the role that may read state, start and stop."`
 
 	OIDCClientID     string   `name:"oidc-client-id" placeholder:"ID" help:"Let the console sign people in at the issuer, as this client."`
@@ -59,7 +60,7 @@ func (f authFlags) signIn() console.Client {
 func (f authFlags) settings() (settings auth.Settings, err error) {
 	settings = auth.Settings{
 		Issuer: f.OIDCIssuer, Audience: f.OIDCAudience, Disabled: f.NoAuth,
-		RolesClaim: f.RolesClaim, NameClaim: f.NameClaim, AdminRole: f.AdminRole, UserRole: f.UserRole,
+		RolesClaim: f.RolesClaim, NameClaim: f.NameClaim, AdminRole: f.AdminRole, UserRole: f.UserRole, ViewerRole: f.ViewerRole,
 	}
 	if f.JWTPublicKey != "" {
 		if settings.PublicKeys, err = os.ReadFile(f.JWTPublicKey); err != nil {

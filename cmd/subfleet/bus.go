@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"subfleet/api"
-	"subfleet/worker/destinations"
+	"subfleet/internal/destinations"
 )
 
 type busFlags struct {

@@ -16,10 +16,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"subfleet/db"
+	"subfleet/internal/destinations"
 	"subfleet/internal/setting"
 	"subfleet/spec"
 	"subfleet/worker"
-	"subfleet/worker/destinations"
 	"subfleet/worker/tracing"
 )
 

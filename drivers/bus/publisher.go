@@ -15,6 +15,7 @@ type target struct{}
 type publisher struct {
 	shared  *sharedPublisher
 	release func()
+	allows  func(topic string) bool
 }
 
 // sharedPublisher serves all of a worker's handlers with one connection.
@@ -38,7 +39,7 @@ func (*target) Connect(ctx context.Context, env drivers.Env) (drivers.Publisher,
 	if err != nil {
 		return nil, err
 	}
-	return &publisher{shared, release}, nil
+	return &publisher{shared, release, env.AllowsBusTopic}, nil
 }
 
 func (*sharedPublisher) Broken() bool { return false }
@@ -50,13 +51,22 @@ func (p *sharedPublisher) Close() {
 
 // Publish leaves a full queue and an unknown topic to be tried again.
 func (p *publisher) Publish(ctx context.Context, messages []drivers.Outgoing, errs []error) {
-	publications := make([]bus.Publication, len(messages))
+	publications, places := make([]bus.Publication, 0, len(messages)), make([]int, 0, len(messages))
 	for i, m := range messages {
-		publications[i] = bus.Publication{Trusted: true, Message: bus.Message{
+		if p.allows != nil && !p.allows(m.Topic) {
+			errs[i] = fmt.Errorf("%w: the topic %q is not in the namespace's allow.busTopics", drivers.ErrRefused, m.Topic)
+			continue
+		}
+		places = append(places, i)
+		publications = append(publications, bus.Publication{Trusted: true, Message: bus.Message{
 			Topic: m.Topic, Key: m.Key, Body: m.Body, ContentType: m.ContentType, Tags: m.Headers,
-		}}
+		}})
 	}
-	for i, outcome := range p.shared.Publish(ctx, publications...) {
+	if len(publications) == 0 {
+		return
+	}
+	for published, outcome := range p.shared.Publish(ctx, publications...) {
+		i := places[published]
 		errs[i] = outcome.Err
 		if reason := bus.ReasonOf(outcome.Err); reason == bus.Invalid || reason == bus.TooLarge {
 			errs[i] = fmt.Errorf("%w: %w", drivers.ErrRefused, outcome.Err)

@@ -51,7 +51,7 @@ var pool drivers.Pool[*Conn]
 
 // Acquire returns the shared connection for these settings.
 func (s *Settings) Acquire(ctx context.Context, env drivers.Env) (conn *Conn, release func(), err error) {
-	key := s.PoolKey(string(s.Token), string(s.Credentials), string(s.NKeySeed), strconv.FormatBool(s.TLSFirst), s.InboxPrefix)
+	key := s.PoolKey(env.DialRules, string(s.Token), string(s.Credentials), string(s.NKeySeed), strconv.FormatBool(s.TLSFirst), s.InboxPrefix)
 	return pool.Acquire(ctx, key, func(ctx context.Context) (*Conn, error) { return s.Dial(ctx, env) })
 }
 

@@ -70,9 +70,9 @@ func (c *Connection) database(endpoint drivers.Endpoint) (int, error) {
 }
 
 // poolKey is equal for connections that can be shared.
-func (c *Connection) poolKey() drivers.PoolKey {
+func (c *Connection) poolKey(env drivers.Env) drivers.PoolKey {
 	sentinel := *cmp.Or(c.Sentinel, &Sentinel{})
-	return c.PoolKey(strconv.Itoa(c.Database), sentinel.MasterName, sentinel.Username, string(sentinel.Password))
+	return c.PoolKey(env.DialRules, strconv.Itoa(c.Database), sentinel.MasterName, sentinel.Username, string(sentinel.Password))
 }
 
 // endpointAt is the endpoint for an address that a sentinel or a cluster has named.

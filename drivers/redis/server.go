@@ -81,7 +81,7 @@ var sharedServers drivers.Pool[*server]
 
 // acquire returns the server that all with these settings share.
 func (c *Connection) acquire(ctx context.Context, env drivers.Env) (*server, func(), error) {
-	return sharedServers.Acquire(ctx, c.poolKey(), func(ctx context.Context) (*server, error) { return c.connect(ctx, env, keyOwners) })
+	return sharedServers.Acquire(ctx, c.poolKey(env), func(ctx context.Context) (*server, error) { return c.connect(ctx, env, keyOwners) })
 }
 
 func (c *Connection) connect(ctx context.Context, env drivers.Env, need need) (*server, error) {
@@ -154,7 +154,7 @@ func (c *Connection) connectToCluster(ctx context.Context, env drivers.Env, seed
 
 // follow returns a server for the masters that the witnesses name now.
 func (c *Connection) follow(ctx context.Context, env drivers.Env, seed drivers.Endpoint, witnesses []drivers.Endpoint, ask layoutQuery) (*server, error) {
-	watch, release, err := watches.Acquire(ctx, c.poolKey(), func(context.Context) (*failoverWatch, error) {
+	watch, release, err := watches.Acquire(ctx, c.poolKey(env), func(context.Context) (*failoverWatch, error) {
 		return newFailoverWatch(env, witnesses, ask), nil
 	})
 	if err != nil {

@@ -27,6 +27,8 @@ func table(subject string) (string, error) {
 		shape = setting.ShapeOf(&decoders.Config{})
 	case subject == "bus":
 		shape = setting.ShapeOf(&spec.BusSection{})
+	case subject == "namespace":
+		shape = setting.ShapeOf(&spec.Namespace{})
 	case subject == "tls":
 		shape = tlsShape
 	case what == "handler" && isHandler:
@@ -34,7 +36,7 @@ func table(subject string) (string, error) {
 	case what == "broker" && isBroker:
 		shape = setting.ShapeOf(factory.NewConfig())
 	default:
-		return "", fmt.Errorf("there are no settings of %q; write broker ID, handler KIND, delivery, decoder, bus or tls", subject)
+		return "", fmt.Errorf("there are no settings of %q; write broker ID, handler KIND, delivery, decoder, bus, namespace or tls", subject)
 	}
 	writeRows(&rows, shape.Fields, "", "")
 	if what == "broker" && factory.NewTarget != nil {

@@ -45,6 +45,8 @@ func BenchmarkMixedFleet(b *testing.B) {
 		"factory": fleet.Object{"id": "bus"}, "subscribeTopic": fleet.Object{"topics": []string{"novel"}},
 		"handler": fleet.Object{"log": fleet.Object{}}, "keyDecoder": fleet.Object{"format": "json"},
 	})
+	api.Do("PUT namespaces/team", `{"allow": {"busTopics": ["*"]}}`)
+	api.Do("POST namespaces/team/import", `subscribers: [{id: plain, config: {factory: {id: bus}, subscribeTopic: {topics: [t]}, handler: {log: {}}}}]`)
 	api.Start("orders")
 	for turn, names := range [][2]string{{"old", "new"}, {"new", "old"}, {"old", "new"}} {
 		runs, rests := names[0], names[1]
@@ -59,6 +61,7 @@ func BenchmarkMixedFleet(b *testing.B) {
 		hook.await(body)
 		api.Await("orders", "a dead letter", func(s fleet.State) bool { return s.DeadLetters > before.DeadLetters })
 		assert.NotContains(b, api.State("novel").Workers, "old", "it would not honour keyDecoder")
+		assert.NotContains(b, string(api.Do("GET namespaces/team/subscribers/plain", nil)), `"old"`, "it would not keep to the namespace")
 		if runs == "new" {
 			api.AwaitPhase("novel", "running")
 		}

@@ -127,3 +127,21 @@ func TestWhatTheReleaseStoredIsTheFirstRevision(t *testing.T) {
 	node.Do("POST reseal").Is(200)
 	assert.NotContains(t, apitest.Value[string](node, `SELECT json_agg(r)::text FROM document_revisions r`), "leaked")
 }
+
+func TestWhatTheReleaseStoredIsInTheDefaultNamespaceAndItsWorkersRunNoOther(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, migratedDatabase(t))
+	assert.Equal(t, node.Do("GET subscribers").Body, node.Do("GET namespaces/default/subscribers").Is(200).Body)
+	assert.Equal(t, []string{"default"}, apitest.Value[[]string](node, `SELECT array_agg(DISTINCT namespace) FROM (
+		SELECT namespace FROM reporting.subscribers UNION ALL SELECT namespace FROM reporting.audit_log
+		UNION ALL SELECT namespace FROM reporting.dead_letters UNION ALL SELECT namespace FROM reporting.windows) n`))
+
+	node.Do("PUT namespaces/team", `{"allow": {"busTopics": ["*"]}}`).Is(201)
+	node.Do("POST namespaces/team/import", `subscribers: [{id: orders, config: {factory: {id: bus}, subscribeTopic: {topics: [t]}, handler: {log: {}}}}]`).Is(200)
+	// The release writes needs without knowing of namespaces, and its workers take only what they meet all needs of.
+	node.Exec(`UPDATE subscribers SET needs = '{version:1}', held_config = config, held_needs = '{version:1}' WHERE id LIKE '%orders'`)
+	node.Exec(`UPDATE subscribers SET started = false, stop_mode = 'durable' WHERE id = 'team/orders'`)
+	assert.Equal(t, []string{"subscriber team/orders", "task team/orders"}, apitest.Value[[]string](node, `SELECT ARRAY(
+		SELECT 'subscriber ' || id FROM subscribers WHERE $1 = ANY (needs) AND $1 = ANY (held_needs)
+		UNION ALL SELECT 'task ' || subscriber_id FROM tasks WHERE $1 = ANY (needs))`, spec.NeedNamespaces))
+}

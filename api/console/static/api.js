@@ -1,7 +1,7 @@
 // The REST API, as whoever is signed in.
 import { h } from './dom.js';
 import { exchange } from './http.js';
-import { credentials, renew } from './session.js';
+import { credentials, namespace, renew } from './session.js';
 
 // path`subscribers/${id}` escapes what is put into it.
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
@@ -12,12 +12,16 @@ export function withQuery(address, query = {}) {
   return given.length ? `${address}?${given.map(([name, value]) => path`${name}=${value}`).join('&')}` : address;
 }
 
+// These are the routes that each namespace has; see wire.InNamespace.
+const namespaced = /^(subscribers|configurations|import|export|audit|overview|pause|resume)(\/|$)/;
+const inNamespace = route => namespace() !== 'default' && namespaced.test(route) ? path`namespaces/${namespace()}/` + route : route;
+
 export async function request(method, route, { query, etag, ...options } = {}) {
   for (;;) {
     const sent = credentials();
     try {
       const headers = { ...sent, ...etag && { 'If-Match': etag } };
-      return await exchange(method, withQuery(`ambss/v1/${route}`, query), { ...options, headers });
+      return await exchange(method, withQuery(`ambss/v1/${inNamespace(route)}`, query), { ...options, headers });
     } catch (failure) {
       if (failure.status !== 401) throw failure;
       await renew(sent, failure);

@@ -7,10 +7,11 @@ import { audit } from './pages/audit.js';
 import { bus } from './pages/bus.js';
 import { configuration, configurations } from './pages/configurations.js';
 import { importFile } from './pages/import.js';
+import { namespaceList } from './pages/namespaces.js';
 import { overview } from './pages/overview.js';
 import { subscriber } from './pages/subscriber.js';
 import { workers } from './pages/workers.js';
-import { begin, isAdmin, session, signOut } from './session.js';
+import { begin, homeOf, isAdmin, namespace, namespaces, role, session, signOut } from './session.js';
 import { empty, linkButton, tabs } from './widgets.js';
 
 const sections = [
@@ -27,9 +28,10 @@ const sections = [
     [/^#\/configurations\/([^/]+)\/edit$/, editConfiguration, 'admin'],
     [/^#\/configurations\/([^/]+)$/, configuration],
   ] },
-  { href: '#/workers', label: 'Workers', routes: [[/^#\/workers$/, workers]] },
-  { href: '#/bus', label: 'Bus', routes: [[/^#\/bus(?:\/(clients|queues))?$/, bus]] },
-  { href: '#/import', label: 'Import', admin: true, routes: [[/^#\/import$/, importFile]] },
+  { href: '#/workers', label: 'Workers', fleet: true, routes: [[/^#\/workers$/, workers]] },
+  { href: '#/bus', label: 'Bus', fleet: true, routes: [[/^#\/bus(?:\/(clients|queues))?$/, bus]] },
+  { href: '#/namespaces', label: 'Namespaces', routes: [[/^#\/namespaces$/, namespaceList]] },
+  { href: '#/import', label: 'Import', routes: [[/^#\/import$/, importFile]] },
   { href: '#/audit', label: 'Audit', admin: true, routes: [[/^#\/audit$/, audit]] },
 ];
 
@@ -38,12 +40,15 @@ let page;
 
 const deadEnd = (title, text) => page => page.show(title, empty(title, text, linkButton('#/', 'Go to the subscribers')));
 
+const isShown = section => (!section.admin || isAdmin()) && (!section.fleet || namespace() === 'default');
+
 function resolve(address) {
   for (const section of sections) {
     for (const [pattern, draw, admin] of section.routes) {
       const parts = address.match(pattern)?.slice(1);
       if (!parts) continue;
       if ((admin || section.admin) && !isAdmin()) return { draw: deadEnd('Not for your role', 'This page needs the role ADMIN.') };
+      if (!isShown(section)) return { draw: deadEnd('Not in this namespace', 'This page belongs to the namespace default.') };
       return { section, draw: page => draw(page, ...parts.map(part => part && decodeURIComponent(part))) };
     }
   }
@@ -74,10 +79,17 @@ function drawTop(current) {
   replace(top,
     h('button.skip', { onclick: () => main.focus() }, 'Skip to the content'),
     h('a.brand', { href: '#/', title: `Version ${setup.version}` }, h('img', { src: 'console/logo.svg', alt: '', width: 24, height: 24 }), 'subfleet'),
-    tabs('Sections', sections.filter(section => !section.admin || isAdmin()).map(({ href, label }) => [href, label]), current?.href),
-    h('.caller', setup.signIn === 'none'
+    tabs('Sections', sections.filter(isShown).map(({ href, label }) => [href, label]), current?.href),
+    h('.caller', namespaceChoice(), setup.signIn === 'none'
       ? h('span.muted', 'No authentication')
-      : [h('span.who', caller.name), h('span.tag', caller.role), h('button.quiet', { onclick: signOut }, 'Sign out')]));
+      : [h('span.who', caller.name), h('span.tag', role() ?? 'No role here'), h('button.quiet', { onclick: signOut }, 'Sign out')]));
+}
+
+function namespaceChoice() {
+  const all = [...new Set([...namespaces(), namespace()])];
+  const onchange = ({ target }) => location.assign(homeOf(target.value));
+  return all.some(id => id !== 'default') &&
+    h('select', { name: 'namespace', 'aria-label': 'Namespace', onchange }, all.map(id => h('option', { selected: id === namespace() }, id)));
 }
 
 function navigate({ oldURL }) {

@@ -6,7 +6,14 @@ import { exchange, Failure } from './http.js';
 import { attempt, labelled } from './widgets.js';
 
 export const session = { setup: null, caller: null, onchange() {} };
-export const isAdmin = () => session.caller.role === 'ADMIN';
+
+// The namespace is in the address, so that a link leads to the same subscriber for everyone.
+export const namespaces = () => [...session.caller.role ? ['default'] : [], ...Object.keys(session.caller.namespaces ?? {}).sort()];
+export const namespace = () => new URLSearchParams(location.search).get('namespace') ?? namespaces()[0];
+export const homeOf = id => `?namespace=${encodeURIComponent(id)}#/`;
+export const role = () => namespace() === 'default' ? session.caller.role : session.caller.namespaces?.[namespace()];
+export const isAdmin = () => role() === 'ADMIN';
+export const mayOperate = () => isAdmin() || role() === 'USER';
 
 const stored = name => JSON.parse(sessionStorage.getItem(name));
 const store = (name, value) => sessionStorage.setItem(name, JSON.stringify(value));
@@ -30,6 +37,8 @@ export function signOut() {
   sessionStorage.clear();
   location.reload();
 }
+
+export const refreshCaller = () => adopt(stored('tokens'));
 
 async function adopt(tokens) {
   const { body: caller } = await exchange('GET', 'ambss/v1/me', { headers: bearer(tokens) });
@@ -65,7 +74,7 @@ async function redeem(grant) {
 
 async function beginCodeFlow() {
   const { url, state, verifier } = (await exchange('POST', 'console/sign-in')).body;
-  store('attempt', { state, verifier, page: location.hash });
+  store('attempt', { state, verifier, page: location.search + location.hash });
   location.assign(url);
 }
 

@@ -42,7 +42,7 @@ export class Draft {
   }
 
   set references(ids) {
-    this.set(['config', '$ref'], ids.length ? ids.map(id => `/configurations/${id}`) : undefined);
+    this.set(['config', '$ref'], ids.length ? ids.map(id => id.includes('/') ? id : `/configurations/${id}`) : undefined);
   }
 
   // inherited returns {value, from} for the last reference in which find finds something.

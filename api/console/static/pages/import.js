@@ -2,6 +2,7 @@
 import { download, post } from '../api.js';
 import { h, replace } from '../dom.js';
 import { count, plural, sentence } from '../format.js';
+import { isAdmin } from '../session.js';
 import { badge, button, card, checkbox, differenceList, empty, heading, labelled, linkButton, notice, table } from '../widgets.js';
 
 const mostRows = 500;
@@ -53,7 +54,7 @@ export function importFile(page) {
 
   forgetPreview();
   page.show('Import',
-    heading('Import YAML', button('Export all', () => download('export', {}, 'subscribers.yaml'))),
+    heading('Import YAML', isAdmin() && button('Export all', () => download('export', {}, 'subscribers.yaml'))),
     h('.columns',
       h('.card.padded.stack', { oninput: forgetPreview },
         labelled('Files', file), labelled('Or paste one', text),
@@ -84,7 +85,7 @@ function changes({ dryRun, changes, unchanged, needsRestart, warnings = [] }, ap
   const cautions = warnings.slice(0, mostRows).map(({ subscriber, message }) => notice('warn', `${subscriber}: ${message}.`));
   if (!changes.length) return [...cautions, h('.card', empty('Nothing to change', `What is stored matches the file’s ${plural(unchanged, 'object')}.`))];
   const restarts = changes.filter(change => change.restart).length;
-  const action = dryRun ? button(needsRestart ? 'Apply and restart' : 'Apply', apply, '.primary') : linkButton('#/', 'See subscribers');
+  const action = dryRun ? isAdmin() && button(needsRestart ? 'Apply and restart' : 'Apply', apply, '.primary') : linkButton('#/', 'See subscribers');
   return [
     !dryRun && notice('good', 'The file is imported.'),
     ...cautions,

@@ -2,6 +2,7 @@
 import { path, post, request } from '../api.js';
 import { h } from '../dom.js';
 import { plural } from '../format.js';
+import { mayOperate } from '../session.js';
 import { ask, button, checkbox, labelled, toast, toneOf } from '../widgets.js';
 
 async function change(page, id, operation, body) {
@@ -10,16 +11,16 @@ async function change(page, id, operation, body) {
   await page.refresh();
 }
 
-export const start = (page, id, kind) => button('Start', () => change(page, id, 'start'), kind);
+export const start = (page, id, kind) => mayOperate() && button('Start', () => change(page, id, 'start'), kind);
 
-export const stop = (page, id) => button('Stop', () => ask({
+export const stop = (page, id) => mayOperate() && button('Stop', () => ask({
   title: `Stop ${id}?`, verb: 'Stop',
   text: 'It finishes the calls that it has begun. Other messages wait at the broker, if that keeps them.',
   fields: checkbox('afterBatch', 'First finish every message already received'),
   run: ({ afterBatch }) => change(page, id, 'stop', { closeAfterBatch: Boolean(afterBatch) }),
 }));
 
-const changeEach = (verb, done, text) => page => button(`${verb}…`, () => ask({
+const changeEach = (verb, done, text) => page => mayOperate() && button(`${verb}…`, () => ask({
   title: `${verb} subscribers?`, verb, text, danger: verb === 'Pause',
   fields: labelled('Set', h('input', { name: 'set' }), 'Optional. Only the subscribers that this set imported.'),
   async run({ set }) {

@@ -22,7 +22,7 @@ function sources(origins) {
     { title: 'Setting', cell: origin => h('code', origin.path) },
     { title: 'Value', kind: 'wide', cell: ({ value }) => h('code', typeof value === 'string' ? value : JSON.stringify(value)) },
     { title: 'Comes from', cell: ({ configuration }) => configuration
-      ? h('a', { href: path`#/configurations/${configuration}` }, configuration)
+      ? h('a', { href: !configuration.includes('/') && path`#/configurations/${configuration}` }, configuration)
       : h('span.muted', 'this subscriber') },
   ], origins), h('footer.hint', 'Every other setting has its default.')];
 }

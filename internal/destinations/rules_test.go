@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"subfleet/internal/destinations"
 	"subfleet/internal/egress"
-	"subfleet/worker/destinations"
 )
 
 // Check does no I/O, so none of these addresses is contacted.

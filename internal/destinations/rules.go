@@ -35,6 +35,8 @@ var nat64 = netip.MustParsePrefix("64:ff9b::/96")
 // that lies within its range, so that 0.0.0.0/0 or a name does not open it.
 type Rules struct {
 	allow, deny list
+	// namespace is empty for the rules of a whole worker.
+	namespace string
 }
 
 type list struct {
@@ -95,15 +97,18 @@ func (l *list) hasAddress(ip netip.Addr, minBits int) bool {
 func (r *Rules) Check(host string, ip netip.Addr) error {
 	host, ip = canonicalName(host), reached(ip)
 	if r.deny.hasName(host) || r.deny.hasAddress(ip, 0) {
-		return refusal(host, "it is a denied destination")
+		return r.refusal(host, "it is a denied destination")
 	}
 	for _, network := range guarded {
 		if network.Contains(ip) && !r.allow.hasAddress(ip, network.Bits()) {
-			return refusal(host, ip.String()+" is a link-local or cloud metadata address")
+			return r.refusal(host, ip.String()+" is a link-local or cloud metadata address")
 		}
 	}
+	if r.namespace != "" && ip.IsLoopback() && !r.allow.namesLoopback(ip) {
+		return r.refusal(host, "it is the worker's own loopback address")
+	}
 	if len(r.allow.names)+len(r.allow.networks) > 0 && !r.allow.hasName(host) && !r.allow.hasAddress(ip, 0) {
-		return refusal(host, "it is not among the allowed destinations")
+		return r.refusal(host, "it is not among the allowed destinations")
 	}
 	return nil
 }
@@ -121,7 +126,10 @@ func reached(ip netip.Addr) netip.Addr {
 	return ip
 }
 
-func refusal(host, why string) error {
+func (r *Rules) refusal(host, why string) error {
+	if r.namespace != "" {
+		return fmt.Errorf("the namespace %s may not connect to %s: %s; see its allow.destinations", r.namespace, host, why)
+	}
 	return fmt.Errorf("this worker may not connect to %s: %s", host, why)
 }
 
@@ -131,7 +139,7 @@ func refusal(host, why string) error {
 func (r *Rules) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil || !strings.HasPrefix(network, "tcp") {
-		return nil, refusal(address, "it is not a TCP host and port")
+		return nil, r.refusal(address, "it is not a TCP host and port")
 	}
 	if egress.IsCheckOnly(ctx) {
 		return nil, r.checkProxied(ctx, host)
@@ -139,9 +147,9 @@ func (r *Rules) Dial(ctx context.Context, network, address string) (net.Conn, er
 	dialer := net.Dialer{Control: func(_, resolved string, _ syscall.RawConn) error {
 		target, err := netip.ParseAddrPort(resolved)
 		if err != nil {
-			return refusal(address, "it names no host")
+			return r.refusal(address, "it names no host")
 		}
-		return r.Check(host, target.Addr())
+		return r.checkNarrowed(ctx, host, target.Addr())
 	}}
 	return dialer.DialContext(ctx, network, address)
 }
@@ -150,17 +158,17 @@ func (r *Rules) Dial(ctx context.Context, network, address string) (net.Conn, er
 // proxy can resolve is judged by its name.
 func (r *Rules) checkProxied(ctx context.Context, host string) error {
 	if ip, err := netip.ParseAddr(host); err == nil {
-		return r.Check(host, ip)
+		return r.checkNarrowed(ctx, host, ip)
 	}
 	if numericHost.MatchString(canonicalName(host)) {
-		return refusal(host, "an IPv4 address must be four decimal numbers")
+		return r.refusal(host, "an IPv4 address must be four decimal numbers")
 	}
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil {
-		return r.Check(host, netip.Addr{})
+		return r.checkNarrowed(ctx, host, netip.Addr{})
 	}
 	for _, ip := range ips {
-		if err := r.Check(host, ip); err != nil {
+		if err := r.checkNarrowed(ctx, host, ip); err != nil {
 			return err
 		}
 	}
