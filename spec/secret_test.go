@@ -33,6 +33,34 @@ func TestSecretsShowNowhereButInThePlan(t *testing.T) {
 	assert.NotContains(t, string(published.Config)+string(published.JSON()), "MARKER")
 }
 
+func TestCredentialsAmongOAuthParamsAreSecrets(t *testing.T) {
+	grant := func(params string) string {
+		return `{"tokenUrl":"https://login/token","clientId":"c","params":{"audience":"shop"` + params + `}}`
+	}
+	handler := func(params string) string {
+		return subscriber(natsBroker, `"handler":{"http":{"url":"https://hook","oauth2":`+grant(params)+`}}`)
+	}
+	assert.Contains(t, deduce(t, AcceptOptions{}, handler("")).Needs, "version:1", "other params need no key, and no new worker")
+
+	for _, document := range []string{
+		handler(`,"client_assertion":"MARKER"`),
+		subscriber(logHandler, `"factory":{"id":"kafka"},"brokerConfig":{"subscribeTopic":{"topics":["t"]},"brokerConnection":{"oauth":`+grant(`,"password":"MARKER"`)+`}}`),
+	} {
+		in := configured(t)
+		deduced := deduce(t, in, document)
+		assert.NotContains(t, fmt.Sprintf("%s %s %s", deduced.JSON(), read(t, deduced), encode(deduced.Origins(nil))), "MARKER")
+		assert.Contains(t, read(t, deduced), `"audience":"shop"`)
+		assert.Contains(t, deduced.Needs, "version:2")
+		assert.Contains(t, load(t, deduce(t, replacing(in, deduced), read(t, deduced))).Secrets, "MARKER")
+	}
+}
+
+func TestConnectionStringInAConfigurationIsSealed(t *testing.T) {
+	in := configured(t, `{"id":"c","brokerConnection":{"urls":["cache:6380,password=MARKER,ssl=True"]}}`)
+	stored := in.Configurations["c"]
+	assert.NotContains(t, string(stored.JSON())+string(stored.Masked()), "MARKER")
+}
+
 func TestProblemsQuoteNoSecret(t *testing.T) {
 	for _, url := range []string{"amqp://app:MARKER/x@h", "ftp://MARKER@h", "amqp://app:MARKER%zz@h"} {
 		_, problems := try(t, configured(t), subscriber(queueBroker, logHandler, `"brokerConnection":{"urls":["`+url+`"]}`))

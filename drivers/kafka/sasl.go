@@ -23,7 +23,7 @@ type oauthSource struct {
 	ClientID     string            `json:"clientId" doc:"Client to ask the token endpoint as."`
 	ClientSecret setting.Secret    `json:"clientSecret" doc:"That client's secret."`
 	Scopes       []string          `json:"scopes" doc:"Scopes to ask for."`
-	Params       map[string]string `json:"params" since:"2" doc:"Further form fields of the token request, such as audience."`
+	Params       map[string]string `json:"params" secrets:"password,client_secret,client_assertion,assertion,refresh_token,subject_token,actor_token" since:"2" doc:"Further form fields of the token request, such as audience."`
 	TLS          *setting.TLS      `json:"tls" doc:"How to verify the token endpoint."`
 	Extensions   map[string]string `json:"extensions" doc:"SASL extensions that the broker asks for, such as logicalCluster."`
 }

@@ -24,7 +24,7 @@ type ClientCredentials struct {
 	ClientID     string            `json:"clientId" required:"true" doc:"The client's id."`
 	ClientSecret setting.Secret    `json:"clientSecret" doc:"The client's secret."`
 	Scopes       []string          `json:"scopes" doc:"Scopes to ask for."`
-	Params       map[string]string `json:"params" doc:"Further form fields of the token request, such as audience."`
+	Params       map[string]string `json:"params" secrets:"password,client_secret,client_assertion,assertion,refresh_token,subject_token,actor_token" doc:"Further form fields of the token request, such as audience."`
 	TLS          *setting.TLS      `json:"tls" doc:"Trust and client certificate for the token endpoint."`
 }
 

@@ -13,6 +13,7 @@
 //	enum:"a,b"       the values that it accepts
 //	min:"1" max:"9"  the bounds of a number, Duration or ByteSize
 //	file:"true"      it is text that is not secret, but may come from {secret: NAME}
+//	secrets:"a,b"    it is a map of text in which the values of these keys are secrets
 //	address:"true"   it says where secrets are sent; a URL always does
 //	since:"2"        the version of the document format that brought it
 //	since:"2:a,b"    the version that brought these of its values

@@ -31,7 +31,8 @@ const (
 // Shape is what a Go type accepts. Shapes are shared, and never changed.
 type Shape struct {
 	Kind Kind
-	// Fields are those of an object, in the order of their declaration.
+	// Fields are those of an object, in the order of their declaration. Those of
+	// a map are the keys whose values are secrets.
 	Fields []Field
 	// Elem is the shape of the items of a list, or the values of a map.
 	Elem *Shape
@@ -134,6 +135,11 @@ func fieldsOf(goType reflect.Type) (fields []Field) {
 			Shape:    shapeOfType(declared.Type), index: declared.Index, since: tag.Get("since"),
 		}
 		field.Shape.FromFile = tag.Get("file") == "true"
+		if keys := tag.Get("secrets"); keys != "" {
+			for key := range strings.SplitSeq(keys, ",") {
+				field.Shape.Fields = append(field.Shape.Fields, Field{Name: key, Doc: "Kept secret, if it is given.", Shape: &Shape{Kind: KindSecret}, since: secretKeysVersion})
+			}
+		}
 		if enum := tag.Get("enum"); enum != "" {
 			field.Enum = strings.Split(enum, ",")
 		}

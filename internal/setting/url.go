@@ -26,11 +26,28 @@ func (u URL) Credentials() (credentials []string) {
 
 var secretParameter = regexp.MustCompile(`(?i)pass|pwd|secret|token|auth|credential|signature|key$|^(sig|code|jwt|sas)$`)
 
+// connectionString finds a secret among the pairs that some clients take in
+// place of a URL, as in "cache:6380,password=word".
+var connectionString = regexp.MustCompile(`(?i)(^|[,;])[\w ]*(password|pwd|secret|token|key)=`)
+
+var validScheme = regexp.MustCompile(`^[A-Za-z][\w+.-]*://$`)
+
+func (u URL) isConnectionString() bool {
+	if scheme, authority, _ := splitAuthority(string(u)); validScheme.MatchString(scheme) {
+		return !strings.Contains(string(u), "@") && connectionString.MatchString(authority)
+	}
+	return connectionString.MatchString(string(u))
+}
+
 // MapCredentials replaces each secret part, from left to right: the password,
 // or the user if that stands alone as a token does, and the value of each query
 // parameter that is named like a secret. All other bytes stay as they are.
+// A connection string is secret as a whole.
 func (u URL) MapCredentials(replace func(credential string) string) string {
 	text := string(u)
+	if strings.Contains(text, "=") && u.isConnectionString() {
+		return replace(text)
+	}
 	if !strings.ContainsAny(text, "@?") {
 		return text
 	}

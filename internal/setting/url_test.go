@@ -12,15 +12,20 @@ import (
 
 func TestPasswordsThatAParserMisreadsAreHidden(t *testing.T) {
 	for written, shown := range map[setting.URL]string{
-		"redis://:57#word@host":          "redis://:********@host",
-		"redis://:57/word@host/0":        "redis://:********@host/0",
-		"nats://to/ken@host":             "nats://********@host",
-		"amqp://app:p@ss/word@host":      "amqp://app:********@host",
-		"https://app:?word@host/in":      "https://app:********@host/in",
-		"https://app:57/word@host/in":    "https://app:********@host/in",
-		"https://app:pw@host?token=a@b":  "https://app:********@********",
-		"http://127.0.0.1:80/users/a@b":  "http://127.0.0.1:80/users/a@b",
-		"https://crm.example.com/to/a@b": "https://crm.example.com/to/a@b",
+		"redis://:57#word@host":                                           "redis://:********@host",
+		"redis://:57/word@host/0":                                         "redis://:********@host/0",
+		"nats://to/ken@host":                                              "nats://********@host",
+		"amqp://app:p@ss/word@host":                                       "amqp://app:********@host",
+		"https://app:?word@host/in":                                       "https://app:********@host/in",
+		"https://app:57/word@host/in":                                     "https://app:********@host/in",
+		"https://app:pw@host?token=a@b":                                   "https://app:********@********",
+		"cache:6380,password=a@b,ssl=True":                                "********",
+		"redis://cache:6380,password=word":                                "********",
+		"Endpoint=sb://bus/;SharedAccessKeyName=app;SharedAccessKey=word": "********",
+		"amqp://app:a;key=b@host":                                         "amqp://app:********@host",
+		"https://host/in;key=7":                                           "https://host/in;key=7",
+		"http://127.0.0.1:80/users/a@b":                                   "http://127.0.0.1:80/users/a@b",
+		"https://crm.example.com/to/a@b":                                  "https://crm.example.com/to/a@b",
 	} {
 		assert.Equal(t, shown, written.String())
 	}

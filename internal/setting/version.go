@@ -14,6 +14,9 @@ const FirstVersion = 1
 // filesVersion is the first in which a field with the tag file can name one.
 const filesVersion = 2
 
+// secretKeysVersion is the first in which the tag secrets makes values of a map secret.
+const secretKeysVersion = "2"
+
 // Versioned is a settings struct whose meaning can be new where no since tag can
 // say so, as when an expression uses a new variable.
 type Versioned interface {
@@ -51,6 +54,9 @@ func versionOf(value any, decoded reflect.Value, shape *Shape) int {
 			version = max(version, versionOf(item, decoded.Index(i), shape.Elem))
 		}
 	case KindMap:
+		for _, field := range shape.Fields {
+			version = max(version, field.versionOf(members[field.Name]))
+		}
 		for name, member := range members {
 			version = max(version, versionOf(member, decoded.MapIndex(reflect.ValueOf(name).Convert(decoded.Type().Key())), shape.Elem))
 		}
