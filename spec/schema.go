@@ -135,7 +135,12 @@ func (b schemaBuilder) value(shape *setting.Shape, field *setting.Field) object 
 	case setting.KindList:
 		return object{"type": "array", "items": b.value(shape.Elem, field)}
 	case setting.KindMap:
-		return object{"type": "object", "additionalProperties": b.value(shape.Elem, field)}
+		schema := object{"type": "object"}
+		if shape.Fields != nil {
+			schema = b.object(shape)
+		}
+		schema["additionalProperties"] = b.value(shape.Elem, field)
+		return schema
 	case setting.KindObject:
 		switch {
 		case shape.SameFields(setting.ShapeOf(&setting.TLS{})):
