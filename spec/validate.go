@@ -58,7 +58,7 @@ func decodePlan(config object) (*Plan, setting.Problems) {
 	if plan.Handler != nil {
 		plan.Delivery.complete(objectAt(config, "delivery"), plan.Handler.Traits())
 		if name := plan.Handler.Traits().OneAtATime; name != "" && plan.Delivery.Batch != nil {
-			problems.Add("handler."+plan.Kind.Name+"."+name, "needs a request for each message, so it cannot go with delivery.batch or batchFormat")
+			problems.Add("handler."+plan.Kind.Name+"."+name, "needs a request for each message, so it cannot go with delivery.batch")
 		}
 		if why := plan.Handler.Traits().NeedsOrder; why != "" && plan.Delivery.Ordering == OrderNone {
 			problems.Add("delivery.ordering", "cannot be none: %s", why)

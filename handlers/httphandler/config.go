@@ -41,7 +41,7 @@ type Config struct {
 	ForwardHeaders    []string                  `json:"forwardHeaders" since:"2" doc:"Names of the broker's headers that go along, or * for all. Left out, all; with signingSecrets, none."`
 	Body              string                    `json:"body" since:"2" doc:"CEL expression for the body: text or bytes as they are, a map or list as JSON, null for none. Left out, the payload."`
 	ContentType       string                    `json:"contentType" doc:"Media type of every body, whatever the broker says."`
-	BatchFormat       string                    `json:"batchFormat" since:"2" enum:"cloudEvents,jsonLines,jsonArray" doc:"How a batch is written. Setting it turns batches on. Left out, cloudEvents."`
+	BatchFormat       string                    `json:"batchFormat" since:"2" enum:"cloudEvents,jsonLines,jsonArray" doc:"How a batch is written. Setting it turns batches on, unless the request differs for each message. Left out, cloudEvents."`
 
 	Statuses map[string]string `json:"statuses" since:"2" enum:"done,retry,reject,unavailable" doc:"Outcomes for the statuses that should not have their usual one, such as done for 404."`
 	ObeyStop bool              `json:"obeyStop" since:"2" doc:"Let a reply stop the subscriber."`
@@ -56,9 +56,6 @@ type Config struct {
 
 // Traits implements handlers.Config.
 func (c *Config) Traits() (traits handlers.Traits) {
-	if c.BatchFormat != "" {
-		traits.BatchMessages = 100
-	}
 	switch {
 	case c.MethodExpression != "":
 		traits.OneAtATime = "methodExpression"
@@ -70,6 +67,8 @@ func (c *Config) Traits() (traits handlers.Traits) {
 		traits.OneAtATime = "headerExpressions"
 	case c.Method == http.MethodGet:
 		traits.OneAtATime = "method"
+	case c.BatchFormat != "":
+		traits.BatchMessages = 100
 	}
 	return traits
 }

@@ -23,8 +23,9 @@ func TestSettingsThatCannotGoWithBatchesAreRefused(t *testing.T) {
 		given, want := fmt.Sprintf("%q: %s", name, value), "handler.http."+name+": needs a request for each message"
 		_, err := load(given, `"batch": {}`)
 		assert.ErrorContains(t, err, want)
-		_, err = load(given+`, "batchFormat": "jsonLines"`, "")
-		assert.ErrorContains(t, err, want)
+		plan, err := load(given+`, "batchFormat": "jsonLines"`, "")
+		require.NoError(t, err)
+		assert.Nil(t, plan.Delivery.Batch)
 	}
 	plan, err := load(`"method": "PUT", "body": "json.order", "batchFormat": "jsonLines"`, "")
 	require.NoError(t, err)

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 )
 
 const (
@@ -170,9 +169,6 @@ func nodeAt(nodes []*Broker, address string) (*Broker, error) {
 	}
 	return nodes[found], nil
 }
-
-// The library would log to stderr each failure that it also returns.
-func init() { logging.Disable() }
 
 // askRedis runs one command on a connection of its own.
 func askRedis(ctx context.Context, node *Broker, command ...any) *redis.Cmd {

@@ -23,6 +23,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"subfleet/db/embedded"
 	"subfleet/internal/child"
 )
@@ -50,6 +52,8 @@ var binary struct {
 
 // Main runs the tests and stops the shared servers. Call it from TestMain.
 func Main(m interface{ Run() int }) {
+	// go-redis would log to stderr each failure that it also returns.
+	logging.Disable()
 	code := m.Run()
 	StopShared()
 	os.Exit(code)
