@@ -68,7 +68,7 @@ func record(t testing.TB) (string, <-chan received) {
 	requests := make(chan received, 100)
 	return serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		requests <- received{r, string(body)}
+		requests <- received{r.Clone(r.Context()), string(body)}
 	}), requests
 }
 
