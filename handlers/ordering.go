@@ -19,6 +19,9 @@ type Keyer interface {
 type Place struct {
 	// Key, if not empty, replaces the broker's key. delivery.key wins over both.
 	Key string
+	// FormerKeys are those that earlier messages like this one may have been given.
+	// While one of them has unfinished messages, this one joins it.
+	FormerKeys []string
 	// Barrier means that every earlier message must finish before this one
 	// starts, and this one before any later one.
 	Barrier bool

@@ -104,19 +104,25 @@ func (b *batch) Values(message int) (values []postgres.Value) {
 }
 
 // Statements writes one table after another, in the order of their first changes.
+// Only a delete that cascades keeps its place among the other changes.
 func (b *batch) Statements(messages []int) (statements []postgres.Statement) {
 	b.params = b.params[:0]
 	var parts []*tablePart
+	var open int // The parts before this one take no more changes.
+	var cascading bool
 	for _, i := range messages {
 		c := &b.changes[i]
 		if c.action == nothing {
 			continue
 		}
+		if cascades := c.table.deletesCascade && (c.action == remove || c.action == truncate); cascades != cascading {
+			open, cascading = len(parts), cascades
+		}
 		// Two spellings of a name may have found one table.
-		at := slices.IndexFunc(parts, func(p *tablePart) bool {
+		at := open + slices.IndexFunc(parts[open:], func(p *tablePart) bool {
 			return p.table == c.table || p.table.sql == c.table.sql && p.table.version == c.table.version
 		})
-		if at < 0 {
+		if at < open {
 			at, parts = len(parts), append(parts, &tablePart{table: c.table})
 		}
 		parts[at].add(c, i)

@@ -29,6 +29,13 @@ type table struct {
 	key, computed []int
 	// keyIsDeferrable rules ON CONFLICT out, and isReferenced rules TRUNCATE out.
 	keyIsDeferrable, isReferenced bool
+	// rowsInteract means that whether one row can be changed may depend on another:
+	// through a second unique index, an exclusion, or a foreign key to this table.
+	rowsInteract bool
+	// hasForeignKeys counts those from the table and those to it.
+	hasForeignKeys bool
+	// deletesCascade means that a delete may change rows that the subscriber also writes.
+	deletesCascade bool
 }
 
 type column struct {
@@ -65,7 +72,12 @@ FROM to_regclass($1) t)`
 const tableQuery = `
 SELECT format('%I.%I', n.nspname, c.relname), c.relname::text, ` + versionOf + `,
        EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p' AND condeferrable),
-       EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND conrelid <> c.oid)
+       EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND conrelid <> c.oid),
+       EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND confrelid = c.oid) OR EXISTS (
+           SELECT FROM pg_index i JOIN pg_constraint k ON k.conrelid = i.indrelid AND k.contype = 'p'
+           WHERE i.indrelid = c.oid AND (i.indisexclusion OR i.indisunique AND NOT (i.indkey::int2[])[0:i.indnkeyatts - 1] @> k.conkey)),
+       EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND c.oid IN (conrelid, confrelid)),
+       EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd') AND (conrelid = c.oid OR $2))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p', 'v', 'f')
   AND n.nspname NOT IN ('pg_catalog', 'information_schema') AND c.relname <> '` + postgres.RecordsTable + `'`
@@ -94,7 +106,8 @@ func (m *mapping) load(ctx context.Context, conn *pgx.Conn, given name) (*table,
 	for _, fold := range []bool{false, true} {
 		if errors.Is(err, pgx.ErrNoRows) {
 			t.lookedUp = given.sql(fold)
-			err = conn.QueryRow(ctx, tableQuery, pgx.QueryExecModeExec, t.lookedUp).Scan(&t.sql, &t.bareName, &t.version, &t.keyIsDeferrable, &t.isReferenced)
+			err = conn.QueryRow(ctx, tableQuery, pgx.QueryExecModeExec, t.lookedUp, m.name != nil).Scan(
+				&t.sql, &t.bareName, &t.version, &t.keyIsDeferrable, &t.isReferenced, &t.rowsInteract, &t.hasForeignKeys, &t.deletesCascade)
 		}
 	}
 	if errors.Is(err, pgx.ErrNoRows) {

@@ -122,6 +122,9 @@ func (c *Config) Probe(ctx context.Context, env handlers.Env) error {
 		if err != nil {
 			return err
 		}
+		if c.isDebezium() && len(t.key) == 0 {
+			return t.lacksKey("an update or a delete")
+		}
 		return h.checkRights(ctx, conn, t)
 	})
 }

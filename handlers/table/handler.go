@@ -1,7 +1,6 @@
 package table
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 	"sync"
@@ -16,11 +15,7 @@ import (
 	"subfleet/message"
 )
 
-const (
-	maxTables = 1024
-	// placeTimeout bounds the reading of a table's key from the catalog.
-	placeTimeout = 30 * time.Second
-)
+const maxTables = 1024
 
 // Handler is what Config.Open returns.
 type Handler struct {
@@ -28,6 +23,7 @@ type Handler struct {
 	writer *postgres.Writer
 	log    *slog.Logger
 	tables *lru.Cache[name, *table]
+	orders *lru.Cache[name, *order]
 	rows   rowLocks
 	// partitions holds, by topic, the one partition that its events came from, or several.
 	partitions *lru.Cache[string, int32]
@@ -39,6 +35,7 @@ func newHandler(m *mapping, writer *postgres.Writer, log *slog.Logger) *Handler 
 	h := &Handler{mapping: m, writer: writer, log: log}
 	// These fail only for a size below 1.
 	h.tables, _ = lru.New[name, *table](maxTables)
+	h.orders, _ = lru.New[name, *order](maxTables)
 	h.partitions, _ = lru.New[string, int32](maxTables)
 	return h
 }
@@ -109,49 +106,4 @@ func (h *Handler) tableOf(ctx context.Context, conn *pgx.Conn, given name) (*tab
 		h.tables.Add(given, t)
 	}
 	return t, err
-}
-
-// Place implements handlers.Keyer. A message that has a key keeps it, since that
-// is the order that its producer asked for. Any other is ordered by its row.
-func (h *Handler) Place(ctx context.Context, msg *message.Decoded) (handlers.Place, error) {
-	mayTruncate := h.debezium != nil && bytes.Contains(msg.Payload, []byte(`"t"`))
-	if h.debezium != nil {
-		h.notePartition(msg)
-	}
-	if h.Mode == modeInsert || msg.Key != nil && !mayTruncate {
-		return handlers.Place{}, nil
-	}
-	b := h.newBinder(true)
-	defer b.release()
-	e, target, refused := b.open(msg)
-	if refused != nil || msg.Key != nil || e.action == nothing || e.action == truncate {
-		return handlers.Place{Barrier: e.action == truncate}, nil
-	}
-	t, known := h.tables.Get(target)
-	if !known {
-		ctx, cancel := context.WithTimeout(ctx, placeTimeout)
-		defer cancel()
-		if err := h.writer.Use(ctx, func(conn *pgx.Conn) (err error) {
-			t, err = h.tableOf(ctx, conn, target)
-			return err
-		}); err != nil {
-			return handlers.Place{}, err
-		}
-	}
-	if c, refused := b.bind(t, &e); refused == nil && !c.key.isAbsent() {
-		return handlers.Place{Key: b.rowName(&c)}, nil
-	}
-	return handlers.Place{}, nil
-}
-
-func (h *Handler) notePartition(msg *message.Decoded) {
-	first, known, _ := h.partitions.PeekOrAdd(msg.Topic, msg.Position.Partition)
-	if known && first != several && first != msg.Position.Partition {
-		h.partitions.Add(msg.Topic, several)
-	}
-}
-
-func (h *Handler) spansPartitions(topic string) bool {
-	partition, _ := h.partitions.Peek(topic)
-	return partition == several
 }

@@ -15,7 +15,6 @@ import (
 	"subfleet/handlers"
 	"subfleet/handlers/handlertest"
 	"subfleet/handlers/table"
-	"subfleet/message"
 	"subfleet/test/postgrestest"
 	"subfleet/test/servers"
 )
@@ -187,6 +186,23 @@ func TestBadRowsAreRefusedAloneAndNamed(t *testing.T) {
 	assert.Equal(t, fmt.Sprint(9*len(bad)), d.Text("SELECT count(*) FROM t"))
 }
 
+func TestAnIdentityThatCannotBeUpdatedIsRefused(t *testing.T) {
+	d := postgrestest.New(t, `CREATE TABLE t (id int PRIMARY KEY, "n's" int GENERATED ALWAYS AS IDENTITY, v int)`)
+	handler := open(d, nil)
+	mustSend(t, handler, `{"id": 1, "n's": 10}`, `{"id": 2, "n's": 20}`)
+	results := send(t, handler, `{"id": 1, "n's": 11, "v": 1}`, `{"id": 2, "n's": 20, "v": 2}`)
+	assert.Equal(t, outcomes{rejected, done}, outcomesOf(results))
+	assert.Contains(t, results[0].Detail, `column "n's" = 11 cannot replace 10`)
+	assert.Equal(t, "(1,10,) (2,20,2)", d.Rows("t"))
+}
+
+func TestAProbeNamesTheKeyThatDebeziumNeeds(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (id int)")
+	config, err := handlertest.Decode(t, table.Kind, withDefaults(settings{"envelope": "debezium"}))
+	require.NoError(t, err)
+	assert.ErrorContains(t, config.(handlers.Prober).Probe(t.Context(), d.Env()), "needs a primary key")
+}
+
 func TestRowsThatBreakAConstraintAreFoundWithoutHalving(t *testing.T) {
 	d := postgrestest.New(t, `CREATE TABLE parent ("Id" int PRIMARY KEY); INSERT INTO parent VALUES (1);
 		CREATE TABLE t (id int PRIMARY KEY, "N" int CHECK ("N" > 0), parent int REFERENCES parent)`)
@@ -339,25 +355,6 @@ func TestBatchesThatShareRowsDoNotDeadlock(t *testing.T) {
 		})
 	}
 	callers.Wait()
-}
-
-func TestAMessageWithNoKeyIsOrderedByItsRow(t *testing.T) {
-	d := postgrestest.New(t, "")
-	handler := open(d, nil)
-	place := func(key []byte, body string) (handlers.Place, error) {
-		return handler.Place(t.Context(), handlertest.Message(message.Message{Key: key, Body: []byte(body)}))
-	}
-	_, err := place(nil, `{"id": 7}`)
-	assert.ErrorContains(t, err, "create it")
-	d.Run("CREATE TABLE t (id int PRIMARY KEY, n int)")
-	for body, want := range map[string]string{`{"id": 7, "n": "bad", "other": 1}`: "public.t 7", `{"id": "7.0"}`: "public.t 7", "broken": ""} {
-		got, err := place(nil, body)
-		require.NoError(t, err)
-		assert.Equal(t, want, got.Key, body)
-	}
-	got, err := place([]byte("own"), `{"id": 7}`)
-	require.NoError(t, err)
-	assert.Zero(t, got)
 }
 
 func TestAPreviewShowsTheRow(t *testing.T) {

@@ -23,11 +23,27 @@ func (f *Feed) askKeyer(ctx context.Context, it *item) error {
 		return fmt.Errorf("%w: %w", errNoPlace, err)
 	}
 	if place.Key != "" && e.Steps.Key == nil {
-		it.key, it.keyHash = place.Key, hashKey(place.Key)
+		it.key, it.keyHash, it.formerKeys = place.Key, hashKey(place.Key), place.FormerKeys
 		it.size += len(place.Key)
 	}
 	f.barrier = place.Barrier
 	return nil
+}
+
+// joinFormerKey keeps an item from passing messages that were keyed in another way.
+// Its own key comes first: what waits there came after those.
+func (e *Engine) joinFormerKey(it *item) {
+	own := it.keyHash
+	for _, former := range it.formerKeys {
+		if hash := hashKey(former); e.hasUnfinished(it.log.lane, hash) && !e.hasUnfinished(it.log.lane, own) {
+			it.key, it.keyHash = former, hash
+			return
+		}
+	}
+}
+
+func (e *Engine) hasUnfinished(l *lane, key keyHash) bool {
+	return e.queues[key] != nil || l != nil && l.keys[key] != nil
 }
 
 // admitAlone admits the earlier items and then the barrier, and each time waits

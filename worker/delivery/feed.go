@@ -272,6 +272,7 @@ func (f *Feed) admit(items []*item) {
 		if it.trouble != nil {
 			e.troubled[it] = struct{}{}
 		}
+		e.joinFormerKey(it)
 		f.route(it, now)
 	}
 	f.tookLargeShare = f.tookLargeShare || e.outage.delivering

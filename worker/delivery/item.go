@@ -34,6 +34,8 @@ type item struct {
 	// barrier means that later messages are admitted only when it is finished.
 	// It is never parked, since a later owner would not know to wait for it.
 	barrier bool
+	// formerKeys is from the handler's Place.
+	formerKeys []string
 	// trouble is nil until something goes wrong with it.
 	trouble *trouble
 }

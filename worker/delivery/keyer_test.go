@@ -57,6 +57,40 @@ func TestTheHandlersKeyIsAwaitedAndReplacesTheBrokers(t *testing.T) {
 	})
 }
 
+func TestAMessageJoinsAFormerKeyWhileThatHasMessages(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		var exists atomic.Bool
+		keyer := withKeyer(func(m *message.Decoded) (handlers.Place, error) {
+			if !exists.Load() {
+				return handlers.Place{Key: "table"}, nil
+			}
+			return handlers.Place{Key: string(m.Key), FormerKeys: []string{"table"}}, nil
+		})
+		var mended atomic.Bool
+		w.answer = func(m *message.Decoded) handlers.Result {
+			if m.ID == "0" && !mended.Load() {
+				return handlers.Result{Outcome: handlers.Waiting, Cause: "missing table"}
+			}
+			time.Sleep(time.Second)
+			return done
+		}
+		r := w.start(`{}`, keyer)
+		defer r.crash()
+		w.publish(4, 4)
+		time.Sleep(time.Minute)
+		exists.Store(true)
+		w.publish(4, 4)
+		time.Sleep(time.Minute)
+		assert.Zero(t, w.succeeded())
+		mended.Store(true)
+		time.Sleep(time.Hour)
+		w.publish(4, 4)
+		time.Sleep(time.Minute)
+		assert.Equal(t, 12, w.succeeded())
+		assert.Equal(t, 4, w.mostCalls, "the keys run in parallel again")
+	})
+}
+
 func TestAWaitingMessageSpendsNoAttemptWhileOthersSucceed(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		var added atomic.Bool
