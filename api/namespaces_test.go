@@ -41,6 +41,9 @@ func TestANamespaceHasItsOwnIdsRolesAndRecords(t *testing.T) {
 		created := developer.Do("POST namespaces/blue/subscribers", reading(id, "")).Is(201)
 		assert.Equal(t, node.URL+"/ambss/v1/namespaces/blue/subscribers/"+id, created.Header.Get("Location"))
 	}
+	// A group may also be the provider's name for a role of the fleet.
+	node.Do("PUT namespaces/red", `{"groups": {"ADMIN": ["USER"]}}`).Is(204)
+	assert.JSONEq(t, `{"name": "user-1", "role": "USER", "namespaces": {"blue": "USER", "red": "ADMIN"}}`, node.As("user-1", auth.User).Do("GET me").Body)
 	support.Do("POST namespaces/blue/subscribers/a/stop").Fails(403, "blue:USER")
 	first := support.Do("GET namespaces/blue/subscribers?limit=1&id=[ab]")
 	assert.Equal(t, []string{"a", "b"}, append(ids(first), ids(support.Do(first.Next()))...))

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -49,6 +50,10 @@ type server struct{ host, port string }
 
 // SourceOf reads a subscriber's deduced config. It returns nil if that names no source.
 func SourceOf(subscriber string, deducedConfig json.RawMessage) (*Source, error) {
+	// Most configs name none, and need not be parsed to see that.
+	if !slices.ContainsFunc(sharedNames, func(path string) bool { return bytes.Contains(deducedConfig, []byte(`"`+section(path)+`"`)) }) {
+		return nil, nil
+	}
 	config, err := readStored(deducedConfig)
 	topic := objectAt(config, "brokerConfig.subscribeTopic")
 	named := slices.IndexFunc(sharedNames, func(path string) bool { return textAt(topic, path) != "" })

@@ -32,7 +32,7 @@ type Caller struct {
 	Namespaces map[string]Role `json:"namespaces,omitempty" doc:"Its role in each namespace in which it has one, apart from default."`
 	// Namespace is that of the request. Empty, it is the default one.
 	Namespace string `json:"-"`
-	// Groups are the other values of the token's roles claim.
+	// Groups are all the values of the token's roles claim.
 	Groups []string `json:"-"`
 }
 

@@ -122,14 +122,10 @@ func (v *Verifier) Authenticate(ctx context.Context, header string) (Caller, err
 	if caller.Name == "" || strings.ContainsFunc(caller.Name, unicode.IsControl) {
 		return Caller{}, errors.New("the token has no usable sub claim, which the audit log needs")
 	}
-	for _, name := range roleNames(lookUp(claims, v.settings.RolesClaim)) {
-		if !slices.Contains(v.fleetRoles(), name) {
-			caller.Groups = append(caller.Groups, name)
-		}
-		for i, role := range Roles {
-			if v.fleetRoles()[i] == name && !caller.Has(role) {
-				caller.Role = role
-			}
+	caller.Groups = roleNames(lookUp(claims, v.settings.RolesClaim))
+	for i, name := range v.fleetRoles() {
+		if slices.Contains(caller.Groups, name) {
+			caller.Role = Roles[i]
 		}
 	}
 	return caller, nil

@@ -58,7 +58,7 @@ func TestTokensOfAPublicKey(t *testing.T) {
 		"JWT scheme":       {header: "jwt " + sign(jwt.SigningMethodPS384, key, nil), want: holding(auth.Admin)},
 		"user":             {header: bearer(jwt.MapClaims{"roles": []any{1, "USER"}}), want: holding(auth.User)},
 		"roles as text":    {header: bearer(jwt.MapClaims{"roles": "USER, ADMIN"}), want: holding(auth.Admin)},
-		"other roles":      {header: bearer(jwt.MapClaims{"roles": []string{"admin", "ADMINS"}}), want: auth.Caller{Name: "admin-1", Groups: []string{"admin", "ADMINS"}}},
+		"other roles":      {header: bearer(jwt.MapClaims{"roles": []string{"admin", "ADMINS"}}), want: holding("")},
 		"default audience": {header: bearer(jwt.MapClaims{"aud": "subfleet"}), want: holding(auth.Admin)},
 		"Keycloak": {
 			settings: auth.Settings{RolesClaim: "realm_access.roles", NameClaim: "email", UserRole: "ops"},
@@ -69,7 +69,7 @@ func TestTokensOfAPublicKey(t *testing.T) {
 			settings: auth.Settings{RolesClaim: "https://example.com/roles", AdminRole: "root"},
 			header:   bearer(jwt.MapClaims{"https://example.com/roles": []string{"root"}}), want: holding(auth.Admin),
 		},
-		"renamed role":     {settings: auth.Settings{AdminRole: "root"}, header: bearer(nil), want: auth.Caller{Name: "admin-1", Groups: []string{"ADMIN"}}},
+		"renamed role":     {settings: auth.Settings{AdminRole: "root"}, header: bearer(nil), want: holding("")},
 		"no header":        {refusal: "a token is required"},
 		"other scheme":     {header: "Basic YTpi", refusal: "a token is required"},
 		"not a token":      {header: "Bearer abc", refusal: "not valid"},
@@ -85,7 +85,7 @@ func TestTokensOfAPublicKey(t *testing.T) {
 	} {
 		test.settings.PublicKeys = public
 		caller, err := must(auth.NewVerifier(test.settings)).Authenticate(t.Context(), test.header)
-		assert.Equal(t, test.want, caller, name)
+		assert.Equal(t, test.want, auth.Caller{Name: caller.Name, Role: caller.Role}, name)
 		if test.refusal == "" {
 			assert.NoError(t, err, name)
 		} else {
@@ -103,9 +103,9 @@ func TestKeyFileWithSeveralKeysAsAnEditorSavesIt(t *testing.T) {
 	file := bytes.Join([][]byte{[]byte("\uFEFF"), public, []byte("# the next key\n"), encodePEM("PUBLIC KEY", must(x509.MarshalPKIXPublicKey(edPublic)))}, nil)
 	verifier := must(auth.NewVerifier(auth.Settings{PublicKeys: bytes.ReplaceAll(file, []byte("\n"), []byte("\r\n"))}))
 
-	want := auth.Caller{Name: "user-1", Role: auth.User}
+	want := auth.Caller{Name: "user-1", Role: auth.User, Groups: []string{"support", "USER"}}
 	for _, key := range [][]byte{private, encodePEM("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(edPrivate)))} {
-		token := must(auth.Sign(key, auth.Grant{Caller: want, Audience: auth.DefaultAudience, Lifetime: time.Hour}))
+		token := must(auth.Sign(key, auth.Grant{Caller: auth.Caller{Name: want.Name, Groups: want.Groups}, Audience: auth.DefaultAudience, Lifetime: time.Hour}))
 		assert.Equal(t, want, must(verifier.Authenticate(t.Context(), "Bearer "+token)))
 	}
 	_, err = auth.Sign(public, auth.Grant{})

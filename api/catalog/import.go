@@ -3,12 +3,10 @@ package catalog
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 
 	"subfleet/api/auth"
 	"subfleet/api/wire"
-	"subfleet/db"
 	"subfleet/internal/setting"
 	"subfleet/spec"
 )
@@ -142,139 +140,6 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// lockAffected locks the subscribers that the file holds, that reference a
-// touched configuration, or that may be pruned.
-func (r *importRun) lockAffected(ctx context.Context) ([]stored, error) {
-	ids, err := r.q.ListDependents(ctx, slices.Collect(maps.Keys(r.touched)))
-	if err != nil {
-		return nil, err
-	}
-	if r.options.Prune {
-		inSet, err := r.q.ListSubscriberIDs(ctx, db.ListSubscriberIDsParams{Namespace: r.namespace, ImportSet: r.options.Set})
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, inSet...)
-	}
-	for _, entry := range r.file.Subscribers {
-		ids = append(ids, entry.Value.ID)
-	}
-	if r.options.DryRun {
-		return parseRows(r.q.ReadSubscribers(ctx, ids))
-	}
-	return r.lockSubscribers(ctx, ids)
-}
-
-func (r *importRun) planSubscribers(ctx context.Context) error {
-	affected, err := r.lockAffected(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.readReferenced(ctx, r.foreignReferences(affected)); err != nil {
-		return err
-	}
-	left := make(map[string]stored, len(affected))
-	for _, former := range affected {
-		left[former.ID] = former
-	}
-	for _, entry := range r.file.Subscribers {
-		if len(r.problems) >= spec.MaxProblems {
-			return nil
-		}
-		if err := r.planSubscriber(entry, left[entry.Value.ID]); err != nil {
-			return err
-		}
-		delete(left, entry.Value.ID)
-	}
-	if len(r.problems) > 0 {
-		return nil
-	}
-	for _, former := range affected {
-		if _, outside := left[former.ID]; outside && !r.callbacks[former.ID] && len(r.problems) < spec.MaxProblems {
-			if err := r.planAbsentFromFile(former); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// foreignReferences are the configurations of other namespaces that the import needs:
-// those shared with this one, and those of the subscribers that its shared ones reach.
-func (r *importRun) foreignReferences(affected []stored) (keys []string) {
-	for _, entry := range r.file.Subscribers {
-		keys = append(keys, entry.Value.References...)
-	}
-	for _, former := range affected {
-		keys = append(keys, former.References...)
-	}
-	keys = slices.DeleteFunc(keys, func(key string) bool { return spec.NamespaceOf(key) == r.namespace })
-	slices.Sort(keys)
-	return slices.Compact(keys)
-}
-
-// leavesAlone spares most subscribers of a large file their checking. One that is
-// stopped may no longer fit its namespace, and so is checked.
-func (r *importRun) leavesAlone(given *spec.Subscriber, former stored) bool {
-	return former.Subscriber != nil && (r.confinement == nil || former.row.Started) &&
-		!slices.ContainsFunc(given.References, func(key string) bool { return r.touched[key] }) && given.SameAs(former.Subscriber, r.keys)
-}
-
-func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former stored) (err error) {
-	var deduced *spec.Deduced
-	if r.leavesAlone(entry.Value, former) {
-		r.configs[former.ID] = former.row.Config
-	} else {
-		var problems setting.Problems
-		deduced, problems = r.accept(entry.Value, former.row.Config, false)
-		if r.problems = append(r.problems, entry.Locate(problems)...); deduced == nil {
-			return nil
-		}
-	}
-	if former.Subscriber == nil {
-		r.given = append(r.given, entry.Value.JSON())
-		return r.createSubscriber(deduced)
-	}
-	// An import does not end a pause, so one that is paused counts as started.
-	desired := entry.Value.Desired
-	drifted := desired != nil && *desired != (former.row.Started || former.paused())
-	if drifted && !*desired {
-		r.stop(former, wire.Stop)
-		former.row.Started = false
-	}
-	var changed bool
-	if deduced != nil {
-		changed, err = r.editSubscriber(deduced, former, false)
-	}
-	if changed {
-		r.given = append(r.given, entry.Value.JSON())
-	}
-	if drifted && *desired {
-		r.start(former, wire.Start)
-	}
-	if r.recordMembership(KindSubscriber, former.ID, former.row.ImportSet, changed || drifted) {
-		r.adoptedSubscribers = append(r.adoptedSubscribers, former.ID)
-	}
-	return err
-}
-
-// planAbsentFromFile deals with a subscriber that the file concerns but does not hold.
-func (r *importRun) planAbsentFromFile(former stored) error {
-	// Another namespace may have a set of the same name.
-	if spec.NamespaceOf(former.ID) == r.namespace && r.pruned(former.row.ImportSet) {
-		r.deleteSubscriber(former)
-		return nil
-	}
-	for _, id := range former.References {
-		if _, remains := r.configurations[id]; !remains {
-			return stillReferenced(id, []string{former.ID})
-		}
-	}
-	problems, err := r.reinherit(former)
-	r.problems = append(r.problems, problems...)
-	return err
 }
 
 func (r *importRun) buildReport() (wire.Report, error) {

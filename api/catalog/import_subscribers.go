@@ -1,0 +1,166 @@
+package catalog
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"subfleet/api/wire"
+	"subfleet/db"
+	"subfleet/spec"
+)
+
+// passOverUnchanged spares most subscribers of a large file their checking and their
+// locks. It returns their keys. The catalog's lock keeps their documents still.
+func (r *importRun) passOverUnchanged(ctx context.Context) (map[string]bool, error) {
+	given := make(map[string]*spec.Subscriber, len(r.file.Subscribers))
+	for _, entry := range r.file.Subscribers {
+		given[entry.Value.ID] = entry.Value
+	}
+	existing, err := parseRows(r.q.ReadSubscribers(ctx, slices.Collect(maps.Keys(given))))
+	unchanged := make(map[string]bool, len(existing))
+	for _, former := range existing {
+		if r.leavesAlone(given[former.ID], former) {
+			unchanged[former.ID], r.configs[former.ID] = true, former.row.Config
+			r.unchanged++
+		}
+	}
+	return unchanged, err
+}
+
+// lockAffected locks the subscribers that the file may change, that reference a
+// touched configuration, or that may be pruned.
+func (r *importRun) lockAffected(ctx context.Context, unchanged map[string]bool) ([]stored, error) {
+	ids, err := r.q.ListDependents(ctx, slices.Collect(maps.Keys(r.touched)))
+	if err != nil {
+		return nil, err
+	}
+	if r.options.Prune {
+		inSet, err := r.q.ListSubscriberIDs(ctx, db.ListSubscriberIDsParams{Namespace: r.namespace, ImportSet: r.options.Set})
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, inSet...)
+	}
+	for _, entry := range r.file.Subscribers {
+		ids = append(ids, entry.Value.ID)
+	}
+	ids = slices.DeleteFunc(ids, func(id string) bool { return unchanged[id] })
+	if r.options.DryRun {
+		return parseRows(r.q.ReadSubscribers(ctx, ids))
+	}
+	return r.lockSubscribers(ctx, ids)
+}
+
+func (r *importRun) planSubscribers(ctx context.Context) error {
+	unchanged, err := r.passOverUnchanged(ctx)
+	if err != nil {
+		return err
+	}
+	affected, err := r.lockAffected(ctx, unchanged)
+	if err != nil {
+		return err
+	}
+	if err := r.readReferenced(ctx, r.foreignReferences(affected)); err != nil {
+		return err
+	}
+	left := make(map[string]stored, len(affected))
+	for _, former := range affected {
+		left[former.ID] = former
+	}
+	for _, entry := range r.file.Subscribers {
+		if len(r.problems) >= spec.MaxProblems {
+			return nil
+		}
+		if unchanged[entry.Value.ID] {
+			continue
+		}
+		if err := r.planSubscriber(entry, left[entry.Value.ID]); err != nil {
+			return err
+		}
+		delete(left, entry.Value.ID)
+	}
+	if len(r.problems) > 0 {
+		return nil
+	}
+	for _, former := range affected {
+		if _, outside := left[former.ID]; outside && !r.callbacks[former.ID] && len(r.problems) < spec.MaxProblems {
+			if err := r.planAbsentFromFile(former); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// foreignReferences are the configurations of other namespaces that the import needs:
+// those shared with this one, and those of the subscribers that its shared ones reach.
+func (r *importRun) foreignReferences(affected []stored) (keys []string) {
+	for _, entry := range r.file.Subscribers {
+		keys = append(keys, entry.Value.References...)
+	}
+	for _, former := range affected {
+		keys = append(keys, former.References...)
+	}
+	keys = slices.DeleteFunc(keys, func(key string) bool { return spec.NamespaceOf(key) == r.namespace })
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// drifted reports whether a subscriber is not in the state that its file desires. An
+// import does not end a pause, so one that is paused counts as started.
+func drifted(given *spec.Subscriber, former stored) bool {
+	return given.Desired != nil && *given.Desired != (former.row.Started || former.paused())
+}
+
+// leavesAlone reports whether the import has nothing to do for a subscriber. One
+// that is stopped may no longer fit its namespace, and so is checked.
+func (r *importRun) leavesAlone(given *spec.Subscriber, former stored) bool {
+	return (r.confinement == nil || former.row.Started) && !drifted(given, former) &&
+		(r.options.Set == "" || r.options.Set == orEmpty(former.row.ImportSet)) &&
+		!slices.ContainsFunc(given.References, func(key string) bool { return r.touched[key] }) && given.SameAs(former.Subscriber, r.keys)
+}
+
+func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former stored) error {
+	deduced, problems := r.accept(entry.Value, former.row.Config, false)
+	if r.problems = append(r.problems, entry.Locate(problems)...); deduced == nil {
+		return nil
+	}
+	if former.Subscriber == nil {
+		r.given = append(r.given, entry.Value.JSON())
+		return r.createSubscriber(deduced)
+	}
+	drift := drifted(entry.Value, former)
+	if drift && !*deduced.Desired {
+		r.stop(former, wire.Stop)
+		former.row.Started = false
+	}
+	changed, err := r.editSubscriber(deduced, former, false)
+	if changed {
+		r.given = append(r.given, entry.Value.JSON())
+	}
+	if drift && *deduced.Desired {
+		r.start(former, wire.Start)
+	}
+	if r.recordMembership(KindSubscriber, former.ID, former.row.ImportSet, changed || drift) {
+		r.adoptedSubscribers = append(r.adoptedSubscribers, former.ID)
+	}
+	return err
+}
+
+// planAbsentFromFile deals with a subscriber that the file concerns but does not hold.
+func (r *importRun) planAbsentFromFile(former stored) error {
+	// Another namespace may have a set of the same name.
+	if spec.NamespaceOf(former.ID) == r.namespace && r.pruned(former.row.ImportSet) {
+		r.deleteSubscriber(former)
+		return nil
+	}
+	for _, id := range former.References {
+		if _, remains := r.configurations[id]; !remains {
+			return stillReferenced(id, []string{former.ID})
+		}
+	}
+	problems, err := r.reinherit(former)
+	r.problems = append(r.problems, problems...)
+	return err
+}
