@@ -122,7 +122,7 @@ subscribers:
 }
 
 // fillWithMessages gives a subscriber a dead letter, a redrive, a parked message and a history.
-func fillWithMessages(node *apitest.Node, key string) {
+func fillWithMessages(node *apitest.Node, subscriber string) {
 	node.Exec(`WITH letter AS (
 		INSERT INTO dead_letters (subscriber_id, message_id, topic, body, headers, content_type, cause, detail, attempts)
 		VALUES ($1, 'm1', 't', $2::text::bytea, '{}', '', $2, '', 1)
@@ -131,7 +131,7 @@ func fillWithMessages(node *apitest.Node, key string) {
 	), lane AS (INSERT INTO parking_lanes (subscriber_id, name, replica, epoch, token, key_rule, messages) VALUES ($1, '', 0, 1, 1, '', 1) RETURNING id)
 	INSERT INTO parked_messages (subscriber_id, lane_id, key_hash, place, ordering_key, size, message_id, topic, body, headers, content_type,
 		content_encoding, cause, detail, attempts, attempt_log, unavailable, blocking, received_at)
-	SELECT $1, id, 1, 1, 'k', 1, 'm1', 't', $2::text::bytea, '{}', '', '', $2, '', 1, '[]', 0, true, now() FROM lane`, key, theirMark)
+	SELECT $1, id, 1, 1, 'k', 1, 'm1', 't', $2::text::bytea, '{}', '', '', $2, '', 1, '[]', 0, true, now() FROM lane`, subscriber, theirMark)
 }
 
 // othersRows is every row, of every table, that is neither blue's nor the workers'.
@@ -162,8 +162,8 @@ func TestNoRouteReachesAnotherNamespace(t *testing.T) {
 	for _, namespace := range []string{"red", spec.DefaultNamespace} {
 		node.Do("POST namespaces/"+namespace+"/import?set=shop", teamFile(namespace)).Is(200)
 		// The first rows, which have the number 1, are those of red/orders.
-		fillWithMessages(node, spec.Key(namespace, "orders"))
-		fillWithMessages(node, spec.Key(namespace, "theirs"))
+		fillWithMessages(node, spec.FullID(namespace, "orders"))
+		fillWithMessages(node, spec.FullID(namespace, "theirs"))
 	}
 	red, blue, before := node.InGroups("red-1", "red:ADMIN"), node.InGroups("blue-1", "blue:ADMIN"), othersRows(node)
 

@@ -71,7 +71,7 @@ type ReadOverviewParams struct {
 // equal id, the planner scans the table for each subscriber when one of them has
 // nearly all of the letters.
 //
-// The keys of the namespace begin with prefix, and sort before beyond.
+// The full ids of the namespace begin with prefix, and sort before beyond.
 func (q *Queries) ReadOverview(ctx context.Context, arg ReadOverviewParams) (json.RawMessage, error) {
 	row := q.db.QueryRow(ctx, readOverview,
 		arg.Prefix,

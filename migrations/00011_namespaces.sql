@@ -1,7 +1,7 @@
 -- +goose Up
 
 -- The namespace default has no row. What belongs to any other is stored under
--- the id NAMESPACE/ID, in every table; see spec.Key.
+-- the id NAMESPACE/ID, in every table; see spec.FullID.
 CREATE TABLE namespaces (
     id         text COLLATE "C" PRIMARY KEY CHECK (id <> 'default'),
     -- See spec.Namespace.

@@ -5,7 +5,7 @@
 -- equal id, the planner scans the table for each subscriber when one of them has
 -- nearly all of the letters.
 --
--- The keys of the namespace begin with prefix, and sort before beyond.
+-- The full ids of the namespace begin with prefix, and sort before beyond.
 -- name: ReadOverview :one
 WITH RECURSIVE with_letters (id) AS (
     SELECT min(d.subscriber_id) FROM dead_letters d WHERE d.subscriber_id >= @prefix::text

@@ -46,7 +46,7 @@ func ensureID(document object, addressed string) (string, setting.Problems) {
 
 // Configuration is a named fragment of config.
 type Configuration struct {
-	// ID is its Key.
+	// ID is its FullID.
 	ID string
 	sharing
 	document object
@@ -54,14 +54,14 @@ type Configuration struct {
 	fragment fragment
 }
 
-// ParseConfiguration reads JSON from a user, who addresses it by a Key whose id may be empty.
+// ParseConfiguration reads JSON from a user, who addresses it by a FullID whose id may be empty.
 // Accept checks the rest. The error is a setting.Problems.
 func ParseConfiguration(data []byte, addressed string) (*Configuration, error) {
 	document, err := parseObject(data)
 	if err != nil {
 		return nil, err
 	}
-	namespace, addressed := SplitKey(addressed)
+	namespace, addressed := SplitFullID(addressed)
 	c, problems := newConfiguration(document, addressed)
 	c.PlaceIn(namespace)
 	return c, problems.Err()

@@ -73,7 +73,7 @@ func reveal(config object, secrets Secrets) (r revealed) {
 		}
 		switch {
 		case found.file != "":
-			name := Key(SplitKey(found.file))
+			name := FullID(SplitFullID(found.file))
 			r.files, r.needs = append(r.files, path), append(r.needs, NeedSecret+name)
 			found.text, err = secrets.read(name)
 		case found.sealed != "":

@@ -28,9 +28,9 @@ func (f *File) CheckOffline() error {
 		if len(problems) >= MaxProblems {
 			break
 		}
-		for _, key := range entry.Value.References {
-			if NamespaceOf(key) != NamespaceOf(entry.Value.ID) {
-				configurations[key] = nil
+		for _, fullID := range entry.Value.References {
+			if NamespaceOf(fullID) != NamespaceOf(entry.Value.ID) {
+				configurations[fullID] = nil
 			}
 		}
 		_, invalid := entry.Value.Accept(AcceptOptions{Configurations: configurations, Keys: keys})

@@ -107,17 +107,17 @@ func (s *Subscriber) checkSharedSecrets(configurations map[string]*Configuration
 		}
 	})
 	// The last reference that has a secret is the one that it comes from.
-	for _, key := range slices.Backward(s.References) {
-		if len(inUse) == 0 || NamespaceOf(key) == namespace {
+	for _, fullID := range slices.Backward(s.References) {
+		if len(inUse) == 0 || NamespaceOf(fullID) == namespace {
 			continue
 		}
-		shared := configurations[key].fragmentFor(namespace).values
+		shared := configurations[fullID].fragmentFor(namespace).values
 		moved := movedSections(shared, merged)
 		visitSecrets(shared, func(_ bool, path string, found secret) {
 			if used, inherited := inUse[path]; inherited && used == found {
 				if delete(inUse, path); moved[section(path)] {
 					problems.Add(path, "comes from the shared configuration %q, and goes only to the broker and address that that names; "+
-						"leave those as they are, or give a secret of your own", key)
+						"leave those as they are, or give a secret of your own", fullID)
 				}
 			}
 		})

@@ -33,7 +33,7 @@ func parseSecret(value any) (secret, error) {
 	s := secret{file: textAt(members, "secret"), sealed: textAt(members, "sealed"), maskedURL: textAt(members, "url")}
 	switch {
 	case members["secret"] != nil && len(members) == 1:
-		if namespace, name := SplitKey(s.file); !ValidNamespace(namespace) || !secretName.MatchString(name) {
+		if namespace, name := SplitFullID(s.file); !ValidNamespace(namespace) || !secretName.MatchString(name) {
 			return secret{}, errSecretName
 		}
 	case s.sealed != "" && (len(members) == 1 || len(members) == 2 && s.maskedURL != ""):

@@ -29,13 +29,13 @@ type subscriberFields struct {
 
 // Subscriber is a subscriber as written.
 type Subscriber struct {
-	// ID is its Key.
+	// ID is its FullID.
 	ID              string
 	StartOnCreation bool
 	Replicas        int
 	// Desired says whether an import is to leave it started. It is nil if the file does not care.
 	Desired *bool
-	// References are the keys of the configurations in $ref, in order.
+	// References are the full ids of the configurations in $ref, in order.
 	References []string
 	// ofDefault says for each reference whether it names the default namespace.
 	ofDefault []bool
@@ -45,7 +45,7 @@ type Subscriber struct {
 	problems setting.Problems
 }
 
-// ParseSubscriber reads JSON from a user, who addresses it by a Key. One that
+// ParseSubscriber reads JSON from a user, who addresses it by a FullID. One that
 // has no id gets a random one. Accept checks the rest. The error is a
 // setting.Problems.
 func ParseSubscriber(data []byte, addressed string) (*Subscriber, error) {
@@ -53,7 +53,7 @@ func ParseSubscriber(data []byte, addressed string) (*Subscriber, error) {
 	if err != nil {
 		return nil, err
 	}
-	namespace, addressed := SplitKey(addressed)
+	namespace, addressed := SplitFullID(addressed)
 	if document["id"] == nil && addressed == "" {
 		addressed = strings.ToLower(rand.Text()[:20])
 	}

@@ -54,7 +54,7 @@ func secretFilesIn(dir string) []string {
 	for _, entry := range entries {
 		if namespace := entry.Name(); spec.ValidNamespace(namespace) && namespace != spec.DefaultNamespace && !entry.Type().IsRegular() {
 			for _, name := range filesIn(filepath.Join(dir, namespace), 0o444) {
-				names = append(names, spec.Key(namespace, name))
+				names = append(names, spec.FullID(namespace, name))
 			}
 		}
 	}

@@ -69,7 +69,7 @@ func (w *Worker) readSecret(name string) (string, error) {
 	if w.SecretsDir == "" {
 		return "", errors.New("this worker has no --secrets-dir")
 	}
-	if _, file := spec.SplitKey(name); !filepath.IsLocal(name) || filepath.Base(file) != file {
+	if _, file := spec.SplitFullID(name); !filepath.IsLocal(name) || filepath.Base(file) != file {
 		return "", fmt.Errorf("%q is not the name of a file in --secrets-dir", name)
 	}
 	file, err := os.Open(filepath.Join(w.SecretsDir, name))

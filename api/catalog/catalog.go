@@ -2,7 +2,7 @@
 // with its audit rows, and reads the stored documents. It knows nothing of HTTP.
 //
 // It works in the namespace of its context, auth.NamespaceOf. The id that a method
-// takes or returns for a subscriber or configuration is its spec.Key.
+// takes or returns for a subscriber or configuration is its spec.FullID.
 package catalog
 
 import (
@@ -131,8 +131,8 @@ func toJSON(value any) json.RawMessage {
 
 // validIDs leaves out what can name nothing, and that PostgreSQL might refuse.
 func validIDs(ids ...string) []string {
-	return slices.DeleteFunc(slices.Clone(ids), func(key string) bool {
-		_, id := spec.SplitKey(key)
+	return slices.DeleteFunc(slices.Clone(ids), func(fullID string) bool {
+		_, id := spec.SplitFullID(fullID)
 		return !spec.ValidID(id)
 	})
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // passOverUnchanged spares most subscribers of a large file their checking and their
-// locks. It returns their keys. The catalog's lock keeps their documents still.
+// locks. It returns their full ids. The catalog's lock keeps their documents still.
 func (r *importRun) passOverUnchanged(ctx context.Context) (map[string]bool, error) {
 	given := make(map[string]*spec.Subscriber, len(r.file.Subscribers))
 	for _, entry := range r.file.Subscribers {
@@ -95,16 +95,16 @@ func (r *importRun) planSubscribers(ctx context.Context) error {
 
 // foreignReferences are the configurations of other namespaces that the import needs:
 // those shared with this one, and those of the subscribers that its shared ones reach.
-func (r *importRun) foreignReferences(affected []stored) (keys []string) {
+func (r *importRun) foreignReferences(affected []stored) (fullIDs []string) {
 	for _, entry := range r.file.Subscribers {
-		keys = append(keys, entry.Value.References...)
+		fullIDs = append(fullIDs, entry.Value.References...)
 	}
 	for _, former := range affected {
-		keys = append(keys, former.References...)
+		fullIDs = append(fullIDs, former.References...)
 	}
-	keys = slices.DeleteFunc(keys, func(key string) bool { return spec.NamespaceOf(key) == r.namespace })
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	fullIDs = slices.DeleteFunc(fullIDs, func(fullID string) bool { return spec.NamespaceOf(fullID) == r.namespace })
+	slices.Sort(fullIDs)
+	return slices.Compact(fullIDs)
 }
 
 // drifted reports whether a subscriber is not in the state that its file desires. An
@@ -118,7 +118,7 @@ func drifted(given *spec.Subscriber, former stored) bool {
 func (r *importRun) leavesAlone(given *spec.Subscriber, former stored) bool {
 	return (r.confinement == nil || former.row.Started) && !drifted(given, former) &&
 		(r.options.Set == "" || r.options.Set == orEmpty(former.row.ImportSet)) &&
-		!slices.ContainsFunc(given.References, func(key string) bool { return r.touched[key] }) && given.SameAs(former.Subscriber, r.keys)
+		!slices.ContainsFunc(given.References, func(fullID string) bool { return r.touched[fullID] }) && given.SameAs(former.Subscriber, r.keys)
 }
 
 func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former stored) error {

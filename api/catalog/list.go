@@ -96,8 +96,8 @@ func checkSet(set string, problems *setting.Problems) {
 	}
 }
 
-func (m matcher) matches(key string, traits spec.Traits) bool {
-	_, id := spec.SplitKey(key)
+func (m matcher) matches(fullID string, traits spec.Traits) bool {
+	_, id := spec.SplitFullID(fullID)
 	if !m.factory.matches(traits.FactoryID) {
 		if factory, _ := spec.FindFactory(traits.FactoryID); factory.ID == traits.FactoryID || !m.factory.matches(factory.ID) {
 			return false
@@ -107,9 +107,9 @@ func (m matcher) matches(key string, traits spec.Traits) bool {
 		m.javaPackage.matches(traits.JavaPackage) && m.mapper.matches(traits.CustomObjectMapper)
 }
 
-// pageBounds returns the bounds of the page among sorted keys.
+// pageBounds returns the bounds of the page among sorted full ids.
 func (f Filter) pageBounds(namespace string, ids []string) (from, to int, next string) {
-	from, found := slices.BinarySearch(ids, spec.Key(namespace, "")+f.After)
+	from, found := slices.BinarySearch(ids, spec.FullID(namespace, "")+f.After)
 	if found {
 		from++
 	}

@@ -19,7 +19,7 @@ import (
 const KindNamespace = "namespace"
 
 // unnamed addresses an object of the request's namespace that brings its own id.
-func unnamed(ctx context.Context) string { return spec.Key(auth.NamespaceOf(ctx), "") }
+func unnamed(ctx context.Context) string { return spec.FullID(auth.NamespaceOf(ctx), "") }
 
 func readNamespace(ctx context.Context, read func(context.Context, string) (db.Namespace, error), id string) (db.Namespace, *spec.Namespace, error) {
 	row, err := read(ctx, id)
@@ -249,8 +249,8 @@ func (c *Catalog) DeleteNamespace(ctx context.Context, actor, id string, ifMatch
 			return err
 		}
 		deleted, err := e.requireEmpty(ctx, id)
-		for _, key := range deleted {
-			e.later(func(ctx context.Context) error { return e.dropLeftovers(ctx, key) })
+		for _, fullID := range deleted {
+			e.later(func(ctx context.Context) error { return e.dropLeftovers(ctx, fullID) })
 		}
 		e.record(wire.Change{Kind: KindNamespace, ID: id, Action: wire.Delete}, row.Document, nil)
 		e.later(func(ctx context.Context) error { return e.q.DeleteNamespace(ctx, id) })
@@ -258,10 +258,10 @@ func (c *Catalog) DeleteNamespace(ctx context.Context, actor, id string, ifMatch
 	})
 }
 
-// requireEmpty returns the keys of the namespace's deleted subscribers.
+// requireEmpty returns the full ids of the namespace's deleted subscribers.
 func (e *edit) requireEmpty(ctx context.Context, namespace string) (deleted []string, err error) {
-	holds := func(what string, keys []string, remedy string) error {
-		return refuse(WrongState, "%s still holds %s (%s); %s them first", named(KindNamespace, namespace), what, listIDs(keys), remedy)
+	holds := func(what string, fullIDs []string, remedy string) error {
+		return refuse(WrongState, "%s still holds %s (%s); %s them first", named(KindNamespace, namespace), what, listIDs(fullIDs), remedy)
 	}
 	if subscribers, err := e.q.ListSubscriberIDs(ctx, db.ListSubscriberIDsParams{Namespace: namespace}); err != nil {
 		return nil, err
@@ -271,11 +271,11 @@ func (e *edit) requireEmpty(ctx context.Context, namespace string) (deleted []st
 	if configurations, err := e.q.ListConfigurations(ctx, namespace); err != nil {
 		return nil, err
 	} else if len(configurations) > 0 {
-		keys := make([]string, len(configurations))
+		fullIDs := make([]string, len(configurations))
 		for i, row := range configurations {
-			keys[i] = row.ID
+			fullIDs[i] = row.ID
 		}
-		return nil, holds("configurations", keys, "delete")
+		return nil, holds("configurations", fullIDs, "delete")
 	}
 	if busy, err := e.q.NamespaceIsBusy(ctx, namespace); err != nil {
 		return nil, err

@@ -109,7 +109,7 @@ func (x sourceIndex) competitorsOf(source *spec.Source) (ids []string) {
 		candidates = append(candidates, x[sourceSearch{object: object}]...)
 	}
 	for _, other := range candidates {
-		if _, id := spec.SplitKey(other.Subscriber); len(ids) < mostCompetitors && source.CompetesWith(other) && !slices.Contains(ids, id) {
+		if _, id := spec.SplitFullID(other.Subscriber); len(ids) < mostCompetitors && source.CompetesWith(other) && !slices.Contains(ids, id) {
 			ids = append(ids, id)
 		}
 	}

@@ -39,7 +39,7 @@ func (s *server) listAudit(ctx context.Context, in *struct {
 },
 ) (*rest.Page[wire.AuditEntry], error) {
 	namespace := auth.NamespaceOf(ctx)
-	prefix := "/" + spec.Key(namespace, "")
+	prefix := "/" + spec.FullID(namespace, "")
 	search := db.SearchAuditLogParams{
 		Namespace: namespace, Object: strings.Replace(in.Object, "/", prefix, 1), Actor: in.Actor, Action: in.Action, Since: in.Since, LastID: in.highestID(), MaxRows: in.Limit + 1,
 	}

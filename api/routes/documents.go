@@ -55,13 +55,13 @@ type created struct {
 	Location string `header:"Location" doc:"Where to read it."`
 }
 
-func (s *server) createdAt(ctx context.Context, collection, key string) *created {
-	return &created{Location: s.locate(ctx, collection, key)}
+func (s *server) createdAt(ctx context.Context, collection, fullID string) *created {
+	return &created{Location: s.locate(ctx, collection, fullID)}
 }
 
 // locate returns the address of a subscriber or configuration.
-func (s *server) locate(ctx context.Context, collection, key string) string {
-	namespace, id := spec.SplitKey(key)
+func (s *server) locate(ctx context.Context, collection, fullID string) string {
+	namespace, id := spec.SplitFullID(fullID)
 	return s.router.URL(ctx, wire.InNamespace(namespace, collection)+"/"+url.PathEscape(id))
 }
 

@@ -32,7 +32,7 @@ func (s *server) getOverview(ctx context.Context, in *struct {
 },
 ) (*rest.Body[wire.Overview], error) {
 	namespace := auth.NamespaceOf(ctx)
-	prefix := spec.Key(namespace, "")
+	prefix := spec.FullID(namespace, "")
 	stored, err := s.queries.ReadOverview(ctx, db.ReadOverviewParams{
 		Namespace: namespace, Prefix: prefix, Beyond: prefix + string(unicode.MaxRune),
 		Search: in.Search, Worker: in.Worker, Phase: string(in.Phase), Skipped: in.Offset, MaxRows: in.Limit, MaxLetters: maxCountedLetters,

@@ -15,14 +15,14 @@ import (
 // The structs here are exported because huma fills only exported embedded ones.
 
 // ObjectID is the id in the path of a subscriber or a configuration. By the time
-// that a handler gets it, it is the object's spec.Key in the request's namespace.
+// that a handler gets it, it is the object's spec.FullID in the request's namespace.
 type ObjectID struct {
 	ID string `path:"id" doc:"The subscriber's or the configuration's id."`
 }
 
 // Resolve implements huma.Resolver.
 func (o *ObjectID) Resolve(ctx huma.Context) []error {
-	o.ID = spec.Key(auth.NamespaceOf(ctx.Context()), ctx.Param("id"))
+	o.ID = spec.FullID(auth.NamespaceOf(ctx.Context()), ctx.Param("id"))
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"regexp"
@@ -46,6 +47,8 @@ func (s *scene) requireEveryRoute() {
 	document := fleet.Get[struct{ Paths map[string]object }](s.Client, "/ambss/v3/api-docs")
 	require.NotEmpty(s.b, document.Paths)
 	for path, methods := range document.Paths {
+		// A namespace's routes are the default one's; BenchmarkOneTeam in api times them.
+		path = strings.Replace(path, "/namespaces/{ns}/", "/", 1)
 		pattern := regexp.MustCompile(`\{\w+\}`).ReplaceAllString(strings.TrimPrefix(path, "/ambss/v1/"), `[^/]+`)
 		for method := range maps.Keys(methods) {
 			route := regexp.MustCompile("^" + strings.ToUpper(method) + " " + pattern + `(\?|$)`)
@@ -67,11 +70,13 @@ func (s *scene) documentRoutes() {
 	}
 	s.route("POST configurations", `{"id": "other", "delivery": {"concurrency": 8}}`)
 	s.route("PUT configurations/other", `{"id": "other", "delivery": {"concurrency": 9}}`)
+	s.revisionRoutes("configurations/other")
 	s.route("DELETE configurations/other")
 	s.route("POST subscribers/validate", fmt.Sprintf(spare, 8))
 	s.route("POST subscribers/validate?connect=true", fmt.Sprintf(spare, 8))
 	s.route("POST subscribers", fmt.Sprintf(spare, 8))
 	s.route("PUT subscribers/spare", fmt.Sprintf(spare, 9))
+	s.revisionRoutes("subscribers/spare")
 	s.route("POST subscribers/spare/start")
 	s.route("POST subscribers/spare/seek", `{"position": "earliest"}`)
 	s.route("POST subscribers/spare/stop")
@@ -82,7 +87,19 @@ func (s *scene) documentRoutes() {
 	s.route("POST import", "{file}", "of all, unchanged")
 	s.route("POST import", fmt.Sprintf(`{"subscribers": [`+spare+`]}`, 8), "of one")
 	s.route("DELETE subscribers/spare")
+	one := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, `{"subscribers": [`+spare+`]}`, 8))
+	s.route("POST import/files?dryRun=true", `{"files": [{"content": "`+one+`"}]}`, "of one")
+	s.route("PUT namespaces/team", "{}")
+	s.route("GET namespaces")
+	s.route("GET namespaces/team")
+	s.route("DELETE namespaces/team")
 	s.route("POST reseal")
+}
+
+func (s *scene) revisionRoutes(object string) {
+	s.route("GET " + object + "/revisions")
+	s.route("GET " + object + "/revisions/2")
+	s.route("POST "+object+"/rollback", "{}")
 }
 
 func (s *scene) operatingRoutes() {
@@ -94,6 +111,8 @@ func (s *scene) operatingRoutes() {
 	}
 	s.withBlockingMessage(func() { s.route("POST subscribers/blocked/skip", `{"id": "{message}"}`) })
 	s.withBlockingMessage(s.parkedRoutes)
+	s.route("POST pause")
+	s.route("POST resume")
 	s.route("POST workers/worker/drain")
 	s.route("POST workers/worker/undrain")
 	s.awaitAllRunning()
@@ -204,7 +223,7 @@ func (s *scene) documentCommands() {
 		"version", "--help", "completion bash", "whoami", "keygen encryption", "keygen jwt key{round}", "token --private-key key{round}.key --subject ops",
 		"get", "get -o json", "get -o yaml", "get --phase running", "get s0", "get configurations", "describe s0",
 		"export", "validate fleet.yaml", "diff fleet.yaml", "import fleet.yaml", "import one.yaml",
-		"start spare", "seek spare earliest", "stop spare", "delete spare --purge", "reseal",
+		"validate --offline fleet.yaml", "revisions spare", "get namespaces", "start spare", "seek spare earliest", "stop spare", "delete spare --purge", "reseal",
 	} {
 		s.command(line)
 	}
@@ -222,7 +241,7 @@ func (s *scene) operatingCommands() {
 	s.remember("redrive", s.command("redrive s0 --key 50 --rate 1 --no-wait -o json"))
 	for _, line := range []string{
 		"redrive list s0", "redrive cancel s0 {redrive}", "dead-letters causes s0", "dead-letters show s0 {letter}", "redrive s0 --id {letter}",
-		"dead-letters purge s0 --key 6{round}", "workers", "audit", "drain worker --wait", "undrain worker",
+		"dead-letters purge s0 --key 6{round}", "workers", "audit", "drain worker --wait", "undrain worker", "pause", "resume",
 	} {
 		s.command(line)
 	}
