@@ -56,7 +56,7 @@ func (f *Feed) receiveReturned() {
 	for last, deadline := int64(0), time.Now().Add(parkingGrace); p != nil && time.Now().Before(deadline); {
 		e.mu.Lock()
 		consumer := f.consumer
-		more := p.limit > 0 && !p.full() && p.lastReturned > 0 && p.lastReturned == f.lastSequence && (f.lastSequence != last || f.full)
+		more := p.limit > 0 && p.lastReturned > 0 && p.mayGetReturned() && (f.lastSequence != last || f.full)
 		last = f.lastSequence
 		e.mu.Unlock()
 		if !more || consumer == nil {

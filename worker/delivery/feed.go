@@ -225,7 +225,8 @@ func (f *Feed) room() int {
 	// Messages behind a retry or a parked key count only in bytes, so other keys go on.
 	waiting := e.waiting.behindHeads()
 	if p := f.parking; p != nil {
-		if p.full() {
+		// The broker may delete what it has taken back before, if that stays in the driver.
+		if p.full() && !p.mayGetReturned() {
 			return 0
 		}
 		waiting += p.behind.count + p.storing
@@ -261,6 +262,9 @@ func (f *Feed) admit(items []*item) {
 		e.sequence++
 		it.sequence, it.received, it.Redriven = e.sequence, now, f.Redrive
 		f.lastSequence = it.sequence
+		if it.Receipt.Returns > 0 && f.parking != nil {
+			f.parking.lastReturned = it.sequence
+		}
 		log.append(it)
 		f.held.add(1, it.size)
 		bytes += it.size

@@ -50,10 +50,11 @@ func (p *parking) renewCredit(now time.Time) {
 func (s *sweeper) notice(it *item) {
 	s.severalKeys = s.severalKeys || s.anyKey && it.keyHash != s.firstKey
 	s.firstKey, s.anyKey = it.keyHash, true
-	if it.Receipt.Returns > 0 {
-		s.lastReturned = it.sequence
-	}
 }
+
+// mayGetReturned reports whether the next message may be one that the broker
+// has taken back before. Those come first on a new connection.
+func (p *parking) mayGetReturned() bool { return p.lastReturned == p.feed.lastSequence }
 
 // waiter is a queue whose head waits for a retry or for an answer.
 type waiter struct {
@@ -274,12 +275,13 @@ func (p *parking) parkFollowers(othersPass bool, now time.Time) {
 }
 
 // parkReturned stores the messages that the broker may delete if they go back
-// once more, since a crash gives no time for it. It reports whether any are left.
+// once more, since a crash gives no time for it. It does so even beyond the
+// limit, and reports whether any are left.
 func (p *parking) parkReturned(now time.Time) (left bool) {
 	for _, log := range p.feed.logs {
 		for i := log.first; i < len(log.entries) && log.entries[i].sequence <= p.lastReturned && !log.retired; i++ {
 			it := log.entries[i].item
-			if it == nil || it.queue == nil || it.Receipt.Returns == 0 || !p.mayPark(it) || p.full() {
+			if it == nil || it.queue == nil || it.Receipt.Returns == 0 || !p.mayPark(it) {
 				continue
 			}
 			if !p.engine.probing() && now.Sub(it.received) < crowdedParkAfter {
