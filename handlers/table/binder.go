@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"subfleet/handlers"
 	"subfleet/handlers/postgres"
@@ -87,14 +88,17 @@ func (b *binder) open(msg *message.Decoded) (e event, target name, refused *refu
 	return e, target, refused
 }
 
-// keyText is a constant, so it compiles.
-var keyText, _ = expression.Compile("key", expression.Any)
+// keyText is compiled on first use, so that no command pays for it at its start.
+var keyText = sync.OnceValue(func() *expression.Program {
+	program, _ := expression.Compile("key", expression.Any) // It is a constant.
+	return program
+})
 
 // keyOf is jsonKey or, for a key that is not JSON, its text.
 func (b *binder) keyOf(msg *message.Decoded) expression.Value {
 	key, err := b.in.JSONKey()
 	if err != nil && msg.Key != nil {
-		key, _ = keyText.Eval(&b.in) // It cannot fail.
+		key, _ = keyText().Eval(&b.in) // It cannot fail.
 	}
 	return key
 }

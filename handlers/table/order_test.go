@@ -63,9 +63,7 @@ func TestAMissingTableAmongManyHoldsOnlyItsOwnMessages(t *testing.T) {
 	assert.Equal(t, "late", whileMissing)
 
 	d.Run("CREATE TABLE late (id int PRIMARY KEY)")
-	for placeOf(t, handler, body).Key == whileMissing {
-		time.Sleep(50 * time.Millisecond)
-	}
+	require.Eventually(t, func() bool { return placeOf(t, handler, body).Key != whileMissing }, time.Minute, 50*time.Millisecond)
 	assert.Equal(t, "public.late 1", placeOf(t, handler, body).Key)
 	assert.Contains(t, placeOf(t, handler, body).FormerKeys, whileMissing)
 

@@ -196,6 +196,22 @@ func TestAnIdentityThatCannotBeUpdatedIsRefused(t *testing.T) {
 	assert.Equal(t, "(1,10,) (2,20,2)", d.Rows("t"))
 }
 
+func TestIntervalsAndBitsThatDoNotFitAreNamed(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (d interval day, m interval hour to minute[], s interval(3), b bit(3), v varbit(2))")
+	handler := open(d, nil)
+	for body, want := range map[string]string{
+		`{"d": "1 day 2 hours"}`: `column "d" = 1 day 02:00:00 would be cut to 1 day`, `{"m": ["01:02:03"]}`: `column "m" = {01:02:03} would be cut`,
+		`{"b": "1"}`: `column "b" = "1" has a length of 1`, `{"v": "101"}`: `column "v" = "101" has a length of 3`,
+	} {
+		result := send(t, handler, body)[0]
+		assert.Equal(t, rejected, result.Outcome, body)
+		assert.Contains(t, result.Detail, want)
+	}
+	mustSend(t, handler, `{"d": "P2D", "m": ["01:02"], "s": "PT1.5S", "b": "101", "v": "1"}`)
+	mustSend(t, open(d, settings{"round": true}), `{"d": "1 day 2 hours"}`)
+	assert.Equal(t, `("1 day",,,,) ("2 days",{01:02:00},00:00:01.5,101,1)`, d.Rows("t"))
+}
+
 func TestAProbeNamesTheKeyThatDebeziumNeeds(t *testing.T) {
 	d := postgrestest.New(t, "CREATE TABLE t (id int)")
 	config, err := handlertest.Decode(t, table.Kind, withDefaults(settings{"envelope": "debezium"}))

@@ -66,6 +66,11 @@ func (t *Type) checkText(text []byte) error {
 	if t.maxBytes > 0 && len(text) > t.maxBytes {
 		return fmt.Errorf("has %d bytes, and the type %s would keep only %d", len(text), t.Name, t.maxBytes)
 	}
+	// PostgreSQL refuses these too, but does not say for which column.
+	bits := int(t.modifier)
+	if misfits := t.family == bitString && len(text) != bits || t.family == varyingBitString && len(text) > bits; misfits && bits > 0 && allDigits(text) {
+		return fmt.Errorf("has a length of %d, and the type's is %d", len(text), bits)
+	}
 	if t.family == paddedCharacters {
 		text = bytes.TrimRight(text, " ")
 	}

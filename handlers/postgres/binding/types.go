@@ -33,6 +33,16 @@ type Type struct {
 	fields    []field
 }
 
+// DropsFields reports whether it is an interval that ends before the seconds, such
+// as interval day, or an array of those. PostgreSQL cuts the rest off without a word.
+func (t *Type) DropsFields() bool {
+	if t.family == array {
+		return t.element.DropsFields()
+	}
+	const hasSeconds = 1 << 28
+	return t.family == interval && t.modifier >= 0 && t.modifier&hasSeconds == 0
+}
+
 type field struct {
 	name string
 	*Type
@@ -60,6 +70,7 @@ const (
 	zonedTimestamp
 	interval
 	bitString
+	varyingBitString
 	point
 	hstore
 	array
@@ -76,7 +87,7 @@ var builtIn = map[uint32]Type{
 	pgtype.ByteaOID: {family: bytea}, pgtype.UUIDOID: {family: uuid}, pgtype.JSONOID: {family: jsonText}, pgtype.JSONBOID: {family: jsonText},
 	pgtype.DateOID: {family: date}, pgtype.TimeOID: {family: timeOfDay}, pgtype.TimetzOID: {family: zonedTimeOfDay},
 	pgtype.TimestampOID: {family: timestamp}, pgtype.TimestamptzOID: {family: zonedTimestamp}, pgtype.IntervalOID: {family: interval},
-	pgtype.BitOID: {family: bitString}, pgtype.PointOID: {family: point},
+	pgtype.BitOID: {family: bitString}, pgtype.VarbitOID: {family: varyingBitString}, pgtype.PointOID: {family: point},
 	pgtype.NameOID: {maxBytes: 63}, pgtype.QCharOID: {maxBytes: 1},
 }
 
