@@ -155,6 +155,8 @@ func BenchmarkParkingManyKeys(b *testing.B) {
 	}
 
 	r.Create("orders", stream.Config(h.url, object{"retry": object{"schedule": []string{"1h"}}}))
+	// Polling the state all along would take a good part of the CPU.
+	h.awaitOthers(b, messages-parked)
 	r.Await("orders", "all parked", func(state fleet.State) bool { return state.Parked == parked })
 	report("called and parked, messages/s", parked/time.Since(h.first).Seconds())
 
@@ -169,12 +171,16 @@ func BenchmarkParkingManyKeys(b *testing.B) {
 	r.worker = fleet.StartWorker(b, r.postgres.URL, "successor")
 	report("kill -9 until every key is known, s", timed(func() { former.Kill(); awaitKnown() }))
 
+	idle := readUsage(b, r.worker.Process)
 	h.onMarked.Store(nil)
 	r.Do("POST subscribers/orders/parked/retry", nil)
 	report("drained, messages/s", parked/timed(func() {
+		fleet.Eventually(b, "every call", func() bool { return h.marked.Load() >= parked })
 		r.Await("orders", "nothing parked", func(state fleet.State) bool { return state.Parked == 0 })
 	}))
 	require.EqualValues(b, parked, h.marked.Load())
+	report("worker CPU for parking, µs/message", before.cpuSeconds*1e6/parked)
+	report("worker CPU for draining, µs/message", (readUsage(b, r.worker.Process).cpuSeconds-idle.cpuSeconds)*1e6/parked)
 	report("peak memory while parking, MiB", before.peakMiB)
 	report("peak memory while draining, MiB", readUsage(b, r.worker.Process).peakMiB)
 	b.ReportMetric(0, "ns/op")
