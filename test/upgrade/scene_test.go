@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -65,6 +66,8 @@ func startNode(t testing.TB, database string) *apitest.Node {
 type hook struct {
 	// secretsDir holds its URL, as the secret "hook".
 	secretsDir string
+	// failing makes it fail the messages that the release left waiting.
+	failing atomic.Bool
 
 	t        testing.TB
 	mu       sync.Mutex
@@ -83,6 +86,8 @@ func newHook(t testing.TB, mended bool) *hook {
 			w.WriteHeader(http.StatusUnauthorized)
 		case strings.HasPrefix(body, "bad") && (body != redrivenBody || !mended):
 			http.Error(w, "not an order", http.StatusUnprocessableEntity)
+		case h.failing.Load() && strings.HasPrefix(body, "waiting"):
+			w.WriteHeader(http.StatusInternalServerError)
 		default:
 			h.mu.Lock()
 			defer h.mu.Unlock()

@@ -145,3 +145,22 @@ func TestWhatTheReleaseStoredIsInTheDefaultNamespaceAndItsWorkersRunNoOther(t *t
 		SELECT 'subscriber ' || id FROM subscribers WHERE $1 = ANY (needs) AND $1 = ANY (held_needs)
 		UNION ALL SELECT 'task ' || subscriber_id FROM tasks WHERE $1 = ANY (needs))`, spec.NeedNamespaces))
 }
+
+func TestASubscriberOfTheReleaseParksAndThenNeedsANewWorker(t *testing.T) {
+	t.Parallel()
+	database, hook := migratedDatabase(t), newHook(t, true)
+	node := startNode(t, database)
+	fleet.StartWorker(t, database, "new", "--secrets-dir", hook.secretsDir)
+	hook.failing.Store(true)
+	node.Do("POST subscribers/orders/start").Is(200)
+	node.Await(`SELECT state -> 'blocked' <> '[]' FROM subscriber_states WHERE id = 'orders'`)
+	node.Do("POST subscribers/orders/stop").Is(200)
+	node.Await(`SELECT 'feature:parking' = ANY (needs) FROM subscribers WHERE id = 'orders'`)
+	assert.NotEmpty(t, apitest.Decode[[]json.RawMessage](node.Do("GET subscribers/orders/parked").Is(200)))
+
+	hook.failing.Store(false)
+	node.Do("POST subscribers/orders/start").Is(200)
+	hook.await("waiting 1")
+	hook.await("waiting 2")
+	node.Await(`SELECT 'feature:parking' <> ALL (needs) FROM subscribers WHERE id = 'orders'`)
+}
