@@ -12,7 +12,7 @@ type Delivery struct {
 	Ordering                  Ordering         `json:"ordering" default:"key" enum:"key,none,strict" doc:"key: in order for each key, keys in parallel. none: no order. strict: one call at a time."`
 	Key                       string           `json:"key" doc:"CEL expression for the ordering key. Left out, the broker's own key."`
 	Filter                    string           `json:"filter" doc:"CEL expression. A message for which it is false is acknowledged without a call."`
-	Concurrency               int              `json:"concurrency" min:"1" max:"10000" doc:"Handler calls in flight for each replica. Left out, 64; for a program, 1."`
+	Concurrency               int              `json:"concurrency" min:"1" max:"10000" doc:"Handler calls in flight for each replica. Left out, 64, unless the handler has a default of its own."`
 	Batch                     *Batch           `json:"batch" doc:"Hands the handler several messages in one call."`
 	Timeout                   setting.Duration `json:"timeout" default:"30s" min:"1ms" max:"24h" doc:"How long one handler call may take."`
 	Retry                     Retry            `json:"retry" doc:"What follows a failed call."`
@@ -61,6 +61,23 @@ const (
 	maxPause    = 30 * 24 * time.Hour
 )
 
+// replacedBySchedule are the settings of retry whose place a schedule takes.
+var replacedBySchedule = []string{"backoff", "maxBackoff", "maxAttempts"}
+
+// dropReplacedPauses lets a later part of a config choose the other way to give
+// pauses, since null cannot remove what is inherited.
+func dropReplacedPauses(inherited, later object) {
+	schedule, _ := later["schedule"].([]any)
+	for _, name := range replacedBySchedule {
+		if len(schedule) > 0 {
+			delete(inherited, name)
+		}
+		if later[name] != nil {
+			delete(inherited, "schedule")
+		}
+	}
+}
+
 // checkSchedule is given what the user wrote under retry.
 func (r *Retry) checkSchedule(given object) (problems setting.Problems) {
 	if len(r.Schedule) > maxSchedule {
@@ -72,9 +89,9 @@ func (r *Retry) checkSchedule(given object) (problems setting.Problems) {
 			problems.Add(fmt.Sprintf("schedule[%d]", i), "must be from 1ms to %s", setting.Duration(maxPause))
 		}
 	}
-	for _, replaced := range []string{"backoff", "maxBackoff", "maxAttempts"} {
+	for _, replaced := range replacedBySchedule {
 		if len(r.Schedule) > 0 && given[replaced] != nil {
-			problems.Add(replaced, "cannot be set beside schedule, which takes its place; remove it, or set it to null if it is inherited")
+			problems.Add(replaced, "cannot be set beside schedule, which takes its place; remove one of them")
 		}
 	}
 	return problems

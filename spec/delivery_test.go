@@ -29,3 +29,13 @@ func TestARetryScheduleIsChecked(t *testing.T) {
 		assert.Equal(t, want, paths, retry)
 	}
 }
+
+func TestTheLaterWayOfGivingPausesWins(t *testing.T) {
+	retrying := func(retry object) fragment {
+		return fragment{values: object{"delivery": object{"retry": retry}}}
+	}
+	backoff := retrying(object{"backoff": "1s", "maxAttempts": "3", "onExhausted": "block"})
+	schedule := retrying(object{"schedule": []any{"5s"}})
+	assert.Equal(t, object{"schedule": []any{"5s"}, "onExhausted": "block"}, objectAt(merge(backoff, schedule).values, "delivery.retry"))
+	assert.Equal(t, backoff.values, merge(schedule, backoff).values)
+}

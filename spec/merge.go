@@ -13,6 +13,7 @@ func merge(fragments ...fragment) fragment {
 		if handler := objectAt(f.values, "handler"); len(handler) > 0 {
 			maps.DeleteFunc(objectAt(merged.values, "handler"), func(kind string, _ any) bool { return handler[kind] == nil })
 		}
+		dropReplacedPauses(objectAt(merged.values, "delivery.retry"), objectAt(f.values, "delivery.retry"))
 		overlay(merged.values, f.values, configOutline())
 		merged.spelled = append(merged.spelled, f.spelled...)
 	}
