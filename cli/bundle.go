@@ -157,7 +157,7 @@ func readVariables(path string, content []byte, into map[string]string) error {
 	if err != nil {
 		return failf(exitInvalid, "%s: %s", path, err)
 	}
-	for i, line := range strings.Split(string(content), "\n") {
+	for i, line := range lineEnd.Split(string(content), -1) {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
@@ -169,6 +169,8 @@ func readVariables(path string, content []byte, into map[string]string) error {
 	}
 	return nil
 }
+
+var lineEnd = regexp.MustCompile(`\r\n?|\n`)
 
 // variableLine gives a name, and a value in double quotes, in single ones or in none.
 var variableLine = regexp.MustCompile(`^(?:export\s+)?(\w+)\s*=\s*?(?:"(.*?)"|'(.*?)'|([^"'\s].*?)??)(?:\s+#.*)?$`)

@@ -42,7 +42,7 @@ func TestAFolderIsOneImportWithItsVariablesFilledIn(t *testing.T) {
 		"a/orders.yaml":  withVariables,
 		"nats.JSON":      `{"configurations": [{"id": "nats", "factory": {"id": "nats"}}]}`,
 		".github/ci.yml": "on: push",
-		"stage.env":      "\uFEFF# Staging\r\nexport STAGE=staging # the stage\r\nCALLS = '7'\r\nTEXT=outranked\r\nEMPTY=\r\n",
+		"stage.env":      "\uFEFF# Staging\r\nexport STAGE=staging # the stage\rCALLS = '7'\r\nTEXT=outranked\r\nEMPTY=\r\n",
 		"broken.env":     "A=1\nB=\"MARKER\n",
 	})
 	variables := filepath.Join(folder, "stage.env")

@@ -37,4 +37,20 @@ func TestATeamSeesItsOwnNamespace(t *testing.T) {
 	b.fill("namespace", "shipping")
 	b.sees("of-shipping", "VIEWER")
 	b.lacks("of-payments", "Pause…")
+	b.photograph("namespace")
+}
+
+func TestTheEditorKnowsASharedConfiguration(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.Do("POST import", `{namespaces: [{id: team}], configurations: [{id: nats, sharedWith: [team], factory: {id: nats}}]}`).Is(200)
+	s.Do("POST namespaces/team/import", `subscribers: [{id: a, desired: stopped,
+  config: {$ref: [/namespaces/default/configurations/nats], subscribeTopic: {subjects: [s]}, handler: {log: {}}}}]`).Is(200)
+	b := openBrowser(t, s.URL)
+	b.signIn(s.Token("dev-1", "", "team:ADMIN"))
+	b.visit("#/subscribers/a/edit")
+	b.until("has", `[data-path$="subscribeTopic.subjects"]`)
+	b.fill("config.delivery.concurrency", "3")
+	b.click("Save")
+	s.Await(`SELECT config #>> '{delivery,concurrency}' = '3' IS TRUE FROM subscribers`)
 }

@@ -3,6 +3,7 @@ import { get, getSettings, path, post, request } from '../api.js';
 import { h, replace, update } from '../dom.js';
 import { plural, sentence } from '../format.js';
 import { parseObject, pretty } from '../json.js';
+import { namespace } from '../session.js';
 import { ask, attempt, crumb, heading, linkButton, notice, switcher, toast } from '../widgets.js';
 import { Draft } from './draft.js';
 import { form, showProblems } from './form.js';
@@ -13,14 +14,17 @@ export const editConfiguration = (page, id) => edit(page, 'configuration', id);
 async function edit(page, kind, id) {
   const isSubscriber = kind === 'subscriber';
   const source = id ?? page.query.get('copy');
-  const [settings, configurations, read] = await Promise.all([
+  const [settings, configurations, referenced, read] = await Promise.all([
     getSettings(),
     isSubscriber ? get('configurations') : [],
+    isSubscriber && source ? get(path`subscribers/${source}/configurations`) : [],
     source && request('GET', path`${kind}s/${source}`, { query: isSubscriber ? { resolved: 'false' } : {} }),
   ]);
   const { state, ...written } = read?.body ?? { id: '', ...isSubscriber && { config: {} } };
   if (!id) written.id = '';
-  const draft = new Draft(written, isSubscriber, new Map(configurations.map(found => [found.id, found])));
+  // A shared configuration is in no list of this namespace, and goes by its whole reference.
+  const shared = referenced.filter(found => found.sharedWith && namespace() !== 'default').map(found => [`/namespaces/default/configurations/${found.id}`, found]);
+  const draft = new Draft(written, isSubscriber, new Map([...configurations.map(found => [found.id, found]), ...shared]));
   const editor = new Editor(page, { kind, id, draft, settings, etag: read?.headers.get('ETag') });
   editor.show();
   document.getElementById(`section-${page.query.get('section')}`)?.scrollIntoView();
