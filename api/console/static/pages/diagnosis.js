@@ -1,7 +1,7 @@
 // From a subscriber's state to what is wrong, and what to do about it.
 import { path } from '../api.js';
 import { count, plural, sentence } from '../format.js';
-import { isAdmin } from '../session.js';
+import { isAdmin, namespace } from '../session.js';
 import { linkButton, toneOf } from '../widgets.js';
 import { start } from './operations.js';
 
@@ -23,7 +23,7 @@ export function diagnose(page, { id, phase, reason = '', reasonCode, blockedMess
     return found('Retrying cannot mend this. Correct the cause, then start it.', [forAdmin(`${home}/edit`, 'Edit settings'), start(page, id)]);
   }
   if (phase === 'pending') {
-    return found('Start a worker, undrain one, or give one what is missing.', [linkButton('#/workers', 'See workers')]);
+    return found('Start a worker, undrain one, or give one what is missing.', [namespace() === 'default' && linkButton('#/workers', 'See workers')]);
   }
   const inTrouble = phase === 'retrying' || phase === 'stalled';
   if (reasonCode === 'deadLetterLimit') {
