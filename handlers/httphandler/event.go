@@ -36,7 +36,7 @@ type eventWriter struct {
 
 func newEventWriter(c *Config, subscriber string) eventWriter {
 	w := eventWriter{
-		source: "/subscribers/" + url.PathEscape(subscriber), contentType: c.ContentType, forward: c.ForwardHeaders,
+		source: (&url.URL{Path: "/subscribers/" + subscriber}).EscapedPath(), contentType: c.ContentType, forward: c.ForwardHeaders,
 		// Whoever needs a signature is an outsider, and brokers' headers often hold tokens.
 		forwardAll: c.ForwardHeaders == nil && len(c.SigningSecrets) == 0 || slices.Contains(c.ForwardHeaders, "*"),
 	}

@@ -193,6 +193,14 @@ func TestForwardHeaders(t *testing.T) {
 	}
 }
 
+func TestTheSourceNamesTheNamespaceAsAStepOfItsPath(t *testing.T) {
+	address, requests := record(t)
+	env := handlertest.Env()
+	env.Subscriber = "payments/orders:eu@1"
+	posted := post(t, openIn(t, env, address), requests, message.Message{})
+	assert.Equal(t, "/subscribers/payments/orders:eu@1", posted.Header.Get("Ce-Source"))
+}
+
 func TestACloudEventIsPostedAsItself(t *testing.T) {
 	const structured = `{"specversion": "1.0", "id": "e 1", "source": "/shop", "type": "paid", "datacontenttype": "application/json", "data":{"n":1}}`
 	binary := func(prefix, id string) message.Message {
