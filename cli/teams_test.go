@@ -55,6 +55,7 @@ func TestTwoTeamsDeployAndRollBack(t *testing.T) {
 	operator.run(0, "validate", "--offline", example+"fleet.yaml", "--var-file", example+"fleet.env")
 	operator.run(0, "import", example+"fleet.yaml", "--var", "PAYMENTS_HOSTS=127.0.0.1", "--var", "SHIPPING_HOSTS=127.0.0.1")
 	for _, team := range []string{"payments", "shipping"} {
+		operator.run(0, "validate", "--offline", example+team, "--var-file", example+team+"/staging.env")
 		for stage, namespace := range map[string]string{"staging": team + "-staging", "production": team} {
 			as(team+"-dev").run(0, deploy("validate", example+team, namespace, stage, "--offline")...)
 			as("support").run(2, deploy("diff", example+team, namespace, stage, "--set", "git", "--prune")...)

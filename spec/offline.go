@@ -28,8 +28,8 @@ func (f *File) CheckOffline() error {
 		if len(problems) >= MaxProblems {
 			break
 		}
-		for _, fullID := range entry.Value.References {
-			if NamespaceOf(fullID) != NamespaceOf(entry.Value.ID) {
+		for i, fullID := range entry.Value.References {
+			if _, held := configurations[fullID]; !held && entry.Value.ofDefault[i] {
 				configurations[fullID] = nil
 			}
 		}
