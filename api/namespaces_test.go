@@ -14,6 +14,7 @@ import (
 	"subfleet/api/apitest"
 	"subfleet/api/auth"
 	"subfleet/api/wire"
+	"subfleet/handlers/httphandler"
 	"subfleet/spec"
 )
 
@@ -205,7 +206,10 @@ func TestASharedSecretGoesOnlyToItsOwnAddress(t *testing.T) {
 	const create = "POST namespaces/blue/subscribers"
 	blue.Do(create, using("", "private")).Fails(400, `there is no configuration "default/private"`)
 	blue.Do(create, using("", "missing")).Fails(400, `there is no configuration "default/missing"`)
-	for _, moved := range []string{using(`"urls": ["kafka://mine"]`, "kafka"), using(`"tls": {"insecureSkipVerify": true}`, "kafka"), using("", "kafka", "elsewhere")} {
+	for _, moved := range []string{
+		using(`"urls": ["kafka://mine"]`, "kafka"), using("", "kafka", "elsewhere"), using(`"tls": {"insecureSkipVerify": true}`, "kafka"),
+		using(`"tls": {"ca": {"secret": "my-authority"}}`, "kafka"), using(`"tls": {"serverName": "mine"}`, "kafka"),
+	} {
 		blue.Do(create, moved).Fails(400, "password: comes from the shared configuration", "username: comes from")
 	}
 	blue.Do(create+"/validate", using(`"urls": ["kafka://mine"], "username": "me", "password": "mine"`, "kafka")).Is(200)
@@ -222,6 +226,53 @@ func TestASharedSecretGoesOnlyToItsOwnAddress(t *testing.T) {
 	assert.Equal(t, []string{"update kafka", "inherit blue/a"}, actions(node.Do("POST import?set=shop&prune=true&restart=true", shared("blue", "moved"))))
 	node.Do("POST import?set=shop&restart=true", shared("red", "moved")).Fails(400, "blue/a")
 	node.Do("DELETE configurations/kafka").Fails(405, "blue/a")
+}
+
+func TestATeamSeesOnlyTheHostOfASharedURL(t *testing.T) {
+	t.Parallel()
+	node, blue := startWithTeams(t, `{}`)
+	for id, address := range map[string]string{"plain": "https://chat/HIDDEN?team=HIDDEN", "sealed": "https://chat/HIDDEN?token=MARKER"} {
+		share := func(address string) {
+			node.Do("POST import?restart=true", fmt.Sprintf(`configurations:
+  - {id: %s, sharedWith: [blue], handler: {http: {url: %q, bearerToken: MARKER}}}
+  - {id: neighbour, sharedWith: [blue], handler: {http: {url: "https://chat/neighbour"}}}`, id, address)).Is(200)
+		}
+		share(address + "0")
+		written := strings.Replace(reading(id, ""), `"handler": {"log": {}}`, `"$ref": ["/namespaces/default/configurations/`+id+`"]`, 1)
+		assert.NotContains(t, blue.Do("POST namespaces/blue/subscribers/validate", written).Is(200).Body, "HIDDEN")
+		blue.Do("POST namespaces/blue/subscribers", written).Is(201)
+		share(address)
+		route := "namespaces/blue/subscribers/" + id
+		for _, path := range []string{route, route + "/configurations", route + "/origins", "namespaces/blue/subscribers", "namespaces/blue/audit"} {
+			shown := blue.Do("GET " + path).Is(200).Body
+			assert.NotContains(t, shown, "HIDDEN", path)
+			assert.Contains(t, shown, "https://chat/********", path)
+		}
+
+		// A read can be sent back, but the URL does not become the team's own, nor the mask its path.
+		read := blue.Do("GET " + route).Body
+		blue.Do("PUT "+route+"?restart=true", read).Is(204)
+		blue.Do("PUT "+route+"?restart=true", strings.Replace(read, `"/namespaces/default/configurations/`+id+`"`, "", 1)).Fails(400, "http.url")
+		blue.Do("POST namespaces/blue/subscribers", strings.Replace(read, `"id":"`+id+`"`, `"id":"copy"`, 1)).Fails(400, "url: is masked")
+		blue.Do("PUT "+route+"?restart=true", strings.Replace(written, id+`"]`, id+`", "/namespaces/default/configurations/neighbour"]`, 1)).
+			Fails(400, "bearerToken: comes from the shared configuration")
+		assert.NotContains(t, blue.Do("GET namespaces/blue/export").Is(200).Body, "chat")
+
+		keys, err := spec.NewKeyring([]string{apitest.EncryptionKey})
+		require.NoError(t, err)
+		plan, err := spec.Load([]byte(apitest.Value[string](node, `SELECT config::text FROM subscribers WHERE id = $1`, "blue/"+id)), spec.Secrets{Keys: keys})
+		require.NoError(t, err)
+		assert.Equal(t, address, string(plan.Handler.(*httphandler.Config).URL))
+	}
+}
+
+func TestALaterNamespaceDoesNotInheritWhatWasSharedWithItsName(t *testing.T) {
+	t.Parallel()
+	node, _ := startWithTeams(t, `{}`)
+	node.Do("POST configurations", `{"id": "kafka", "sharedWith": ["red", "blue"]}`).Is(201)
+	node.Do("DELETE namespaces/blue").Fails(405, "sharedWith", "kafka")
+	node.Do("PUT configurations/kafka", `{"sharedWith": ["red"]}`).Is(204)
+	node.Do("DELETE namespaces/blue").Is(204)
 }
 
 func TestAViewersDiffTellsNothingAboutASecret(t *testing.T) {

@@ -117,13 +117,15 @@ func (c *Configuration) JSON() json.RawMessage { return encode(c.document) }
 // Masked is the configuration as written, as reads show it.
 func (c *Configuration) Masked() json.RawMessage { return c.MaskedIn(NamespaceOf(c.ID)) }
 
-// MaskedIn is Masked, but does not tell a namespace which others it is shared with.
+// MaskedIn is Masked, but does not tell a namespace which others it is shared with, or the paths of URLs.
 func (c *Configuration) MaskedIn(namespace string) json.RawMessage {
-	shown := masked(c.document, configOutline())
+	document := c.document
 	if NamespaceOf(c.ID) != namespace {
-		shown["sharedWith"] = []string{namespace}
+		document = clone(document)
+		configOutline().rewriteSecrets(document, hidePath)
+		document["sharedWith"] = []string{namespace}
 	}
-	return encode(shown)
+	return encode(masked(document, configOutline()))
 }
 
 // Traits are the values that lists are filtered by. One that is not set is empty.

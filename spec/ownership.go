@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -46,8 +47,24 @@ func (c *Configuration) fragmentFor(namespace string) fragment {
 		inherited.values = clone(inherited.values)
 		qualifyFiles(inherited.values, NamespaceOf(c.ID))
 	}
+	if namespace != NamespaceOf(c.ID) {
+		configOutline().rewriteSecrets(inherited.values, hidePath)
+	}
 	return inherited
 }
+
+// hidePath leaves only the scheme and host of a URL to be shown. Its path can be
+// a secret, as a chat webhook's is, and the namespace that it is shared with may not edit it.
+func hidePath(isURL bool, _ string, value any) any {
+	found, _ := parseSecret(value)
+	found.maskedURL = HostsOnly.URL(cmp.Or(found.maskedURL, found.text))
+	if !isURL || !hasMaskedPath(found.maskedURL) {
+		return value
+	}
+	return found.value()
+}
+
+func hasMaskedPath(address string) bool { return strings.HasSuffix(address, "/"+setting.Mask) }
 
 func visitSecrets(config object, visit func(isURL bool, path string, found secret)) {
 	configOutline().rewriteSecrets(config, func(isURL bool, path string, value any) any {
@@ -79,7 +96,7 @@ func (s secret) foreignTo(namespace string) bool {
 	if folder, _, qualified := strings.Cut(s.file, "/"); qualified {
 		return folder != namespace || namespace == DefaultNamespace
 	}
-	return s.sealed != "" && splitSealed(s.sealed).namespace != namespace
+	return s.isSharedURL() || s.sealed != "" && splitSealed(s.sealed).namespace != namespace
 }
 
 // checkOwnSecrets refuses the secrets of other namespaces, unless reported names them already.
@@ -102,7 +119,7 @@ func checkOwnSecrets(own object, namespace string, reported setting.Problems) (p
 func (s *Subscriber) checkSharedSecrets(configurations map[string]*Configuration, merged object) (problems setting.Problems) {
 	namespace, inUse := NamespaceOf(s.ID), map[string]secret{}
 	visitSecrets(merged, func(_ bool, path string, found secret) {
-		if found.foreignTo(namespace) {
+		if found.foreignTo(namespace) && !found.isSharedURL() {
 			inUse[path] = found
 		}
 	})
@@ -112,7 +129,7 @@ func (s *Subscriber) checkSharedSecrets(configurations map[string]*Configuration
 			continue
 		}
 		shared := configurations[fullID].fragmentFor(namespace).values
-		moved := movedSections(shared, merged)
+		moved := divertedSections(shared, merged)
 		visitSecrets(shared, func(_ bool, path string, found secret) {
 			if used, inherited := inUse[path]; inherited && used == found {
 				if delete(inUse, path); moved[section(path)] {
@@ -124,4 +141,17 @@ func (s *Subscriber) checkSharedSecrets(configurations map[string]*Configuration
 	}
 	sortProblems(problems)
 	return problems
+}
+
+// divertedSections is movedSections, but stricter, since the secrets are another's.
+// A URL counts in full, and so does whatever decides which server passes for its host.
+func divertedSections(shared, merged object) map[string]bool {
+	diverted := movedSections(shared, merged)
+	for _, changed := range differences(shared, merged, configOutline(), "") {
+		path := changed.Path
+		if configOutline().at(path).is(setting.KindURL) || strings.HasSuffix(path, ".tls.ca") || strings.HasSuffix(path, ".tls.serverName") {
+			diverted[section(path)] = true
+		}
+	}
+	return diverted
 }

@@ -27,7 +27,7 @@ type sealer struct {
 func seal(written, former, next object, keys *Keyring) (problems setting.Problems) {
 	s := sealer{keys: keys, stored: map[string]secret{}, listed: map[[2]string][]secret{}}
 	configOutline().rewriteSecrets(former, func(_ bool, path string, value any) any {
-		if found, _ := parseSecret(value); found.sealed != "" {
+		if found, _ := parseSecret(value); found.sealed != "" || found.isSharedURL() {
 			found.maskedURL = setting.URL(found.maskedURL).String()
 			s.stored[path] = found
 			key := [2]string{withoutIndex(path), found.maskedURL}
@@ -82,7 +82,7 @@ func (s *sealer) store(given secret, isURL bool, path string) (secret, error) {
 	switch {
 	case given.sealed != "" && (given.maskedURL != next.maskedURL || len(credentials) == 0):
 		return secret{}, errors.New("is not what was sealed: a sealed URL cannot be edited, or a sealed value moved between a URL and a password; write it in full")
-	case clearText == setting.Mask, slices.Contains(credentials, setting.Mask):
+	case clearText == setting.Mask, slices.Contains(credentials, setting.Mask), isURL && hasMaskedPath(clearText):
 		return s.keep(clearText, isURL, path)
 	case clearText == "", len(credentials) == 0:
 		return given, nil

@@ -9,6 +9,7 @@ import (
 
 // secret is a value at a place that may hold one. It is written as text, as
 // {secret: NAME}, or as {sealed: ...}, where a URL also keeps its masked form.
+// A deduced config has {shared: ...} for a URL that its namespace may use but not read.
 type secret struct {
 	text, file, sealed, maskedURL string
 }
@@ -36,6 +37,8 @@ func parseSecret(value any) (secret, error) {
 		if namespace, name := SplitFullID(s.file); !ValidNamespace(namespace) || !secretName.MatchString(name) {
 			return secret{}, errSecretName
 		}
+	case textAt(members, "shared") != "" && s.maskedURL != "" && len(members) == 2:
+		s.text = textAt(members, "shared")
 	case s.sealed != "" && (len(members) == 1 || len(members) == 2 && s.maskedURL != ""):
 	default:
 		return secret{}, errors.New("must be text or {secret: NAME}")
@@ -43,10 +46,14 @@ func parseSecret(value any) (secret, error) {
 	return s, nil
 }
 
+func (s secret) isSharedURL() bool { return s.text != "" && s.maskedURL != "" }
+
 func (s secret) value() any {
 	switch {
 	case s.file != "":
 		return object{"secret": s.file}
+	case s.isSharedURL():
+		return object{"shared": s.text, "url": s.maskedURL}
 	case s.maskedURL != "":
 		return object{"sealed": s.sealed, "url": s.maskedURL}
 	case s.sealed != "":

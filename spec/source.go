@@ -90,7 +90,7 @@ func (s *Source) readAddress(config object) {
 	var inURL string
 	for _, value := range urls {
 		found, _ := parseSecret(value)
-		address, err := url.Parse(cmp.Or(found.maskedURL, found.text))
+		address, err := url.Parse(cmp.Or(found.text, found.maskedURL))
 		if err != nil || found.file != "" {
 			s.servers = append(s.servers, server{host: string(encode(value))})
 			continue

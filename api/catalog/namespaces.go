@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -248,6 +249,9 @@ func (c *Catalog) DeleteNamespace(ctx context.Context, actor, id string, ifMatch
 		if err := ifMatch.check(KindNamespace, id, row.Revision); err != nil {
 			return err
 		}
+		if err := e.requireNothingShared(ctx, id); err != nil {
+			return err
+		}
 		deleted, err := e.requireEmpty(ctx, id)
 		for _, fullID := range deleted {
 			e.later(func(ctx context.Context) error { return e.dropLeftovers(ctx, fullID) })
@@ -256,6 +260,24 @@ func (c *Catalog) DeleteNamespace(ctx context.Context, actor, id string, ifMatch
 		e.later(func(ctx context.Context) error { return e.q.DeleteNamespace(ctx, id) })
 		return err
 	})
+}
+
+// requireNothingShared keeps a later namespace of the same name from inheriting secrets.
+func (e *edit) requireNothingShared(ctx context.Context, namespace string) error {
+	rows, err := e.q.ListConfigurations(ctx, spec.DefaultNamespace)
+	if err != nil {
+		return err
+	}
+	configurations, err := parseConfigurations(rows)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(configurations, func(_ string, c *spec.Configuration) bool { return !c.VisibleIn(namespace) })
+	if len(configurations) > 0 {
+		return refuse(WrongState, "%s is still in the sharedWith of configurations (%s); take it out first",
+			named(KindNamespace, namespace), listIDs(slices.Sorted(maps.Keys(configurations))))
+	}
+	return nil
 }
 
 // requireEmpty returns the full ids of the namespace's deleted subscribers.
