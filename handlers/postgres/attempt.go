@@ -147,7 +147,13 @@ func (a *attempt) commit(ctx context.Context, messages []int) (culprit int, err 
 	if a.allowed != nil && !a.allowed(time.Now()) {
 		return NoMessage, errInterrupted
 	}
-	if culprit, err = transact(ctx, a.conn.PgConn(), statements); err != nil {
+	// With records, a late write is a repeat, and has no effect anyway.
+	if a.Overwrites && a.allowed != nil && a.records == nil {
+		culprit, err = transactAsOwner(ctx, a.conn.PgConn(), statements, a.allowed)
+	} else {
+		culprit, err = transact(ctx, a.conn.PgConn(), statements)
+	}
+	if err != nil {
 		return culprit, err
 	}
 	a.committed = true

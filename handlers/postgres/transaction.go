@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"subfleet/db"
 )
 
 // NoMessage stands where a statement or a fault is not that of one message.
@@ -33,9 +37,37 @@ func Assertion(condition, complaint string) string {
 	return "(CASE WHEN " + condition + " THEN '0' ELSE 'subfleet will try again: " + complaint + "' END)::int"
 }
 
-// transact sends the statements in one round trip, which PostgreSQL treats as one
-// transaction. They are parsed anew each time, so that they work behind a pooler.
+// transact sends the statements in one round trip, which PostgreSQL treats as one transaction.
 func transact(ctx context.Context, conn *pgconn.PgConn, statements []Statement) (culprit int, err error) {
+	if culprit, err = send(ctx, conn, statements); err == nil && conn.TxStatus() != 'I' {
+		return NoMessage, fmt.Errorf("%w: it leaves a transaction open", ErrStatement)
+	}
+	return culprit, err
+}
+
+// opening ends the transaction of a frozen worker before another takes over.
+var opening = []Statement{
+	{SQL: "BEGIN", Message: NoMessage},
+	{SQL: fmt.Sprint("SET LOCAL idle_in_transaction_session_timeout = ", db.LeaseTerm.Milliseconds()), Message: NoMessage},
+}
+
+// transactAsOwner commits only if the replica is still this worker's once the rows
+// are locked. However late that commit arrives, a successor's writes come after it.
+func transactAsOwner(ctx context.Context, conn *pgconn.PgConn, statements []Statement, allowed func(time.Time) bool) (culprit int, err error) {
+	culprit, err = send(ctx, conn, slices.Concat(opening, statements))
+	if err == nil && !allowed(time.Now()) {
+		err = errInterrupted
+	}
+	if err != nil {
+		// If this fails too, the pool closes the connection.
+		_ = conn.Exec(ctx, "ROLLBACK").Close()
+		return culprit, err
+	}
+	return NoMessage, conn.Exec(ctx, "COMMIT").Close()
+}
+
+// send has the statements parsed anew each time, so that they work behind a pooler.
+func send(ctx context.Context, conn *pgconn.PgConn, statements []Statement) (culprit int, err error) {
 	pipeline := conn.StartPipeline(ctx)
 	for i, s := range statements {
 		if needsParsing(statements, i) {
@@ -49,9 +81,6 @@ func transact(ctx context.Context, conn *pgconn.PgConn, statements []Statement) 
 	// Close reads the outcome of the commit.
 	if closeErr := pipeline.Close(); err == nil {
 		err = closeErr
-	}
-	if err == nil && conn.TxStatus() != 'I' {
-		return NoMessage, fmt.Errorf("%w: it leaves a transaction open", ErrStatement)
 	}
 	return culprit, err
 }

@@ -46,6 +46,10 @@ type Binder func(ctx context.Context, conn *pgx.Conn, all []*message.Decoded, me
 
 // Writer runs the calls of one replica.
 type Writer struct {
+	// Overwrites means that a late write would replace newer values. Each commit
+	// then takes a round trip of its own.
+	Overwrites bool
+
 	pool            *pgxpool.Pool
 	records         *Records
 	retriesRejected bool

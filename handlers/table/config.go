@@ -105,7 +105,11 @@ func (c *Config) open(env handlers.Env) (*Handler, error) {
 		return nil, fmt.Errorf("in handler.table: %w", problems)
 	}
 	writer, err := postgres.NewWriter(env, c.Pool, c.ExactlyOnce)
-	return newHandler(m, writer, env.Log), err
+	if err != nil {
+		return nil, err
+	}
+	writer.Overwrites = true
+	return newHandler(m, writer, env.Log), nil
 }
 
 // Probe implements handlers.Prober.

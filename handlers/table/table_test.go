@@ -252,6 +252,22 @@ func TestAFormerOwnerWritesNothing(t *testing.T) {
 	assert.Empty(t, d.Rows("t"))
 }
 
+func TestAWorkerThatFreezesAsItSendsCommitsNothing(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY, v text)")
+	env, thawed := d.Env(), false
+	env.Allowed = func(time.Time) bool {
+		if thawed {
+			return false
+		}
+		// The worker freezes just after this answer, and its successor writes the row.
+		thawed = true
+		mustSend(t, open(d, nil), `{"id": 1, "v": "new"}`)
+		return true
+	}
+	assert.Equal(t, interrupted, send(t, handlertest.Open(t, table.Kind, withDefaults(nil), env), `{"id": 1, "v": "old"}`)[0].Outcome)
+	assert.Equal(t, "(1,new)", d.Rows("t"))
+}
+
 func TestUnknownMembers(t *testing.T) {
 	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY)")
 	const odd = `{"id": 1, "a\"; DROP TABLE t; --": 1.10, "tags": ["x"], "none": null}`

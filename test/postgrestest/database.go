@@ -3,6 +3,7 @@ package postgrestest
 
 import (
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
@@ -69,6 +70,7 @@ func (d *Database) Rows(table string) string {
 func (d *Database) Env() handlers.Env {
 	env := handlertest.Env()
 	env.Pools = map[string]*pgxpool.Pool{PoolName: d.Pool}
+	env.Allowed = func(time.Time) bool { return true }
 	return env
 }
 
