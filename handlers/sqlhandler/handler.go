@@ -29,8 +29,10 @@ type Handler struct {
 
 // parameters are the types that the statement takes.
 type parameters struct {
-	oids   []uint32
-	types  []*binding.Type
+	oids  []uint32
+	types []*binding.Type
+	// steps are what runs for each message: any checks, and then the statement.
+	steps  []string
 	loaded time.Time
 }
 
@@ -64,10 +66,19 @@ func (h *Handler) describe(ctx context.Context, conn *pgx.Conn) (*parameters, er
 		declared[i] = binding.Declared{OID: oid, Modifier: -1}
 	}
 	types, err := binding.Load(ctx, conn, declared)
+	if err == nil && !h.round && slices.ContainsFunc(types, (*binding.Type).MayRound) {
+		if err = addModifiers(ctx, conn, h.statement, types, declared); err == nil {
+			types, err = binding.Load(ctx, conn, declared)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	known := &parameters{oids: parsed.ParamOIDs, types: types, loaded: time.Now()}
+	if !h.round {
+		known.steps = intervalChecks(types)
+	}
+	known.steps = append(known.steps, h.statement)
 	h.known.Store(known)
 	return known, nil
 }
@@ -121,9 +132,11 @@ func (b *batch) bindMessage(in *expression.Input, texts [][]byte) (result handle
 func paramName(i int) string { return fmt.Sprintf("params[%d]", i) }
 
 func (b *batch) Statements(messages []int) []postgres.Statement {
-	statements := make([]postgres.Statement, len(messages), len(messages)+1)
-	for n, i := range messages {
-		statements[n] = postgres.Statement{SQL: b.statement, Types: b.oids, Params: b.textsOf(i), Message: i}
+	statements := make([]postgres.Statement, 0, len(messages)+1)
+	for _, i := range messages {
+		for _, sql := range b.steps {
+			statements = append(statements, postgres.Statement{SQL: sql, Types: b.oids, Params: b.textsOf(i), Message: i})
+		}
 	}
 	return statements
 }

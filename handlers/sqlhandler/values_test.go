@@ -35,6 +35,7 @@ func TestEveryTypeOfTheCatalogIsBound(t *testing.T) {
 	for i, c := range []struct{ column, param, body, want string }{
 		{"numeric", "json.v", `{"v": 89014103211118510720}`, "89014103211118510720"},
 		{"numeric", "json.v", `{"v": 90071992547409.93}`, "90071992547409.93"},
+		{"interval day", "json", `"2 days"`, "2 days"},
 		{"bigint", "json.v", `{"v": 1.5e3}`, "1500"},
 		{"mood[]", "json", `["calm", "so, so"]`, `{calm,"so, so"}`},
 		{"bytea[]", `[b"\x00\xff", b""]`, "", `{"\\x00ff","\\x"}`},
@@ -85,6 +86,11 @@ func TestAValueThatWouldChangeIsRefused(t *testing.T) {
 		{"timestamp", `"2026-01-31T09:00:00+01:00"`, "time zone"},
 		{"timestamptz", `"2026-01-31T09:00:00.123456789Z"`, "set round"},
 		{"cents", "1.005", "more than 2 decimal places"},
+		{"numeric(10, 2)", "1.005", "more than 2 decimal places"},
+		{"numeric(200, 2)[]", "[1.5, 1.005]", "more than 2 decimal places"},
+		{"timestamptz(3)", `"2026-01-31T09:00:00.1234Z"`, "set round"},
+		{"interval day", `"1 day 02:00:00"`, "would be cut to 1 day"},
+		{"interval day[]", `["1 day", "1 day 02:00:00"]`, "would be cut to 1 day"},
 		{"money", "1.005", "more than 2 decimal places"},
 		{"real", "16777217", "more digits than real"},
 		{"double precision", "9007199254740993", "more digits"},
@@ -98,6 +104,20 @@ func TestAValueThatWouldChangeIsRefused(t *testing.T) {
 		assert.Equal(t, handlers.Rejected, result.Outcome, c)
 		assert.Contains(t, result.Detail, c.want, c)
 		assert.Equal(t, "NULL", stored, c)
+	}
+}
+
+func TestAColumnsScaleCountsUnlessTheStatementRounds(t *testing.T) {
+	d := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, v numeric(10, 2))")
+	for statement, want := range map[string]handlers.Outcome{
+		"INSERT INTO t VALUES (1, 0) ON CONFLICT (id) DO UPDATE SET v = $1 RETURNING id; -- a comment": handlers.Rejected,
+		"WITH changed AS (UPDATE t SET v = $1 RETURNING id) SELECT * FROM changed":                     handlers.Rejected,
+		"UPDATE t SET v = round($1, 2)":       handlers.Done,
+		"UPDATE t SET v = $1::numeric(10, 2)": handlers.Done,
+	} {
+		handler := d.open(statement, "json")
+		assert.Equal(t, outcomes{want}, handle(t, handler, "1.005"), statement)
+		assert.Equal(t, outcomes{handlers.Done}, handle(t, handler, "1.50"), statement)
 	}
 }
 

@@ -43,6 +43,22 @@ func (t *Type) DropsFields() bool {
 	return t.family == interval && t.modifier >= 0 && t.modifier&hasSeconds == 0
 }
 
+// Modifier is the catalog's length, scale or precision of the type or its elements.
+func (t *Type) Modifier() int32 {
+	if t.family == array {
+		return t.element.Modifier()
+	}
+	return t.modifier
+}
+
+// MayRound reports whether a column of this type can have a scale or precision.
+func (t *Type) MayRound() bool {
+	if t.family == array {
+		return t.element.MayRound()
+	}
+	return slices.Contains([]family{numeric, timeOfDay, zonedTimeOfDay, timestamp, zonedTimestamp, interval}, t.family)
+}
+
 type field struct {
 	name string
 	*Type
