@@ -110,7 +110,10 @@ func TestReplicasCanBeAddedAndRemoved(t *testing.T) {
 
 	_, err := replica(s, 1).TrySubscribe()
 	drivertest.RequireRetried(t, err, -406, "first replica")
-	replica(s, 0).Subscribe().Close(drivers.Leaving)
+	// A message that the server sends in the instant of a close waits out ackWait, so none is left on its way.
+	r = replica(s, 0).Subscribe()
+	r.Expect(10, 30)
+	r.Close(drivers.Leaving)
 	r = replica(s, 1).Subscribe()
 	r.Ack(r.Expect(10, 20))
 	r.Close(drivers.Leaving)
