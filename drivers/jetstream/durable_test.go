@@ -1,6 +1,8 @@
 package jetstream_test
 
 import (
+	"bytes"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/message"
 	"subfleet/test/servers"
 )
 
@@ -110,12 +113,13 @@ func TestReplicasCanBeAddedAndRemoved(t *testing.T) {
 
 	_, err := replica(s, 1).TrySubscribe()
 	drivertest.RequireRetried(t, err, -406, "first replica")
-	// A message that the server sends in the instant of a close waits out ackWait, so none is left on its way.
-	r = replica(s, 0).Subscribe()
-	r.Expect(10, 30)
-	r.Close(drivers.Leaving)
+	replica(s, 0).Subscribe().Close(drivers.Leaving)
 	r = replica(s, 1).Subscribe()
-	r.Ack(r.Expect(10, 20))
+	// Replicas have no order: the server puts a returned message last if it finds no reader for it.
+	rest := r.Take(20)
+	slices.SortFunc(rest, func(a, b message.Message) int { return bytes.Compare(a.Body, b.Body) })
+	require.Equal(t, drivertest.Bodies(drivertest.Numbered(10, 30)), drivertest.Bodies(rest))
+	r.Ack(rest[:10])
 	r.Close(drivers.Leaving)
 	s.Subscribe().Expect(20, 30)
 }

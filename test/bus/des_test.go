@@ -79,10 +79,10 @@ func TestDESForwardsToKafka(t *testing.T) {
 
 	subscribe("factories", fmt.Sprintf(`, "transformerConfiguration": {
 		"topicFactoryClassName": "'%s'", "partitionFactoryClassName": "json.id %% 3", "keyFactoryClassName": "'k' + string(json.id)",
-		"timestampFactoryClassName": "json.id * 1000", "valueFactoryClassName": "json.order"}`, other.name))
+		"timestampFactoryClassName": "json.id * 1000 + %d", "valueFactoryClassName": "json.order"}`, other.name, past))
 	publish("factories")
 	record = other.next()
-	assert.Equal(t, []any{"k7", int32(1), int64(7000), `{"total": 1.50}`}, []any{string(record.Key), record.Partition, record.Timestamp.UnixMilli(), string(record.Value)})
+	assert.Equal(t, []any{"k7", int32(1), past + 7000, `{"total": 1.50}`}, []any{string(record.Key), record.Partition, record.Timestamp.UnixMilli(), string(record.Value)})
 
 	source := newKafkaTopic(t)
 	subscribe(source.name, fmt.Sprintf(`, "universalMessagingUrl": "kafka://%s", "transformerConfiguration": {"topic": %q}`, source.address, other.name))
