@@ -36,6 +36,8 @@ func NewKafkaCluster(t T) *Cluster {
 			fmt.Sprint("node.id=", i+1), "controller.quorum.voters=" + strings.Join(voters, ","),
 			"offsets.topic.replication.factor=3", "min.insync.replicas=2",
 			"broker.session.timeout.ms=4000", "request.timeout.ms=4000", "auto.leader.rebalance.enable=false",
+			// A broker asks the controller for producer ids, and would wait 30 s for a frozen one.
+			"controller.socket.timeout.ms=4000",
 		})
 		client, commands = append(client, node), append(commands, command)
 	}
