@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"strconv"
 
@@ -137,7 +138,23 @@ func (t *Type) checkFraction(text []byte, as Encoding) error {
 			return nil
 		}
 	}
+	if isJavaRendering(text, number.digits, stored, t.bits) {
+		return nil
+	}
 	return rounded("has more digits than %s holds", t.Name)
+}
+
+// isJavaRendering allows for Java before 19, and so for Kafka Connect. It writes
+// some large floats with an exponent and a last digit that is cut off, not rounded.
+func isJavaRendering(text, digits []byte, stored float64, bits int) bool {
+	const mostDigits = 18
+	// Smaller floats have a fraction, and Java rounds those correctly.
+	least := float64(1 << 53)
+	if bits == 32 {
+		least = 1 << 24
+	}
+	exact, _ := parseDecimal(strconv.AppendFloat(nil, stored, 'f', 0, 64))
+	return bytes.ContainsRune(text, 'E') && len(digits) <= mostDigits && math.Abs(stored) >= least && bytes.HasPrefix(exact.digits, digits)
 }
 
 // maxUnscaledBytes holds the largest numeric, and bounds the time of the conversion.
