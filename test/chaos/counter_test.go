@@ -93,6 +93,7 @@ func TestACounterIsExactThroughFaults(t *testing.T) {
 	database := servers.Database(t)
 	c := &counting{t: t, target: postgrestest.New(t, countersSchema), client: fleet.StartAPI(t, database).Client, configs: map[string]fleet.Object{}}
 	c.path = servers.NewProxy(t, c.target.URL)
+	suspectNobody(t, database)
 	c.workers = startWorkersWithPool(t, database, c.path.URL)
 	for _, factory := range []string{"kafka", "jetstream", "redis-streams"} {
 		c.subscribe(traffic.NewStream(t, factory, traffic.Broker(t, factory, false)))

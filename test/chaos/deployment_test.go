@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"subfleet/test/fleet"
@@ -57,6 +58,7 @@ func newDeployment(t testing.TB, workers int, factories []string) *deployment {
 	for range 2 {
 		d.apis = append(d.apis, fleet.StartAPI(t, d.apiPath.URL))
 	}
+	suspectNobody(t, d.postgres.URL)
 	d.client = fleet.NewClient(t, balance(t, d.apis))
 	for i := range workers {
 		path := servers.NewProxy(t, d.postgres.URL)
@@ -178,4 +180,14 @@ func (d *deployment) order(verb, id string) {
 		status, _, _ := d.client.Try("POST subscribers/"+id+"/"+verb, nil)
 		return status == 200 || status == 405
 	})
+}
+
+// suspectNobody keeps subscribers in their workers. Workers are killed so often here
+// that all would otherwise be isolated in child processes, which a freeze misses.
+func suspectNobody(t testing.TB, databaseURL string) {
+	conn, err := pgx.Connect(t.Context(), databaseURL)
+	require.NoError(t, err)
+	defer conn.Close(t.Context())
+	_, err = conn.Exec(t.Context(), "CREATE OR REPLACE VIEW suspect_claims AS SELECT subscriber_id, replica FROM worker_losses WHERE false")
+	require.NoError(t, err)
 }
