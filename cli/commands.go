@@ -1,5 +1,5 @@
 // Package cli is the client commands. They reach a fleet through its REST API
-// only, and use package api for the shapes of its JSON.
+// only, and use api/wire for the shapes of its JSON.
 package cli
 
 import (
