@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"subfleet/message"
 )
 
 const (
@@ -125,7 +127,7 @@ func (p *parking) put(k *parkedKey, it *item) {
 func (p *parking) putInFlight(k *parkedKey, it *item, hangs bool) {
 	twin := p.engine.spares.get()
 	*twin = item{
-		Decoded: it.Decoded, key: it.key, keyHash: it.keyHash, size: it.size, received: it.received,
+		Decoded: copyInFlight(&it.Decoded), key: it.key, keyHash: it.keyHash, size: it.size, received: it.received,
 		sequence: it.sequence, log: it.log, place: it.place, trouble: &trouble{},
 	}
 	if t := it.trouble; t != nil {
@@ -141,6 +143,14 @@ func (p *parking) putInFlight(k *parkedKey, it *item, hangs bool) {
 	p.seal()
 	p.adopt(k, it, k.lane.placeOf(it))
 	it.log.busy++
+}
+
+// copyInFlight leaves out KnownJSON, which the handler may be writing.
+func copyInFlight(m *message.Decoded) message.Decoded {
+	return message.Decoded{
+		Message: m.Message, Payload: m.Payload, PayloadType: m.PayloadType, DecodedKey: m.DecodedKey, OrderingKey: m.OrderingKey,
+		PayloadMarks: m.PayloadMarks, KeyMarks: m.KeyMarks, Inflated: m.Inflated, Redriven: m.Redriven, Attempt: m.Attempt,
+	}
 }
 
 // finished removes a stored message that needs nothing more.

@@ -33,13 +33,14 @@ func (f *Feed) prepareAll(ctx context.Context, messages []message.Message, items
 			e.mu.Unlock()
 		}
 		if err == nil {
+			// Once it is admitted, the item may be finished and used again.
+			f.typicalSize = max(it.size, f.typicalSize-f.typicalSize/16)
+			i, failures, grown = i+1, 0, grown+it.DecodedSize()
 			if !f.barrier {
 				items = append(items, it)
 			} else if items, err = items[:0], f.admitAlone(ctx, items, it); err != nil {
 				return items, err
 			}
-			f.typicalSize = max(it.size, f.typicalSize-f.typicalSize/16)
-			i, failures, grown = i+1, 0, grown+it.DecodedSize()
 			continue
 		}
 		f.admit(items)
