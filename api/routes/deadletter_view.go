@@ -3,9 +3,7 @@ package routes
 import (
 	"encoding/json"
 	"time"
-	"unicode/utf8"
 
-	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/message"
@@ -40,29 +38,12 @@ type storedColumns struct {
 }
 
 func (c storedColumns) show() wire.StoredMessage {
-	shown := wire.StoredMessage{
-		PublishedAt: c.publishedAt, Size: c.size, Truncated: len(c.body) < int(c.size),
-		Headers: rest.Convert(db.UnpackHeaders(c.headers), func(header message.Header) (shown wire.Header) {
-			shown.Name, shown.NameBase64 = textOrBytes([]byte(header.Name))
-			shown.Value, shown.ValueBase64 = textOrBytes(header.Value)
-			return shown
-		}),
+	stored := message.Message{
+		ID: string(c.id), Topic: string(c.topic), Key: c.key, ContentType: string(c.contentType), Body: c.body,
+		Headers: db.UnpackHeaders(c.headers),
 	}
-	// The cut may have split a character.
-	for cut := 0; shown.Truncated && cut < utf8.UTFMax-1 && !utf8.Valid(c.body); cut++ {
-		c.body = c.body[:len(c.body)-1]
+	if c.publishedAt != nil {
+		stored.Time = *c.publishedAt
 	}
-	shown.MessageID, shown.MessageIDBase64 = textOrBytes(c.id)
-	shown.Topic, shown.TopicBase64 = textOrBytes(c.topic)
-	shown.Key, shown.KeyBase64 = textOrBytes(c.key)
-	shown.ContentType, shown.ContentTypeBase64 = textOrBytes(c.contentType)
-	shown.Body, shown.BodyBase64 = textOrBytes(c.body)
-	return shown
-}
-
-func textOrBytes(value []byte) (*string, []byte) {
-	if value == nil || !utf8.Valid(value) {
-		return nil, value
-	}
-	return new(string(value)), nil
+	return wire.ShowMessage(&stored, int(c.size))
 }

@@ -94,7 +94,7 @@ func newParkedMessage(row db.SearchParkedRow) wire.ParkedMessage {
 			headers: row.Headers, size: row.Size, publishedAt: row.PublishedAt,
 		}.show(),
 	}
-	parked.OrderingKey, parked.OrderingKeyBase64 = textOrBytes(row.OrderingKey)
+	parked.OrderingKey, parked.OrderingKeyBase64 = wire.TextOrBytes(row.OrderingKey)
 	return parked
 }
 

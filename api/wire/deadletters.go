@@ -27,8 +27,8 @@ type StoredMessage struct {
 	KeyBase64         []byte     `json:"keyBase64,omitempty"`
 	ContentType       *string    `json:"contentType,omitempty"`
 	ContentTypeBase64 []byte     `json:"contentTypeBase64,omitempty"`
-	Headers           []Header   `json:"headers"`
-	Size              int32      `json:"size" doc:"Bytes in the whole body."`
+	Headers           []Header   `json:"headers" required:"false"`
+	Size              int32      `json:"size" required:"false" doc:"Bytes in the whole body."`
 	Truncated         bool       `json:"truncated,omitempty" doc:"A list shows only the first 4 KiB of a body."`
 	Body              *string    `json:"body,omitempty"`
 	BodyBase64        []byte     `json:"bodyBase64,omitempty"`

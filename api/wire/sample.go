@@ -1,0 +1,70 @@
+package wire
+
+import (
+	"unicode/utf8"
+
+	"subfleet/message"
+)
+
+// Sample is a message that is looked at or tried. As input every field may be
+// left out, the body may be any JSON in place of its text, and the headers may
+// be an object.
+type Sample struct {
+	StoredMessage
+	ContentEncoding string `json:"contentEncoding,omitempty"`
+	Partition       *int32 `json:"partition,omitempty"`
+	Offset          *int64 `json:"offset,omitempty"`
+}
+
+// NewSample shows a message with at most maxBody bytes of its body.
+func NewSample(m *message.Message, maxBody int) Sample {
+	cut := *m
+	cut.Body = m.Body[:min(len(m.Body), maxBody)]
+	sample := Sample{StoredMessage: ShowMessage(&cut, len(m.Body)), ContentEncoding: m.ContentEncoding}
+	for _, text := range []**string{&sample.MessageID, &sample.ContentType} {
+		if *text != nil && **text == "" {
+			*text = nil
+		}
+	}
+	if m.Position.Known {
+		sample.Partition, sample.Offset = new(m.Position.Partition), new(m.Position.Offset)
+	}
+	return sample
+}
+
+// ShowMessage shows a message whose Body may be the start of one that has size bytes.
+func ShowMessage(m *message.Message, size int) StoredMessage {
+	shown := StoredMessage{Size: int32(size), Truncated: len(m.Body) < size, Headers: ShowHeaders(m.Headers)}
+	if !m.Time.IsZero() {
+		shown.PublishedAt = new(m.Time)
+	}
+	body := m.Body
+	// The cut may have split a character.
+	for cut := 0; shown.Truncated && cut < utf8.UTFMax-1 && !utf8.Valid(body); cut++ {
+		body = body[:len(body)-1]
+	}
+	shown.MessageID, shown.MessageIDBase64 = TextOrBytes([]byte(m.ID))
+	shown.Topic, shown.TopicBase64 = TextOrBytes([]byte(m.Topic))
+	shown.Key, shown.KeyBase64 = TextOrBytes(m.Key)
+	shown.ContentType, shown.ContentTypeBase64 = TextOrBytes([]byte(m.ContentType))
+	shown.Body, shown.BodyBase64 = TextOrBytes(body)
+	return shown
+}
+
+// ShowHeaders never returns nil.
+func ShowHeaders(headers []message.Header) []Header {
+	shown := make([]Header, len(headers))
+	for i, header := range headers {
+		shown[i].Name, shown[i].NameBase64 = TextOrBytes([]byte(header.Name))
+		shown[i].Value, shown[i].ValueBase64 = TextOrBytes(header.Value)
+	}
+	return shown
+}
+
+// TextOrBytes gives the values of a field and of its twin named ...Base64.
+func TextOrBytes(value []byte) (*string, []byte) {
+	if value == nil || !utf8.Valid(value) {
+		return nil, value
+	}
+	return new(string(value)), nil
+}
