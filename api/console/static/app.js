@@ -11,6 +11,7 @@ import { namespaceList } from './pages/namespaces.js';
 import { overview } from './pages/overview.js';
 import { subscriber } from './pages/subscriber.js';
 import { workers } from './pages/workers.js';
+import { arrive } from './place.js';
 import { begin, homeOf, isAdmin, namespace, namespaces, role, session, signOut } from './session.js';
 import { empty, linkButton, tabs } from './widgets.js';
 
@@ -62,6 +63,7 @@ async function visit() {
   page?.leave();
   for (const dialog of document.querySelectorAll('dialog')) dialog.close();
   const current = page = new Page(address, query);
+  const scroll = arrive(current.fullAddress);
   drawTop(section);
   replace(main, current.root);
   current.show(section?.label ?? 'Console', loading());
@@ -69,6 +71,7 @@ async function visit() {
   scrollTo(0, 0);
   try {
     await draw(current);
+    if (scroll) await current.scrollTo(scroll);
   } catch (failure) {
     current.show('Error', failed(failure, visit));
   }
@@ -104,6 +107,14 @@ function focusSearch(event) {
   search.focus();
 }
 
+// The first click of two may move the rows or open a dialog, and the second would
+// then press something that nobody chose. Only paging is meant to be repeated.
+function dropSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest('button, a') || event.target.closest('.pager')) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 async function start() {
   try {
     await begin();
@@ -115,6 +126,7 @@ async function start() {
   session.onchange = visit;
   addEventListener('hashchange', navigate);
   addEventListener('keydown', focusSearch);
+  addEventListener('click', dropSecondClick, { capture: true });
   addEventListener('beforeunload', event => page.hasEdits() && event.preventDefault());
   return visit();
 }

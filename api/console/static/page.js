@@ -2,7 +2,8 @@ import { withQuery } from './api.js';
 import { h, replace, update } from './dom.js';
 import { dateTime, sentence } from './format.js';
 import { now } from './http.js';
-import { button, empty } from './widgets.js';
+import { moveTo, notePlace } from './place.js';
+import { button, empty, toastFailure } from './widgets.js';
 
 export const loading = () => h('.loading', { role: 'status' }, 'Loading…');
 
@@ -17,6 +18,7 @@ export class Page {
   // hasEdits says whether leaving would lose something.
   hasEdits = () => false;
   #refreshers = [];
+  #firstLoads = [];
   #outages = new Map();
   #left = new AbortController();
 
@@ -30,7 +32,16 @@ export class Page {
     replace(this.root, content);
   }
 
+  get fullAddress() { return withQuery(this.address, Object.fromEntries(this.query)); }
+
+  // scrollTo waits until the page has its height.
+  async scrollTo(y) {
+    await Promise.all(this.#firstLoads);
+    if (!this.#left.signal.aborted) scrollTo(0, y);
+  }
+
   leave() {
+    notePlace(this.address, this.fullAddress);
     this.#left.abort();
     this.#outages.clear();
     this.#showOutages();
@@ -39,11 +50,39 @@ export class Page {
   // filter changes the query in the address, and goes back to the first page unless told another.
   filter(changes) {
     if (this.#left.signal.aborted) return Promise.resolve();
-    const query = { ...Object.fromEntries(this.query), after: null, offset: null, ...changes };
-    const address = withQuery(this.address, query);
-    this.query = new URLSearchParams(address.split('?')[1]);
-    history.replaceState(null, '', address);
+    const former = this.fullAddress;
+    notePlace(this.address, former);
+    this.#changeQuery({ after: null, offset: null, ...changes });
+    if (this.fullAddress !== former) moveTo(this.fullAddress, Object.keys(changes));
+    if ('after' in changes || 'offset' in changes) scrollTo(0, 0);
     return this.refresh();
+  }
+
+  // dialog gives a dialog an address: while it is open, the parameter name says what
+  // it shows. open takes that value and returns the dialog. The result opens one.
+  dialog(name, open) {
+    const setParameter = value => {
+      if (this.#left.signal.aborted) return;
+      this.#changeQuery({ [name]: value });
+      history.replaceState(history.state, '', this.fullAddress);
+    };
+    const show = async value => {
+      const dialog = await open(value);
+      if (this.#left.signal.aborted) return dialog.close();
+      setParameter(value);
+      dialog.addEventListener('close', () => this.query.get(name) === String(value) && setParameter(null));
+    };
+    if (this.query.has(name)) {
+      show(this.query.get(name)).catch(failure => {
+        setParameter(null);
+        toastFailure(failure);
+      });
+    }
+    return show;
+  }
+
+  #changeQuery(changes) {
+    this.query = new URLSearchParams(withQuery('', { ...Object.fromEntries(this.query), ...changes }));
   }
 
   refresh() {
@@ -80,7 +119,7 @@ export class Page {
     };
     document.addEventListener('visibilitychange', () => document.hidden || refresh(), { signal });
     this.#refreshers.push(refresh);
-    refresh();
+    this.#firstLoads.push(refresh());
     return element;
   }
 

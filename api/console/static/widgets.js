@@ -1,6 +1,7 @@
 // What the pages are built from.
 import { h, replace } from './dom.js';
 import { sentence } from './format.js';
+import { lastAddressOf, returnTo } from './place.js';
 
 const tones = {
   failed: 'bad', stalled: 'bad', retrying: 'warn', pending: 'warn', starting: 'info', stopping: 'info', running: 'good',
@@ -11,10 +12,19 @@ export const toneOf = word => Object.hasOwn(tones, word) ? tones[word] : 'idle';
 export const badge = (word, tone = toneOf(word)) => h(`span.badge.${tone}`, word);
 
 export const heading = (title, ...actions) => h('.heading', h('h1', title), h('.actions', actions));
-export const crumb = (href, label) => h('a.crumb', { href }, `← ${label}`);
 export const linkButton = (href, label, kind = '') => h(`a.button${kind}`, { href }, label);
 export const empty = (title, text, ...actions) => h('.empty', h('h2', title), h('p', text), actions.some(Boolean) && h('.actions', actions));
 export const notice = (tone, ...content) => h(`.notice.${tone}`, ...content);
+
+// crumb leads back to a page as it was left.
+export function crumb(path, label) {
+  const onclick = event => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    returnTo(path);
+  };
+  return h('a.crumb', { href: lastAddressOf(path), onclick }, `← ${label}`);
+}
 
 export function card(title, actions, ...content) {
   return h('section.card', h('header', h('h2', title), h('.actions', actions)), content);
@@ -67,7 +77,7 @@ export function searchBox(label, value, search) {
 export function pager(page, next) {
   const after = page.query.get('after');
   return (after || next) && h('.pager',
-    h('button', { disabled: !after, onclick: () => page.filter({}) }, 'First page'),
+    h('button', { disabled: !after, onclick: () => page.filter({ after: null }) }, 'First page'),
     h('button', { disabled: !next, onclick: () => page.filter({ after: next }) }, 'Next page'));
 }
 
@@ -78,9 +88,11 @@ export function toast(text, tone = 'good') {
   setTimeout(() => note.remove(), tone === 'bad' ? 20_000 : 5000);
 }
 
+export const toastFailure = failure => toast(sentence(failure.message), 'bad');
+
 // attempt runs a control's work once at a time. The control is marked and not
 // disabled, which would take the focus from it.
-export async function attempt(control, work, report = failure => toast(sentence(failure.message), 'bad')) {
+export async function attempt(control, work, report = toastFailure) {
   if (control.hasAttribute('aria-busy')) return;
   control.setAttribute('aria-busy', 'true');
   try {
@@ -117,7 +129,7 @@ export function ask({ title, text, fields, verb, danger, run }) {
       attempt(submit, async () => {
         await run(Object.fromEntries(new FormData(form)));
         dialog.close();
-      }, failure => dialog.open ? replace(error, sentence(failure.message)) : toast(sentence(failure.message), 'bad'));
+      }, failure => dialog.open ? replace(error, sentence(failure.message)) : toastFailure(failure));
     },
   }, text && h('p', text), fields, error, h('.actions.end', cancel, submit));
   const dialog = open(title, form);

@@ -2,6 +2,7 @@ import { get, getPage, path, request } from '../api.js';
 import { h } from '../dom.js';
 import { count } from '../format.js';
 import { pretty } from '../json.js';
+import { returnTo } from '../place.js';
 import { isAdmin } from '../session.js';
 import { ask, badge, button, card, crumb, empty, heading, linkButton, pager, searchBox, table, toast } from '../widgets.js';
 import { revisions } from './revisions.js';
@@ -39,7 +40,7 @@ export function configuration(page, id) {
     async run() {
       await request('DELETE', route, { etag });
       toast(`${id} is deleted`);
-      location.hash = '#/configurations';
+      returnTo('#/configurations');
     },
   }));
   page.show(id, crumb('#/configurations', 'Configurations'), page.live(load, ([{ body, headers }, users]) => [

@@ -2,6 +2,7 @@
 import { path, post, request } from '../api.js';
 import { h } from '../dom.js';
 import { plural } from '../format.js';
+import { returnTo } from '../place.js';
 import { mayOperate } from '../session.js';
 import { ask, button, checkbox, labelled, toast, toneOf } from '../widgets.js';
 
@@ -68,6 +69,6 @@ export const remove = id => button('Delete', () => ask({
   async run({ purge }) {
     await request('DELETE', path`subscribers/${id}`, { query: { purge: Boolean(purge) } });
     toast(`${id} is deleted`);
-    location.hash = '#/';
+    returnTo('#/');
   },
 }));
