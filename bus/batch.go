@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -114,15 +115,22 @@ func (r *route) refusal(p *Publication) error {
 	}
 	for _, queue := range r.targets {
 		if queue.Status == Live && queue.full() {
-			owner := fmt.Sprintf("the client %q", queue.ClientID)
-			if queue.ClientID == "" {
-				owner = fmt.Sprintf("the subscriber %q", queue.SubscriberID)
-			}
 			return Refuse(Full, "the queue of %s for the topic %q is full, at %d messages; send again later, or raise its maxMessages",
-				owner, p.Topic, queue.MaxMessages)
+				queue.ownerAsToldTo(p), p.Topic, queue.MaxMessages)
 		}
 	}
 	return nil
+}
+
+// ownerAsToldTo keeps the names of one namespace from another.
+func (t *target) ownerAsToldTo(p *Publication) string {
+	switch inNamespace := strings.Contains(t.SubscriberID, "/"); {
+	case p.Confined, inNamespace && !p.ByAdmin:
+		return "a reader (a fleet ADMIN can see which)"
+	case t.ClientID == "":
+		return fmt.Sprintf("the subscriber %q", t.SubscriberID)
+	}
+	return fmt.Sprintf("the client %q", t.ClientID)
 }
 
 // insert narrows sizes and places, which are bounded far below 2^31.

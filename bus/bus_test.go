@@ -141,3 +141,24 @@ func FuzzTagsAndArgumentsHoldAnyBytes(f *testing.F) {
 		assert.NoError(t, json.Unmarshal(RembusArguments(value), &arguments))
 	})
 }
+
+func TestAFullQueueIsNamedOnlyToThoseWhoMayKnowIt(t *testing.T) {
+	pool, publisher, _ := start(t)
+	_, err := pool.Exec(t.Context(), `
+		UPDATE bus_queues SET max_messages = 1;
+		INSERT INTO subscribers (id, document, config, needs, replicas, started)
+		VALUES ('red/orders', '{}', '{"factory": {"id": "bus"}, "brokerConfig": {"subscribeTopic": {"topics": ["red"]}}}', '{}', 1, false);
+		INSERT INTO bus_queues (topic, subscriber_id, max_messages) VALUES ('red', 'red/orders', 1)`)
+	require.NoError(t, err)
+	refusal := func(topic string, p Publication) string {
+		p.Topic, p.Trusted = topic, true
+		err := publisher.Publish(t.Context(), p, p)[1].Err
+		require.Equal(t, Full, ReasonOf(err))
+		return err.Error()
+	}
+	assert.Contains(t, refusal("t", Publication{}), `the client "a"`)
+	assert.NotContains(t, refusal("t", Publication{Confined: true}), "client")
+	assert.Contains(t, refusal("red", Publication{ByAdmin: true}), "red/orders")
+	assert.NotContains(t, refusal("red", Publication{}), "orders")
+	assert.NotContains(t, refusal("red", Publication{Confined: true}), "orders")
+}

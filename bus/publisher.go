@@ -33,6 +33,8 @@ type Publication struct {
 	Trusted bool
 	// ByAdmin needs no right on a topic that is not declared, where none can be granted.
 	ByAdmin bool
+	// Confined comes from a namespace, which must not learn who else reads the topic.
+	Confined bool
 	// AnyTopic accepts a topic that is neither declared nor subscribed to.
 	AnyTopic bool
 }

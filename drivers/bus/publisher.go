@@ -58,7 +58,7 @@ func (p *publisher) Publish(ctx context.Context, messages []drivers.Outgoing, er
 			continue
 		}
 		places = append(places, i)
-		publications = append(publications, bus.Publication{Trusted: true, Message: bus.Message{
+		publications = append(publications, bus.Publication{Trusted: true, Confined: p.allows != nil, Message: bus.Message{
 			Topic: m.Topic, Key: m.Key, Body: m.Body, ContentType: m.ContentType, Tags: m.Headers,
 		}})
 	}
