@@ -94,6 +94,24 @@ func TestAnImportMendsDriftButEndsNoPause(t *testing.T) {
 	assert.Equal(t, []string{"on"}, startedIDs(node.Client))
 }
 
+func TestAnImportDuringAPauseStartsNothing(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	node.Do("POST import?set=shop", fileOf(subscriber("on", true), subscriber("off", false))).Is(200)
+	node.Do("POST pause?set=shop").Is(200)
+	grown := fileOf(subscriber("on", true), desired("started", subscriber("off", false)), subscriber("new", true), subscriber("spare", false))
+	assert.Equal(t, []string{"pause off", "create new", "pause new", "create spare"}, actions(node.Do("POST import?set=shop", grown)))
+	node.Do("POST import?set=mail", fileOf(subscriber("mail", true))).Is(200)
+	assert.Equal(t, []string{"mail"}, startedIDs(node.Client))
+
+	node.Do("POST pause").Is(200)
+	node.Do("POST import", fileOf(subscriber("loose", true))).Is(200)
+	assert.Empty(t, startedIDs(node.Client))
+	node.Do("POST resume").Is(200)
+	node.Do("POST import", fileOf(subscriber("later", true))).Is(200)
+	assert.Equal(t, []string{"later", "loose", "mail", "new", "off", "on"}, startedIDs(node.Client))
+}
+
 func TestRevisionsAreKeptComparedAndRolledBack(t *testing.T) {
 	t.Parallel()
 	node := apitest.Start(t)

@@ -273,6 +273,52 @@ func TestALaterNamespaceDoesNotInheritWhatWasSharedWithItsName(t *testing.T) {
 	node.Do("DELETE namespaces/blue").Fails(405, "sharedWith", "kafka")
 	node.Do("PUT configurations/kafka", `{"sharedWith": ["red"]}`).Is(204)
 	node.Do("DELETE namespaces/blue").Is(204)
+
+	node.Do("PUT configurations/kafka", `{"sharedWith": ["red", "blue"]}`).Fails(400, `sharedWith[1]: there is no namespace "blue"`)
+	node.Do("POST configurations", `{"id": "other", "sharedWith": ["blue"]}`).Fails(400, "sharedWith[0]")
+	const file = "configurations: [{id: kafka, sharedWith: [blue]}]"
+	node.Do("POST import", file).Fails(400, "sharedWith[0]")
+	node.Do("POST import", file+"\nnamespaces: [{id: blue}]").Is(200)
+}
+
+func TestAViewerCannotTestAGuessOfAURLsPath(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	grouped := func(id, handler string) string {
+		return strings.NewReplacer(`"log": {}`, handler, `"topics"`, `"group": "g", "topics"`).Replace(reading(id, ""))
+	}
+	inheriting := strings.Replace(reading("heir", ""), `"handler": {"log": {}}`, `"$ref": ["/configurations/chat", "/configurations/empty"]`, 1)
+	stored := []string{
+		`{"configurations": [{"id": "chat", "handler": {"http": {"url": "https://chat/GUESS"}}}, {"id": "empty"}], "subscribers": [` + inheriting + `]}`,
+		fileOf(grouped("plain", `"http": {"url": "https://chat/GUESS"}`)),
+		fileOf(strings.Replace(reading("sealed", ""), `"log": {}`, `"http": {"url": "https://u:password@chat/GUESS", "bearerToken": ""}`, 1)),
+		fileOf(strings.Replace(reading("token", ""), `"log": {}`, `"http": {"url": "https://chat/GUESS", "bearerToken": "password"}`, 1)),
+		`{"bus": {"topics": [{"id": "t", "public": true}], "clients": [{"id": "c", "address": "https://chat/GUESS",
+			"subscriptions": [{"topic": "t", "callback": "body"}]}]}}`,
+	}
+	for _, file := range stored {
+		node.Do("POST import", strings.ReplaceAll(file, "GUESS", "right")).Is(200)
+	}
+	viewer := node.As("viewer-1", auth.Viewer)
+	plan := regexp.MustCompile(`"plan":"[^"]*"`)
+	for _, file := range append(stored,
+		strings.Replace(stored[2], "password", "********", 1),
+		strings.Replace(stored[3], "password", "********", 1),
+		`{"configurations": [{"id": "empty", "handler": {"http": {"url": "https://chat/GUESS"}}}]}`,
+		fileOf(strings.Replace(inheriting, `"$ref"`, `"handler": {"http": {"url": "https://chat/GUESS"}}, "$ref"`, 1)),
+		fileOf(grouped("rival", `"http": {"url": "https://chat/GUESS"}`)),
+	) {
+		answer := func(guess string) string {
+			return plan.ReplaceAllString(viewer.Do("POST import?dryRun=true", strings.ReplaceAll(file, "GUESS", guess)).Is(200).Body, "")
+		}
+		assert.Equal(t, answer("right"), answer("wrong"), file)
+	}
+
+	// The plan that hid the change does not allow it.
+	changed := strings.ReplaceAll(stored[1], "GUESS", "wrong")
+	preview := apitest.Decode[wire.Report](viewer.Do("POST import?dryRun=true", changed))
+	assert.True(t, preview.SecretsUncompared)
+	node.Do("POST import?restart=true&plan="+preview.Plan, changed).Fails(412)
 }
 
 func TestAViewersDiffTellsNothingAboutASecret(t *testing.T) {
@@ -291,7 +337,7 @@ func TestAViewersDiffTellsNothingAboutASecret(t *testing.T) {
 	quoting := strings.Replace(withPassword("orders", "********"), `"handler"`, `"decoder": {"format": "right-guess"}, "delivery": {"key": "right-guess"}, "handler"`, 1)
 	assert.NotContains(t, viewer.Do("POST subscribers/validate", quoting).Is(400).Body, "********")
 
-	moved := strings.Replace(file("right-guess"), "9000/orders", "9000/new", 1)
+	moved := strings.Replace(file("right-guess"), "9000/orders", "9001/new", 1)
 	preview := viewer.Do("POST import?dryRun=true", moved).Is(200)
 	assert.NotContains(t, preview.Body, "9000/orders")
 	viewer.Do("POST subscribers/validate?connect=true", subscriber("orders", true)).Fails(403)

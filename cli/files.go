@@ -62,6 +62,9 @@ func reportTable(t *table, report wire.Report) {
 		differenceRows(t, change.Differences)
 	}
 	warningRows(t, report.Warnings)
+	if report.SecretsUncompared {
+		t.row("note: secrets and the paths of URLs were not compared, since that needs ADMIN")
+	}
 	summary := "%d changed, %d unchanged"
 	if report.DryRun {
 		summary = "%d to change, %d unchanged"

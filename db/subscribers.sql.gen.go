@@ -181,6 +181,32 @@ func (q *Queries) KeepSubscribersInPhase(ctx context.Context, arg KeepSubscriber
 	return items, nil
 }
 
+const listPausedSets = `-- name: ListPausedSets :many
+SELECT DISTINCT coalesce(ending ->> 'set', '')::text FROM subscribers
+WHERE namespace_of(id) = $1::text AND ending ->> 'reasonCode' = 'paused'
+`
+
+// An empty name stands for a pause of the whole namespace.
+func (q *Queries) ListPausedSets(ctx context.Context, namespace string) ([]string, error) {
+	rows, err := q.db.Query(ctx, listPausedSets, namespace)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []string{}
+	for rows.Next() {
+		var column_1 string
+		if err := rows.Scan(&column_1); err != nil {
+			return nil, err
+		}
+		items = append(items, column_1)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listSubscriberDocuments = `-- name: ListSubscriberDocuments :many
 SELECT document, started FROM subscribers
 WHERE namespace_of(id) = $1::text AND ($2::text = '' OR import_set = $2::text) AND id NOT LIKE 'bus-callback:%'

@@ -147,6 +147,11 @@ SET started = @started, stop_mode = @stop_mode, ending = sqlc.narg(ending)::json
     generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
 WHERE id = ANY (@ids::text[]);
 
+-- name: ListPausedSets :many
+-- An empty name stands for a pause of the whole namespace.
+SELECT DISTINCT coalesce(ending ->> 'set', '')::text FROM subscribers
+WHERE namespace_of(id) = @namespace::text AND ending ->> 'reasonCode' = 'paused';
+
 -- name: SeekSubscriber :exec
 UPDATE subscribers
 SET seek = @position::text, generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL

@@ -19,7 +19,7 @@ type Difference struct {
 // Differences lists what changes from former to c. Both are accepted or stored.
 func (c *Configuration) Differences(former *Configuration) []Difference {
 	at := configOutline()
-	return differences(withoutNulls(former.document, at), withoutNulls(c.document, at), at, "")
+	return c.compared.differences(withoutNulls(former.document, at), withoutNulls(c.document, at), at, "")
 }
 
 // Differences lists what changes from former to s as written, apart from
@@ -29,13 +29,13 @@ func (s *Subscriber) Differences(former *Subscriber) []Difference {
 	before, after := withoutNulls(former.document, at), withoutNulls(s.document, at)
 	delete(before, "startOnCreation")
 	delete(after, "startOnCreation")
-	return differences(before, after, at, "")
+	return s.compared.differences(before, after, at, "")
 }
 
 // ConfigDifferences lists what a worker would find changed since formerConfig.
 func (d *Deduced) ConfigDifferences(formerConfig json.RawMessage) ([]Difference, error) {
 	former, err := normaliseStored(formerConfig)
-	return differences(former, d.merged, configOutline(), "config"), err
+	return d.compared.differences(former, d.merged, configOutline(), "config"), err
 }
 
 func differences(before, after any, at *outline, path string) (found []Difference) {

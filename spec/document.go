@@ -52,6 +52,7 @@ type Configuration struct {
 	document object
 	// fragment is set once the configuration is accepted or stored.
 	fragment fragment
+	compared comparison
 }
 
 // ParseConfiguration reads JSON from a user, who addresses it by a FullID whose id may be empty.
@@ -92,7 +93,7 @@ func (c *Configuration) normalise() (problems setting.Problems) {
 // Accept checks a parsed configuration, and returns it with its secrets sealed.
 // former is the one that it replaces, or nil.
 func (c *Configuration) Accept(former *Configuration, keys *Keyring) (*Configuration, setting.Problems) {
-	accepted := &Configuration{ID: c.ID, document: clone(c.document)}
+	accepted := &Configuration{ID: c.ID, document: clone(c.document), compared: keys.comparison()}
 	keys = keys.in(NamespaceOf(c.ID))
 	problems := accepted.normalise()
 	if accepted.fragment.values["$ref"] != nil {

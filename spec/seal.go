@@ -11,7 +11,8 @@ import (
 
 // sealer turns the secrets of a written config into their stored form.
 type sealer struct {
-	keys *Keyring
+	keys     *Keyring
+	compared comparison
 	// stored holds the former config's sealed secrets by their normal path, and
 	// listed those in lists by the list's path and their masked form.
 	stored map[string]secret
@@ -25,18 +26,18 @@ type sealer struct {
 // seal changes written in place. former and next are the normalised configs
 // that hold before and after the write.
 func seal(written, former, next object, keys *Keyring) (problems setting.Problems) {
-	s := sealer{keys: keys, stored: map[string]secret{}, listed: map[[2]string][]secret{}}
+	s := sealer{keys: keys, compared: keys.comparison(), stored: map[string]secret{}, listed: map[[2]string][]secret{}}
 	configOutline().rewriteSecrets(former, func(_ bool, path string, value any) any {
 		if found, _ := parseSecret(value); found.sealed != "" || found.isSharedURL() {
 			found.maskedURL = setting.URL(found.maskedURL).String()
 			s.stored[path] = found
-			key := [2]string{withoutIndex(path), found.maskedURL}
+			key := [2]string{withoutIndex(path), s.compared.url(found.maskedURL)}
 			s.listed[key] = append(s.listed[key], found)
 		}
 		return value
 	})
 	if len(s.stored) > 0 {
-		s.moved, s.lengths = movedSections(former, next), map[string]int{}
+		s.moved, s.lengths = movedSections(s.compared.view(former, configOutline()), s.compared.view(next, configOutline())), map[string]int{}
 		configOutline().rewriteSecrets(next, func(_ bool, path string, value any) any {
 			s.lengths[withoutIndex(path)]++
 			return value
@@ -126,7 +127,8 @@ func (s *sealer) keep(mask string, isURL bool, path string) (secret, error) {
 
 // former finds the stored secret of a place. A URL may have moved in its list.
 func (s *sealer) former(path, maskedURL string) (secret, bool) {
-	if stored, found := s.stored[path]; found && stored.maskedURL == maskedURL {
+	maskedURL = s.compared.url(maskedURL)
+	if stored, found := s.stored[path]; found && s.compared.url(stored.maskedURL) == maskedURL {
 		return stored, true
 	}
 	if alike := s.listed[[2]string{withoutIndex(path), maskedURL}]; maskedURL != "" && len(alike) > 0 {

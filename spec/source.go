@@ -49,12 +49,14 @@ type Source struct {
 type server struct{ host, port string }
 
 // SourceOf reads a subscriber's deduced config. It returns nil if that names no source.
-func SourceOf(subscriber string, deducedConfig json.RawMessage) (*Source, error) {
+// With blind keys, nothing about the source depends on the path of a URL.
+func SourceOf(subscriber string, deducedConfig json.RawMessage, keys *Keyring) (*Source, error) {
 	// Most configs name none, and need not be parsed to see that.
 	if !slices.ContainsFunc(sharedNames, func(path string) bool { return bytes.Contains(deducedConfig, []byte(`"`+section(path)+`"`)) }) {
 		return nil, nil
 	}
 	config, err := readStored(deducedConfig)
+	config = keys.comparison().view(config, configOutline())
 	topic := objectAt(config, "brokerConfig.subscribeTopic")
 	named := slices.IndexFunc(sharedNames, func(path string) bool { return textAt(topic, path) != "" })
 	if named < 0 {
@@ -62,7 +64,9 @@ func SourceOf(subscriber string, deducedConfig json.RawMessage) (*Source, error)
 	}
 	s := &Source{Subscriber: subscriber, Setting: sharedNames[named], Name: textAt(topic, sharedNames[named])}
 	s.work = string(encode([]any{config["handler"], config["adeliaPgm"], valueAt(config, "delivery.filter")}))
-	s.readAddress(config)
+	if s.readAddress(config); hasMaskedPath(s.scope) {
+		return nil, err
+	}
 	// A durable or a session is one position, whatever each of its users asks for.
 	if s.Setting == "durable" || s.Setting == "clientId" {
 		return s, nil

@@ -43,6 +43,7 @@ type Subscriber struct {
 	document object
 	// problems are those outside config, which Accept reports with the rest.
 	problems setting.Problems
+	compared comparison
 }
 
 // ParseSubscriber reads JSON from a user, who addresses it by a FullID. One that
@@ -155,7 +156,7 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 	namespace := NamespaceOf(s.ID)
 	in.Keys = in.Keys.in(namespace)
 	accepted := *s
-	accepted.document = clone(s.document)
+	accepted.document, accepted.compared = clone(s.document), in.Keys.comparison()
 	inherited, complete, unknown := s.inherit(in.Configurations)
 	problems = append(problems, unknown...)
 

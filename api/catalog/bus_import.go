@@ -113,6 +113,9 @@ func (r *importRun) planClients(ctx context.Context, b *BusEdit) (planned map[st
 		if client, exists := left[id]; exists {
 			former = &client.Client
 		}
+		if former != nil && blind(ctx) && spec.HostsOnly.URL(entry.Value.Address) == spec.HostsOnly.URL(former.Address) {
+			entry.Value.Address = former.Address
+		}
 		err := b.putClient(ctx, keepingPassword(*entry.Value, former), former)
 		if problems, atFault := errors.AsType[setting.Problems](err); atFault {
 			r.problems = append(r.problems, entry.Locate(problems)...)

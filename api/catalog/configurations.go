@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -71,9 +72,36 @@ func (c *Catalog) CreateConfiguration(ctx context.Context, actor string, body []
 		if e.configurations[given.ID] != nil {
 			return refuse(Conflict, "%s exists already", named(KindConfiguration, given.ID))
 		}
-		_, problems := e.putConfiguration(given, nil)
-		return invalid(named(KindConfiguration, given.ID), problems.Err())
+		_, err := e.putLoneConfiguration(ctx, given, nil)
+		return err
 	})
+}
+
+// putLoneConfiguration is putConfiguration for one that is not part of a file.
+func (e *edit) putLoneConfiguration(ctx context.Context, given, former *spec.Configuration) (changed bool, err error) {
+	changed, problems := e.putConfiguration(given, former)
+	if changed {
+		if problems, err = e.checkSharedWith(ctx, e.configurations[given.ID], nil); err != nil {
+			return false, err
+		}
+	}
+	return changed, invalid(named(KindConfiguration, given.ID), problems.Err())
+}
+
+// checkSharedWith refuses a namespace that neither exists nor comes with the same file,
+// since whoever made one of that name later would inherit the secrets.
+func (e *edit) checkSharedWith(ctx context.Context, c *spec.Configuration, coming []spec.Entry[*spec.Namespace]) (problems setting.Problems, err error) {
+	for i, id := range c.SharedWith {
+		if slices.ContainsFunc(coming, func(entry spec.Entry[*spec.Namespace]) bool { return entry.Value.ID == id }) {
+			continue
+		}
+		if found, err := findNamespaces(ctx, e.q, id); err != nil {
+			return nil, err
+		} else if len(found) == 0 && id != spec.DefaultNamespace {
+			problems.Add(fmt.Sprintf("sharedWith[%d]", i), "there is no namespace %q; create it first", id)
+		}
+	}
+	return problems, nil
 }
 
 // UpdateConfiguration replaces one, and deduces its subscribers anew. If that
@@ -94,9 +122,9 @@ func (e *edit) updateConfiguration(ctx context.Context, id string, body []byte, 
 	if err != nil {
 		return invalid(named(KindConfiguration, id), err)
 	}
-	changed, problems := e.putConfiguration(given, former)
-	if len(problems) > 0 {
-		return invalid(named(KindConfiguration, id), problems)
+	changed, err := e.putLoneConfiguration(ctx, given, former)
+	if err != nil {
+		return err
 	}
 	dependents, err := e.lockDependents(ctx, id)
 	if err != nil {
@@ -109,6 +137,7 @@ func (e *edit) updateConfiguration(ctx context.Context, id string, body []byte, 
 	if !changed {
 		return nil
 	}
+	var problems setting.Problems
 	for _, dependent := range dependents {
 		broken, err := e.reinherit(dependent)
 		if err != nil {

@@ -50,9 +50,10 @@ type edit struct {
 	deletedConfigurations []string
 	adoptedConfigurations []string
 	adoptedSubscribers    []string
-	// starts and stops hold the subscribers that are started and stopped.
-	starts, stops db.SetSubscribersStartedParams
-	audits        db.AuditChangesParams
+	// starts and stops hold the subscribers that are started and stopped, and
+	// pauses those whose start waits for a resume.
+	starts, stops, pauses db.SetSubscribersStartedParams
+	audits                db.AuditChangesParams
 	// followUps run after the subscribers and configurations are written.
 	followUps []func(context.Context) error
 }
@@ -265,7 +266,7 @@ func (e *edit) flush(ctx context.Context) error {
 	if first := slices.Index(e.edited.Effects, effectRoll); first >= 0 && !slices.Contains(e.edited.Effects[first+1:], effectRoll) {
 		e.edited.Effects[first] = effectNow
 	}
-	set, written := e.created.ImportSet, slices.Concat(e.deletedSubscribers, e.created.Ids, e.edited.Ids, e.starts.Ids, e.stops.Ids)
+	set, written := e.created.ImportSet, slices.Concat(e.deletedSubscribers, e.created.Ids, e.edited.Ids, e.starts.Ids, e.stops.Ids, e.pauses.Ids)
 	for _, statement := range []struct {
 		rows int
 		run  func() error
@@ -279,6 +280,7 @@ func (e *edit) flush(ctx context.Context) error {
 		{len(e.edited.Ids), func() error { return e.q.EditSubscribers(ctx, e.edited) }},
 		{len(e.starts.Ids), func() error { return e.q.SetSubscribersStarted(ctx, e.starts) }},
 		{len(e.stops.Ids), func() error { return e.q.SetSubscribersStarted(ctx, e.stops) }},
+		{len(e.pauses.Ids), func() error { return e.q.SetSubscribersStarted(ctx, e.pauses) }},
 		{len(e.unreferenced), func() error { return e.q.DeleteReferences(ctx, e.unreferenced) }},
 		{len(e.references.SubscriberIds), func() error { return e.q.InsertReferences(ctx, e.references) }},
 		{len(e.deletedConfigurations), func() error { return e.q.DeleteConfigurations(ctx, e.deletedConfigurations) }},

@@ -65,6 +65,7 @@ func (c *Catalog) ImportBundle(ctx context.Context, actor string, bundle spec.Bu
 		if report, err = run.buildReport(); err != nil {
 			return err
 		}
+		report.SecretsUncompared = blind(ctx)
 		report.Warnings, err = e.warnings(ctx)
 		return err
 	})
@@ -126,6 +127,11 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 		changed, problems := r.putConfiguration(entry.Value, r.configurations[id])
 		r.problems = append(r.problems, entry.Locate(problems)...)
 		if changed {
+			unknown, err := r.checkSharedWith(ctx, r.configurations[id], r.file.Namespaces)
+			if err != nil {
+				return err
+			}
+			r.problems = append(r.problems, entry.Locate(unknown)...)
 			r.touched[id], r.given = true, append(r.given, entry.Value.JSON())
 		}
 		if r.recordMembership(KindConfiguration, id, sets[id], changed) {
@@ -142,6 +148,18 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 	return nil
 }
 
+// plan leaves out the values of differences. The audit rows hold those too, and alike for every role.
+func (r *importRun) plan() string {
+	changes := slices.Clone(r.changes)
+	for i, change := range changes {
+		changes[i].Differences = nil
+		for _, difference := range change.Differences {
+			changes[i].Differences = append(changes[i].Differences, spec.Difference{Path: difference.Path})
+		}
+	}
+	return r.keys.Fingerprint(string(toJSON([]any{r.options.Set, changes, r.audits.Befores, r.audits.Afters, r.given})))
+}
+
 func (r *importRun) buildReport() (wire.Report, error) {
 	if len(r.problems) > 0 {
 		spec.SortProblems(r.problems)
@@ -151,12 +169,12 @@ func (r *importRun) buildReport() (wire.Report, error) {
 	if len(r.foreign) > 0 && !r.options.TakeOver && (!r.options.DryRun || r.options.Set != "") {
 		return wire.Report{}, refuse(Conflict, "the import changes %s; import into that set, or ask for takeOver=true (--take-over on the command line)", listIDs(r.foreign))
 	}
-	plan := r.keys.Fingerprint(string(toJSON([]any{r.options.Set, r.changes, r.audits.Befores, r.audits.Afters, r.given})))
-	if r.options.Plan != "" && r.options.Plan != plan {
-		return wire.Report{}, refuse(Stale, "the import would not do what the plan showed, since the files or the fleet have changed; preview it again")
+	var plan string
+	if r.options.DryRun {
+		plan = r.plan()
 	}
-	if !r.options.DryRun {
-		plan = ""
+	if r.options.Plan != "" && r.options.Plan != r.plan() {
+		return wire.Report{}, refuse(Stale, "the import would not do what the plan showed, since the files or the fleet have changed; preview it again")
 	}
 	var started []string
 	for _, change := range r.changes {

@@ -64,6 +64,11 @@ func (r *importRun) planSubscribers(ctx context.Context) error {
 	if err := r.readReferenced(ctx, r.foreignReferences(affected)); err != nil {
 		return err
 	}
+	if len(unchanged) < len(r.file.Subscribers) {
+		if err := r.readPause(ctx); err != nil {
+			return err
+		}
+	}
 	left := make(map[string]stored, len(affected))
 	for _, former := range affected {
 		left[former.ID] = former
@@ -92,6 +97,19 @@ func (r *importRun) planSubscribers(ctx context.Context) error {
 	}
 	return nil
 }
+
+// readPause finds a pause that still holds subscribers, of the namespace or of the import's set.
+func (r *importRun) readPause(ctx context.Context) error {
+	sets, err := r.q.ListPausedSets(ctx, r.namespace)
+	for _, set := range []string{r.options.Set, ""} {
+		if slices.Contains(sets, set) {
+			r.pauses.Ending = pauseOf(set)
+		}
+	}
+	return err
+}
+
+func (r *importRun) duringPause() bool { return r.pauses.Ending != nil }
 
 // foreignReferences are the configurations of other namespaces that the import needs:
 // those shared with this one, and those of the subscribers that its shared ones reach.
@@ -128,7 +146,7 @@ func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former st
 	}
 	if former.Subscriber == nil {
 		r.given = append(r.given, entry.Value.JSON())
-		return r.createSubscriber(deduced)
+		return r.planCreation(deduced)
 	}
 	drift := drifted(entry.Value, former)
 	if drift && !*deduced.Desired {
@@ -139,12 +157,24 @@ func (r *importRun) planSubscriber(entry spec.Entry[*spec.Subscriber], former st
 	if changed {
 		r.given = append(r.given, entry.Value.JSON())
 	}
-	if drift && *deduced.Desired {
+	if drift && *deduced.Desired && r.duringPause() {
+		r.pauseInstead(former.ID)
+	} else if drift && *deduced.Desired {
 		r.start(former, wire.Start)
 	}
 	if r.recordMembership(KindSubscriber, former.ID, former.row.ImportSet, changed || drift) {
 		r.adoptedSubscribers = append(r.adoptedSubscribers, former.ID)
 	}
+	return err
+}
+
+func (r *importRun) planCreation(deduced *spec.Deduced) error {
+	if !deduced.StartOnCreation || !r.duringPause() {
+		return r.createSubscriber(deduced)
+	}
+	deduced.StartOnCreation = false
+	err := r.createSubscriber(deduced)
+	r.pauseInstead(deduced.ID)
 	return err
 }
 

@@ -74,6 +74,18 @@ type ending struct {
 	Phase      string          `json:"phase"`
 	Reason     string          `json:"reason"`
 	ReasonCode wire.ReasonCode `json:"reasonCode"`
+	// Set is the one that a pause was asked for. It is empty for the whole namespace.
+	Set string `json:"set"`
+}
+
+func pauseOf(set string) json.RawMessage {
+	return toJSON(ending{wire.PhaseStopped, "it is paused; a resume starts it again", wire.ReasonPaused, set})
+}
+
+// pauseInstead leaves to a resume the start of a stopped or new subscriber.
+func (e *edit) pauseInstead(id string) {
+	e.pauses.Ids = append(e.pauses.Ids, id)
+	e.record(wire.Change{Kind: KindSubscriber, ID: id, Action: wire.Pause}, toJSON(desire{}), toJSON(desire{}))
 }
 
 func (s stored) paused() bool {
@@ -85,7 +97,7 @@ func (s stored) paused() bool {
 func (c *Catalog) Pause(ctx context.Context, actor, set string) (wire.Report, error) {
 	return c.changeEach(ctx, actor, set, func(e *edit, s stored) {
 		if s.row.Started {
-			e.stops.Ending = toJSON(ending{wire.PhaseStopped, "it is paused; a resume starts it again", wire.ReasonPaused})
+			e.stops.Ending = pauseOf(set)
 			e.stop(s, wire.Pause)
 		}
 	})

@@ -66,7 +66,7 @@ func (c *Catalog) subscribers(ctx context.Context, ids []string, form Form) ([]S
 	for _, s := range found {
 		configs[s.ID] = s.row.Config
 	}
-	warnings, err := sharingWarnings(ctx, q, configs)
+	warnings, err := sharingWarnings(ctx, q, nil, configs)
 	if err != nil {
 		return nil, err
 	}

@@ -19,13 +19,13 @@ const mostCompetitors = 5
 // sharingWarnings returns, by id, a warning for each of these subscribers that
 // divides its messages with another. configs holds their deduced configs, which
 // outrank the stored ones; a nil config is that of a subscriber being deleted.
-func sharingWarnings(ctx context.Context, q *db.Queries, configs map[string]json.RawMessage) (map[string]string, error) {
+func sharingWarnings(ctx context.Context, q *db.Queries, keys *spec.Keyring, configs map[string]json.RawMessage) (map[string]string, error) {
 	ids := slices.Sorted(maps.Keys(configs))
 	index := sourceIndex{}
 	var sources []*spec.Source
 	amongAll, amongPatterns := map[string]bool{}, map[string]bool{}
 	for _, id := range ids {
-		source, err := index.add(id, configs[id])
+		source, err := index.add(id, configs[id], keys)
 		if err != nil {
 			return nil, err
 		}
@@ -49,7 +49,7 @@ func sharingWarnings(ctx context.Context, q *db.Queries, configs map[string]json
 		return nil, err
 	}
 	for _, other := range others {
-		if _, err := index.add(other.ID, other.Config); err != nil {
+		if _, err := index.add(other.ID, other.Config, keys); err != nil {
 			return nil, err
 		}
 	}
@@ -81,8 +81,8 @@ type sourceSearch struct {
 // mostCompared is the limit that the query has too.
 const mostCompared = 100
 
-func (x sourceIndex) add(id string, config json.RawMessage) (*spec.Source, error) {
-	source, err := spec.SourceOf(id, config)
+func (x sourceIndex) add(id string, config json.RawMessage, keys *spec.Keyring) (*spec.Source, error) {
+	source, err := spec.SourceOf(id, config, keys)
 	if source == nil || err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (x sourceIndex) competitorsOf(source *spec.Source) (ids []string) {
 
 // warnings are those of the subscribers that the edit has accepted, as they will be.
 func (e *edit) warnings(ctx context.Context) ([]wire.Warning, error) {
-	byID, err := sharingWarnings(ctx, e.q, e.configs)
+	byID, err := sharingWarnings(ctx, e.q, e.keys, e.configs)
 	var warnings []wire.Warning
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
 		warnings = append(warnings, wire.Warning{Subscriber: spec.NameIn(e.namespace, id), Message: byID[id]})
