@@ -145,10 +145,9 @@ func FuzzTagsAndArgumentsHoldAnyBytes(f *testing.F) {
 func TestAFullQueueIsNamedOnlyToThoseWhoMayKnowIt(t *testing.T) {
 	pool, publisher, _ := start(t)
 	_, err := pool.Exec(t.Context(), `
-		UPDATE bus_queues SET max_messages = 1;
 		INSERT INTO subscribers (id, document, config, needs, replicas, started)
 		VALUES ('red/orders', '{}', '{"factory": {"id": "bus"}, "brokerConfig": {"subscribeTopic": {"topics": ["red"]}}}', '{}', 1, false);
-		INSERT INTO bus_queues (topic, subscriber_id, max_messages) VALUES ('red', 'red/orders', 1)`)
+		UPDATE bus_queues SET max_messages = 1`)
 	require.NoError(t, err)
 	refusal := func(topic string, p Publication) string {
 		p.Topic, p.Trusted = topic, true
