@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"subfleet/internal/wait"
 )
 
 const (
@@ -20,6 +23,8 @@ const (
 	// leaves that worker a second to cancel its calls and leave its brokers.
 	LeaseTerm   = 3 * time.Second
 	lockTimeout = LeaseTerm + time.Second
+	// questionsChannel is apart from subfleet, so that a question wakes no supervisor.
+	questionsChannel = "subfleet_questions"
 )
 
 // Registration is a worker's row. ID is zero until it has one.
@@ -35,7 +40,11 @@ type Registration struct {
 // Lease is a worker's advisory lock, on a connection of its own that also
 // carries its heartbeats and notifications.
 type Lease struct {
+	// Asked is sent when an API node has a question for this worker; see package ask.
+	Asked wait.Signal
+
 	conn     *pgx.Conn
+	workerID string
 	deadline atomic.Pointer[time.Time]
 }
 
@@ -48,11 +57,12 @@ func AcquireLease(ctx context.Context, pool *pgxpool.Pool, worker *Registration)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to PostgreSQL: %w", err)
 	}
-	lease := &Lease{conn: conn}
+	lease := &Lease{conn: conn, Asked: wait.NewSignal()}
 	if err := lease.lock(ctx, worker); err != nil {
 		lease.Close()
 		return nil, err
 	}
+	lease.workerID = strconv.Itoa(int(worker.ID))
 	return lease, nil
 }
 
@@ -60,7 +70,7 @@ func (l *Lease) lock(ctx context.Context, worker *Registration) error {
 	if err := requireSession(ctx, l.conn); err != nil {
 		return err
 	}
-	_, err := l.conn.Exec(ctx, fmt.Sprintf("%s; SET idle_session_timeout = %d; LISTEN subfleet", sessionSettings, lockTimeout.Milliseconds()))
+	_, err := l.conn.Exec(ctx, fmt.Sprintf("%s; SET idle_session_timeout = %d; LISTEN subfleet; LISTEN %s", sessionSettings, lockTimeout.Milliseconds(), questionsChannel))
 	if err != nil {
 		return fmt.Errorf("listening for changes (PostgreSQL must be a primary, version 14 or later): %w", err)
 	}
@@ -124,8 +134,12 @@ func (l *Lease) listen(ctx context.Context, until time.Time, notified func()) er
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
 	for {
-		_, err := l.conn.WaitForNotification(ctx)
+		news, err := l.conn.WaitForNotification(ctx)
 		switch {
+		case err == nil && news.Channel == questionsChannel:
+			if news.Payload == l.workerID {
+				l.Asked.Send()
+			}
 		case err == nil:
 			notified()
 		case !l.conn.IsClosed() && (ctx.Err() != nil || pgconn.Timeout(err)):

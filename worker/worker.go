@@ -158,7 +158,10 @@ func (w *Worker) Run(ctx context.Context) error {
 			w.Isolation.ready()
 		}
 		w.Log.Info("worker is ready", "name", w.Name)
-		if err := w.serveTerm(ctx, lease, returning); err != nil {
+		stopAnswering := w.answerQuestions(ctx, lease)
+		err = w.serveTerm(ctx, lease, returning)
+		stopAnswering()
+		if err != nil {
 			w.metrics.leasesLost.Inc()
 			w.Log.Warn("the worker lost its lock in PostgreSQL, and paused its subscribers", "error", err)
 			// Its other connections have most likely gone the same way.

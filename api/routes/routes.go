@@ -6,6 +6,7 @@ import (
 	"subfleet/api/catalog"
 	"subfleet/api/rest"
 	"subfleet/db"
+	"subfleet/db/ask"
 )
 
 // server is what the routes share.
@@ -13,13 +14,14 @@ type server struct {
 	router  *rest.Router
 	queries *db.Queries
 	catalog *catalog.Catalog
+	asker   *ask.Asker
 	closing <-chan struct{}
 }
 
 // Mount adds the routes to router. Closing the channel ends the waits of the
 // requests in flight.
 func Mount(router *rest.Router, queries *db.Queries, writes *catalog.Catalog, closing <-chan struct{}) {
-	s := &server{router: router, queries: queries, catalog: writes, closing: closing}
+	s := &server{router: router, queries: queries, catalog: writes, asker: ask.NewAsker(queries), closing: closing}
 	s.routeConfigurations()
 	s.routeSubscribers()
 	s.routeLifecycle()

@@ -1,0 +1,18 @@
+package worker
+
+import (
+	"context"
+
+	"subfleet/db"
+	"subfleet/db/ask"
+)
+
+// answerQuestions answers what API nodes ask this worker, until stop is called.
+func (w *Worker) answerQuestions(ctx context.Context, lease *db.Lease) (stop func()) {
+	server := ask.NewServer(w.queries, w.Log)
+
+	ctx, stop = context.WithCancel(context.WithoutCancel(ctx))
+	id := w.registration.ID
+	w.goroutines.Go(func() { server.Serve(ctx, id, lease.Asked) })
+	return stop
+}
