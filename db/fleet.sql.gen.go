@@ -32,7 +32,9 @@ func (q *Queries) GetFleet(ctx context.Context) (GetFleetRow, error) {
 const listStartedSubscribersThatHaveRead = `-- name: ListStartedSubscribersThatHaveRead :many
 SELECT s.id FROM subscribers s
 WHERE s.started AND EXISTS (
-    SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.delivered + c.filtered + c.dead_letters > 0)
+    SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.delivered + c.filtered + c.dead_letters > 0
+    UNION ALL
+    SELECT FROM replica_samples r WHERE r.subscriber_id = s.id AND r.delivered + r.filtered + r.dead_letters > 0)
 ORDER BY s.id LIMIT 5
 `
 

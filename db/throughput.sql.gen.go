@@ -15,7 +15,7 @@ SELECT date_bin(make_interval(secs => $1::integer), minute, 'epoch')::timestampt
        sum(delivered)::bigint AS delivered, sum(filtered)::bigint AS filtered,
        sum(failures)::bigint AS failures, sum(dead_letters)::bigint AS dead_letters,
        coalesce(max(lag), -1)::bigint AS lag
-FROM throughput
+FROM throughput_minutes
 WHERE subscriber_id = $2 AND minute >= date_trunc('minute', $3::timestamptz) AND minute < $4::timestamptz
 GROUP BY 1
 ORDER BY 1

@@ -268,41 +268,20 @@ func (q *Queries) ListSiblingWorkers(ctx context.Context, subscriberIds []string
 
 const reportClaims = `-- name: ReportClaims :many
 WITH reported AS MATERIALIZED (
-    SELECT r.subscriber_id, r.replica, r.released, r.phase, r.report,
-           ARRAY[r.epoch, r.delivered, r.filtered, r.failures, r.dead_letters, r.gaps] AS totals,
-           r.delivered - former.totals[2] AS delivered, r.filtered - former.totals[3] AS filtered,
-           r.failures - former.totals[4] AS failures, r.dead_letters - former.totals[5] AS dead_letters,
-           r.gaps - former.totals[6] AS gaps
+    SELECT r.subscriber_id, r.replica, r.released, r.phase, r.report
     FROM (
         SELECT unnest($1::text[]) COLLATE "C" AS subscriber_id, unnest($2::integer[]) AS replica,
                unnest($3::bigint[]) AS epoch, unnest($4::bigint[]) AS generation,
-               unnest($5::boolean[]) AS released, unnest($6::text[]) AS phase,
-               unnest($7::jsonb[]) AS report, unnest($8::bigint[]) AS delivered,
-               unnest($9::bigint[]) AS filtered, unnest($10::bigint[]) AS failures,
-               unnest($11::bigint[]) AS dead_letters, unnest($12::bigint[]) AS gaps
+               unnest($5::boolean[]) AS released, unnest($6::text[]) AS phase, unnest($7::jsonb[]) AS report
     ) r
     JOIN claims c ON (c.subscriber_id, c.replica, c.epoch, c.generation) = (r.subscriber_id, r.replica, r.epoch, r.generation)
-    CROSS JOIN LATERAL (SELECT CASE WHEN c.counted[1] = r.epoch THEN c.counted ELSE '{0,0,0,0,0,0}' END AS totals) former
-    WHERE c.worker_id = $13::integer
+    WHERE c.worker_id = $8::integer
     ORDER BY c.subscriber_id, c.replica
     FOR UPDATE OF c SKIP LOCKED
-), counted AS (
-    INSERT INTO throughput AS t (subscriber_id, minute, delivered, filtered, failures, dead_letters, lag)
-    SELECT subscriber_id, date_trunc('minute', now()), sum(delivered), sum(filtered), sum(failures),
-           sum(dead_letters), sum((report ->> 'lag')::bigint)
-    FROM reported
-    WHERE delivered + filtered + failures + dead_letters > 0 OR (report ->> 'lag')::bigint > 0
-    GROUP BY subscriber_id ORDER BY subscriber_id
-    ON CONFLICT (subscriber_id, minute) DO UPDATE
-    SET delivered = t.delivered + excluded.delivered, filtered = t.filtered + excluded.filtered,
-        failures = t.failures + excluded.failures, dead_letters = t.dead_letters + excluded.dead_letters,
-        lag = excluded.lag
 )
 UPDATE claims c
 SET worker_id = CASE WHEN NOT r.released THEN c.worker_id END, epoch = c.epoch + r.released::integer,
-    phase = r.phase, report = r.report, delivered = c.delivered + r.delivered, filtered = c.filtered + r.filtered,
-    failures = c.failures + r.failures, dead_letters = c.dead_letters + r.dead_letters, gaps = c.gaps + r.gaps,
-    counted = r.totals
+    phase = r.phase, report = r.report
 FROM reported r
 WHERE c.subscriber_id = r.subscriber_id AND c.replica = r.replica
 RETURNING c.subscriber_id, c.replica
@@ -316,11 +295,6 @@ type ReportClaimsParams struct {
 	Releases      []bool
 	Phases        []string
 	Reports       []json.RawMessage
-	Delivered     []int64
-	Filtered      []int64
-	Failures      []int64
-	DeadLetters   []int64
-	Gaps          []int64
 	WorkerID      int32
 }
 
@@ -329,9 +303,8 @@ type ReportClaimsRow struct {
 	Replica      int32
 }
 
-// Writes states and adds to counters, for the claims that the worker still
-// holds. It takes totals since the claim was taken, so a repeat adds nothing.
-// It passes over rows that an API node has locked, and returns the rest.
+// Writes the states of the claims that the worker still holds. It passes over
+// rows that an API node has locked, and returns the rest.
 func (q *Queries) ReportClaims(ctx context.Context, arg ReportClaimsParams) ([]ReportClaimsRow, error) {
 	rows, err := q.db.Query(ctx, reportClaims,
 		arg.SubscriberIds,
@@ -341,11 +314,6 @@ func (q *Queries) ReportClaims(ctx context.Context, arg ReportClaimsParams) ([]R
 		arg.Releases,
 		arg.Phases,
 		arg.Reports,
-		arg.Delivered,
-		arg.Filtered,
-		arg.Failures,
-		arg.DeadLetters,
-		arg.Gaps,
 		arg.WorkerID,
 	)
 	if err != nil {

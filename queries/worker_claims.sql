@@ -55,45 +55,23 @@ WHERE subscriber_id = ANY (@subscriber_ids::text[]) AND worker_id IS NOT NULL
 GROUP BY subscriber_id;
 
 -- name: ReportClaims :many
--- Writes states and adds to counters, for the claims that the worker still
--- holds. It takes totals since the claim was taken, so a repeat adds nothing.
--- It passes over rows that an API node has locked, and returns the rest.
+-- Writes the states of the claims that the worker still holds. It passes over
+-- rows that an API node has locked, and returns the rest.
 WITH reported AS MATERIALIZED (
-    SELECT r.subscriber_id, r.replica, r.released, r.phase, r.report,
-           ARRAY[r.epoch, r.delivered, r.filtered, r.failures, r.dead_letters, r.gaps] AS totals,
-           r.delivered - former.totals[2] AS delivered, r.filtered - former.totals[3] AS filtered,
-           r.failures - former.totals[4] AS failures, r.dead_letters - former.totals[5] AS dead_letters,
-           r.gaps - former.totals[6] AS gaps
+    SELECT r.subscriber_id, r.replica, r.released, r.phase, r.report
     FROM (
         SELECT unnest(@subscriber_ids::text[]) COLLATE "C" AS subscriber_id, unnest(@replicas::integer[]) AS replica,
                unnest(@epochs::bigint[]) AS epoch, unnest(@generations::bigint[]) AS generation,
-               unnest(@releases::boolean[]) AS released, unnest(@phases::text[]) AS phase,
-               unnest(@reports::jsonb[]) AS report, unnest(@delivered::bigint[]) AS delivered,
-               unnest(@filtered::bigint[]) AS filtered, unnest(@failures::bigint[]) AS failures,
-               unnest(@dead_letters::bigint[]) AS dead_letters, unnest(@gaps::bigint[]) AS gaps
+               unnest(@releases::boolean[]) AS released, unnest(@phases::text[]) AS phase, unnest(@reports::jsonb[]) AS report
     ) r
     JOIN claims c ON (c.subscriber_id, c.replica, c.epoch, c.generation) = (r.subscriber_id, r.replica, r.epoch, r.generation)
-    CROSS JOIN LATERAL (SELECT CASE WHEN c.counted[1] = r.epoch THEN c.counted ELSE '{0,0,0,0,0,0}' END AS totals) former
     WHERE c.worker_id = @worker_id::integer
     ORDER BY c.subscriber_id, c.replica
     FOR UPDATE OF c SKIP LOCKED
-), counted AS (
-    INSERT INTO throughput AS t (subscriber_id, minute, delivered, filtered, failures, dead_letters, lag)
-    SELECT subscriber_id, date_trunc('minute', now()), sum(delivered), sum(filtered), sum(failures),
-           sum(dead_letters), sum((report ->> 'lag')::bigint)
-    FROM reported
-    WHERE delivered + filtered + failures + dead_letters > 0 OR (report ->> 'lag')::bigint > 0
-    GROUP BY subscriber_id ORDER BY subscriber_id
-    ON CONFLICT (subscriber_id, minute) DO UPDATE
-    SET delivered = t.delivered + excluded.delivered, filtered = t.filtered + excluded.filtered,
-        failures = t.failures + excluded.failures, dead_letters = t.dead_letters + excluded.dead_letters,
-        lag = excluded.lag
 )
 UPDATE claims c
 SET worker_id = CASE WHEN NOT r.released THEN c.worker_id END, epoch = c.epoch + r.released::integer,
-    phase = r.phase, report = r.report, delivered = c.delivered + r.delivered, filtered = c.filtered + r.filtered,
-    failures = c.failures + r.failures, dead_letters = c.dead_letters + r.dead_letters, gaps = c.gaps + r.gaps,
-    counted = r.totals
+    phase = r.phase, report = r.report
 FROM reported r
 WHERE c.subscriber_id = r.subscriber_id AND c.replica = r.replica
 RETURNING c.subscriber_id, c.replica;

@@ -2,8 +2,10 @@ package worker
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"subfleet/api/wire"
@@ -21,56 +23,110 @@ func (w *Worker) toReport(r *replica) {
 	w.changed.Send()
 }
 
-// reported is what was sent for one replica.
-type reported struct {
-	replica  *replica
-	state    json.RawMessage
-	counters delivery.Counters
-	ended    bool
-	released bool
+// news is what the database lacks of one replica's state.
+type news struct {
+	replica *replica
+	// sample and state are nil where nothing has changed.
+	sample          *sample
+	state           *report
+	ended, released bool
 }
 
-// report writes, in one statement, the states of all replicas that have news,
-// and releases the claims of those that have ended.
+// report writes what has changed in the replicas that asked for it, and releases
+// the claims of those that have ended.
 func (t *term) report(ctx context.Context) error {
 	t.mu.Lock()
 	due := t.unreported
-	t.unreported = map[*replica]struct{}{}
+	t.unreported = make(map[*replica]struct{}, len(due))
 	t.mu.Unlock()
-	if len(due) == 0 {
-		return nil
-	}
 	now := time.Now()
-	params := db.ReportClaimsParams{WorkerID: t.registration.ID}
-	sent := make(map[claimKey]reported, len(due))
+	all := make([]news, 0, len(due))
+	var ended []*replica
 	for r := range due {
-		sent[r.key] = r.addReport(&params, now)
+		n := r.news(now)
+		if all = append(all, n); n.ended {
+			ended = append(ended, r)
+		}
+	}
+	// Counts go first, since they are taken only while the claim is held.
+	err := t.writeSamples(ctx, all)
+	if err == nil {
+		err = t.recordSamples(ctx, ended)
+	}
+	if err != nil {
+		t.reportAgain(slices.Values(all))
+		return err
+	}
+	return t.writeStates(ctx, all)
+}
+
+func (r *replica) news(now time.Time) news {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n := news{replica: r, ended: r.hasEnded()}
+	state := r.describe(now)
+	// A worker that lost its lease keeps its claims, to take them up again.
+	fenced := errors.Is(context.Cause(r.ctx), errFenced)
+	if fenced {
+		state = report{Phase: wire.PhaseRetrying, Reason: errFenced.Error(), ReasonCode: wire.ReasonDatabaseError}
+	}
+	n.released = n.ended && !fenced
+	r.logState(state, now)
+	if next, changed := r.samples.next(state, r.status.Counters); changed {
+		n.sample = new(next)
+	}
+	// The sample carries these two.
+	if state.Lag = nil; state.InternalCode == internalOnMessage {
+		state.InternalCode = internalIdle
+	}
+	if n.ended || !state.equal(&r.written) {
+		n.state = new(state)
+	}
+	return n
+}
+
+// writeStates writes the states that have changed, in one statement.
+func (t *term) writeStates(ctx context.Context, all []news) error {
+	params := db.ReportClaimsParams{WorkerID: t.registration.ID}
+	sent := map[claimKey]news{}
+	for _, n := range all {
+		if n.state == nil {
+			continue
+		}
+		r := n.replica
+		// If no answer comes, the database may have either state.
+		sent[r.key], r.written = n, report{}
+		params.SubscriberIds = append(params.SubscriberIds, r.key.subscriber)
+		params.Replicas = append(params.Replicas, r.key.replica)
+		params.Epochs = append(params.Epochs, r.claim.Epoch)
+		params.Generations = append(params.Generations, r.claim.Generation)
+		params.Releases = append(params.Releases, n.released)
+		params.Phases = append(params.Phases, n.state.Phase)
+		params.Reports = append(params.Reports, n.state.json())
+	}
+	if len(sent) == 0 {
+		return nil
 	}
 	written, err := t.queries.ReportClaims(ctx, params)
 	var released []string
 	for _, row := range written {
 		key := claimKey{row.SubscriberID, row.Replica}
-		news := sent[key]
+		n := sent[key]
 		delete(sent, key)
-		news.replica.recordWritten(news)
-		if news.ended {
-			t.forget(news.replica)
+		n.replica.written = *n.state
+		if n.ended {
+			t.forget(n.replica)
 		}
-		if news.released {
+		if n.released {
 			released = append(released, key.subscriber)
-		} else if news.ended {
+		} else if n.ended {
 			t.nextAudit = time.Time{}
 		}
 	}
 	if len(sent) > 0 {
 		// Their rows were locked, or are no longer this worker's.
-		t.mu.Lock()
-		for _, news := range sent {
-			t.unreported[news.replica] = struct{}{}
-		}
-		t.mu.Unlock()
-		t.recheck = true
-		if soon := now.Add(5 * recheckPause); t.nextAudit.After(soon) {
+		t.reportAgain(maps.Values(sent))
+		if soon := time.Now().Add(5 * recheckPause); t.nextAudit.After(soon) {
 			t.nextAudit = soon
 		}
 	}
@@ -80,38 +136,13 @@ func (t *term) report(ctx context.Context) error {
 	return err
 }
 
-func (r *replica) addReport(params *db.ReportClaimsParams, now time.Time) reported {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	news := reported{replica: r, ended: r.hasEnded()}
-	state := r.describe(now)
-	// A worker that lost its lease keeps its claims, to take them up again.
-	fenced := errors.Is(context.Cause(r.ctx), errFenced)
-	if fenced {
-		state = report{Phase: wire.PhaseRetrying, Reason: errFenced.Error(), ReasonCode: wire.ReasonDatabaseError}
+func (t *term) reportAgain(unwritten iter.Seq[news]) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for n := range unwritten {
+		t.unreported[n.replica] = struct{}{}
 	}
-	r.logState(state, now)
-	news.state, news.counters, news.released = state.json(), r.status.Counters, news.ended && !fenced
-
-	params.SubscriberIds = append(params.SubscriberIds, r.key.subscriber)
-	params.Replicas = append(params.Replicas, r.key.replica)
-	params.Epochs = append(params.Epochs, r.claim.Epoch)
-	params.Generations = append(params.Generations, r.claim.Generation)
-	params.Releases = append(params.Releases, news.released)
-	params.Phases = append(params.Phases, state.Phase)
-	params.Reports = append(params.Reports, news.state)
-	params.Delivered = append(params.Delivered, news.counters.Delivered)
-	params.Filtered = append(params.Filtered, news.counters.Filtered)
-	params.Failures = append(params.Failures, news.counters.Failures)
-	params.DeadLetters = append(params.DeadLetters, news.counters.DeadLetters)
-	params.Gaps = append(params.Gaps, news.counters.Gaps)
-	return news
-}
-
-func (r *replica) recordWritten(news reported) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.written, r.writtenCounters = news.state, news.counters
+	t.recheck = true
 }
 
 func countersSince(before, now delivery.Counters) delivery.Counters {

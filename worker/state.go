@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"time"
 
 	"subfleet/api/wire"
@@ -51,6 +52,8 @@ func (r report) json() json.RawMessage {
 	return encoded
 }
 
+func (r report) equal(other *report) bool { return reflect.DeepEqual(&r, other) }
+
 // replicaState is what is known of a running replica.
 type replicaState struct {
 	secrets secrets
@@ -76,11 +79,11 @@ type replicaState struct {
 	// backlogSince is when the broker began to report a backlog.
 	backlogSince time.Time
 
-	// written is what the database has.
-	written         json.RawMessage
-	writtenCounters delivery.Counters
-	loggedPhase     string
-	loggedAt        time.Time
+	// written and samples are what the database has. They belong to the supervisor.
+	written     report
+	samples     samples
+	loggedPhase string
+	loggedAt    time.Time
 }
 
 func (r *replica) engineStarted(engine *delivery.Engine, plan *spec.Plan) {
@@ -146,7 +149,8 @@ func (r *replica) wouldLoseByMoving() bool {
 	return r.traits.Lossy != "" && (r.status.Held > 0 || time.Since(r.moved) < inUseFor)
 }
 
-// sample reads the engine's status, and asks the broker for its lag when due.
+// sample reads the engine's status, asks the broker for its lag when due, and has
+// any change reported.
 func (r *replica) sample(now time.Time, replicas int) {
 	r.mu.Lock()
 	if r.engine != nil {
@@ -160,11 +164,8 @@ func (r *replica) sample(now time.Time, replicas int) {
 		r.lagAskedAt = now
 		r.lag.ask(r.lagAnswered)
 	}
-	news := r.status.Counters != r.writtenCounters || string(r.describe(now).json()) != string(r.written)
 	r.mu.Unlock()
-	if news {
-		r.worker.toReport(r)
-	}
+	r.worker.toReport(r)
 }
 
 func (r *replica) lagAnswered(lag int64, known bool) {

@@ -43,6 +43,8 @@ type term struct {
 	freeSince map[claimKey]time.Time
 	// redriving holds the replicas that were last told to run a redrive.
 	redriving map[*replica]struct{}
+	// minute is the present one by the database's clock, and minuteEnds its end by ours.
+	minute, minuteEnds time.Time
 
 	draining  bool
 	announced bool
@@ -62,6 +64,7 @@ func (w *Worker) serveTerm(shutdown context.Context, lease *db.Lease, returning 
 		Worker: w, ctx: ctx, began: time.Now(), returning: returning,
 		redriving: map[*replica]struct{}{}, complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
+	t.resetSamples()
 	w.lease.Store(lease)
 
 	var background sync.WaitGroup
@@ -159,9 +162,9 @@ func (t *term) round(look, tick bool) error {
 			r.stop(handOver("its worker shut down"))
 		}
 	}
-	if tick && now.After(t.nextSample) {
-		// A millisecond a replica keeps the cost of reports level as they multiply.
-		t.nextSample = now.Add(time.Duration(len(t.replicas)) * time.Millisecond)
+	sampling := tick && now.After(t.nextSample)
+	if sampling {
+		t.nextSample = now.Add(samplePause(len(t.replicas)))
 		for _, r := range t.replicas {
 			r.sample(now, len(t.replicas))
 		}
@@ -173,6 +176,7 @@ func (t *term) round(look, tick bool) error {
 		run  func(context.Context) error
 	}{
 		{tick || t.leaving.Load() && !t.announced, "announcing abilities", t.announce},
+		{sampling || now.After(t.minuteEnds), "recording counts", t.closeMinute},
 		{true, "reporting states", t.report},
 		{now.After(t.nextAudit), "checking claims", t.auditClaims},
 		{look, "reading stops and edits", t.stopOutdated},

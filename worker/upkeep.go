@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"subfleet/internal/wait"
@@ -19,11 +20,13 @@ func (t *term) advanceRollouts(ctx context.Context) error {
 }
 
 // pruneHistory removes what is past the retention, in short transactions, until
-// ctx ends. Of the workers that try at one time, one gets the lock.
+// ctx ends. Of the workers that try at one time, one gets the lock. It also
+// records the samples that no owner will.
 func (w *Worker) pruneHistory(ctx context.Context) {
 	for pause := time.Second; wait.Sleep(ctx, pause); {
 		pruning, cancel := context.WithTimeout(ctx, time.Minute)
 		removed, err := w.queries.PruneHistory(pruning, w.HistoryRetention.Seconds())
+		err = errors.Join(err, w.queries.RecordAbandonedSamples(pruning))
 		cancel()
 		if err != nil && ctx.Err() == nil {
 			w.Log.Warn("old history could not be removed", "error", err)

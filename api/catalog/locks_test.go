@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -52,9 +53,19 @@ func superviseOnce(ctx context.Context, q *db.Queries, worker int32) error {
 		r.SubscriberIds, r.Replicas = append(r.SubscriberIds, claim.SubscriberID), append(r.Replicas, claim.Replica)
 		r.Epochs, r.Generations = append(r.Epochs, claim.Epoch), append(r.Generations, claim.Generation)
 		r.Releases, r.Phases = append(r.Releases, !claim.Current), append(r.Phases, "running")
-		r.Reports, r.Delivered = append(r.Reports, json.RawMessage(`{"lag": 1}`)), append(r.Delivered, 0)
+		r.Reports = append(r.Reports, json.RawMessage(`{}`))
 	}
-	r.Filtered, r.Failures, r.DeadLetters, r.Gaps = r.Delivered, r.Delivered, r.Delivered, r.Delivered
+	ones := slices.Repeat([]int64{1}, len(own))
+	if err := q.WriteSamples(ctx, db.WriteSamplesParams{
+		WorkerID: worker, SubscriberIds: r.SubscriberIds, Replicas: r.Replicas, Epochs: r.Epochs, Generations: r.Generations,
+		Minutes: slices.Repeat([]time.Time{time.Now().Truncate(time.Minute)}, len(own)), Busy: r.Releases,
+		Delivered: ones, Filtered: ones, Failures: ones, DeadLetters: ones, Gaps: ones, Lags: ones, HighestLags: ones,
+	}); err != nil {
+		return err
+	}
+	if _, err := q.RecordSamples(ctx, r.SubscriberIds); err != nil {
+		return err
+	}
 	if _, err := q.ReportClaims(ctx, r); err != nil {
 		return err
 	}

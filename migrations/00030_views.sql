@@ -1,0 +1,112 @@
+-- +goose Up
+
+-- The state that users read. It goes by live locks, since a dead worker
+-- reports nothing, and shows the worst of a subscriber's replicas.
+CREATE OR REPLACE VIEW subscriber_states AS
+WITH live AS MATERIALIZED (SELECT id, name, abilities, draining FROM live_workers)
+SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
+    'code', CASE WHEN s.started THEN 2 ELSE 1 END,
+    'internalCode', CASE p.phase
+        WHEN 'pending' THEN 21
+        WHEN 'starting' THEN 23
+        WHEN 'failed' THEN 25
+        WHEN 'stopping' THEN 26
+        WHEN 'stopped' THEN CASE WHEN c.epoch = 0 THEN 21 ELSE 22 END
+        ELSE CASE WHEN samples.busy AND c.report -> 'internalCode' = '22' THEN 24
+                  ELSE coalesce((c.report ->> 'internalCode')::integer, 22) END END,
+    'errorCode', coalesce(s.ending, c.report) -> 'errorCode',
+    'errorMessage', coalesce(s.ending, c.report) -> 'errorMessage',
+    'phase', p.phase,
+    'reasonCode', why.code,
+    'reason', CASE why.code
+        WHEN 'rollingEdit' THEN
+            'runs its former settings until the rolling edit reaches it; the edit halts while a subscriber that has it is not running'
+        WHEN 'noWorker' THEN 'no worker is running'
+        WHEN 'waitingForWorker' THEN 'waiting for a worker to claim it'
+        WHEN 'workersDraining' THEN 'every worker that can run it is draining'
+        WHEN 'noSuitableWorker' THEN 'no worker can run it: ' || coalesce(
+            (SELECT 'none has ' || string_agg(need, ', ') FROM unnest(s.needs) need
+             WHERE NOT EXISTS (SELECT FROM live WHERE need = ANY (abilities))),
+            'none has all of ' || array_to_string(s.needs, ', '))
+        ELSE coalesce(s.ending, c.report) ->> 'reason' END,
+    'warning', c.report -> 'warning',
+    'workers', coalesce(c.workers, '[]'),
+    -- The release's workers write no samples, and have the lag in their reports.
+    'lag', coalesce(c.lag + samples.lag, c.lag, samples.lag),
+    'delivered', c.delivered + unrecorded.delivered,
+    'filtered', c.filtered + unrecorded.filtered,
+    'failures', c.failures + unrecorded.failures,
+    'deadLetters', c.dead_letters + unrecorded.dead_letters,
+    'gaps', c.gaps + unrecorded.gaps,
+    'parked', lanes.messages,
+    'blockedKeys', greatest(c.blocked_keys, lanes.blocked_keys),
+    'blocked', CASE WHEN lanes.blocked_keys = 0 THEN '[]' ELSE coalesce((
+        SELECT jsonb_agg(jsonb_build_object(
+            'id', shown_text(m.message_id), 'key', shown_text(m.ordering_key), 'parked', m.id, 'attempts', m.attempts,
+            'age', duration_text(extract(epoch FROM now() - m.received_at)::bigint),
+            'lastAnswer', concat_ws(': ', m.cause, nullif(m.detail, ''))) ORDER BY m.id)
+        FROM (SELECT * FROM parked_messages WHERE subscriber_id = s.id AND blocking ORDER BY id LIMIT 20) m
+        -- A report may still list a message that has been parked since.
+        WHERE NOT coalesce(c.blocked, '[]') @> jsonb_build_array(jsonb_build_array(jsonb_build_object('id', shown_text(m.message_id))))
+    ), '[]') END || coalesce(jsonb_path_query_array(c.blocked, '$[*][*]'), '[]')
+))::jsonb AS state
+FROM subscribers s
+CROSS JOIN LATERAL (
+    SELECT max(rank) AS rank,
+           (array_agg(report ORDER BY rank DESC) FILTER (WHERE report IS NOT NULL))[1] AS report,
+           jsonb_agg(DISTINCT worker) FILTER (WHERE worker IS NOT NULL) AS workers,
+           jsonb_agg(report -> 'blocked') FILTER (WHERE report ? 'blocked') AS blocked,
+           sum((report ->> 'lag')::bigint) AS lag, max(epoch) AS epoch,
+           -- A worker that does not know parking reports only the list.
+           sum(coalesce((report ->> 'blockedKeys')::bigint, jsonb_array_length(report -> 'blocked'))) AS blocked_keys,
+           sum(delivered) AS delivered, sum(filtered) AS filtered, sum(failures) AS failures,
+           sum(dead_letters) AS dead_letters, sum(gaps) AS gaps
+    FROM (
+        SELECT c.epoch, c.delivered, c.filtered, c.failures, c.dead_letters, c.gaps, w.name AS worker,
+               CASE WHEN w.id IS NOT NULL AND c.generation = c.wanted_generation THEN c.report END AS report,
+               CASE WHEN w.id IS NULL THEN CASE WHEN c.wanted THEN 4 ELSE 0 END
+                    WHEN NOT c.wanted THEN 2
+                    WHEN c.generation <> c.wanted_generation THEN 3
+                    ELSE array_position('{running,stopping,starting,pending,retrying,stalled}'::text[], c.phase) END AS rank
+        FROM claims c LEFT JOIN live w ON w.id = c.worker_id
+        WHERE c.subscriber_id = s.id
+    ) replicas
+) c
+-- As outer joins, these two cost a query nothing if it reads only the phase.
+LEFT JOIN LATERAL (
+    SELECT sum(lag) AS lag, bool_or(busy) AS busy FROM current_samples
+    WHERE subscriber_id = s.id AND worker_id IN (SELECT id FROM live)
+) samples ON true
+LEFT JOIN LATERAL (
+    SELECT coalesce(sum(delivered), 0) AS delivered, coalesce(sum(filtered), 0) AS filtered, coalesce(sum(failures), 0) AS failures,
+           coalesce(sum(dead_letters), 0) AS dead_letters, coalesce(sum(gaps), 0) AS gaps
+    FROM unrecorded_counts WHERE subscriber_id = s.id
+) unrecorded ON true
+CROSS JOIN LATERAL (
+    SELECT coalesce(sum(messages), 0) AS messages, coalesce(sum(blocked_keys), 0) AS blocked_keys
+    FROM parking_lanes WHERE subscriber_id = s.id AND messages > 0
+) lanes
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN c.rank > 0 THEN ('{running,stopping,starting,pending,retrying,stalled}'::text[])[c.rank]
+                ELSE coalesce(s.ending ->> 'phase', 'stopped') END AS phase
+) p
+CROSS JOIN LATERAL (
+    SELECT CASE
+        WHEN p.phase <> 'pending' THEN CASE
+            WHEN coalesce(s.ending, c.report) ? 'reason' THEN coalesce(s.ending, c.report) ->> 'reasonCode'
+            WHEN s.held_config IS NOT NULL THEN 'rollingEdit' END
+        WHEN NOT EXISTS (SELECT FROM live) THEN 'noWorker'
+        WHEN EXISTS (SELECT FROM live WHERE abilities @> s.needs AND NOT draining) THEN 'waitingForWorker'
+        WHEN EXISTS (SELECT FROM live WHERE abilities @> s.needs) THEN 'workersDraining'
+        ELSE 'noSuitableWorker' END AS code
+) why;
+
+CREATE OR REPLACE VIEW reporting.throughput AS
+SELECT subscriber_id, minute, delivered, filtered, failures, dead_letters, lag, namespace_of(subscriber_id) AS namespace
+FROM (
+    SELECT * FROM throughput t WHERE NOT EXISTS (
+        SELECT FROM reporting.open_minutes() o
+        WHERE o.subscriber_id = t.subscriber_id AND o.minute = t.minute)
+    UNION ALL
+    SELECT * FROM reporting.open_minutes()
+) minutes;
