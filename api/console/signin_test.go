@@ -128,6 +128,9 @@ func TestAnEditOutlastsItsToken(t *testing.T) {
 	b.click("Create")
 	b.sees("Sign in again")
 	b.signIn(s.Token("admin-1", auth.Admin))
+	b.sees("this was not done")
+	s.Do("GET configurations/kept").Is(404)
+	b.click("Create")
 	b.sees("kept is created")
 }
 

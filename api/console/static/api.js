@@ -1,7 +1,7 @@
 // The REST API, as whoever is signed in.
 import { h } from './dom.js';
-import { exchange } from './http.js';
-import { credentials, namespace, renew } from './session.js';
+import { exchange, Failure } from './http.js';
+import { credentials, namespace, renew, session } from './session.js';
 
 // path`subscribers/${id}` escapes what is put into it.
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
@@ -18,13 +18,15 @@ const inNamespace = route => namespace() !== 'default' && namespaced.test(route)
 
 export async function request(method, route, { query, etag, ...options } = {}) {
   for (;;) {
-    const sent = credentials();
+    const [sent, signIns] = [credentials(), session.signIns];
     try {
       const headers = { ...sent, ...etag && { 'If-Match': etag } };
       return await exchange(method, withQuery(`ambss/v1/${inNamespace(route)}`, query), { ...options, headers });
     } catch (failure) {
       if (failure.status !== 401) throw failure;
       await renew(sent, failure);
+      // Whoever has signed in since did not ask for this, or may have thought again.
+      if (method !== 'GET' && session.signIns !== signIns) throw new Failure(401, 'your sign-in had ended, so this was not done; your work is kept, and you can try again');
     }
   }
 }

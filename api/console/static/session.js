@@ -1,11 +1,13 @@
 // Who is signed in. Tokens live in this tab's sessionStorage, and never in a
 // cookie, which would let another site's link start a subscriber.
 import { h, replace } from './dom.js';
+import { draftNames, forgetDrafts } from './drafts.js';
 import { sentence } from './format.js';
 import { exchange, Failure } from './http.js';
-import { attempt, labelled } from './widgets.js';
+import { ask, attempt, button, labelled } from './widgets.js';
 
-export const session = { setup: null, caller: null, onchange() {} };
+// signIns counts the times that someone signed in, but not a token's renewal.
+export const session = { setup: null, caller: null, signIns: 0, onchange() {} };
 
 // The namespace is in the address, so that a link leads to the same subscriber for everyone.
 export const namespaces = () => [...session.caller.role ? ['default'] : [], ...Object.keys(session.caller.namespaces ?? {}).sort()];
@@ -34,8 +36,20 @@ export async function begin() {
 }
 
 export function signOut() {
-  sessionStorage.clear();
-  location.reload();
+  const leave = () => {
+    forgetDrafts();
+    sessionStorage.clear();
+    location.reload();
+  };
+  if (!draftNames().length) return leave();
+  const keep = () => {
+    sessionStorage.removeItem('tokens');
+    askForSignIn();
+  };
+  return ask({
+    title: 'Sign out, and lose unsaved work?', text: `You have not saved ${draftNames().join(', or ')}.`, verb: 'Discard and sign out', danger: true,
+    fields: button('Keep it, and use another token', keep), run: leave,
+  });
 }
 
 export const refreshCaller = () => adopt(stored('tokens'));
@@ -45,13 +59,15 @@ async function adopt(tokens) {
   store('tokens', tokens);
   const changed = session.caller && JSON.stringify(session.caller) !== JSON.stringify(caller);
   session.caller = caller;
-  if (changed) session.onchange();
+  if (!changed) return;
+  session.signIns++;
+  session.onchange();
 }
 
 let renewal;
 
 // renew resolves once there is a token other than the one that was refused.
-// Requests wait for it, so an edit in progress survives.
+// Requests wait for it.
 export async function renew(refused, failure) {
   if (refused.Authorization !== credentials().Authorization) return;
   await (renewal ??= refresh(failure).finally(() => { renewal = null; }));
@@ -102,6 +118,7 @@ function askForSignIn(failure) {
       const token = input.value.trim().replace(/^Bearer\s+/i, '');
       if (!/^[\w.=-]+$/.test(token)) throw new Failure(400, 'that is not a token: a JWT is three parts with dots between them');
       await adopt({ token });
+      session.signIns++;
       replace(gate);
       app.hidden = false;
       resolve();
