@@ -85,6 +85,8 @@ type Traits struct {
 	Sharing Sharing
 	// Unsharable names the setting that would allow several replicas, if any.
 	Unsharable string
+	// NoSharedLag means that the backlog is unknown while there are several replicas.
+	NoSharedLag bool
 	// Lossy says how these settings can lose messages. It is empty when they
 	// give at-least-once delivery.
 	Lossy string
@@ -114,8 +116,10 @@ type Subscription struct {
 	Env
 	// Subscriber is the subscriber's id, after its namespace and a slash unless that is default; see DurableName.
 	Subscriber string
-	// Replica counts from 0 to Replicas-1.
+	// Replica counts from 0 to Replicas-1. A Rescaler hears when Replicas changes.
 	Replica, Replicas int
+	// MaxReplicas is how many the fleet may run by itself, or 0 if it adds none.
+	MaxReplicas int
 	// Ordered means that Receive must return nothing newer until it has
 	// returned every message that a former owner left unacknowledged.
 	Ordered bool

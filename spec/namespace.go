@@ -17,10 +17,11 @@ import (
 
 // Namespace is a team's share of a fleet.
 type Namespace struct {
-	ID     string    `json:"id" required:"true" doc:"Up to 63 lower-case letters, digits and hyphens."`
-	Groups Groups    `json:"groups,omitzero" doc:"Values of the token's roles claim that give a role here."`
-	Allow  Allowance `json:"allow,omitzero" doc:"What its subscribers may use."`
-	Limits Limits    `json:"limits,omitzero" doc:"How much it may hold."`
+	ID             string    `json:"id" required:"true" doc:"Up to 63 lower-case letters, digits and hyphens."`
+	Groups         Groups    `json:"groups,omitzero" doc:"Values of the token's roles claim that give a role here."`
+	Allow          Allowance `json:"allow,omitzero" doc:"What its subscribers may use."`
+	Limits         Limits    `json:"limits,omitzero" doc:"How much it may hold."`
+	WorkerSelector Labels    `json:"workerSelector,omitempty" doc:"Labels that a worker must have, from its --label, in order to run any of its subscribers."`
 }
 
 // Groups map a token's groups to roles.
@@ -96,6 +97,7 @@ func (n *Namespace) Check() (problems setting.Problems) {
 			problems.Add(itemPath(path, i), "must have 1 to 1000 bytes")
 		}
 	}
+	problems.Nest("workerSelector", n.WorkerSelector.Problems())
 	if _, err := n.Destinations(); err != nil {
 		problems.Add("allow.destinations", "%s", err)
 	}

@@ -44,6 +44,9 @@ const (
 	NeedPool    = "pool:"
 	NeedSecret  = "secret:"
 	NeedKey     = "key:"
+	// The rest of these is KEY=VALUE. The database adds those of a namespace's selector.
+	NeedLabel          = "label:"
+	NeedNamespaceLabel = "namespaceLabel:"
 )
 
 // NeedNamespaces is the need that the database adds to all work outside the default namespace.

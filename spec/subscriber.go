@@ -24,6 +24,8 @@ type subscriberFields struct {
 	StartOnCreation bool            `json:"startOnCreation" default:"true" doc:"Whether it starts when it is created. A later edit or import neither starts nor stops it."`
 	Desired         string          `json:"desired" enum:"started,stopped" doc:"In a file: each import starts or stops it to match. It outranks startOnCreation, and is not stored."`
 	Replicas        int             `json:"replicas" default:"1" min:"1" max:"256" doc:"Consumers that share its messages, spread over the workers."`
+	MaxReplicas     int             `json:"maxReplicas" min:"1" max:"256" doc:"The fleet adds replicas up to this while they fall behind, and removes them down to replicas when they are idle. Left out, it adds none."`
+	WorkerSelector  Labels          `json:"workerSelector" doc:"Labels that a worker must have, from its --label, in order to run it."`
 	Config          json.RawMessage `json:"config" doc:"Its broker, handler and delivery, merged over the configurations in $ref."`
 }
 
@@ -32,7 +34,9 @@ type Subscriber struct {
 	// ID is its FullID.
 	ID              string
 	StartOnCreation bool
-	Replicas        int
+	// MaxReplicas is 0 unless the fleet is to scale it.
+	Replicas, MaxReplicas int
+	WorkerSelector        Labels
 	// Desired says whether an import is to leave it started. It is nil if the file does not care.
 	Desired *bool
 	// References are the full ids of the configurations in $ref, in order.
@@ -84,6 +88,11 @@ func newSubscriber(document object, addressed string) (*Subscriber, setting.Prob
 	delete(outer, "config")
 	s.problems = setting.DecodeValue(outer, &fields)
 	s.StartOnCreation, s.Replicas = fields.StartOnCreation, fields.Replicas
+	s.MaxReplicas, s.WorkerSelector = fields.MaxReplicas, fields.WorkerSelector
+	s.problems.Nest("workerSelector", s.WorkerSelector.Problems())
+	if s.MaxReplicas > 0 && s.MaxReplicas < s.Replicas {
+		s.problems.Add("maxReplicas", "is %d, and must be at least replicas, which is %d", s.MaxReplicas, s.Replicas)
+	}
 	if delete(document, "desired"); fields.Desired != "" {
 		s.StartOnCreation = fields.Desired == "started"
 		s.Desired = new(s.StartOnCreation)
@@ -199,7 +208,10 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 	})
 	inBroker := func(p setting.Problem) bool { return section(p.Path) == "brokerConfig" }
 	if plan.Broker != nil && !slices.ContainsFunc(invalid, inBroker) {
-		problems = append(problems, plan.checkSharing(s.Replicas)...)
+		problems = append(problems, plan.checkSharing(s.Replicas, s.MaxReplicas)...)
+	}
+	if in.Confinement != nil {
+		problems = append(problems, in.Confinement.checkSelector(s.WorkerSelector)...)
 	}
 	if len(invalid) == 0 && in.Confinement != nil {
 		invalid = in.Confinement.check(plan, merged.values)
@@ -208,7 +220,7 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	deduced := &Deduced{Subscriber: &accepted, Needs: plan.needs(merged.values, needs), merged: merged.values}
+	deduced := &Deduced{Subscriber: &accepted, Needs: plan.needs(merged.values, append(needs, s.placementNeeds()...)), merged: merged.values}
 	if deduced.Config = encode(merged.shown()); len(deduced.Config) > MaxDocumentBytes {
 		return nil, problem("config", "has %d bytes once merged and sealed; the limit is %d", len(deduced.Config), MaxDocumentBytes)
 	}

@@ -10,7 +10,7 @@ import (
 // that an import need not check and seal it again. It may say no when in doubt.
 func (s *Subscriber) SameAs(former *Subscriber, keys *Keyring) bool {
 	keys = keys.in(NamespaceOf(s.ID))
-	return len(s.problems) == 0 && !keys.blind && s.document["replicas"] == former.document["replicas"] &&
+	return len(s.problems) == 0 && !keys.blind && s.document["replicas"] == former.document["replicas"] && s.PlacedAs(former) &&
 		sameAsStored(s.config(), former.config(), configOutline(), keys)
 }
 

@@ -216,7 +216,7 @@ func (d *Delivery) complete(given object, handler handlers.Traits) {
 
 // checkSharing refuses what would break the chosen order: several replicas, or
 // a cut-off owner that goes on beside its successor.
-func (p *Plan) checkSharing(replicas int) (problems setting.Problems) {
+func (p *Plan) checkSharing(replicas, maxReplicas int) (problems setting.Problems) {
 	traits, ordering := p.Broker.Traits(), p.Delivery.Ordering
 	obstacle := ""
 	switch {
@@ -239,6 +239,12 @@ func (p *Plan) checkSharing(replicas int) (problems setting.Problems) {
 	}
 	if replicas > 1 && obstacle != "" {
 		problems.Add("replicas", "must be 1: %s", obstacle)
+	}
+	if obstacle == "" && (traits.NoSharedLag || !p.Factory.Capabilities.Lag) {
+		obstacle = p.Factory.Title + " cannot tell the backlog of several replicas, which scaling goes by; set replicas instead"
+	}
+	if maxReplicas > replicas && obstacle != "" {
+		problems.Add("maxReplicas", "must be left out: %s", obstacle)
 	}
 	return problems
 }

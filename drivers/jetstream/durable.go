@@ -43,6 +43,8 @@ type durable struct {
 }
 
 func (c *Config) durable(sub drivers.Subscription) *durable {
+	// A durable is either shared or not, so one that may get more readers is shared from the start.
+	sub.Replicas = max(sub.Replicas, sub.MaxReplicas)
 	return &durable{topic: &c.Topic, sub: sub, name: cmp.Or(c.Topic.Durable, sub.DurableName())}
 }
 
@@ -66,6 +68,7 @@ func (c *Config) find(ctx context.Context, conn *natsconn.Conn, sub drivers.Subs
 		d.bookmark, err = d.lookUp(ctx, d.name+bookmarkSuffix)
 	}
 	if err == nil {
+		d.stayShared()
 		err = cmp.Or(d.refuseOtherFleet(ctx), d.loadCheckpoint(ctx))
 	}
 	return d, coded(err)

@@ -20,6 +20,24 @@ func (d *durable) sole() bool {
 	return d.sub.Replicas <= 1 && (!d.adopted() || d.sub.Ordered || d.info.Config.AckPolicy == jetstream.AckAllPolicy)
 }
 
+// stayShared leaves a shared durable as it is while it has unacknowledged messages.
+// A sole reader would begin at the first of them, and repeat what was finished after it.
+func (d *durable) stayShared() {
+	if d.info != nil && !d.adopted() && !d.sub.Ordered && d.info.Config.AckWait < endlessAckWait && d.info.NumAckPending > 0 {
+		d.sub.Replicas = max(d.sub.Replicas, 2)
+	}
+}
+
+// Rescale implements drivers.Rescaler. A sole reader's durable cannot be shared.
+func (c *consumer) Rescale(_ context.Context, replicas int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.progress.sole && replicas > 1 {
+		return drivers.ErrResubscribe
+	}
+	return nil
+}
+
 // takeOver leaves a durable that has the right settings and, for a sole reader,
 // will deliver the unacknowledged messages first and to nobody else.
 func (d *durable) takeOver(ctx context.Context) error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -27,6 +28,8 @@ type consumer struct {
 	sizer        *fetchSizer
 	inflater     *inflater
 	log          *slog.Logger
+	// replicas is their present number.
+	replicas atomic.Int32
 
 	// membership ends when the member must no longer act for the replica.
 	membership    context.Context
@@ -97,6 +100,7 @@ func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 		moved: wait.NewSignal(), committing: make(chan struct{}, 1),
 		owned: map[partitionID]*partition{}, numbered: map[int32]*partition{},
 	}
+	con.replicas.Store(int32(sub.Replicas))
 	con.membership, con.endMembership = context.WithCancelCause(context.Background())
 	con.reading, con.fail = context.WithCancelCause(con.membership)
 	con.sizer = &fetchSizer{bufferBytes: sub.BufferBytes, log: sub.Log, fail: con.fail}
@@ -137,7 +141,7 @@ func (c *consumer) memberOptions(g *group) []kgo.Opt {
 	// A rebalance waits for each member's next heartbeat, and the client often
 	// asks for one when it takes over the member that leads the group.
 	heartbeat := time.Second
-	if g.sub.Replicas > 1 {
+	if max(g.sub.Replicas, g.sub.MaxReplicas) > 1 {
 		heartbeat = 250 * time.Millisecond
 	}
 	options := append(c.fetchOptions(g.settings),

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -23,7 +24,7 @@ func (c *consumer) tidyGroup() {
 		// Looking again spares a replica that has come back under its name.
 		now, err := g.describe(c.reading)
 		if err == nil {
-			err = g.evict(c.reading, g.replicasFrom(g.sub.Replicas, survivors(c.found.described, now)))
+			err = g.evict(c.reading, g.replicasFrom(int(c.replicas.Load()), survivors(c.found.described, now)))
 		}
 		if err != nil && c.reading.Err() == nil {
 			g.sub.Log.Warn("removed replicas keep their partitions until sessionTimeout", "error", err)
@@ -32,6 +33,24 @@ func (c *consumer) tidyGroup() {
 	if c.found.unowned() && c.await(c.reading, c.joined) == nil {
 		g.client.ForceRebalance()
 	}
+}
+
+// Rescale implements drivers.Rescaler. It removes the members of replicas that
+// died before they could leave.
+func (c *consumer) Rescale(ctx context.Context, replicas int) error {
+	former := int(c.replicas.Swap(int32(replicas)))
+	if c.group.sub.Replica > 0 || len(c.found.topics) == 0 {
+		return nil
+	}
+	// A head start reads every partition, which is safe only while no other member comes.
+	if err := c.await(ctx, c.joined); err != nil || replicas > former {
+		return err
+	}
+	described, err := c.group.describe(ctx)
+	if err != nil {
+		return err
+	}
+	return c.group.evict(ctx, c.group.replicasFrom(replicas, described))
 }
 
 // survivors keeps the members that were already there before.

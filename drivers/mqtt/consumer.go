@@ -13,6 +13,22 @@ import (
 type consumer struct {
 	*drivers.Inbox
 	sessions []*session
+	// adoptsFrom is the number of replicas for which it has adopted the sessions
+	// of removed ones. It is 0 for a consumer that adopts none.
+	adoptsFrom int
+}
+
+// Rescale implements drivers.Rescaler. Sessions are adopted, and given up to their
+// replicas again, only between connections, so that none changes hands in mid-message.
+func (c *consumer) Rescale(_ context.Context, replicas int) error {
+	if c.adoptsFrom == 0 {
+		return nil
+	}
+	if replicas < c.adoptsFrom || len(c.sessions) > 1 {
+		return drivers.ErrResubscribe
+	}
+	c.adoptsFrom = replicas
+	return nil
 }
 
 // open starts reading from link, and changes the filters of its session. known is

@@ -97,10 +97,15 @@ func (s *subscriber) checkSharing(ctx context.Context, filters []string) error {
 // adoptRemovedReplicas resumes the sessions that a higher replica count left
 // behind. The broker would go on queueing their share of the messages for nobody.
 func (s *subscriber) adoptRemovedReplicas(ctx context.Context, c *consumer, change filterChange) error {
-	for replica := max(s.Replicas, 1); ; replica++ {
+	c.adoptsFrom = max(s.Replicas, 1)
+	for replica := c.adoptsFrom; ; replica++ {
 		link, err := s.resume(ctx, replica)
 		if link == nil {
 			return err
+		}
+		// The numbering in its note would look like a loss if the replica came back.
+		if err := s.Notes.Erase(ctx, noteName(replica)); err != nil {
+			s.Log.Warn("cannot remove the record of an adopted session", "error", err)
 		}
 		if err := c.open(ctx, s, link, note{}, change); err != nil {
 			return err

@@ -31,6 +31,10 @@ type consumer struct {
 	log              *slog.Logger
 	inbox            *drivers.Inbox
 	release, unwatch func()
+	conn             *natsconn.Conn
+	bufferBytes      int
+	// group is the queue group that it reads in, if any, and ownGroup the one that replicas form.
+	group, ownGroup string
 
 	mu            sync.Mutex
 	subscriptions []*nats.Subscription
@@ -49,24 +53,29 @@ func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 	}
 	reader := &consumer{
 		subjects: c.Topic.Subjects, events: sub.Events, log: sub.Log, release: release,
+		conn: conn, bufferBytes: sub.BufferBytes, group: c.Topic.QueueGroup, ownGroup: sub.DurableName(),
 		inbox: drivers.NewInbox(max(sub.Window, sub.BufferBytes/leastSize), sub.BufferBytes),
 	}
 	reader.unwatch = conn.Watch(reader)
-	group := c.Topic.QueueGroup
-	if group == "" && sub.Replicas > 1 {
-		group = sub.DurableName()
+	if reader.group == "" && max(sub.Replicas, sub.MaxReplicas) > 1 {
+		reader.group = reader.ownGroup
 	}
-	if err := reader.subscribe(ctx, conn, group, sub.BufferBytes); err != nil {
+	if err := reader.subscribe(ctx, nil); err != nil {
 		_ = reader.Close(ctx, drivers.Leaving)
 		return nil, drivers.Errorf(natsconn.CodeSubscribe, "subscribing: %w", err)
 	}
 	return reader, nil
 }
 
-func (c *consumer) subscribe(ctx context.Context, conn *natsconn.Conn, group string, bufferBytes int) error {
+// subscribe ends each subscription in replaced just after its successor has begun.
+func (c *consumer) subscribe(ctx context.Context, replaced []*nats.Subscription) error {
+	conn := c.conn
 	earlier := conn.LastError()
-	for _, subject := range c.subjects {
-		subscription, err := conn.QueueSubscribe(subject, group, c.accept)
+	for i, subject := range c.subjects {
+		subscription, err := conn.QueueSubscribe(subject, c.group, c.accept)
+		if err == nil && replaced != nil {
+			err = replaced[i].Drain()
+		}
 		if err != nil {
 			return err
 		}
@@ -74,7 +83,7 @@ func (c *consumer) subscribe(ctx context.Context, conn *natsconn.Conn, group str
 		c.subscriptions = append(c.subscriptions, subscription)
 		c.mu.Unlock()
 		// accept never blocks, so this only matters when the CPU is short.
-		if err := subscription.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, max(bufferBytes, int(conn.MaxPayload()))); err != nil {
+		if err := subscription.SetPendingLimits(nats.DefaultSubPendingMsgsLimit, max(c.bufferBytes, int(conn.MaxPayload()))); err != nil {
 			return err
 		}
 	}

@@ -81,6 +81,7 @@ func (c *consumer) openReaders(ctx context.Context, topic *StreamsTopic, sub dri
 	current := maps.Clone(noted)
 	for i, g := range groups {
 		r := &reader{group: g, topic: topic, inbox: c.Inbox, partition: int32(i)}
+		r.replicas.Store(int32(sub.Replicas))
 		var err error
 		if current[g.stream], err = r.join(ctx, noted[g.stream], noteErr); err == nil {
 			err = r.open(ctx, sub.BufferBytes/2/len(groups))

@@ -42,7 +42,7 @@ func (r *reader) checkForGap(ctx context.Context, groupsBefore, groupsAfter any,
 	}
 	// Newer servers make the count jump over the entries that were trimmed.
 	since, lost := before.lastDelivered, after.read-before.read-int64(fetched)
-	if alone := r.sub.Replicas == 1 && r.topic.Group == ""; alone && former.unchecked > 0 && former.state.read != unknown {
+	if alone := r.replicas.Load() == 1 && r.topic.Group == ""; alone && former.unchecked > 0 && former.state.read != unknown {
 		since, lost = former.state.lastDelivered, after.read-former.state.read-former.unchecked-int64(fetched)
 	}
 	if lost <= 0 {

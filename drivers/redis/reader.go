@@ -35,6 +35,8 @@ type reader struct {
 	markers []string
 	conn    *boundedConn
 
+	// replicas is their present number.
+	replicas atomic.Int32
 	// unsettled counts entries delivered to the inbox and not acknowledged.
 	unsettled atomic.Int64
 	// sharedCursor is cursor, for other goroutines.

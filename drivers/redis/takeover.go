@@ -39,7 +39,15 @@ func (r *reader) sweep(ctx context.Context, grace time.Duration) error {
 
 func (r *reader) isRemovedReplica(consumer string) bool {
 	replica, ours := r.sub.ReplicaOf(consumer)
-	return ours && replica >= r.sub.Replicas
+	return ours && replica >= int(r.replicas.Load())
+}
+
+// Rescale implements drivers.Rescaler. The next sweep acts on it.
+func (c *consumer) Rescale(_ context.Context, replicas int) error {
+	for _, r := range c.readers {
+		r.replicas.Store(int32(replicas))
+	}
+	return nil
 }
 
 // eachIdlePage walks over owner's pending entries, up to the id end, that have been idle so long.

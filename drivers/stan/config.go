@@ -110,7 +110,7 @@ func (s *subscribeTopic) clientID(sub drivers.Subscription) string {
 // Traits implements drivers.Config.
 func (c *config) Traits() drivers.Traits {
 	if c.Topic.QueueGroup != "" {
-		return drivers.Traits{Sharing: drivers.ByMessage, Window: c.Topic.MaxInflight}
+		return drivers.Traits{Sharing: drivers.ByMessage, NoSharedLag: true, Window: c.Topic.MaxInflight}
 	}
 	return drivers.Traits{Sharing: drivers.Exclusive, Unsharable: "subscribeTopic.queueGroup", Window: c.Topic.MaxInflight}
 }

@@ -47,6 +47,8 @@ type consumer struct {
 	// finishedBefore is the first sequence that may be unfinished.
 	finishedBefore           atomic.Uint64
 	arrived, returned, acked atomic.Int64
+	// wasShared means that other replicas have read beside this subscription.
+	wasShared atomic.Bool
 }
 
 // Subscribe implements drivers.Config.
@@ -275,7 +277,7 @@ func (c *consumer) countUnsent(ctx context.Context) (int64, error) {
 	sent, redelivering := c.newest.Sequence, !c.gotNew
 	c.mu.Unlock()
 	// Other replicas, or a former owner, may have finished any number of later messages.
-	if c.sub.Replicas > 1 || redelivering {
+	if c.sub.Replicas > 1 || c.wasShared.Load() || redelivering {
 		return 0, drivers.ErrLagUnknown
 	}
 	var ends [2]uint64
@@ -287,6 +289,12 @@ func (c *consumer) countUnsent(ctx context.Context) (int64, error) {
 		ends[i] = found.Sequence
 	}
 	return max(int64(ends[1])-int64(max(sent, ends[0]-1)), 0), nil
+}
+
+// Rescale implements drivers.Rescaler.
+func (c *consumer) Rescale(context.Context, int) error {
+	c.wasShared.Store(true)
+	return nil
 }
 
 // Close implements drivers.Consumer. The server answers after the acks before it.
