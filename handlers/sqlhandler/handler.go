@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -27,15 +25,6 @@ type Handler struct {
 	known     atomic.Pointer[parameters]
 }
 
-// parameters are the types that the statement takes.
-type parameters struct {
-	oids  []uint32
-	types []*binding.Type
-	// steps are what runs for each message: any checks, and then the statement.
-	steps  []string
-	loaded time.Time
-}
-
 // Close implements handlers.Handler.
 func (*Handler) Close(context.Context) error { return nil }
 
@@ -49,46 +38,13 @@ func (h *Handler) Preview(ctx context.Context, msg *message.Decoded) ([]postgres
 	return h.writer.Preview(ctx, msg, h.bind)
 }
 
-// describe parses the statement for each call, so that it follows a change of its tables.
-func (h *Handler) describe(ctx context.Context, conn *pgx.Conn) (*parameters, error) {
-	parsed, err := conn.PgConn().Prepare(ctx, "", h.statement, nil)
-	if err != nil {
-		return nil, postgres.StatementFault(err)
-	}
-	if len(parsed.ParamOIDs) != len(h.params) {
-		return nil, fmt.Errorf("%w: it has %d parameters, and params has %d", postgres.ErrStatement, len(parsed.ParamOIDs), len(h.params))
-	}
-	if known := h.known.Load(); known != nil && slices.Equal(known.oids, parsed.ParamOIDs) && time.Since(known.loaded) < binding.MaxAge {
-		return known, nil
-	}
-	declared := make([]binding.Declared, len(parsed.ParamOIDs))
-	for i, oid := range parsed.ParamOIDs {
-		declared[i] = binding.Declared{OID: oid, Modifier: -1}
-	}
-	types, err := binding.Load(ctx, conn, declared)
-	if err == nil && !h.round && slices.ContainsFunc(types, (*binding.Type).MayRound) {
-		if err = addModifiers(ctx, conn, h.statement, types, declared); err == nil {
-			types, err = binding.Load(ctx, conn, declared)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	known := &parameters{oids: parsed.ParamOIDs, types: types, loaded: time.Now()}
-	if !h.round {
-		known.steps = intervalChecks(types)
-	}
-	known.steps = append(known.steps, h.statement)
-	h.known.Store(known)
-	return known, nil
-}
-
 // batch has the parameters of each message of a call.
 type batch struct {
 	*Handler
 	*parameters
 	postgres.Refusals
-	texts [][]byte
+	texts   [][]byte
+	scratch []byte
 }
 
 func (h *Handler) bind(ctx context.Context, conn *pgx.Conn, all []*message.Decoded, messages []int) (postgres.Batch, error) {
@@ -118,7 +74,13 @@ func (b *batch) bindMessage(in *expression.Input, texts [][]byte) (result handle
 		if value.Kind() == expression.KindNull {
 			continue
 		}
-		texts[i], err = b.types[i].Append([]byte{}, value, binding.Encoding{Strings: binding.JSONText, Round: b.round})
+		as := binding.Encoding{Strings: binding.JSONText, Round: b.round}
+		texts[i], err = b.types[i].Append([]byte{}, value, as)
+		for _, target := range b.targets[i] {
+			if err == nil {
+				b.scratch, err = target.Append(b.scratch[:0], value, as)
+			}
+		}
 		if errors.Is(err, binding.ErrUnknownUnit) {
 			err = fmt.Errorf("%w; write timestamp(...) around seconds since 1970, or give a duration(...)", err)
 		}
@@ -129,20 +91,27 @@ func (b *batch) bindMessage(in *expression.Input, texts [][]byte) (result handle
 	return handlers.Result{}, false
 }
 
-func paramName(i int) string { return fmt.Sprintf("params[%d]", i) }
-
 func (b *batch) Statements(messages []int) []postgres.Statement {
-	statements := make([]postgres.Statement, 0, len(messages)+1)
+	statements := make([]postgres.Statement, 0, len(messages)+2)
 	for _, i := range messages {
-		for _, sql := range b.steps {
-			statements = append(statements, postgres.Statement{SQL: sql, Types: b.oids, Params: b.textsOf(i), Message: i})
+		for _, check := range b.checks {
+			statements = append(statements, postgres.Statement{SQL: check.sql, Params: b.textsOf(i)[check.parameter:][:1], Message: i})
 		}
+		statements = append(statements, postgres.Statement{SQL: b.statement, Types: b.oids, Params: b.textsOf(i), Message: i})
+	}
+	if b.casts.version.Subject != "" {
+		statements = append(statements, b.casts.version.Guard())
 	}
 	return statements
 }
 
-// Outdated is false since the statement was parsed for this very call.
-func (*batch) Outdated(context.Context, *pgx.Conn) bool { return false }
+func (b *batch) Outdated(ctx context.Context, conn *pgx.Conn) bool {
+	outdated := b.casts.isOutdated(ctx, conn)
+	if outdated {
+		b.known.CompareAndSwap(b.parameters, nil)
+	}
+	return outdated
+}
 
 // Suspects names none, since a statement that fails is that of one message.
 func (*batch) Suspects(context.Context, *pgx.Conn, []int, *pgconn.PgError) []int { return nil }

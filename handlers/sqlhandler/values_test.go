@@ -20,6 +20,7 @@ const ownTypes = `
 CREATE EXTENSION hstore; CREATE EXTENSION ltree;
 CREATE TYPE mood AS ENUM ('calm', 'so, so');
 CREATE TYPE place AS (city text, moods mood[], photo bytea);
+CREATE TYPE sale AS (note varchar(3), price numeric(10, 2), at timestamptz, term interval day); CREATE DOMAIN days AS interval day;
 CREATE DOMAIN blob AS bytea; CREATE DOMAIN tags AS text[]; CREATE DOMAIN cents AS numeric(10, 2); CREATE DOMAIN moment AS timestamptz`
 
 // store puts a parameter into a new table's one column.
@@ -56,6 +57,12 @@ func TestEveryTypeOfTheCatalogIsBound(t *testing.T) {
 		{"daterange", "body", `["2026-01-31",)`, "[2026-01-31,)"},
 		{"date[]", "body", ` { 2026-01-31 , null } `, "{2026-01-31,NULL}"},
 		{"daterange", "body", "empty", "empty"},
+		{"sale", "body", ` ("a,""",1.50,,2 days) `, `("a,""",1.50,,"2 days")`},
+		{"sale[]", "body", `[0:1]={"(abc,1,,)",NULL}`, `[0:1]={"(abc,1.00,,)",NULL}`},
+		{"datemultirange", "body", `{ [2026-01-01, 2026-01-03), empty, ("2026-02-01",) }`, "{[2026-01-01,2026-01-03),[2026-02-02,)}"},
+		{"oid", "json", "4294967295", "4294967295"},
+		{"money", "body", "$1,000.50", "$1,000.50"},
+		{"circle", "body", "<(0.1, -2e3), 3>", "<(0.1,-2000),3>"},
 		{"interval", "body", "P1DT1.500000000S", "1 day 00:00:01.5"},
 		{"double precision", "json", "0.10000000000000001", "0.1"},
 	} {
@@ -96,6 +103,26 @@ func TestAValueThatWouldChangeIsRefused(t *testing.T) {
 		{"real", "16777217", "more digits than real"},
 		{"double precision", "9007199254740993", "more digits"},
 		{"double precision", "9.007199254740993E15", "more digits"},
+		{"sale", `"(a,1.005,,)"`, "more than 2 decimal places"},
+		{"sale", `"(a,1.0\"0\"5,,)"`, "more than 2 decimal places"},
+		{"sale", `"(abc  ,,,)"`, "more than 3 characters"},
+		{"sale", `{"term": "1 day 2 hours"}`, "set round"},
+		{"sale[]", `"{\"(,,tomorrow,)\"}"`, "is not a date"},
+		{"cents[]", `"[0:0]={1.00\\5}"`, "more than 2 decimal places"},
+		{"tstzmultirange", `"{[2026-01-01,2026-01-02), [2026-02-01T00:00:00.1234567Z,)}"`, "set round"},
+		{"datemultirange", `"{[today,)}"`, "is not a date"},
+		{"days", `"1 day 02:00:00"`, "would be cut to 1 day"},
+		{"varchar(3)", `"abc  "`, "more than 3 characters"},
+		{"oid", "-1", "out of the type's range"},
+		{"oid", "18446744073709551615", "out of the type's range"},
+		{"oid[]", `"{-1}"`, "out of the type's range"},
+		{"oidvector", `"1 -1"`, "out of the type's range"},
+		{"xid", "4294967297", "out of the type's range"},
+		{"tid", `"(-1,1)"`, "out of the type's range"},
+		{"money", `"$1.005"`, "more than 2 decimal places"},
+		{"cents", `"1_000.005"`, "more than 2 decimal places"},
+		{"real", `"0x1000001"`, "is not a number"},
+		{"point", `"(9007199254740993,0)"`, "more digits"},
 		{"hstore", `"a=>"`, `params[0] = "a=>"`},
 		{"tsquery", `"a b"`, `params[0] = "a b"`},
 		{"regclass", `"nowhere"`, `params[0] = "nowhere"`},
@@ -106,20 +133,6 @@ func TestAValueThatWouldChangeIsRefused(t *testing.T) {
 		assert.Equal(t, handlers.Rejected, result.Outcome, c)
 		assert.Contains(t, result.Detail, c.want, c)
 		assert.Equal(t, "NULL", stored, c)
-	}
-}
-
-func TestAColumnsScaleCountsUnlessTheStatementRounds(t *testing.T) {
-	d := newDatabase(t, "CREATE TABLE t (id int PRIMARY KEY, v numeric(10, 2))")
-	for statement, want := range map[string]handlers.Outcome{
-		"INSERT INTO t VALUES (1, 0) ON CONFLICT (id) DO UPDATE SET v = $1 RETURNING id; -- a comment": handlers.Rejected,
-		"WITH changed AS (UPDATE t SET v = $1 RETURNING id) SELECT * FROM changed":                     handlers.Rejected,
-		"UPDATE t SET v = round($1, 2)":       handlers.Done,
-		"UPDATE t SET v = $1::numeric(10, 2)": handlers.Done,
-	} {
-		handler := d.open(statement, "json")
-		assert.Equal(t, outcomes{want}, handle(t, handler, "1.005"), statement)
-		assert.Equal(t, outcomes{handlers.Done}, handle(t, handler, "1.50"), statement)
 	}
 }
 

@@ -85,7 +85,7 @@ func (b *batch) rowHashes() []uint64 {
 
 func (b *batch) Outdated(ctx context.Context, conn *pgx.Conn) (outdated bool) {
 	for given, t := range b.tables {
-		if t.isOutdated(ctx, conn) {
+		if t.version.IsOutdated(ctx, conn) {
 			b.handler.tables.Remove(given)
 			outdated = true
 		}
@@ -120,7 +120,7 @@ func (b *batch) Statements(messages []int) (statements []postgres.Statement) {
 		}
 		// Two spellings of a name may have found one table.
 		at := open + slices.IndexFunc(parts[open:], func(p *tablePart) bool {
-			return p.table == c.table || p.table.sql == c.table.sql && p.table.version == c.table.version
+			return p.table == c.table || p.table.sql == c.table.sql && p.table.version.Text == c.table.version.Text
 		})
 		if at < open {
 			at, parts = len(parts), append(parts, &tablePart{table: c.table})
@@ -128,7 +128,7 @@ func (b *batch) Statements(messages []int) (statements []postgres.Statement) {
 		parts[at].add(c, i)
 	}
 	for _, part := range parts {
-		statements = append(b.appendStatements(statements, part), part.table.versionGuard())
+		statements = append(b.appendStatements(statements, part), part.table.version.Guard())
 	}
 	return statements
 }

@@ -17,10 +17,10 @@ import (
 // table is what the catalog says of one, with the settings for its columns.
 type table struct {
 	given name
-	// lookedUp is the SQL name by which it was found, and sql its full one.
-	lookedUp, sql, bareName string
-	version                 string
-	loaded                  time.Time
+	// sql is its full name. The subject of version is the name by which it was found.
+	sql, bareName string
+	version       postgres.Version
+	loaded        time.Time
 
 	columns []column
 	byName  map[string]int
@@ -101,13 +101,13 @@ ORDER BY a.attnum`
 // load reads a table from the catalog. The version is read first, so a change in
 // between makes the table look outdated, and never the other way round.
 func (m *mapping) load(ctx context.Context, conn *pgx.Conn, given name) (*table, error) {
-	t := &table{given: given, loaded: time.Now(), byName: map[string]int{}}
+	t := &table{given: given, version: postgres.Version{SQL: versionOf}, loaded: time.Now(), byName: map[string]int{}}
 	err := pgx.ErrNoRows
 	for _, fold := range []bool{false, true} {
 		if errors.Is(err, pgx.ErrNoRows) {
-			t.lookedUp = given.sql(fold)
-			err = conn.QueryRow(ctx, tableQuery, pgx.QueryExecModeExec, t.lookedUp, m.name != nil).Scan(
-				&t.sql, &t.bareName, &t.version, &t.keyIsDeferrable, &t.isReferenced, &t.rowsInteract, &t.hasForeignKeys, &t.deletesCascade)
+			t.version.Subject = given.sql(fold)
+			err = conn.QueryRow(ctx, tableQuery, pgx.QueryExecModeExec, t.version.Subject, m.name != nil).Scan(
+				&t.sql, &t.bareName, &t.version.Text, &t.keyIsDeferrable, &t.isReferenced, &t.rowsInteract, &t.hasForeignKeys, &t.deletesCascade)
 		}
 	}
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -115,7 +115,7 @@ func (m *mapping) load(ctx context.Context, conn *pgx.Conn, given name) (*table,
 	} else if err != nil {
 		return nil, err
 	}
-	rows, _ := conn.Query(ctx, columnsQuery, pgx.QueryExecModeExec, t.lookedUp) // CollectRows returns its error.
+	rows, _ := conn.Query(ctx, columnsQuery, pgx.QueryExecModeExec, t.version.Subject) // CollectRows returns its error.
 	entries, err := pgx.CollectRows(rows, pgx.RowToStructByPos[columnEntry])
 	if err != nil {
 		return nil, err
@@ -176,21 +176,6 @@ func (t *table) lacksKey(neededBy string) *postgres.Obstacle {
 
 func (t *table) lacksColumn(setting, name string) *postgres.Obstacle {
 	return &postgres.Obstacle{Cause: "missing column", Remedy: fmt.Sprintf("%s has no column %q that can be written; add it, or take it out of handler.table.%s", t.sql, name, setting)}
-}
-
-func (t *table) isOutdated(ctx context.Context, conn *pgx.Conn) bool {
-	var version string
-	// Whatever keeps the catalog from being read is met again when it is loaded.
-	err := conn.QueryRow(ctx, "SELECT "+versionOf, pgx.QueryExecModeExec, t.lookedUp).Scan(&version)
-	return err != nil || version != t.version
-}
-
-// versionGuard comes after the writes, whose locks keep the table as it is until the commit.
-func (t *table) versionGuard() postgres.Statement {
-	return postgres.Statement{
-		SQL:    "SELECT " + postgres.Assertion(versionOf+" = $2", "the table has changed"),
-		Params: [][]byte{[]byte(t.lookedUp), []byte(t.version)}, Message: postgres.NoMessage, Guard: true,
-	}
 }
 
 const missingRightsQuery = `

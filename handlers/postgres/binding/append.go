@@ -44,15 +44,10 @@ func (t *Type) Append(dst []byte, value expression.Value, as Encoding) (_ []byte
 	if err != nil {
 		return nil, err
 	}
-	switch t.family {
-	case integer:
+	if t.family == integer {
 		return t.fitInteger(dst, start)
-	case numeric, float:
-		return dst, t.checkFraction(dst[start:], as)
-	case array, span:
-		return dst, t.checkLiteral(dst[start:], as)
 	}
-	return dst, t.checkText(dst[start:])
+	return dst, t.checkWritten(dst[start:], as)
 }
 
 func (as Encoding) holdsJSONText(kind expression.Kind) bool {

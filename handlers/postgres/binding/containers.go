@@ -56,6 +56,9 @@ func (t *Type) appendComposite(dst []byte, members expression.Value, as Encoding
 			continue
 		}
 		text, err := t.fields[i].Append(nil, value, Encoding{Round: as.Round})
+		if err == nil {
+			err = t.fields[i].checkKeptFields(text, as)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("has a member %q that %w", t.fields[i].name, err)
 		}

@@ -17,12 +17,13 @@ var longExponent = regexp.MustCompile(`[eE][-+]?\d{4}`)
 
 // Any JSON is bound or refused for every family, and a number that becomes an integer keeps its value.
 func FuzzAppend(f *testing.F) {
-	for _, seed := range []string{`7.0`, `-12e3`, `1e-400`, `"2026-01-31T09:00:00.5+01:00"`, `[[1], null]`, `{"scale": -2, "value": "/w=="}`, `"AP8="`, `true`} {
+	for _, seed := range []string{`7.0`, `-12e3`, `1e-400`, `"2026-01-31T09:00:00.5+01:00"`, `[[1], null]`, `{"scale": -2, "value": "/w=="}`, `"AP8="`, `"(\"1\"\"\",[0:1]={2})"`, `true`} {
 		f.Add([]byte(seed), uint8(0))
 	}
-	types := []*Type{{family: array, element: &Type{family: timestamp, modifier: -1}, delimiter: ','}, {family: composite}}
+	types := []*Type{{family: array, element: &Type{family: timestamp, modifier: -1}, delimiter: ','}, {family: span, element: oidType},
+		{family: composite, fields: []field{{"a", coordinate}}}}
 	for family := other; family < array; family++ {
-		types = append(types, &Type{family: family, modifier: 6, bits: 64})
+		types = append(types, &Type{family: family, modifier: 6, bits: 64, element: coordinate})
 	}
 	f.Fuzz(func(t *testing.T, payload []byte, choice uint8) {
 		var in expression.Input

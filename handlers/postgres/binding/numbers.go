@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"strconv"
+	"strings"
 
 	"subfleet/message/expression"
 )
@@ -106,24 +107,48 @@ func rounded(format string, args ...any) error {
 	return fmt.Errorf(format+"; set round to store it rounded", args...)
 }
 
-// checkFraction refuses a number that the type would round. It leaves text that
-// is no decimal, such as NaN, to PostgreSQL.
-func (t *Type) checkFraction(text []byte, as Encoding) error {
-	// Any decimal of this many digits survives the trip through a float.
-	safeDigits := 15
+// safeDigits is how many digits of any decimal survive the trip through a float.
+func (t *Type) safeDigits() int {
 	if t.bits == 32 {
-		safeDigits = 6
+		return 6
 	}
-	if as.Round || t.family == numeric && t.modifier < 0 || t.family == float && len(text) <= safeDigits {
+	return 15
+}
+
+func (t *Type) checkUnsigned(text []byte) error {
+	if _, err := strconv.ParseUint(string(bytes.TrimSpace(text)), 10, t.bits); err == nil {
+		return nil
+	}
+	if _, isNumber := parseDecimal(text); isNumber {
+		return errRange
+	}
+	return errNotANumber
+}
+
+// decoration is what PostgreSQL passes over in money, and since version 16 in numeric.
+var decoration = strings.NewReplacer("_", "", "$", "", ",", "")
+
+// checkFraction refuses a number that the type would round. It leaves a word, such
+// as NaN, to PostgreSQL.
+func (t *Type) checkFraction(text []byte, as Encoding) error {
+	if as.Round || t.family == numeric && t.modifier < 0 && t.maxDigits == 0 || t.family == float && len(text) <= t.safeDigits() && !bytes.ContainsAny(text, "xX") {
 		return nil
 	}
 	number, ok := parseDecimal(text)
-	if !ok || len(number.digits) == 0 {
+	if !ok && bytes.ContainsAny(text, "0123456789") {
+		if number, ok = parseDecimal([]byte(decoration.Replace(string(text)))); !ok || t.family == float {
+			return errNotANumber
+		}
+	}
+	switch {
+	case len(number.digits) == 0:
 		return nil
+	case t.maxDigits > 0 && len(number.digits) > t.maxDigits:
+		return rounded("has more than the %d digits that the cast from a float keeps", t.maxDigits)
 	}
 	if t.family == numeric {
 		// The scale is the modifier's low 11 bits, with a sign.
-		if scale := int((t.modifier-modifierOffset)&0x7ff^0x400) - 0x400; -number.exponent > scale {
+		if scale := int((t.modifier-modifierOffset)&0x7ff^0x400) - 0x400; t.modifier >= 0 && -number.exponent > scale {
 			return rounded("has more than %d decimal places", scale)
 		}
 		return nil

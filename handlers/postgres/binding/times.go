@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"subfleet/message/expression"
@@ -135,6 +136,36 @@ func (t *Type) checkTemporal(text []byte, as Encoding) error {
 		return rounded("has more than %d decimal places in its seconds", precision)
 	}
 	return t.checkText(text)
+}
+
+// intervalUnits go from the largest, each with its bit in an interval's modifier.
+var intervalUnits = []struct {
+	name string
+	bit  int32
+}{{"year", 1 << 18}, {"mon(th)?", 1 << 17}, {"day", 1 << 19}, {"hour", 1 << 26}, {"min(ute)?", 1 << 27}}
+
+// wholeUnits has, by the bit of a unit, the pattern of whole counts of it and of larger ones.
+var wholeUnits = sync.OnceValue(func() map[int32]*regexp.Regexp {
+	patterns, names := map[int32]*regexp.Regexp{}, ""
+	for _, unit := range intervalUnits {
+		names += "|" + unit.name
+		patterns[unit.bit] = regexp.MustCompile(`(?i)^[\s{}",]*(([-+]?\d+\s*(` + names[1:] + `)s?|null)[\s{}",]*)*$`)
+	}
+	return patterns
+})
+
+// checkKeptFields is for a field of a composite type that DropsFields. No statement
+// sees its value before it is cut, so only what plainly fits is taken.
+func (t *Type) checkKeptFields(text []byte, as Encoding) error {
+	if as.Round || !t.DropsFields() {
+		return nil
+	}
+	for bit, pattern := range wholeUnits() {
+		if t.Modifier()&bit != 0 && pattern.Match(text) {
+			return nil
+		}
+	}
+	return rounded(`is not whole units of its interval type, as in "2 days"`)
 }
 
 // splitClock finds the time of day, the fraction of its seconds without zeros at

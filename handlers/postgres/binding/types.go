@@ -26,6 +26,8 @@ type Type struct {
 	modifier int32
 	// maxBytes, if not 0, is where the type cuts text short without an error.
 	maxBytes int
+	// maxDigits, if not 0, is how many digits PostgreSQL keeps of a float that becomes this numeric.
+	maxDigits int
 	// bits is the width of an integer or a float.
 	bits      int
 	element   *Type
@@ -51,12 +53,31 @@ func (t *Type) Modifier() int32 {
 	return t.modifier
 }
 
-// MayRound reports whether a column of this type can have a scale or precision.
-func (t *Type) MayRound() bool {
-	if t.family == array {
-		return t.element.MayRound()
+// IsArray reports whether it is an array.
+func (t *Type) IsArray() bool { return t.family == array }
+
+// CastTo is the type that a value of t must also fit, if PostgreSQL casts it, or each
+// of its elements, to target. It is nil if that cast cannot drop a part of the value.
+func (t *Type) CastTo(target *Type) *Type {
+	narrowed := *target
+	switch {
+	case t.family == array:
+		if target.family == array {
+			target = target.element
+		}
+		narrowed = *t
+		if narrowed.element = t.element.CastTo(target); narrowed.element == nil {
+			return nil
+		}
+	case t.family == float && target.family == numeric:
+		narrowed.maxDigits = t.safeDigits()
+	case t.family == integer && target.family == integer:
+		return nil
+	case t.isNumber() && target.isNumber(), t.isTemporal() && target.isTemporal():
+	case t.family != characters && t.family != paddedCharacters:
+		return nil
 	}
-	return slices.Contains([]family{numeric, timeOfDay, zonedTimeOfDay, timestamp, zonedTimestamp, interval}, t.family)
+	return &narrowed
 }
 
 type field struct {
@@ -75,6 +96,8 @@ const (
 	caseless
 	uuid
 	integer
+	// unsigned is an identifier such as an oid, which PostgreSQL wraps round.
+	unsigned
 	float
 	numeric
 	bytea
@@ -88,11 +111,19 @@ const (
 	bitString
 	varyingBitString
 	point
+	// numbers is any other type that is written as several numbers of its element's type.
+	numbers
 	hstore
 	array
 	composite
-	// span is a range, whose element is the type of its bounds.
+	// span is a range or a multirange, whose element is the type of its bounds.
 	span
+)
+
+var (
+	oidType    = &Type{Name: "oid", family: unsigned, bits: 32}
+	coordinate = &Type{Name: "double precision", family: float, bits: 64}
+	shape      = Type{family: numbers, element: coordinate}
 )
 
 var builtIn = map[uint32]Type{
@@ -103,7 +134,11 @@ var builtIn = map[uint32]Type{
 	pgtype.ByteaOID: {family: bytea}, pgtype.UUIDOID: {family: uuid}, pgtype.JSONOID: {family: jsonText}, pgtype.JSONBOID: {family: jsonText},
 	pgtype.DateOID: {family: date}, pgtype.TimeOID: {family: timeOfDay}, pgtype.TimetzOID: {family: zonedTimeOfDay},
 	pgtype.TimestampOID: {family: timestamp}, pgtype.TimestamptzOID: {family: zonedTimestamp}, pgtype.IntervalOID: {family: interval},
-	pgtype.BitOID: {family: bitString}, pgtype.VarbitOID: {family: varyingBitString}, pgtype.PointOID: {family: point},
+	pgtype.BitOID: {family: bitString}, pgtype.VarbitOID: {family: varyingBitString},
+	pgtype.OIDOID: *oidType, pgtype.XIDOID: *oidType, pgtype.CIDOID: *oidType, pgtype.XID8OID: {family: unsigned, bits: 64},
+	pgtype.PointOID: {family: point, element: coordinate}, pgtype.LsegOID: shape, pgtype.PathOID: shape, pgtype.BoxOID: shape,
+	pgtype.PolygonOID: shape, pgtype.LineOID: shape, pgtype.CircleOID: shape,
+	pgtype.TIDOID: {family: numbers, element: oidType}, oidVectorOID: {family: numbers, element: oidType},
 	pgtype.NameOID: {maxBytes: 63}, pgtype.QCharOID: {maxBytes: 1},
 }
 
@@ -111,7 +146,7 @@ var builtIn = map[uint32]Type{
 var ofExtensions = map[string]family{"hstore": hstore, "citext": caseless}
 
 const (
-	moneyOID = 790
+	oidVectorOID, moneyOID = 30, 790
 	// modifierOffset is what the catalog adds to a length or to a numeric's modifier.
 	modifierOffset = 4
 )
@@ -142,7 +177,7 @@ type entry struct {
 const entriesQuery = `
 SELECT t.oid, t.typname::text, format_type(t.oid, NULL), format('%I.%I', n.nspname, t.typname), t.typbasetype,
        CASE WHEN t.typinput = 'array_in'::regproc THEN t.typelem ELSE 0 END,
-       coalesce((SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid), 0),
+       coalesce((SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)), 0),
        CASE WHEN t.oid = 'money'::regtype THEN scale(0::money::numeric) + 4 ELSE t.typtypmod END,
        t.typdelim::text, f.names, f.types, f.modifiers
 FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace,
