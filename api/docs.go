@@ -24,6 +24,7 @@ func (n *Node) routeDocs() error {
 	if err := routes.DescribeDocuments(n.router.OpenAPI().Components.Schemas); err != nil {
 		return err
 	}
+	addExamples(n.router.OpenAPI())
 	fileSchema, err := spec.FileSchema()
 	if err != nil {
 		return fmt.Errorf("writing the JSON Schema: %w", err)

@@ -24,16 +24,14 @@ func FileSchema() ([]byte, error) {
 		"title":      "subfleet configurations and subscribers",
 		"type":       "object",
 		"properties": object{"configurations": section("Configuration"), "subscribers": section("Subscriber"), "bus": b.bus(), "namespaces": section("NamespaceEntry")},
-		"$defs":      SchemaDefinitions(b.prefix),
+		"$defs":      b.definitions(),
 	}, "", "  ")
 	return append(schema, '\n'), err
 }
 
-// SchemaDefinitions returns JSON Schemas by name, Configuration and Subscriber
-// among them, which refer to each other under refPrefix. They require no
-// setting, since any may be inherited.
-func SchemaDefinitions(refPrefix string) map[string]any {
-	b := schemaBuilder{prefix: refPrefix}
+// definitions returns JSON Schemas by name, Configuration and Subscriber among
+// them. They require no setting, since any may be inherited.
+func (b schemaBuilder) definitions() object {
 	secretFile := closed(object{"secret": object{"type": "string", "pattern": secretNamePattern, "description": "A file in the workers' --secrets-dir."}})
 	definitions := object{
 		"TextOrFile": object{"anyOf": []any{object{"type": "string"}, secretFile}},

@@ -37,7 +37,10 @@ func (s *server) routeMessages() {
 			query("attachment", "string", "Text that travels beside the body."),
 			query("tag.NAME", "string", "A tag, which a handler gets as a header. Give any number."),
 		},
-		RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{"*/*": {Schema: &huma.Schema{Type: "string", Format: "binary"}}}},
+		RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{
+			"application/json":         {Schema: &huma.Schema{Type: huma.TypeObject}},
+			"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary", Description: "A body of any content type."}},
+		}},
 	})
 	s.routeMessage(Route{Handle: s.pull}, schemaOf[[]bus.Envelope](s), &huma.Operation{
 		Method: http.MethodGet, Path: clientPath + "/messages", OperationID: "pullBusMessages",

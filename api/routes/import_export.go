@@ -18,10 +18,11 @@ const yamlType = "application/yaml"
 func (s *server) routeImportExport() {
 	const tag = "Import and export"
 	file := map[string]*huma.MediaType{yamlType: {Schema: &huma.Schema{Type: huma.TypeObject}}}
+	yamlOrJSON := map[string]*huma.MediaType{yamlType: {Schema: file[yamlType].Schema}, "application/json": {Schema: file[yamlType].Schema}}
 	refusals := []int{http.StatusMethodNotAllowed, http.StatusConflict, http.StatusPreconditionFailed}
 	rest.Register(s.router, rest.Operation{
 		Route: "POST " + wire.Prefix + "/import", ID: "import", Tag: tag, Role: auth.Viewer, Slow: true, MaxBody: spec.MaxFileBytes,
-		Takes: file, Errors: refusals,
+		Takes: yamlOrJSON, Errors: refusals,
 		Summary: "Create and update from a YAML or JSON file, all or nothing; all but a dry run needs ADMIN",
 	}, s.importBody)
 	rest.Register(s.router, rest.Operation{

@@ -2,6 +2,7 @@ package routes
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -32,16 +33,18 @@ func DescribeDocuments(registry huma.Registry) error {
 	state := registry.Schema(reflect.TypeFor[wire.State](), true, "")
 	components := registry.Map()
 	registry.SchemaFromRef(state.Ref).Properties["phase"] = oneOf(wire.Phases)
-	for name, definition := range spec.SchemaDefinitions(componentPrefix) {
-		keywords, isObject := definition.(map[string]any)
-		if !isObject || components[name] != nil {
-			return fmt.Errorf("the schema %s is not an object, or has the name of another", name)
+	schemas := spec.PlainSchemas(componentPrefix)
+	// A write ignores the state, so only a read describes it.
+	properties, _ := schemas[subscriberSchema]["properties"].(map[string]any)
+	read, withState := maps.Clone(schemas[subscriberSchema]), maps.Clone(properties)
+	withState["state"] = state
+	read["properties"], read["required"] = withState, []string{"id", "config", "state"}
+	schemas[subscriberReadSchema] = read
+	for name, keywords := range schemas {
+		if components[name] != nil {
+			return fmt.Errorf("the schema %s has the name of another", name)
 		}
 		components[name] = &huma.Schema{Extensions: keywords}
-	}
-	components[subscriberReadSchema] = &huma.Schema{
-		AllOf: []*huma.Schema{{Ref: componentPrefix + subscriberSchema}}, Type: huma.TypeObject,
-		Properties: map[string]*huma.Schema{"state": state}, Required: []string{"id", "state"},
 	}
 	return nil
 }
