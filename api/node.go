@@ -95,7 +95,7 @@ func New(options Options) (*Node, error) {
 	}
 
 	mux := chi.NewRouter()
-	options.Metrics.MustRegister(&phaseCounter{queries: db.New(options.Pool)})
+	options.Metrics.MustRegister(&fleetMetrics{queries: db.New(options.Pool)})
 	mux.Use(measure(options.Metrics, options.Pool), recoverPanics(options.Log), n.setCommonHeaders)
 	if verifier.Disabled() {
 		mux.Use(refuseForeignPages(options.Listener.Addr(), publicURL))

@@ -65,3 +65,16 @@ func BenchmarkOverviewOfTenThousand(b *testing.B) {
 		node.Do("GET overview").Is(200)
 	}
 }
+
+func TestOverviewIsSearchedByAWordOfABrokerOrHandlerInAnyCase(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	node.Do("POST import", `subscribers: [{id: events, config: {factory: {id: redis-pubsub}, subscribeTopic: {channels: [c]}, handler: {log: {}}}}]`).Is(200)
+	for search, want := range map[string]string{"redis": "events", "PubSub": "events", "redis-pubsub": "events", "HTTP": "orders", "Rabbit": "orders", "factory": ""} {
+		found := ""
+		for _, glance := range apitest.Decode[wire.Overview](node.Do("GET overview?search=" + search).Is(200)).Subscribers {
+			found += glance.ID
+		}
+		assert.Equal(t, want, found, search)
+	}
+}

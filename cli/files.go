@@ -47,7 +47,11 @@ func showReport(s *Session, answer []byte) (wire.Report, error) {
 
 func differenceRows(t *table, differences []spec.Difference) {
 	for _, difference := range differences {
-		t.row(fmt.Sprintf("    %s: %s -> %s", difference.Path,
+		path := difference.Path
+		if difference.Inherited {
+			path += " (inherited)"
+		}
+		t.row(fmt.Sprintf("    %s: %s -> %s", path,
 			cmp.Or(string(difference.Before), "(unset)"), cmp.Or(string(difference.After), "(unset)")))
 	}
 }
@@ -69,7 +73,7 @@ func reportTable(t *table, report wire.Report) {
 	if report.DryRun {
 		summary = "%d to change, %d unchanged"
 		if report.NeedsRestart {
-			summary += "; the import needs --restart"
+			summary += "; this needs --restart"
 		}
 	}
 	t.row(fmt.Sprintf(summary, len(report.Changes), report.Unchanged))
@@ -81,21 +85,28 @@ func warningRows(t *table, warnings []wire.Warning) {
 	}
 }
 
+type planFlag struct {
+	Plan *string `env:"-" help:"Do just what the diff or dry run with this plan showed, or nothing."`
+}
+
+func (p planFlag) tie(r request) request {
+	if p.Plan != nil {
+		// An empty one, as from a shell variable that is not set, is refused by the API.
+		r.query.Set("plan", *p.Plan)
+	}
+	return r
+}
+
 type importCommand struct {
 	importScope
-	Restart bool    `help:"Allow changes to started subscribers."`
-	DryRun  bool    `help:"Only show the changes."`
-	Plan    *string `env:"-" help:"Make just the changes that the diff with this plan showed, or none."`
+	Restart bool `help:"Allow changes to started subscribers."`
+	DryRun  bool `help:"Only show the changes."`
+	planFlag
 	waitFlags
 }
 
 func (c *importCommand) Run(ctx context.Context, s *Session) error {
-	r := importRequest(c.DryRun).withFlag("restart", c.Restart)
-	if c.Plan != nil {
-		// An empty one, as from a shell variable that is not set, is refused by the API.
-		r.query.Set("plan", *c.Plan)
-	}
-	report, err := c.apply(ctx, s, r)
+	report, err := c.apply(ctx, s, c.tie(importRequest(c.DryRun)).withFlag("restart", c.Restart))
 	if err != nil || c.DryRun {
 		return err
 	}

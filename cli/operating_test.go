@@ -74,6 +74,7 @@ func TestWorkersDrainAndSkip(t *testing.T) {
 	worker.Answer("skip", `{}`)
 	assert.Zero(t, (<-skipped).code)
 
+	assert.Regexp(t, `orders +stop: no other worker is active\n\nPlan: +\w+`, sh.run(0, "drain", "w1", "--dry-run").out)
 	drained := sh.meanwhile("drain", "w1", "--wait")
 	node.Await(`SELECT draining FROM live_workers`)
 	assert.Regexp(t, `w1 +draining`, sh.run(0, "get", "workers").out)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"subfleet/api/wire"
+	"subfleet/spec"
 )
 
 type objectArguments struct {
@@ -56,18 +57,24 @@ func (c *revisionsCommand) Run(ctx context.Context, s *Session) error {
 func revisionTable(t *table, revisions []wire.Revision) {
 	t.row("REVISION", "TIME", "ACTOR", "CHANGED")
 	for _, revision := range revisions {
-		var paths []string
-		for _, difference := range revision.Differences {
-			paths = append(paths, difference.Path)
-		}
-		t.row(number(revision.Revision), clock(revision.Time), orDash(revision.Actor), shorten(strings.Join(paths, ", "), 100))
+		t.row(number(revision.Revision), clock(revision.Time), orDash(revision.Actor), changedPaths(revision.Differences))
 	}
+}
+
+func changedPaths(differences []spec.Difference) string {
+	paths := make([]string, len(differences))
+	for i, difference := range differences {
+		paths[i] = difference.Path
+	}
+	return orDash(shorten(strings.Join(paths, ", "), 100))
 }
 
 type rollbackCommand struct {
 	objectArguments
 	To      int64 `env:"-" placeholder:"N" help:"The revision to go back to. Left out, the one before the present one."`
 	Restart bool  `help:"Allow changes to started subscribers."`
+	DryRun  bool  `env:"-" help:"Only list the changes, and who would restart."`
+	planFlag
 	waitFlags
 }
 
@@ -76,9 +83,10 @@ func (c *rollbackCommand) Run(ctx context.Context, s *Session) error {
 	if err != nil {
 		return err
 	}
-	r := post(kind, id, "rollback").withFlag("restart", c.Restart)
+	r := c.tie(post(kind, id, "rollback")).withFlag("restart", c.Restart).withFlag("dryRun", c.DryRun)
 	if r.body, err = json.Marshal(wire.RollbackRequest{Revision: c.To}); err != nil {
 		return err
 	}
+	c.Wait = c.Wait && !c.DryRun
 	return c.sendAndAwait(ctx, s, r)
 }

@@ -122,5 +122,5 @@ func TestStartStopSeekDeleteAndTheirExitCodes(t *testing.T) {
 	var entries []wire.AuditEntry
 	require.NoError(t, json.Unmarshal([]byte(sh.run(0, "audit", "subscribers/orders", "--action", "stop", "--since", "1h", "-o", "json").out), &entries))
 	assert.Len(t, entries, 2)
-	assert.Regexp(t, `admin-1 +delete +configurations/stream\n$`, sh.run(0, "audit", "--limit", "1").out)
+	assert.Regexp(t, `admin-1 +delete +configurations/stream +-\n$`, sh.run(0, "audit", "--limit", "1").out)
 }

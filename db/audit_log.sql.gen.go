@@ -11,25 +11,32 @@ import (
 )
 
 const searchAuditLog = `-- name: SearchAuditLog :many
-SELECT id, time, actor, action, object, before, after FROM audit_log
+SELECT id, time, actor, action, object, before, after, differences FROM audit_log
 WHERE namespace_of_object(object) = $1::text AND audit_log.id <= $2::bigint
   -- What an earlier namespace of that name did is not this one's to see.
   AND time >= coalesce((SELECT created_at FROM namespaces WHERE namespaces.id = $1::text), '-infinity')
   AND ($3::text = '' OR object = $3::text)
-  AND ($4::text = '' OR actor = $4::text)
-  AND ($5::text = '' OR action = $5::text)
-  AND time >= $6::timestamptz
-  AND ($7::timestamptz IS NULL OR time < $7::timestamptz)
+  AND ($4::text = '' OR lower(split_part(object, '/', -1) COLLATE "default") = lower($4::text))
+  AND ($5::text = '' OR lower(actor) = lower($5::text))
+  AND ($6::text = '' OR action = lower($6::text))
+  -- The object is searched as it is shown, without its namespace.
+  AND NOT EXISTS (SELECT FROM unnest($7::text[]) word WHERE strpos(
+      lower(concat_ws(' ', actor, action, replace(object, $8::text, '/')) COLLATE "default"), lower(word)) = 0)
+  AND time >= $9::timestamptz
+  AND ($10::timestamptz IS NULL OR time < $10::timestamptz)
 ORDER BY audit_log.id DESC
-LIMIT $8
+LIMIT $11
 `
 
 type SearchAuditLogParams struct {
 	Namespace string
 	LastID    int64
 	Object    string
+	BareID    string
 	Actor     string
 	Action    string
+	Words     []string
+	Prefix    string
 	Since     time.Time
 	Until     *time.Time
 	MaxRows   int32
@@ -40,8 +47,11 @@ func (q *Queries) SearchAuditLog(ctx context.Context, arg SearchAuditLogParams) 
 		arg.Namespace,
 		arg.LastID,
 		arg.Object,
+		arg.BareID,
 		arg.Actor,
 		arg.Action,
+		arg.Words,
+		arg.Prefix,
 		arg.Since,
 		arg.Until,
 		arg.MaxRows,
@@ -61,6 +71,7 @@ func (q *Queries) SearchAuditLog(ctx context.Context, arg SearchAuditLogParams) 
 			&i.Object,
 			&i.Before,
 			&i.After,
+			&i.Differences,
 		); err != nil {
 			return nil, err
 		}

@@ -25,16 +25,18 @@ func (q *Queries) AdoptConfigurations(ctx context.Context, arg AdoptConfiguratio
 }
 
 const auditChanges = `-- name: AuditChanges :exec
-INSERT INTO audit_log (actor, action, object, before, after)
-SELECT $1::text, unnest($2::text[]), unnest($3::text[]), unnest($4::jsonb[]), unnest($5::jsonb[])
+INSERT INTO audit_log (actor, action, object, before, after, differences)
+SELECT $1::text, unnest($2::text[]), unnest($3::text[]), unnest($4::jsonb[]), unnest($5::jsonb[]),
+       unnest($6::jsonb[])
 `
 
 type AuditChangesParams struct {
-	Actor   string
-	Actions []string
-	Objects []string
-	Befores []json.RawMessage
-	Afters  []json.RawMessage
+	Actor       string
+	Actions     []string
+	Objects     []string
+	Befores     []json.RawMessage
+	Afters      []json.RawMessage
+	Differences []json.RawMessage
 }
 
 func (q *Queries) AuditChanges(ctx context.Context, arg AuditChangesParams) error {
@@ -44,6 +46,7 @@ func (q *Queries) AuditChanges(ctx context.Context, arg AuditChangesParams) erro
 		arg.Objects,
 		arg.Befores,
 		arg.Afters,
+		arg.Differences,
 	)
 	return err
 }

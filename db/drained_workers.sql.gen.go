@@ -45,6 +45,47 @@ func (q *Queries) ListDrainedOfflineWorkers(ctx context.Context) ([]string, erro
 	return items, nil
 }
 
+const previewDrain = `-- name: PreviewDrain :many
+WITH live AS MATERIALIZED (SELECT id, name, abilities, draining FROM live_workers)
+SELECT s.id, coalesce(cardinality(closest.missing) = 0, false)::boolean AS moves, coalesce(closest.missing, '{}')::text[] AS missing
+FROM subscribers s LEFT JOIN LATERAL (
+    SELECT missing FROM (
+        SELECT ARRAY(SELECT need FROM unnest(coalesce(s.held_needs, s.needs)) need WHERE need <> ALL (other.abilities)) AS missing
+        FROM live other WHERE other.name <> $1::text AND NOT other.draining
+    ) others ORDER BY cardinality(missing), missing LIMIT 1
+) closest ON true
+WHERE s.started AND s.id IN (SELECT c.subscriber_id FROM claims c JOIN live w ON w.id = c.worker_id WHERE w.name = $1::text)
+ORDER BY s.id
+`
+
+type PreviewDrainRow struct {
+	ID      string
+	Moves   bool
+	Missing []string
+}
+
+// The started subscribers that the workers of a name run, each with what the other
+// active worker that comes closest to running it lacks.
+func (q *Queries) PreviewDrain(ctx context.Context, name string) ([]PreviewDrainRow, error) {
+	rows, err := q.db.Query(ctx, previewDrain, name)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []PreviewDrainRow{}
+	for rows.Next() {
+		var i PreviewDrainRow
+		if err := rows.Scan(&i.ID, &i.Moves, &i.Missing); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const undrainWorker = `-- name: UndrainWorker :execrows
 DELETE FROM drained_workers WHERE name = $1
 `

@@ -10,13 +10,14 @@ import (
 )
 
 type AuditLog struct {
-	ID     int64
-	Time   time.Time
-	Actor  string
-	Action string
-	Object string
-	Before json.RawMessage
-	After  json.RawMessage
+	ID          int64
+	Time        time.Time
+	Actor       string
+	Action      string
+	Object      string
+	Before      json.RawMessage
+	After       json.RawMessage
+	Differences json.RawMessage
 }
 
 type BusClient struct {
@@ -125,6 +126,7 @@ type Subscriber struct {
 	ImportSet  *string
 	CreatedAt  time.Time
 	UpdatedAt  time.Time
+	LastSeek   json.RawMessage
 }
 
 type SubscriberState struct {

@@ -27,7 +27,8 @@ WITH RECURSIVE with_letters (id) AS (
     FROM subscribers s JOIN subscriber_states t ON t.id = s.id
     WHERE namespace_of(s.id) = $4::text AND namespace_of(t.id) = $4::text
       AND ($5::text = '' OR strpos(lower(substr(s.id, length($1::text) + 1) COLLATE "default"), lower($5::text)) > 0
-           OR s.needs && ARRAY['factory:' || $5::text, 'handler:' || $5::text])
+           OR EXISTS (SELECT FROM unnest(s.needs) need WHERE left(need, 8) IN ('factory:', 'handler:')
+                      AND strpos('-' || substr(need, 9), '-' || lower($5::text)) > 0))
       AND ($6::text = '' OR s.id IN (
            SELECT c.subscriber_id FROM claims c JOIN live_workers w ON w.id = c.worker_id WHERE w.name = $6::text))
 ), shown AS MATERIALIZED (

@@ -11,29 +11,38 @@ import (
 )
 
 const listPhaseChanges = `-- name: ListPhaseChanges :many
-SELECT h.time, h.replica, h.worker, h.phase, h.reason, h.error_code
-FROM state_history h
-WHERE h.subscriber_id = $1 AND h.time < $2::timestamptz
-  AND h.time >= coalesce((SELECT max(e.time) FROM state_history e
-                          WHERE e.subscriber_id = $1 AND e.time <= $3::timestamptz), $3::timestamptz)
-ORDER BY h.time DESC, h.id DESC
-LIMIT $4
+SELECT time, replica, worker, phase, reason, reason_code, error_code
+FROM (
+    SELECT h.id, h.time, h.replica, h.worker, h.phase, h.reason, h.reason_code, h.error_code
+    FROM state_history h
+    WHERE h.subscriber_id = $1 AND h.time < $2::timestamptz
+      AND h.time >= coalesce((SELECT max(e.time) FROM state_history e
+                              WHERE e.subscriber_id = $1 AND e.time <= $3::timestamptz), $3::timestamptz)
+    UNION ALL
+    SELECT NULL, l.time, l.replica, NULL, l.phase, l.reason, l.reason_code, NULL
+    FROM unrecorded_losses l
+    WHERE l.subscriber_id = $1 AND (l.time < $2::timestamptz OR $4::boolean)
+) changes
+ORDER BY time DESC, id DESC
+LIMIT $5
 `
 
 type ListPhaseChangesParams struct {
 	SubscriberID string
 	Until        time.Time
 	Since        time.Time
+	UntilNow     bool
 	MaxRows      int32
 }
 
 type ListPhaseChangesRow struct {
-	Time      time.Time
-	Replica   int32
-	Worker    *string
-	Phase     string
-	Reason    *string
-	ErrorCode *int32
+	Time       time.Time
+	Replica    int32
+	Worker     *string
+	Phase      string
+	Reason     *string
+	ReasonCode *string
+	ErrorCode  *int32
 }
 
 // The newest changes in a period, and the last one before it.
@@ -42,6 +51,7 @@ func (q *Queries) ListPhaseChanges(ctx context.Context, arg ListPhaseChangesPara
 		arg.SubscriberID,
 		arg.Until,
 		arg.Since,
+		arg.UntilNow,
 		arg.MaxRows,
 	)
 	if err != nil {
@@ -57,6 +67,7 @@ func (q *Queries) ListPhaseChanges(ctx context.Context, arg ListPhaseChangesPara
 			&i.Worker,
 			&i.Phase,
 			&i.Reason,
+			&i.ReasonCode,
 			&i.ErrorCode,
 		); err != nil {
 			return nil, err

@@ -7,6 +7,7 @@ package db
 
 import (
 	"context"
+	"time"
 )
 
 const countSubscribersByPhase = `-- name: CountSubscribersByPhase :many
@@ -29,6 +30,81 @@ func (q *Queries) CountSubscribersByPhase(ctx context.Context) ([]CountSubscribe
 	for rows.Next() {
 		var i CountSubscribersByPhaseRow
 		if err := rows.Scan(&i.Namespace, &i.Phase, &i.Subscribers); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listLastDeadLetters = `-- name: ListLastDeadLetters :many
+WITH RECURSIVE last_letters AS (
+    (SELECT d.subscriber_id, d.created_at FROM dead_letters d ORDER BY d.subscriber_id DESC, d.id DESC LIMIT 1)
+    UNION ALL
+    SELECT earlier.subscriber_id, earlier.created_at FROM last_letters l, LATERAL (
+        SELECT d.subscriber_id, d.created_at FROM dead_letters d
+        WHERE d.subscriber_id < l.subscriber_id ORDER BY d.subscriber_id DESC, d.id DESC LIMIT 1) earlier
+)
+SELECT subscriber_id, created_at FROM last_letters ORDER BY created_at DESC LIMIT $1
+`
+
+type ListLastDeadLettersRow struct {
+	SubscriberID string
+	CreatedAt    time.Time
+}
+
+// For each subscriber that has dead letters, the time of its last. It steps through
+// the index, so it takes no longer as letters pile up.
+func (q *Queries) ListLastDeadLetters(ctx context.Context, maxRows int32) ([]ListLastDeadLettersRow, error) {
+	rows, err := q.db.Query(ctx, listLastDeadLetters, maxRows)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []ListLastDeadLettersRow{}
+	for rows.Next() {
+		var i ListLastDeadLettersRow
+		if err := rows.Scan(&i.SubscriberID, &i.CreatedAt); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listSubscribersWithoutWorker = `-- name: ListSubscribersWithoutWorker :many
+SELECT s.id, t.phase,
+       -- The workers of the first release give no code.
+       coalesce(s.ending ->> 'reasonCode', CASE WHEN s.ending ->> 'phase' = 'stopped' THEN 'stoppedByHandler' END, '')::text AS reason_code
+FROM subscribers s JOIN subscriber_states t ON t.id = s.id
+WHERE t.phase IN ('pending', 'failed', 'stopped')
+ORDER BY s.ending IS NULL OR s.ending @> '{"reasonCode": "paused"}', t.phase, s.id
+LIMIT $1
+`
+
+type ListSubscribersWithoutWorkerRow struct {
+	ID         string
+	Phase      string
+	ReasonCode string
+}
+
+// Those that somebody should look at come first.
+func (q *Queries) ListSubscribersWithoutWorker(ctx context.Context, maxRows int32) ([]ListSubscribersWithoutWorkerRow, error) {
+	rows, err := q.db.Query(ctx, listSubscribersWithoutWorker, maxRows)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []ListSubscribersWithoutWorkerRow{}
+	for rows.Next() {
+		var i ListSubscribersWithoutWorkerRow
+		if err := rows.Scan(&i.ID, &i.Phase, &i.ReasonCode); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

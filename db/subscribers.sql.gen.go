@@ -34,7 +34,7 @@ func (q *Queries) DeleteReferences(ctx context.Context, subscriberIds []string) 
 }
 
 const deleteSubscribers = `-- name: DeleteSubscribers :exec
-WITH deleted AS (DELETE FROM subscribers WHERE subscribers.id = ANY ($1::text[]) RETURNING id, document, config, needs, replicas, revision, started, generation, stop_mode, seek, ending, held_config, held_needs, rollout, import_set, created_at, updated_at)
+WITH deleted AS (DELETE FROM subscribers WHERE subscribers.id = ANY ($1::text[]) RETURNING id, document, config, needs, replicas, revision, started, generation, stop_mode, seek, ending, held_config, held_needs, rollout, import_set, created_at, updated_at, last_seek)
 INSERT INTO deleted_subscribers (id, config, needs, replicas)
 SELECT d.id, d.config, d.needs, d.replicas FROM deleted d
 ON CONFLICT (id) DO UPDATE SET config = excluded.config, needs = excluded.needs, replicas = excluded.replicas
@@ -470,7 +470,7 @@ func (q *Queries) LockDeletedSubscribers(ctx context.Context) ([]DeletedSubscrib
 }
 
 const lockSubscribers = `-- name: LockSubscribers :many
-SELECT id, document, config, needs, replicas, revision, started, generation, stop_mode, seek, ending, held_config, held_needs, rollout, import_set, created_at, updated_at FROM subscribers
+SELECT id, document, config, needs, replicas, revision, started, generation, stop_mode, seek, ending, held_config, held_needs, rollout, import_set, created_at, updated_at, last_seek FROM subscribers
 WHERE id = ANY ($1::text[])
 ORDER BY id
 FOR NO KEY UPDATE
@@ -503,6 +503,7 @@ func (q *Queries) LockSubscribers(ctx context.Context, ids []string) ([]Subscrib
 			&i.ImportSet,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.LastSeek,
 		); err != nil {
 			return nil, err
 		}
@@ -589,7 +590,7 @@ func (q *Queries) ReadSubscriberStates(ctx context.Context, ids []string) ([]Sub
 }
 
 const readSubscribers = `-- name: ReadSubscribers :many
-SELECT id, document, config, needs, replicas, revision, started, generation, stop_mode, seek, ending, held_config, held_needs, rollout, import_set, created_at, updated_at FROM subscribers WHERE id = ANY ($1::text[]) ORDER BY id
+SELECT id, document, config, needs, replicas, revision, started, generation, stop_mode, seek, ending, held_config, held_needs, rollout, import_set, created_at, updated_at, last_seek FROM subscribers WHERE id = ANY ($1::text[]) ORDER BY id
 `
 
 func (q *Queries) ReadSubscribers(ctx context.Context, ids []string) ([]Subscriber, error) {
@@ -619,6 +620,7 @@ func (q *Queries) ReadSubscribers(ctx context.Context, ids []string) ([]Subscrib
 			&i.ImportSet,
 			&i.CreatedAt,
 			&i.UpdatedAt,
+			&i.LastSeek,
 		); err != nil {
 			return nil, err
 		}

@@ -39,5 +39,6 @@ WHERE configuration_id = ANY (@configuration_ids::text[])
 ORDER BY subscriber_id;
 
 -- name: AuditChanges :exec
-INSERT INTO audit_log (actor, action, object, before, after)
-SELECT @actor::text, unnest(@actions::text[]), unnest(@objects::text[]), unnest(@befores::jsonb[]), unnest(@afters::jsonb[]);
+INSERT INTO audit_log (actor, action, object, before, after, differences)
+SELECT @actor::text, unnest(@actions::text[]), unnest(@objects::text[]), unnest(@befores::jsonb[]), unnest(@afters::jsonb[]),
+       unnest(@differences::jsonb[]);

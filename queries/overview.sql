@@ -23,7 +23,8 @@ WITH RECURSIVE with_letters (id) AS (
     FROM subscribers s JOIN subscriber_states t ON t.id = s.id
     WHERE namespace_of(s.id) = @namespace::text AND namespace_of(t.id) = @namespace::text
       AND (@search::text = '' OR strpos(lower(substr(s.id, length(@prefix::text) + 1) COLLATE "default"), lower(@search::text)) > 0
-           OR s.needs && ARRAY['factory:' || @search::text, 'handler:' || @search::text])
+           OR EXISTS (SELECT FROM unnest(s.needs) need WHERE left(need, 8) IN ('factory:', 'handler:')
+                      AND strpos('-' || substr(need, 9), '-' || lower(@search::text)) > 0))
       AND (@worker::text = '' OR s.id IN (
            SELECT c.subscriber_id FROM claims c JOIN live_workers w ON w.id = c.worker_id WHERE w.name = @worker::text))
 ), shown AS MATERIALIZED (

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
+	"slices"
+	"strings"
 
 	"subfleet/internal/setting"
 )
@@ -14,6 +16,8 @@ type Difference struct {
 	Path   string          `json:"path"`
 	Before json.RawMessage `json:"before,omitempty"`
 	After  json.RawMessage `json:"after,omitempty"`
+	// Inherited marks a change that comes through a configuration, in an edit that has others too.
+	Inherited bool `json:"inherited,omitempty"`
 }
 
 // Differences lists what changes from former to c. Both are accepted or stored.
@@ -36,6 +40,22 @@ func (s *Subscriber) Differences(former *Subscriber) []Difference {
 func (d *Deduced) ConfigDifferences(formerConfig json.RawMessage) ([]Difference, error) {
 	former, err := normaliseStored(formerConfig)
 	return d.compared.differences(former, d.merged, configOutline(), "config"), err
+}
+
+// WithInherited adds to a subscriber's written differences those of its merged
+// config that they do not account for.
+func WithInherited(written, merged []Difference) []Difference {
+	own := map[string]bool{}
+	for _, difference := range written {
+		own["config."+normalPath(strings.TrimPrefix(difference.Path, "config."))] = true
+	}
+	all := slices.Clone(written)
+	for _, difference := range merged {
+		if difference.Inherited = !own[difference.Path]; difference.Inherited {
+			all = append(all, difference)
+		}
+	}
+	return all
 }
 
 func differences(before, after any, at *outline, path string) (found []Difference) {

@@ -75,10 +75,14 @@ func newEdit(ctx context.Context, q *db.Queries, keys *spec.Keyring, actor strin
 	}
 }
 
-func (e *edit) audit(action, object string, before, after json.RawMessage) {
+func (e *edit) audit(action, object string, before, after json.RawMessage, differences ...spec.Difference) {
+	var listed json.RawMessage
+	if len(differences) > 0 {
+		listed = toJSON(differences)
+	}
 	a := &e.audits
 	a.Actions, a.Objects = append(a.Actions, action), append(a.Objects, object)
-	a.Befores, a.Afters = append(a.Befores, before), append(a.Afters, after)
+	a.Befores, a.Afters, a.Differences = append(a.Befores, before), append(a.Afters, after), append(a.Differences, listed)
 }
 
 func (e *edit) later(statement func(context.Context) error) {
@@ -95,7 +99,7 @@ func (e *edit) runFollowUps(ctx context.Context) error {
 }
 
 func (e *edit) record(change wire.Change, before, after json.RawMessage) {
-	e.audit(string(change.Action), change.Kind+"s/"+change.ID, before, after)
+	e.audit(string(change.Action), change.Kind+"s/"+change.ID, before, after, change.Differences...)
 	if change.Kind == KindSubscriber || change.Kind == KindConfiguration {
 		change.ID = spec.NameIn(e.namespace, change.ID)
 	}
@@ -207,7 +211,7 @@ func (e *edit) editSubscriber(deduced *spec.Deduced, former stored, force bool) 
 		effect = effectRoll
 	}
 	change := wire.Change{
-		Kind: KindSubscriber, ID: deduced.ID, Action: wire.Update, Differences: written,
+		Kind: KindSubscriber, ID: deduced.ID, Action: wire.Update, Differences: spec.WithInherited(written, merged),
 		Restart: former.row.Started && (effect == effectNow || effect == effectRoll),
 	}
 	change.Starts = change.Restart

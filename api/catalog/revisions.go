@@ -84,11 +84,24 @@ func (c *Catalog) Revision(ctx context.Context, kind, id string, number, from in
 	return showRevision(row, former)
 }
 
+// RollbackOptions qualify a rollback.
+type RollbackOptions struct {
+	UpdateOptions
+	// DryRun reports the changes without making them, also those that would need Restart.
+	DryRun bool
+	// Plan is that of a dry run. If it is given, the rollback makes just those changes, or none.
+	Plan string
+}
+
 // Rollback edits an object to what it was at a revision or, for 0, before its
 // last edit. That makes a new revision.
-func (c *Catalog) Rollback(ctx context.Context, actor, kind, id string, number int64, options UpdateOptions) (report wire.Report, err error) {
+func (c *Catalog) Rollback(ctx context.Context, actor, kind, id string, number int64, options RollbackOptions) (report wire.Report, err error) {
 	// The lock keeps an edit from coming between the choice of the revision and its use.
-	err = c.write(ctx, actor, alone, func(e *edit) error {
+	take := alone
+	if options.DryRun {
+		take, options.Restart = reading, true
+	}
+	err = c.write(ctx, actor, take, func(e *edit) error {
 		kept, err := readRevisions(ctx, e.q, kind, id)
 		if err != nil {
 			return err
@@ -100,14 +113,22 @@ func (c *Catalog) Rollback(ctx context.Context, actor, kind, id string, number i
 		if err != nil {
 			return err
 		}
-		if err := e.restore(ctx, target, options); err != nil {
+		if err := e.restore(ctx, target, options.UpdateOptions); err != nil {
 			return err
 		}
 		if len(e.changes) > 0 {
 			// The object's own change comes before those that it causes.
 			e.changes[0].Action, e.audits.Actions[0] = wire.Rollback, string(wire.Rollback)
 		}
+		plan := e.keys.Fingerprint(string(toJSON([]any{target.Number, kept[0].Number, e.changes})))
+		if options.Plan != "" && options.Plan != plan {
+			return refuse(Stale, "the rollback would not do what the plan showed, since the fleet has changed; preview it again")
+		}
 		report = wire.Report{Changes: e.changes}
+		if options.DryRun {
+			report.DryRun, report.Plan = true, plan
+			report.NeedsRestart = slices.ContainsFunc(e.changes, func(change wire.Change) bool { return change.Restart })
+		}
 		return nil
 	})
 	return report, err

@@ -3,25 +3,74 @@ package catalog
 import (
 	"context"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 )
 
-// SetDrained drains the workers that have a name, or lets them run subscribers again.
-func (c *Catalog) SetDrained(ctx context.Context, actor, name string, drained bool) error {
-	action, change := "undrain", (*db.Queries).UndrainWorker
-	if drained {
-		action, change = "drain", (*db.Queries).DrainWorker
+// PreviewDrain says what draining the workers that have a name would do.
+func (c *Catalog) PreviewDrain(ctx context.Context, name string) (wire.DrainPreview, error) {
+	q := db.New(c.pool)
+	if err := requireWorker(ctx, q, name); err != nil {
+		return wire.DrainPreview{}, err
 	}
+	return c.previewDrain(ctx, q, name)
+}
+
+func (c *Catalog) previewDrain(ctx context.Context, q *db.Queries, name string) (wire.DrainPreview, error) {
+	rows, err := q.PreviewDrain(ctx, name)
+	preview := wire.DrainPreview{Moving: []string{}, Stopping: []wire.Stranded{}}
+	// The plan leaves out those that move, since balancing changes them and they come to no harm.
+	planned := []string{name}
+	for _, row := range rows {
+		if row.Moves {
+			preview.Moving = append(preview.Moving, row.ID)
+		} else {
+			preview.Stopping, planned = append(preview.Stopping, wire.Stranded{ID: row.ID, Missing: row.Missing}), append(planned, row.ID)
+		}
+	}
+	preview.Plan = c.keys.Fingerprint(string(toJSON(planned)))
+	return preview, err
+}
+
+// Drain has the workers of a name hand over their subscribers, and take no more.
+// If plan is that of a preview, it stops just the subscribers that this showed, or does nothing.
+func (c *Catalog) Drain(ctx context.Context, actor, name, plan string) error {
 	return c.write(ctx, actor, unlocked, func(e *edit) error {
-		if known, err := e.q.WorkerIsKnown(ctx, name); err != nil {
-			return err
-		} else if !known {
-			return refuse(NotFound, "no worker is named %q", name)
+		if plan != "" {
+			if preview, err := c.previewDrain(ctx, e.q, name); err != nil {
+				return err
+			} else if preview.Plan != plan {
+				return refuse(Stale, "the drain would not stop the subscribers that the plan showed, since the fleet has changed; preview it again")
+			}
 		}
-		changed, err := change(e.q, ctx, name)
-		if changed > 0 {
-			e.audit(action, "workers/"+name, nil, toJSON(map[string]bool{"drained": drained}))
-		}
-		return err
+		return e.setDrained(ctx, name, true)
 	})
+}
+
+// Undrain lets the workers of a name run subscribers again.
+func (c *Catalog) Undrain(ctx context.Context, actor, name string) error {
+	return c.write(ctx, actor, unlocked, func(e *edit) error { return e.setDrained(ctx, name, false) })
+}
+
+func (e *edit) setDrained(ctx context.Context, name string, drained bool) error {
+	if err := requireWorker(ctx, e.q, name); err != nil {
+		return err
+	}
+	action, change := "undrain", e.q.UndrainWorker
+	if drained {
+		action, change = "drain", e.q.DrainWorker
+	}
+	changed, err := change(ctx, name)
+	if changed > 0 {
+		e.audit(action, "workers/"+name, nil, toJSON(map[string]bool{"drained": drained}))
+	}
+	return err
+}
+
+func requireWorker(ctx context.Context, q *db.Queries, name string) error {
+	known, err := q.WorkerIsKnown(ctx, name)
+	if err == nil && !known {
+		return refuse(NotFound, "no worker is named %q", name)
+	}
+	return err
 }

@@ -38,6 +38,8 @@ type Operation struct {
 	Status int
 	// MayCreate is for a PUT that answers 201 if the object is new.
 	MayCreate bool
+	// Previews is for a write that has a body, with 200, only in the answer to a dry run.
+	Previews bool
 	// Errors are the statuses that it has besides those of every operation.
 	Errors []int
 	// MaxBody is in bytes. Left out, it is 1 MiB.
@@ -183,6 +185,11 @@ func (r *Router) describe(op Operation, method, path string) {
 	}
 	if op.MayCreate {
 		described.Responses["201"] = &huma.Response{Description: http.StatusText(http.StatusCreated)}
+	}
+	if op.Previews {
+		done := described.Responses[strconv.Itoa(described.DefaultStatus)]
+		described.Responses["200"] = &huma.Response{Description: "What it would do", Content: done.Content}
+		done.Content = nil
 	}
 	if op.Takes != nil {
 		described.RequestBody = &huma.RequestBody{Required: true, Content: op.Takes}

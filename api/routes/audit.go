@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -30,9 +31,10 @@ func (s *server) routeAudit() {
 }
 
 func (s *server) listAudit(ctx context.Context, in *struct {
-	Object string    `query:"object" doc:"Such as subscribers/orders."`
-	Actor  string    `query:"actor"`
+	Object string    `query:"object" doc:"Such as subscribers/orders, or a bare id in any case."`
+	Actor  string    `query:"actor" doc:"In any case."`
 	Action string    `query:"action" doc:"Such as create, update, delete, start or stop."`
+	Search string    `query:"search" maxLength:"500" doc:"Words, in any case, each of which is a part of the object, the actor or the action."`
 	Since  time.Time `query:"since"`
 	Until  time.Time `query:"until"`
 	Paging
@@ -41,7 +43,13 @@ func (s *server) listAudit(ctx context.Context, in *struct {
 	namespace := auth.NamespaceOf(ctx)
 	prefix := "/" + spec.FullID(namespace, "")
 	search := db.SearchAuditLogParams{
-		Namespace: namespace, Object: strings.Replace(in.Object, "/", prefix, 1), Actor: in.Actor, Action: in.Action, Since: in.Since, LastID: in.highestID(), MaxRows: in.Limit + 1,
+		Namespace: namespace, Prefix: prefix, Actor: in.Actor, Action: in.Action, Words: strings.Fields(in.Search),
+		Since: in.Since, LastID: in.highestID(), MaxRows: in.Limit + 1,
+	}
+	if strings.Contains(in.Object, "/") {
+		search.Object = strings.Replace(in.Object, "/", prefix, 1)
+	} else {
+		search.BareID = in.Object
 	}
 	if !in.Until.IsZero() {
 		search.Until = &in.Until
@@ -62,6 +70,12 @@ func (s *server) listAudit(ctx context.Context, in *struct {
 // showAuditEntry masks the documents again. The log cannot be rewritten, and an
 // older release left the passwords of ambiguous URLs in it.
 func showAuditEntry(row db.AuditLog) (wire.AuditEntry, error) {
+	entry := wire.AuditEntry{ID: row.ID, Time: row.Time, Actor: row.Actor, Action: row.Action, Object: row.Object, Before: row.Before, After: row.After}
+	if row.Differences != nil {
+		if err := json.Unmarshal(row.Differences, &entry.Differences); err != nil {
+			return entry, fmt.Errorf("reading audit entry %d: %w", row.ID, err)
+		}
+	}
 	var mask func(json.RawMessage) (json.RawMessage, error)
 	switch kind, _, _ := strings.Cut(row.Object, "s/"); kind {
 	case catalog.KindSubscriber:
@@ -71,10 +85,10 @@ func showAuditEntry(row db.AuditLog) (wire.AuditEntry, error) {
 	case catalog.KindBusClient:
 		mask = spec.WholeURLs.BusClient
 	default:
-		return wire.AuditEntry(row), nil
+		return entry, nil
 	}
 	var beforeErr, afterErr error
-	row.Before, beforeErr = mask(row.Before)
-	row.After, afterErr = mask(row.After)
-	return wire.AuditEntry(row), errors.Join(beforeErr, afterErr)
+	entry.Before, beforeErr = mask(row.Before)
+	entry.After, afterErr = mask(row.After)
+	return entry, errors.Join(beforeErr, afterErr)
 }

@@ -47,7 +47,7 @@ func (s *server) getHistory(ctx context.Context, in *struct {
 	}
 
 	changes, err := s.queries.ListPhaseChanges(ctx, db.ListPhaseChangesParams{
-		SubscriberID: in.ID, Since: history.Since, Until: history.Until, MaxRows: maxPhaseChanges,
+		SubscriberID: in.ID, Since: history.Since, Until: history.Until, UntilNow: in.Until.IsZero(), MaxRows: maxPhaseChanges,
 	})
 	if err != nil {
 		return nil, err

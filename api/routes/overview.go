@@ -24,7 +24,7 @@ func (s *server) routeOverview() {
 }
 
 func (s *server) getOverview(ctx context.Context, in *struct {
-	Search string         `query:"search" doc:"A part of the id, in any case, or the name of a broker or handler, such as kafka."`
+	Search string         `query:"search" doc:"In any case: a part of the id, or the start of a word in the name of its broker or handler, such as redis."`
 	Worker string         `query:"worker" doc:"Only those that the worker with this name runs."`
 	Phase  overviewFilter `query:"phase"`
 	Limit  int32          `query:"limit" default:"50" minimum:"1" maximum:"200" doc:"The most subscribers on a page."`

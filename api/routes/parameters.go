@@ -32,6 +32,12 @@ type (
 	ConfigurationID = ObjectID
 )
 
+// Preview is for a write that can first say what it would do.
+type Preview struct {
+	DryRun bool   `query:"dryRun" doc:"Only say what it would do."`
+	Plan   string `query:"plan" doc:"The plan of a dry run. The answer is 412 unless it would do just that."`
+}
+
 // Paging pages through a list of numbered records.
 type Paging struct {
 	Limit int32 `query:"limit" default:"100" minimum:"1" maximum:"1000" doc:"The most items on a page."`

@@ -71,9 +71,11 @@ func (r revisionRoutes) fitDetail(ctx context.Context, revision *wire.Revision) 
 func (r revisionRoutes) rollBack(ctx context.Context, in *struct {
 	ObjectID
 	Edit
+	Preview
 	Body *wire.RollbackRequest
 },
 ) (*rest.Body[wire.Report], error) {
-	report, err := r.catalog.Rollback(ctx, actor(ctx), r.kind, in.ID, cmp.Or(in.Body, &wire.RollbackRequest{}).Revision, in.options())
+	options := catalog.RollbackOptions{UpdateOptions: in.options(), DryRun: in.DryRun, Plan: in.Plan}
+	report, err := r.catalog.Rollback(ctx, actor(ctx), r.kind, in.ID, cmp.Or(in.Body, &wire.RollbackRequest{}).Revision, options)
 	return &rest.Body[wire.Report]{Body: report}, err
 }

@@ -2,6 +2,7 @@ package routes
 
 import (
 	"context"
+	"net/http"
 
 	"subfleet/api/auth"
 	"subfleet/api/rest"
@@ -9,7 +10,8 @@ import (
 	"subfleet/db"
 )
 
-type workerName struct {
+// WorkerName is the name in the path of a worker.
+type WorkerName struct {
 	Name string `path:"name" doc:"The worker's name."`
 }
 
@@ -24,18 +26,32 @@ func (s *server) routeWorkers() {
 	})
 	rest.Register(s.router, rest.Operation{
 		Route: "POST " + wire.Prefix + "/workers/{name}/drain", ID: "drainWorker", Tag: tag,
+		Status: http.StatusNoContent, Previews: true, Errors: []int{http.StatusPreconditionFailed},
 		Summary: "Move a worker's subscribers to others, and give it no more",
-	}, s.setDrained(true))
+	}, s.drain)
 	rest.Register(s.router, rest.Operation{
 		Route: "POST " + wire.Prefix + "/workers/{name}/undrain", ID: "undrainWorker", Tag: tag,
 		Summary: "Let a drained worker run subscribers again",
-	}, s.setDrained(false))
+	}, func(ctx context.Context, in *WorkerName) (*struct{}, error) {
+		return nil, s.catalog.Undrain(ctx, actor(ctx), in.Name)
+	})
 }
 
-func (s *server) setDrained(drained bool) func(context.Context, *workerName) (*struct{}, error) {
-	return func(ctx context.Context, in *workerName) (*struct{}, error) {
-		return nil, s.catalog.SetDrained(ctx, actor(ctx), in.Name, drained)
+type drainAnswer struct {
+	Status int
+	Body   *wire.DrainPreview
+}
+
+func (s *server) drain(ctx context.Context, in *struct {
+	WorkerName
+	Preview
+},
+) (*drainAnswer, error) {
+	if !in.DryRun {
+		return &drainAnswer{Status: http.StatusNoContent}, s.catalog.Drain(ctx, actor(ctx), in.Name, in.Plan)
 	}
+	preview, err := s.catalog.PreviewDrain(ctx, in.Name)
+	return &drainAnswer{Status: http.StatusOK, Body: &preview}, err
 }
 
 func listWorkers(ctx context.Context, queries *db.Queries) ([]wire.Worker, error) {

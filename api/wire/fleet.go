@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/json"
 	"time"
+
+	"subfleet/spec"
 )
 
 // Worker is a live worker, or a drained name that no worker has at present.
@@ -43,11 +45,25 @@ type Glance struct {
 
 // AuditEntry is one change.
 type AuditEntry struct {
-	ID     int64           `json:"id"`
-	Time   time.Time       `json:"time"`
-	Actor  string          `json:"actor"`
-	Action string          `json:"action"`
-	Object string          `json:"object"`
-	Before json.RawMessage `json:"before" doc:"With secrets masked."`
-	After  json.RawMessage `json:"after" doc:"With secrets masked."`
+	ID          int64             `json:"id"`
+	Time        time.Time         `json:"time"`
+	Actor       string            `json:"actor"`
+	Action      string            `json:"action"`
+	Object      string            `json:"object"`
+	Before      json.RawMessage   `json:"before" doc:"With secrets masked."`
+	After       json.RawMessage   `json:"after" doc:"With secrets masked."`
+	Differences []spec.Difference `json:"differences,omitempty" doc:"The fields that an edit changed, secrets and inherited ones too."`
+}
+
+// DrainPreview is what draining a worker would do to the subscribers that it runs.
+type DrainPreview struct {
+	Moving   []string   `json:"moving" doc:"The subscribers that other workers would take over."`
+	Stopping []Stranded `json:"stopping" doc:"Those that no other active worker can run. They would be pending."`
+	Plan     string     `json:"plan" doc:"A drain that is given this is refused if other subscribers would stop."`
+}
+
+// Stranded is a subscriber that a drain would leave without a worker.
+type Stranded struct {
+	ID      string   `json:"id"`
+	Missing []string `json:"missing" doc:"What the other active worker that comes closest lacks. Empty if there is no such worker."`
 }

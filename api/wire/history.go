@@ -11,14 +11,15 @@ type History struct {
 	Throughput  []Throughput  `json:"throughput" doc:"Oldest first. A step in which nothing happened is left out."`
 }
 
-// PhaseChange is one replica's entry into a phase.
+// PhaseChange is one replica's entry into a phase, or a new cause for being in it.
 type PhaseChange struct {
-	Time      time.Time `json:"time"`
-	Replica   int32     `json:"replica"`
-	Worker    *string   `json:"worker,omitempty"`
-	Phase     string    `json:"phase"`
-	Reason    *string   `json:"reason,omitempty"`
-	ErrorCode *int32    `json:"errorCode,omitempty"`
+	Time       time.Time `json:"time"`
+	Replica    int32     `json:"replica"`
+	Worker     *string   `json:"worker,omitempty"`
+	Phase      string    `json:"phase"`
+	Reason     *string   `json:"reason,omitempty"`
+	ReasonCode *string   `json:"reasonCode,omitempty" doc:"As in the state, or workerLost."`
+	ErrorCode  *int32    `json:"errorCode,omitempty"`
 }
 
 // Throughput counts the messages of one step.

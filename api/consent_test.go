@@ -1,0 +1,72 @@
+package api_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/api/apitest"
+	"subfleet/api/wire"
+)
+
+func TestADrainSaysWhoWouldStopAndIsTiedToThat(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	plain := node.AddWorker("plain")
+	node.Do("POST subscribers", document("vault", true, `{"password": {"secret": "broker"}}`)).Is(201)
+	keeper := node.AddWorker("keeper")
+	keeper.Report("orders", "running", `{}`)
+	keeper.Report("vault", "running", `{}`)
+	preview := func() wire.DrainPreview {
+		return apitest.Decode[wire.DrainPreview](node.Do("POST workers/keeper/drain?dryRun=true").Is(200))
+	}
+
+	first := preview()
+	assert.Equal(t, []string{"orders"}, first.Moving)
+	assert.Equal(t, []wire.Stranded{{ID: "vault", Missing: []string{"secret:broker"}}}, first.Stopping)
+	node.Do("POST workers/nobody/drain?dryRun=true").Fails(404)
+
+	plain.Die()
+	node.Await(`SELECT count(*) = 1 FROM live_workers`)
+	node.Do("POST workers/keeper/drain?plan="+first.Plan).Fails(412, "preview it again")
+	assert.Zero(t, apitest.Value[int](node, `SELECT count(*) FROM drained_workers`))
+	second := preview()
+	assert.Len(t, second.Stopping, 2)
+	node.Do("POST workers/keeper/drain?plan=" + second.Plan).Is(204)
+	assert.Equal(t, 1, apitest.Value[int](node, `SELECT count(*) FROM audit_log WHERE action = 'drain'`))
+}
+
+func TestARollbackSaysWhoWouldRestartAndIsTiedToThat(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	const file = `
+configurations: [{id: pace, factory: {id: rabbitmq}, name: q, handler: {log: {}}, delivery: {concurrency: %d}}]
+subscribers:
+- {id: follows, config: {$ref: /configurations/pace}}
+- {id: overrides, config: {$ref: /configurations/pace, delivery: {concurrency: 9}}}
+- {id: rests, startOnCreation: false, config: {$ref: /configurations/pace}}`
+	node.Do("POST import", fmt.Sprintf(file, 1)).Is(200)
+	node.Do("POST import?restart=true", fmt.Sprintf(file, 2)).Is(200)
+	const rollback = "POST configurations/pace/rollback"
+	preview := func(restarting ...string) string {
+		report := apitest.Decode[wire.Report](node.Do(rollback+"?dryRun=true", `{}`).Is(200))
+		var found []string
+		for _, change := range report.Changes {
+			if change.Restart {
+				found = append(found, change.ID)
+			}
+		}
+		require.Equal(t, restarting, found)
+		assert.True(t, report.DryRun && report.NeedsRestart)
+		return report.Plan
+	}
+
+	plan := preview("follows")
+	node.Do("POST subscribers/rests/start").Is(200)
+	node.Do(rollback+"?restart=true&plan="+plan, `{}`).Fails(412, "preview it again")
+	assert.Contains(t, node.Do("GET configurations/pace").Body, `"concurrency":2`)
+	node.Do(rollback+"?restart=true&plan="+preview("follows", "rests"), `{}`).Is(200)
+	assert.Contains(t, node.Do("GET configurations/pace").Body, `"concurrency":1`)
+}
