@@ -11,6 +11,27 @@ import (
 	"time"
 )
 
+const dismissOlderWorkers = `-- name: DismissOlderWorkers :execrows
+WITH reserved AS (
+    UPDATE parking_lanes l SET reserved_until = now() + interval '1 minute' WHERE l.id = $1 RETURNING l.subscriber_id
+)
+UPDATE subscribers s SET generation = nextval('revisions')
+FROM reserved
+WHERE s.id = reserved.subscriber_id AND EXISTS (
+    SELECT FROM claims c JOIN workers w ON w.id = c.worker_id
+    WHERE c.subscriber_id = s.id AND c.generation = c.wanted_generation AND 'feature:parking' <> ALL (w.abilities))
+`
+
+// Restarts the subscriber's replicas, if a worker that does not know parking runs
+// one and has not been told to stop. Such workers cannot take one again for a minute.
+func (q *Queries) DismissOlderWorkers(ctx context.Context, laneID int64) (int64, error) {
+	result, err := q.db.Exec(ctx, dismissOlderWorkers, laneID)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const giveUpParked = `-- name: GiveUpParked :exec
 WITH emptied AS (
     DELETE FROM parking_lanes l USING claims c
@@ -139,6 +160,25 @@ func (q *Queries) ListParkedKeys(ctx context.Context, laneID int64) ([]ListParke
 	return items, nil
 }
 
+const noteSeveralKeys = `-- name: NoteSeveralKeys :execrows
+UPDATE parking_lanes SET several_keys = true
+WHERE id IN (SELECT l.id FROM parking_lanes l WHERE l.subscriber_id = $1 AND l.key_rule = $2 AND NOT l.several_keys FOR UPDATE SKIP LOCKED)
+`
+
+type NoteSeveralKeysParams struct {
+	SubscriberID string
+	KeyRule      string
+}
+
+// It passes over lanes that are being written, so that it cannot deadlock.
+func (q *Queries) NoteSeveralKeys(ctx context.Context, arg NoteSeveralKeysParams) (int64, error) {
+	result, err := q.db.Exec(ctx, noteSeveralKeys, arg.SubscriberID, arg.KeyRule)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const openParkingLanes = `-- name: OpenParkingLanes :many
 INSERT INTO parking_lanes AS l (subscriber_id, name, replica, epoch, token, key_rule)
 SELECT c.subscriber_id, unnest($1::text[]), c.replica, c.epoch, $2, $3
@@ -147,9 +187,10 @@ WHERE c.subscriber_id = $4 AND c.replica = $5 AND c.epoch = $6 AND c.worker_id I
   AND set_config('synchronous_commit', 'off', true) = 'off'
 ON CONFLICT (subscriber_id, name) DO UPDATE
 SET replica = excluded.replica, epoch = excluded.epoch, token = excluded.token, last_write = 0,
+    several_keys = l.several_keys AND l.key_rule = excluded.key_rule,
     -- No rule is empty, so keys that are worked out anew only in part stay due for it.
     key_rule = CASE WHEN l.messages = 0 OR l.key_rule = excluded.key_rule THEN excluded.key_rule ELSE '' END
-RETURNING l.id, l.name, l.key_rule, l.messages, l.bytes, l.requests
+RETURNING l.id, l.name, l.key_rule, l.messages, l.bytes, l.requests, l.several_keys
 `
 
 type OpenParkingLanesParams struct {
@@ -162,12 +203,13 @@ type OpenParkingLanesParams struct {
 }
 
 type OpenParkingLanesRow struct {
-	ID       int64
-	Name     string
-	KeyRule  string
-	Messages int64
-	Bytes    int64
-	Requests int64
+	ID          int64
+	Name        string
+	KeyRule     string
+	Messages    int64
+	Bytes       int64
+	Requests    int64
+	SeveralKeys bool
 }
 
 // Takes lanes from whoever had them, if the claim still holds. The commit is not
@@ -195,6 +237,7 @@ func (q *Queries) OpenParkingLanes(ctx context.Context, arg OpenParkingLanesPara
 			&i.Messages,
 			&i.Bytes,
 			&i.Requests,
+			&i.SeveralKeys,
 		); err != nil {
 			return nil, err
 		}
@@ -468,7 +511,8 @@ WITH owned AS MATERIALIZED (
     FOR UPDATE OF l
 ), counted AS (
     UPDATE parking_lanes l
-    SET last_write = $1::bigint, messages = l.messages + owned.messages, bytes = l.bytes + owned.bytes, blocked_keys = owned.blocked_keys
+    SET last_write = $1::bigint, messages = l.messages + owned.messages, bytes = l.bytes + owned.bytes, blocked_keys = owned.blocked_keys,
+        reserved_until = NULL
     FROM owned WHERE l.id = owned.id AND owned.fresh
 ), added AS (
     INSERT INTO parked_messages (

@@ -16,6 +16,8 @@ type Call struct {
 	// Results has a place for each message, and starts as all Failed.
 	Results  []Result
 	Deadline time.Time
+	// Cutoff may be nil.
+	Cutoff *Cutoff
 	// Traceparent names the call's span in the W3C form, if the worker traces.
 	Traceparent string
 	// Stop is the handler's instruction to stop the subscriber, if it gave one.

@@ -8,9 +8,27 @@ WHERE c.subscriber_id = @subscriber_id AND c.replica = @replica AND c.epoch = @e
   AND set_config('synchronous_commit', 'off', true) = 'off'
 ON CONFLICT (subscriber_id, name) DO UPDATE
 SET replica = excluded.replica, epoch = excluded.epoch, token = excluded.token, last_write = 0,
+    several_keys = l.several_keys AND l.key_rule = excluded.key_rule,
     -- No rule is empty, so keys that are worked out anew only in part stay due for it.
     key_rule = CASE WHEN l.messages = 0 OR l.key_rule = excluded.key_rule THEN excluded.key_rule ELSE '' END
-RETURNING l.id, l.name, l.key_rule, l.messages, l.bytes, l.requests;
+RETURNING l.id, l.name, l.key_rule, l.messages, l.bytes, l.requests, l.several_keys;
+
+-- name: NoteSeveralKeys :execrows
+-- It passes over lanes that are being written, so that it cannot deadlock.
+UPDATE parking_lanes SET several_keys = true
+WHERE id IN (SELECT l.id FROM parking_lanes l WHERE l.subscriber_id = @subscriber_id AND l.key_rule = @key_rule AND NOT l.several_keys FOR UPDATE SKIP LOCKED);
+
+-- name: DismissOlderWorkers :execrows
+-- Restarts the subscriber's replicas, if a worker that does not know parking runs
+-- one and has not been told to stop. Such workers cannot take one again for a minute.
+WITH reserved AS (
+    UPDATE parking_lanes l SET reserved_until = now() + interval '1 minute' WHERE l.id = @lane_id RETURNING l.subscriber_id
+)
+UPDATE subscribers s SET generation = nextval('revisions')
+FROM reserved
+WHERE s.id = reserved.subscriber_id AND EXISTS (
+    SELECT FROM claims c JOIN workers w ON w.id = c.worker_id
+    WHERE c.subscriber_id = s.id AND c.generation = c.wanted_generation AND 'feature:parking' <> ALL (w.abilities));
 
 -- name: ListParkedKeys :many
 -- One row for each key, which tells of its first message.
@@ -39,7 +57,8 @@ WITH owned AS MATERIALIZED (
     FOR UPDATE OF l
 ), counted AS (
     UPDATE parking_lanes l
-    SET last_write = @write::bigint, messages = l.messages + owned.messages, bytes = l.bytes + owned.bytes, blocked_keys = owned.blocked_keys
+    SET last_write = @write::bigint, messages = l.messages + owned.messages, bytes = l.bytes + owned.bytes, blocked_keys = owned.blocked_keys,
+        reserved_until = NULL
     FROM owned WHERE l.id = owned.id AND owned.fresh
 ), added AS (
     INSERT INTO parked_messages (

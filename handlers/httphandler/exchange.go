@@ -36,6 +36,7 @@ type exchange struct {
 	bodies  []byte
 	scratch scratch
 	token   string
+	cutoff  *handlers.Cutoff
 	// firstID numbers the first request, and is 0 if requests carry no id.
 	firstID uint64
 
@@ -65,6 +66,7 @@ func (x *exchange) release() {
 	clear(x.calls)
 	x.parts, x.out, x.cut, x.bodies = x.parts[:0], x.out[:0], 0, x.bodies[:0]
 	x.to, x.token, x.firstID, x.calls, x.answered = nil, "", 0, x.calls[:0], 0
+	x.cutoff = nil
 	x.scratch.release()
 	x.reader.Reset(nil)
 	if cap(x.out)+cap(x.bodies)+cap(x.scratch.text) <= maxKeptBuffer {

@@ -75,7 +75,7 @@ func (h *handler) begin(ctx context.Context, x *exchange, call *handlers.Call) (
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	x.to = h.destination.Load()
+	x.to, x.cutoff = h.destination.Load(), call.Cutoff
 	if h.pipeline != nil {
 		x.firstID = newRequestID()
 	}
@@ -89,7 +89,7 @@ func (h *handler) begin(ctx context.Context, x *exchange, call *handlers.Call) (
 
 // handleRest sends the messages of a batch that were not rejected while it was built.
 func (h *handler) handleRest(ctx context.Context, call *handlers.Call) {
-	rest := handlers.Call{Deadline: call.Deadline, Traceparent: call.Traceparent}
+	rest := handlers.Call{Deadline: call.Deadline, Cutoff: call.Cutoff, Traceparent: call.Traceparent}
 	var places []int
 	held := map[uint64]bool{}
 	for i, result := range call.Results {
@@ -126,7 +126,7 @@ func (h *handler) post(ctx context.Context, x *exchange) error {
 	if c := x.to.idle.take(ctx); c != nil {
 		// The server may have closed it while it lay idle, which is nobody's fault.
 		err := h.converse(x, c)
-		if x.answered > 0 || errors.Is(err, errTimeout) || errors.Is(err, errUnmatched) || ctx.Err() != nil {
+		if x.answered > 0 || errors.Is(err, errTimeout) || errors.Is(err, errUnmatched) || errors.Is(err, errCutOff) || ctx.Err() != nil {
 			return err
 		}
 	}
@@ -140,8 +140,11 @@ func (h *handler) post(ctx context.Context, x *exchange) error {
 // errIdleTimeout stands for the 408 with which some servers close an idle connection.
 var errIdleTimeout = errors.New("the server timed the connection out")
 
+var errCutOff = errors.New("the call was cut off")
+
 // converse writes the requests and reads the replies, then keeps or closes c.
 func (h *handler) converse(x *exchange, c *connection) (err error) {
+	x.cutoff.Watch(c.socket)
 	c.socket.writeBy(x.deadline())
 	x.send(c)
 	reusable, unavailable := true, false
@@ -154,6 +157,11 @@ func (h *handler) converse(x *exchange, c *connection) (err error) {
 		c.used, reusable = true, !x.isLastReply()
 		outcome := h.judge(x, call)
 		unavailable = unavailable || outcome == handlers.Unavailable && x.reply.StatusCode() != http.StatusTooManyRequests
+	}
+	if x.cutoff.Unwatch() {
+		if reusable = false; err != nil {
+			err = errCutOff
+		}
 	}
 	accepted := x.answered == len(x.calls) && x.reply.StatusCode()/100 == 2
 	if x.finish(c, accepted) && reusable && !unavailable && h.keepAlive {

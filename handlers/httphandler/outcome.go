@@ -171,7 +171,7 @@ type unsentError struct {
 // failure is the result of a request that got no whole reply.
 func failure(ctx context.Context, err error) handlers.Result {
 	switch unsent, isUnsent := errors.AsType[*unsentError](err); {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, errCutOff):
 		return handlers.Interruption
 	case isUnsent:
 		return unavailable(unsent.cause, err)

@@ -118,6 +118,8 @@ func (w *Writer) Preview(ctx context.Context, msg *message.Decoded, bind Binder)
 func (w *Writer) Handle(ctx context.Context, call *handlers.Call, bind Binder) {
 	ctx, cancel := context.WithDeadline(ctx, call.Deadline)
 	defer cancel()
+	call.Cutoff.Watch(handlers.CloserFunc(cancel))
+	defer call.Cutoff.Unwatch()
 	call.SetAll(interrupted)
 	a := &attempt{Writer: w, call: call, decided: make([]bool, len(call.Messages)), heldFrom: map[uint64]int{}}
 	messages := make([]int, len(call.Messages))

@@ -36,6 +36,10 @@ type caller struct {
 	probe     bool
 	calling   bool
 	started   time.Time
+	// slow means that its call hangs, or retries a message whose last call was
+	// slow. Such a retry is never cut off. See hangs for these and for scout.
+	slow, retriesSlow, scout, cut bool
+	cutoff                        handlers.Cutoff
 
 	messages []*message.Decoded
 	results  []handlers.Result
@@ -113,12 +117,12 @@ func (e *Engine) call(c *caller) {
 	c.calls = c.calls[:0]
 	defer e.containHandlerPanic(c)
 	if !c.pipelined {
-		c.calls = append(c.calls, handlers.Call{Messages: c.messages, Queues: c.queueNumbers, Results: c.results, Deadline: deadline})
+		c.calls = append(c.calls, handlers.Call{Messages: c.messages, Queues: c.queueNumbers, Results: c.results, Deadline: deadline, Cutoff: &c.cutoff})
 		e.Handler.Handle(e.ctx, &c.calls[0])
 		return
 	}
 	for i := range n {
-		c.calls = append(c.calls, handlers.Call{Messages: c.messages[i : i+1], Results: c.results[i : i+1], Deadline: deadline})
+		c.calls = append(c.calls, handlers.Call{Messages: c.messages[i : i+1], Results: c.results[i : i+1], Deadline: deadline, Cutoff: &c.cutoff})
 	}
 	e.pipeliner.HandleAll(e.ctx, c.calls)
 }

@@ -71,6 +71,7 @@ type Engine struct {
 	callers  callers
 	outage   outage
 	overload overload
+	hangs    hangs
 	tuner    tuner
 	alarm    alarm
 	// nextCallAt spaces calls under a rate limit.

@@ -11,6 +11,7 @@ import (
 func (e *Engine) conclude(c *caller, now time.Time) {
 	e.callers.inFlight -= c.slots()
 	c.calling = false
+	cut := e.hangs.end(c)
 	took := now.Sub(c.started)
 	e.OnCall(took)
 	if e.pipeliner != nil {
@@ -36,6 +37,10 @@ func (e *Engine) conclude(c *caller, now time.Time) {
 			e.outage.succeeded(it)
 			e.finish(it, now)
 			continue
+		case cut && !cancelled && !it.log.lost && !q.broken && result.Outcome == handlers.Interrupted:
+			anyFailed, q.broken = true, true
+			e.retryAfterCut(it, c.started, now)
+			it.trouble.batchLimit = suspects / 2
 		case cancelled || it.log.lost || result.Outcome == handlers.Interrupted:
 			q.broken = true
 		default:

@@ -116,6 +116,7 @@ func newParking(f *Feed) *parking {
 	if !f.Lossy {
 		p.limit = (int(e.Settings.MaxParkedBytes) + e.Replicas - 1) / e.Replicas
 	}
+	e.hangs.watched = e.Settings.MaxParkedBytes > 0
 	p.renewCredit(time.Now())
 	if !f.ByPartition {
 		p.sole = p.addLane(f.Lane, false)
@@ -199,6 +200,9 @@ func (p *parking) fill(l *lane, found OpenedLane) {
 	l.LaneID, l.requests, l.requestsRead = found.LaneID, found.Requests, found.Requests
 	l.keys = make(map[keyHash]*parkedKey, len(found.Keys))
 	p.count(l, 0, found.Bytes)
+	if found.SeveralKeys {
+		p.severalKeys, p.severalKeysStored = true, true
+	}
 	for _, key := range found.Keys {
 		k := l.addKey(keyHash(key.Hash))
 		k.stored, k.unread, k.due = int32(key.Messages), int32(key.Messages), rankOf(p.engine.noLaterThanExpiry(key.RetryAt, key.Received))
@@ -397,7 +401,7 @@ func (p *parking) hasWork(now time.Time) bool {
 			return true
 		}
 	}
-	return len(p.writes) > 0 || p.nextDue(now) != nil
+	return len(p.writes) > 0 || p.mustStoreSeveralKeys() || p.nextDue(now) != nil
 }
 
 // work calls the store while there is something to do. It takes the lock.
@@ -433,6 +437,9 @@ func (p *parking) workOnce(ctx context.Context) error {
 	}
 	if err := p.readRequests(ctx); err != nil {
 		return err
+	}
+	if p.mustStoreSeveralKeys() {
+		p.storeSeveralKeys(ctx)
 	}
 	return p.read(ctx, keys)
 }

@@ -20,10 +20,11 @@ type parkedTable struct {
 	// fault decides what becomes of each call. It may sleep.
 	fault func() storeFault
 
-	lanes      []*storedLane
-	lastToken  int64
-	writes     int
-	everParked int
+	lanes       []*storedLane
+	lastToken   int64
+	writes      int
+	everParked  int
+	severalKeys bool
 	// late waits for the writes that land after their caller has gone.
 	late sync.WaitGroup
 }
@@ -84,7 +85,7 @@ func (s parkedStore) Open(ctx context.Context, names []string, rekey func(contex
 				l.keys[row.KeyHash] = append(l.keys[row.KeyHash], row)
 			}
 		}
-		opened = append(opened, OpenedLane{LaneID: l.LaneID, Name: name, Bytes: l.totals.bytes, Requests: l.requests, Keys: l.summary()})
+		opened = append(opened, OpenedLane{LaneID: l.LaneID, Name: name, Bytes: l.totals.bytes, Requests: l.requests, Keys: l.summary(), SeveralKeys: s.severalKeys})
 	}
 	return opened, nil
 }
@@ -109,6 +110,13 @@ func (s *parkedTable) Keys(_ context.Context, lane LaneID) ([]StoredKey, error) 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.lanes[lane.ID].summary(), nil
+}
+
+func (s *parkedTable) NoteSeveralKeys(context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.severalKeys = true
+	return nil
 }
 
 func (s *parkedTable) Write(_ context.Context, write *ParkingWrite) ([]LaneID, error) {

@@ -51,7 +51,7 @@ func (p *parking) nextDue(now time.Time) *keyHeap {
 	}
 	keys := &p.quickKeys
 	// Calls that hang must leave room for those of other keys.
-	if len(p.slowKeys) > 0 && p.slowLoaded < max(1, e.Settings.Concurrency/2) && (len(*keys) == 0 || p.slowKeys[0].due < p.quickKeys[0].due) {
+	if len(p.slowKeys) > 0 && p.slowLoaded < e.slowShare() && (len(*keys) == 0 || p.slowKeys[0].due < p.quickKeys[0].due) {
 		keys = &p.slowKeys
 	}
 	if len(*keys) == 0 {
@@ -193,6 +193,7 @@ func (e *Engine) restoreTrouble(it *item, stored *Parked) {
 	t.unavailableAt = e.began
 	if n := len(t.attemptLog); n > 0 {
 		t.unavailableAt = later(e.began, t.attemptLog[n-1].Time)
+		t.lastCall, _ = time.ParseDuration(t.attemptLog[n-1].Duration)
 	}
 	e.troubled[it] = struct{}{}
 }

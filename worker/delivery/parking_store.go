@@ -23,6 +23,8 @@ type ParkingStore interface {
 	// Read returns the first messages of each key, in the order asked, up to
 	// about mostBytes. It leaves out lanes that were taken.
 	Read(ctx context.Context, pages []KeyPage, mostBytes int) ([]Parked, error)
+	// NoteSeveralKeys sets SeveralKeys on all of the subscriber's lanes.
+	NoteSeveralKeys(ctx context.Context) error
 }
 
 // LaneID names one opening of a lane.
@@ -36,6 +38,8 @@ type OpenedLane struct {
 	// Requests counts the operators' requests to retry or skip.
 	Requests int64
 	Keys     []StoredKey
+	// SeveralKeys means that the subscriber has had messages with different keys.
+	SeveralKeys bool
 }
 
 // StoredKey sums up the parked messages of one key.

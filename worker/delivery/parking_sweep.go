@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -24,9 +25,9 @@ const (
 // sweeper keeps a backlog from being copied into the store for no gain.
 //
 // While other keys pass those that wait, parking has no limit but the store's.
-// Otherwise all keys may be failing, or there may be only one. Then a window of
-// messages may be parked for each success, and a further one after pauses that
-// double, in case good messages lie just beyond.
+// Otherwise all keys may be failing. Then a window of messages may be parked for
+// each success, and a further one after pauses that double, in case good messages
+// lie just beyond. A stream that has never had a second key parks only its head.
 type sweeper struct {
 	credit, lookAhead int
 	lookAheadAt       time.Time
@@ -34,8 +35,9 @@ type sweeper struct {
 	// successes is the engine's count when the credit was renewed.
 	successes int64
 
-	firstKey            keyHash
-	anyKey, severalKeys bool
+	firstKey keyHash
+	// severalKeysStored means that a later owner will know of severalKeys too.
+	anyKey, severalKeys, severalKeysStored bool
 	// lastReturned is the sequence of the newest message that the broker has
 	// taken back before, and may delete if that happens again.
 	lastReturned int64
@@ -52,6 +54,22 @@ func (s *sweeper) notice(it *item) {
 	s.firstKey, s.anyKey = it.keyHash, true
 }
 
+// mustStoreSeveralKeys is true at most once for a subscriber, unless its keys are edited.
+func (p *parking) mustStoreSeveralKeys() bool {
+	return p.severalKeys && !p.severalKeysStored && p.limit > 0 && p.engine.Settings.Ordering == spec.OrderByKey
+}
+
+// storeSeveralKeys lets go of the lock meanwhile. A failure holds nothing up,
+// and the next feed tries again.
+func (p *parking) storeSeveralKeys(ctx context.Context) {
+	p.severalKeysStored = true
+	p.engine.mu.Unlock()
+	defer p.engine.mu.Lock()
+	if err := p.store.NoteSeveralKeys(ctx); err != nil && ctx.Err() == nil {
+		p.engine.Log.Debug("cannot record that the subscriber has several keys", "error", err)
+	}
+}
+
 // mayGetReturned reports whether the next message may be one that the broker
 // has taken back before. Those come first on a new connection.
 func (p *parking) mayGetReturned() bool { return p.lastReturned == p.feed.lastSequence }
@@ -66,8 +84,14 @@ type waiter struct {
 // sweep parks what has waited too long, and plans the next sweep.
 func (p *parking) sweep(now time.Time) {
 	e := p.engine
+	if p.feed.draining == 0 {
+		e.cutOffHangs(now)
+	}
 	failed, hung := p.findWaiters(now)
 	if p.limit == 0 {
+		if e.hangs.watched && p.feed.held.count > 0 {
+			p.wakeBy(now.Add(time.Second))
+		}
 		return
 	}
 	othersPass := p.othersPass(hung)
@@ -192,12 +216,12 @@ func (p *parking) planCredit(crowded bool, now time.Time) {
 func (p *parking) spend(first, othersPass bool) bool {
 	e := p.engine
 	switch {
-	case p.full() || !first && e.Settings.Ordering == spec.OrderStrict:
+	case p.full() || !first && (e.Settings.Ordering == spec.OrderStrict || !p.severalKeys):
 		return false
 	case othersPass:
 	case e.probing() || e.outage.streak > 0:
 		return false
-	case p.credit > 0 && (first || p.severalKeys):
+	case p.credit > 0:
 		p.credit--
 	case p.lookAhead > 0:
 		p.lookAhead--

@@ -134,7 +134,7 @@ func TestABacklogIsNotCopiedWhereNothingCouldPassIt(t *testing.T) {
 		"an outage":        {`{}`, 100, 0, unavailable},
 		"overload":         {`{}`, 100, 0, overloaded},
 		"strict":           {`{"ordering": "strict", "retry": {"schedule": ["2h"]}}`, 100, 1, failed},
-		"one key":          {`{"retry": {"schedule": ["2h"]}}`, 1, 12 * window, failed},
+		"one key":          {`{"retry": {"schedule": ["2h"]}}`, 1, 1, failed},
 		"every call fails": {`{"retry": {"schedule": ["2h"]}}`, backlog, 13 * window, failed},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -401,4 +401,22 @@ func TestSubscribersThatCannotDeliverLeaveTheMemoryToOneThatCan(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestABurstOfOneFailingKeyIsPassedInAStreamThatHasHadOthers(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.ahead, w.window, w.enforcesWindow = true, 32, true
+		w.withParking().publish(2, 2)
+		r := w.start(`{}`)
+		time.Sleep(time.Second)
+		r.drain(NoRepeats)
+
+		w.answer = sickKey(new(atomic.Bool), func() handlers.Result { return failed })
+		w.publish(100, 1)
+		w.publishKeyed(1, func(int) int { return 1 })
+		r = w.start(`{"retry": {"schedule": ["2h"]}}`)
+		defer r.crash()
+		time.Sleep(5 * time.Second)
+		assert.Equal(t, 3, w.succeeded())
+	})
 }

@@ -15,6 +15,7 @@ func (e *Engine) mayCall(now time.Time) bool {
 	if e.callers.inFlight >= e.concurrency() || e.halted() || e.ctx.Err() != nil {
 		return false
 	}
+	e.deferSlowMessages(now)
 	at := e.nextCallAt
 	switch {
 	case e.probing():
@@ -27,6 +28,8 @@ func (e *Engine) mayCall(now time.Time) bool {
 	case e.callers.inFlight+e.depth() > e.concurrency():
 		// Calls end one by one, so a pipeline must wait for its places.
 		return false
+	case e.onlySpareCallLeft():
+		at = later(at, e.spareCallAt())
 	default:
 		if fill := e.fillTime(); fill > 0 {
 			at = later(at, e.ready.first().head.received.Add(fill))
@@ -51,10 +54,13 @@ func (e *Engine) take(c *caller, now time.Time) bool {
 	c.items, c.queues = c.items[:0], c.queues[:0]
 	c.started, c.calling, c.probe, c.pipelined = now, true, e.probing(), false
 	rate := e.Settings.RateLimit / float64(e.Replicas)
-	switch {
+	switch scouted := e.forScout(); {
 	case c.probe:
 		e.outage.probeInFlight = true
 		e.takeHead(c, e.nextProbe())
+	case scouted != nil:
+		c.scout = true
+		e.takeHead(c, scouted)
 	case e.Settings.Batch != nil:
 		limit := e.batch.MaxMessages
 		if rate > 0 {
@@ -63,12 +69,13 @@ func (e *Engine) take(c *caller, now time.Time) bool {
 		e.takeBatch(c, limit)
 	default:
 		depth := min(e.depth(), e.concurrency()-e.callers.inFlight)
-		for bytes := 0; len(c.items) < depth && e.ready.Len() > 0 && bytes < pipelineBytes; {
+		for bytes := 0; len(c.items) < depth && e.ready.Len() > 0 && bytes < pipelineBytes && e.mayShareCall(c, e.ready.first()); {
 			bytes += e.takeHead(c, e.ready.first()).size
 		}
 		c.pipelined = len(c.items) > 1
 	}
 	e.callers.inFlight += c.slots()
+	e.hangs.begin(c)
 	if rate > 0 {
 		pause := time.Duration(min(float64(len(c.items))/rate, 1e9) * float64(time.Second))
 		e.nextCallAt = later(e.nextCallAt, now.Add(-rateSlack)).Add(pause)
@@ -114,7 +121,7 @@ func (e *Engine) takeBatch(c *caller, limit int) {
 		limit, room = allowed, room-len(it.Payload)
 		return true
 	}
-	for q := e.ready.first(); q != nil && admits(q.head); q = e.ready.first() {
+	for q := e.ready.first(); q != nil && e.mayShareCall(c, q) && admits(q.head); q = e.ready.first() {
 		for it := e.takeHead(c, q).next; it != nil && admits(it); it = it.next {
 			c.takeItem(it)
 		}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"subfleet/db"
@@ -16,6 +17,8 @@ import (
 const (
 	queryTimeout = 30 * time.Second
 	rekeyBytes   = 4 << 20
+	// olderWorkerInTheWay is the SQLSTATE with which the trigger renew_needs refuses a write.
+	olderWorkerInTheWay = "55006"
 )
 
 // ErrDisowned means that the claim of Options has ended.
@@ -75,7 +78,7 @@ func (s *Store) Open(ctx context.Context, names []string, rekey func(context.Con
 	lanes := make([]delivery.OpenedLane, len(rows))
 	for i, row := range rows {
 		id := delivery.LaneID{ID: row.ID, Token: token}
-		lanes[i] = delivery.OpenedLane{LaneID: id, Name: row.Name, Bytes: int(row.Bytes), Requests: row.Requests}
+		lanes[i] = delivery.OpenedLane{LaneID: id, Name: row.Name, Bytes: int(row.Bytes), Requests: row.Requests, SeveralKeys: row.SeveralKeys}
 		if row.Messages == 0 {
 			continue
 		}
@@ -130,6 +133,12 @@ func (s *Store) Keys(ctx context.Context, lane delivery.LaneID) ([]delivery.Stor
 	return keys, err
 }
 
+// NoteSeveralKeys implements delivery.ParkingStore.
+func (s *Store) NoteSeveralKeys(ctx context.Context) error {
+	_, err := ask(ctx, s, s.queries.NoteSeveralKeys, db.NoteSeveralKeysParams{SubscriberID: s.Subscriber, KeyRule: s.KeyRule})
+	return err
+}
+
 // Write implements delivery.ParkingStore.
 func (s *Store) Write(ctx context.Context, write *delivery.ParkingWrite) ([]delivery.LaneID, error) {
 	params := db.WriteParkingParams{SubscriberID: s.Subscriber, Write: write.Number}
@@ -146,6 +155,10 @@ func (s *Store) Write(ctx context.Context, write *delivery.ParkingWrite) ([]deli
 		params.GoneKeyHashes = append(params.GoneKeyHashes, int64(gone.KeyHash))
 	}
 	rows, err := ask(ctx, s, s.queries.WriteParking, params)
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == olderWorkerInTheWay {
+		_, dismissing := ask(ctx, s, s.queries.DismissOlderWorkers, write.Lanes[0].ID)
+		return nil, errors.Join(err, dismissing)
+	}
 	owned := make([]delivery.LaneID, len(rows))
 	for i, row := range rows {
 		owned[i] = delivery.LaneID(row)

@@ -139,15 +139,63 @@ func TestAWorkerThatDoesNotKnowParkingLosesTheSubscriber(t *testing.T) {
 			SELECT s.needs <@ '{version:1}', c.generation = c.wanted_generation FROM subscribers s, claims c WHERE c.replica = 1`).Scan(&mayClaim, &mayStay))
 		return mayClaim, mayStay
 	}
+	olderTakes := func() bool {
+		exec(t, store.Database, "UPDATE claims SET worker_id = NULL WHERE replica = 1")
+		taken, err := store.Database.Exec(t.Context(), "UPDATE claims SET worker_id = (SELECT id FROM workers WHERE name = 'older') WHERE replica = 1")
+		require.NoError(t, err)
+		return taken.RowsAffected() == 1
+	}
 	first := put(1, lane, delivery.Parked{})
+	_, err := store.Write(t.Context(), first)
+	require.Error(t, err, "a rebalance could give the older worker this partition")
+	assert.Empty(t, read(t, store, lane, 100))
+	_, mayStay := older()
+	assert.False(t, mayStay)
+	assert.False(t, olderTakes(), "it came back before the write was repeated")
+
 	write(t, store, first)
+	assert.False(t, olderTakes(), "it had listed the claim before the write")
 	// This is how an older API node stores an edit.
 	exec(t, store.Database, "UPDATE subscribers SET needs = '{version:1}'")
-	mayClaim, mayStay := older()
+	mayClaim, _ := older()
 	assert.False(t, mayClaim)
-	assert.False(t, mayStay)
 
 	write(t, store, &delivery.ParkingWrite{Number: 2, Remove: []delivery.Address{first.Put[0].Address}, Lanes: []delivery.LaneChange{{LaneID: lane, Messages: -1}}})
 	mayClaim, _ = older()
 	assert.True(t, mayClaim)
+	assert.True(t, olderTakes())
+}
+
+func TestSeveralKeysAreRememberedUntilTheKeyIsEdited(t *testing.T) {
+	store, _ := newOwner(t)
+	assert.False(t, open(t, store).SeveralKeys)
+	require.NoError(t, store.NoteSeveralKeys(t.Context()))
+	assert.True(t, open(t, store).SeveralKeys)
+	store.KeyRule = "another"
+	assert.False(t, open(t, store).SeveralKeys)
+}
+
+func TestAnOlderWorkerThatTakesAClaimDuringTheFirstWriteIsSeen(t *testing.T) {
+	store, lane := newOwner(t)
+	exec(t, store.Database, `
+		INSERT INTO subscribers (id, document, config, needs, replicas, started) VALUES ('orders', '{}', '{}', '{}', 2, true);
+		INSERT INTO workers (name, version, abilities) VALUES ('older', '', '{version:1}')`)
+	taking, err := store.Database.Begin(t.Context())
+	require.NoError(t, err)
+	defer taking.Rollback(t.Context())
+	_, err = taking.Exec(t.Context(), "UPDATE claims SET worker_id = (SELECT id FROM workers WHERE name = 'older') WHERE replica = 1")
+	require.NoError(t, err)
+
+	written := make(chan error, 1)
+	go func() {
+		_, err := store.Write(t.Context(), put(1, lane, delivery.Parked{}))
+		written <- err
+	}()
+	require.Eventually(t, func() (waits bool) {
+		const blocked = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))"
+		return taking.QueryRow(t.Context(), blocked).Scan(&waits) == nil && waits
+	}, time.Minute, 10*time.Millisecond)
+	require.NoError(t, taking.Commit(t.Context()))
+	assert.Error(t, <-written)
+	assert.Empty(t, read(t, store, lane, 100))
 }
