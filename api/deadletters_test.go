@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"fmt"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/api/apitest"
+	"subfleet/api/auth"
 	"subfleet/api/wire"
 )
 
@@ -150,14 +152,19 @@ func TestRedriveMarksEachLetterOnce(t *testing.T) {
 	assert.EqualValues(t, 2, redrive(`{"filter": {"cause": "a"}}`).Total)
 	assert.EqualValues(t, 2, redrive(`{}`).Total)
 	assert.Equal(t, "done", redrive(`{}`).Status)
+	node.Do("POST "+letters+"/redrive", `{"ids": [1]}`).Fails(409, "a running redrive has dead letter 1")
+	node.Do("POST "+letters+"/redrive", `{"ids": [1, 2, 77]}`).Fails(409, "a running redrive")
+	node.Do("POST "+letters+"/redrive", `{"ids": [6]}`).Fails(404, "has no dead letter 6")
+	node.Do("POST "+letters+"/redrive", `{"ids": [6, 77]}`).Fails(404, "none of these")
 	assert.Equal(t, []int64{1, 2, 2, 3, 3, 0}, marks())
 
 	assert.Equal(t, "cancelled", apitest.Decode[wire.Redrive](node.Do("POST subscribers/orders/redrives/2/cancel").Is(200)).Status)
 	node.Do("POST subscribers/other/redrives/1/cancel").Fails(404)
 	assert.Zero(t, apitest.Decode[wire.DeadLetter](node.Do("GET "+letters+"/2")).Redrive)
 	node.Exec(`UPDATE subscribers SET started = false`)
-	assert.Equal(t, "the subscriber is not started", redrive(`{}`).Waiting)
-	assert.Equal(t, []int64{1, 5, 5, 3, 3, 0}, marks())
+	last := redrive(`{}`)
+	assert.Equal(t, "the subscriber is not started", last.Waiting)
+	assert.Equal(t, []int64{1, last.ID, last.ID, 3, 3, 0}, marks())
 	assert.Len(t, apitest.Decode[[]wire.Redrive](node.Do("GET subscribers/orders/redrives")), 5)
 	assert.Equal(t, 6, apitest.Value[int](node, `SELECT count(*) FROM audit_log WHERE action LIKE '%redrive'`))
 }
@@ -177,13 +184,116 @@ func TestConcurrentRedrivesShareNoLetter(t *testing.T) {
 	assert.EqualValues(t, 5000, total)
 }
 
-func BenchmarkRedrive40000(b *testing.B) {
+func TestLettersThatARedriveHasNotMarkedYetAreItsOwn(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	node.AddDeadLetters("orders", "a", 6000)
+	node.AddDeadLetters("other", "a", 3)
+	node.AddDeadLetters("orders", "b", 2)
+	node.Do("POST "+letters+"/redrive", `{"filter": {"cause": "a"}}`).Is(202)
+	require.Zero(t, apitest.Value[int](node, `SELECT count(redrive_id) FROM dead_letters WHERE id = 6000`))
+
+	assert.EqualValues(t, 1, apitest.Decode[wire.DeadLetter](node.Do("GET "+letters+"/6000")).Redrive)
+	node.Do("POST "+letters+"/6000/resend", `{"body": ""}`).Fails(409)
+	assert.JSONEq(t, `{"deleted": 2, "spared": 6000}`, node.Do("DELETE "+letters).Is(200).Body)
+
+	// This is all that a worker does that knows only marked letters.
+	for rounds := 0; apitest.Value[bool](node, `SELECT status = 'running' FROM redrives WHERE id = 1`); rounds++ {
+		require.Less(t, rounds, 5)
+		node.Exec(`DELETE FROM dead_letters WHERE redrive_id = 1`)
+		node.Exec(`UPDATE redrives SET status = 'done', finished_at = now() WHERE id = 1`)
+	}
+	assert.Equal(t, []string{"other", "other", "other"}, apitest.Value[[]string](node, `SELECT array_agg(subscriber_id) FROM dead_letters`))
+}
+
+func TestTextIsFoundHoweverItIsWritten(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	stored := []struct{ contentType, body string }{
+		{"", `{"city": "Zürich 😀/<"}`},
+		{"", `{"city": "Z\u00fcrich \ud83d\ude00\/<"}`},
+		{"", `{"city": "Z\u00FCrich 😀/\u003C"}`},
+		{"text/plain; charset=ISO-8859-1", "Z\xfcrich"},
+		{`text/plain; charset="utf-16le"`, "Z\x00\xfc\x00r\x00i\x00c\x00h\x00"},
+		{"", "Z\xfcrich \\ \x00"},
+		{"\xff", `{"city": "Z\u00e4rich", "note": "a\"b"}`},
+	}
+	node.AddDeadLetters("orders", "bad", len(stored))
+	for i, letter := range stored {
+		node.Exec(`UPDATE dead_letters SET content_type = $1, body = $2 WHERE id = $3`, []byte(letter.contentType), []byte(letter.body), i+1)
+	}
+	for text, want := range map[string][]int64{
+		"Zürich": {1, 2, 3, 4, 5}, `"Zürich 😀/<"`: {1, 2, 3}, `a"b`: {7}, "Z.rich": nil, "(": nil,
+		"ey-3": {3}, "m4": {4}, "m": nil, strings.Repeat("😀", 500): nil,
+	} {
+		assert.Equal(t, want, letterIDs(node.Do("GET "+letters+"?text="+url.QueryEscape(text))), text)
+	}
+	listed := apitest.Decode[[]wire.DeadLetter](node.Do("GET " + letters))
+	assert.Equal(t, []*string{nil, new("Zürich"), new("Zürich"), nil}, []*string{listed[2].BodyText, listed[3].BodyText, listed[4].BodyText, listed[5].BodyText})
+	assert.Equal(t, []byte(stored[3].body), listed[3].BodyBase64)
+
+	node.Exec(`UPDATE subscribers SET config = config || '{"decoder": {"format": "text", "charset": "windows-1252"}}'`)
+	assert.Equal(t, new("Zürich \\ \x00"), apitest.Decode[wire.DeadLetter](node.Do("GET "+letters+"/6")).BodyText)
+	assert.Contains(t, letterIDs(node.Do("GET "+letters+"?text=Z%C3%BCrich")), int64(6))
+}
+
+func TestAResendKeepsTheExactBodyUntilItEnds(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	node.AddDeadLetters("orders", "bad", 2)
+	node.Exec(`UPDATE dead_letters SET content_type = 'text/plain; charset=latin1' WHERE id = 2`)
+	for _, request := range []string{``, `{}`, `{"body": null}`, `{"body": "a", "bodyBase64": "YQ=="}`, `{"bodyBase64": "!"}`, `{"text": "a"}`, "{\"body\": \"\xff\"}"} {
+		node.Do("POST "+letters+"/1/resend", request).Fails(400)
+	}
+	node.Do("POST "+letters+"/3/resend", `{"body": "a"}`).Fails(404)
+	node.Do("POST "+letters+"/2/resend", `{"body": "5 €"}`).Fails(400, "a character that latin1 does not have")
+	node.As("user-1", auth.User).Do("POST "+letters+"/1/resend", `{"body": "a"}`).Fails(403)
+
+	for request, want := range map[[2]string]string{
+		{"1", `{"body": {"n": 9007199254740993, "x": 1.10}}`}: `{"n": 9007199254740993, "x": 1.10}`,
+		{"1", `{"body": "Z\u00fc"}`}:                          "Zü",
+		{"2", `{"body": "Zü"}`}:                               "Z\xfc",
+		{"2", `{"bodyBase64": "AP8="}`}:                       "\x00\xff",
+		{"1", `{"body": ""}`}:                                 "",
+	} {
+		resend := apitest.Decode[wire.Redrive](node.Do("POST "+letters+"/"+request[0]+"/resend", request[1]).Is(202))
+		assert.Equal(t, wire.RedriveRunning, resend.Status)
+		assert.Equal(t, []byte(want), apitest.Value[[]byte](node, `SELECT corrected_body FROM redrives WHERE id = $1`, resend.ID))
+		assert.Zero(t, apitest.Value[int](node, `SELECT count(*) FROM redrives WHERE status = 'running'`), "an older worker would deliver the old body")
+		node.Do("DELETE " + letters + "/" + request[0]).Fails(409)
+		node.Do(fmt.Sprintf("POST subscribers/orders/redrives/%d/cancel", resend.ID)).Is(200)
+	}
+	assert.Zero(t, apitest.Value[int](node, `SELECT count(corrected_body) FROM redrives`))
+	audited := node.Do("GET audit?action=resend")
+	assert.Len(t, apitest.Decode[[]wire.AuditEntry](audited), 5)
+	assert.NotContains(t, audited.Body, "9007199254740993")
+}
+
+func TestReadingPayloadsIsAuditedOnce(t *testing.T) {
+	t.Parallel()
+	node := startWithOrders(t)
+	node.Do("GET " + letters).Is(200)
+	fillWithMessages(node, "orders")
+	for range 2 {
+		for _, path := range []string{"dead-letters", "dead-letters/causes", "dead-letters/1/body", "dead-letters/1", "parked", "parked/1", "parked/1/body"} {
+			node.Do("GET subscribers/orders/" + path).Is(200)
+			node.As("user-1", auth.User).Do("GET subscribers/orders/" + path).Fails(403)
+		}
+	}
+	node.As("admin-2", auth.Admin).Do("GET " + letters + "/1/body").Is(200)
+	assert.Equal(t, []string{
+		`admin-1 read-dead-letters {}`, `admin-1 read-dead-letters {"letter": 1}`, `admin-1 read-parked {}`, `admin-1 read-parked {"parked": 1}`,
+		`admin-2 read-dead-letters {"letter": 1}`,
+	}, apitest.Value[[]string](node, `SELECT array_agg(concat_ws(' ', actor, action, after) ORDER BY id) FROM audit_log WHERE action LIKE 'read-%'`))
+}
+
+func BenchmarkStartingARedriveOfAMillion(b *testing.B) {
 	node := startWithOrders(b)
-	node.AddDeadLetters("orders", "HTTP 422", 40_000)
+	node.AddDeadLetters("orders", "HTTP 422", 1_000_000)
 	node.AddDeadLetters("orders", "HTTP 500", 10_000)
 	for b.Loop() {
 		redrive := apitest.Decode[wire.Redrive](node.Do("POST "+letters+"/redrive", `{"filter": {"cause": "HTTP 422"}}`).Is(202))
-		require.EqualValues(b, 40_000, redrive.Total)
+		require.EqualValues(b, 1_000_000, redrive.Total)
 		node.Do(fmt.Sprintf("POST subscribers/orders/redrives/%d/cancel", redrive.ID)).Is(200)
 	}
 }

@@ -69,16 +69,17 @@ var namespacedRoutes = map[string]probe{
 	"POST /subscribers/{id}/seek":                {body: `{"position": "earliest"}`},
 	"POST /subscribers/{id}/skip":                {body: `{"id": "m1"}`},
 
-	"GET /subscribers/{id}/dead-letters":               {reveals: true},
-	"DELETE /subscribers/{id}/dead-letters":            {},
-	"GET /subscribers/{id}/dead-letters/causes":        {reveals: true},
-	"GET /subscribers/{id}/dead-letters/{letter}":      {reveals: true},
-	"GET /subscribers/{id}/dead-letters/{letter}/body": {reveals: true},
-	"DELETE /subscribers/{id}/dead-letters/{letter}":   {},
-	"POST /subscribers/{id}/dead-letters/redrive":      {body: `{"ids": [1]}`},
-	"GET /subscribers/{id}/redrives":                   {},
-	"GET /subscribers/{id}/redrives/{redrive}":         {},
-	"POST /subscribers/{id}/redrives/{redrive}/cancel": {},
+	"GET /subscribers/{id}/dead-letters":                  {reveals: true},
+	"DELETE /subscribers/{id}/dead-letters":               {},
+	"GET /subscribers/{id}/dead-letters/causes":           {reveals: true},
+	"GET /subscribers/{id}/dead-letters/{letter}":         {reveals: true},
+	"GET /subscribers/{id}/dead-letters/{letter}/body":    {reveals: true},
+	"DELETE /subscribers/{id}/dead-letters/{letter}":      {},
+	"POST /subscribers/{id}/dead-letters/redrive":         {body: `{"ids": [1]}`},
+	"POST /subscribers/{id}/dead-letters/{letter}/resend": {body: `{"body": "x"}`},
+	"GET /subscribers/{id}/redrives":                      {},
+	"GET /subscribers/{id}/redrives/{redrive}":            {},
+	"POST /subscribers/{id}/redrives/{redrive}/cancel":    {},
 
 	"GET /subscribers/{id}/parked":          {reveals: true},
 	"GET /subscribers/{id}/parked/{n}":      {reveals: true},
@@ -213,5 +214,6 @@ func TestNoRouteReachesAnotherNamespace(t *testing.T) {
 			assert.Equal(t, http.StatusNotFound, own.Status, "%s: %s", route, own.Body)
 		}
 	}
-	assert.Equal(t, before, othersRows(node))
+	// The audit log has what red read of its own.
+	assert.Equal(t, before, slices.DeleteFunc(othersRows(node), func(row string) bool { return strings.Contains(row, ",red-1,read-") }))
 }

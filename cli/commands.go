@@ -36,6 +36,7 @@ type Commands struct {
 	DeadLetters deadLettersCommand `cmd:"" group:"Operating" help:"Search, count, read and purge dead letters."`
 	Parked      parkedCommand      `cmd:"" group:"Operating" help:"List, read, retry and skip parked messages."`
 	Redrive     redriveCommand     `cmd:"" group:"Operating" help:"Deliver dead letters again."`
+	Resend      resendCommand      `cmd:"" group:"Operating" help:"Deliver a dead letter with a corrected body."`
 	Seek        seekCommand        `cmd:"" group:"Operating" help:"Move a subscriber to a position or a time."`
 	Skip        skipCommand        `cmd:"" group:"Operating" help:"Make a blocking message a dead letter."`
 	Workers     workersCommand     `cmd:"" group:"Operating" help:"List workers and their load."`

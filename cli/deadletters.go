@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -41,7 +42,7 @@ func (c *condition) Decode(ctx *kong.DecodeContext) error {
 type letterSelection struct {
 	subscriberArgument
 	Cause condition `placeholder:"TEXT" help:"Only letters with this cause."`
-	Text  condition `placeholder:"TEXT" help:"Only letters with this text in the body or the handler's answer."`
+	Text  condition `placeholder:"TEXT" help:"Only letters with this text in the body, the key or the handler's answer, or with this message id."`
 	Key   condition `env:"-" placeholder:"TEXT" help:"Only letters with this key."`
 	Topic condition `placeholder:"TEXT" help:"Only letters from this topic."`
 	period
@@ -72,7 +73,7 @@ func (c *listLettersCommand) Run(ctx context.Context, s *Session) error {
 		t.row("ID", "TIME", "CAUSE", "ATTEMPTS", "KEY", "BODY")
 		for _, letter := range letters {
 			t.row(number(letter.ID), clock(letter.Time), shorten(letter.Cause, 40), number(letter.Attempts),
-				orDash(shorten(bytesOf(letter.Key, letter.KeyBase64), 24)), shorten(bytesOf(letter.Body, letter.BodyBase64), 60))
+				orDash(shorten(bytesOf(letter.Key, letter.KeyBase64), 24)), shorten(bodyOf(letter.StoredMessage), 60))
 		}
 	})
 }
@@ -83,6 +84,8 @@ func bytesOf(text *string, raw []byte) string {
 	}
 	return string(raw)
 }
+
+func bodyOf(m wire.StoredMessage) string { return bytesOf(cmp.Or(m.BodyText, m.Body), m.BodyBase64) }
 
 type countLettersCommand struct{ letterSelection }
 
@@ -139,12 +142,12 @@ func describeStored(t *table, m wire.StoredMessage, attempts []wire.Attempt) {
 		t.field("Header", bytesOf(header.Name, header.NameBase64)+": "+bytesOf(header.Value, header.ValueBase64))
 	}
 	t.field("Size", number(m.Size))
-	t.field("Body", bytesOf(m.Body, m.BodyBase64))
+	t.field("Body", bodyOf(m))
 	if len(attempts) > 0 {
 		t.section("CALLED", "TOOK", "ANSWER")
 	}
 	for _, attempt := range attempts {
-		t.row(clock(attempt.Time), attempt.Duration, shorten(attempt.Answer, 100))
+		t.row(clock(attempt.Time), attempt.Duration, attempt.Answer)
 	}
 }
 

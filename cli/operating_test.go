@@ -48,14 +48,14 @@ func TestRedriveFollowsToTheEnd(t *testing.T) {
 
 	ended := sh.meanwhile("redrive", "orders", "--cause", "a", "--rate", "5")
 	node.Await(`SELECT EXISTS (SELECT FROM redrives WHERE total = 4 AND rate = 5)`)
-	node.Exec(`UPDATE redrives SET succeeded = 3, failed = 1, status = 'done'`)
+	node.Exec(`UPDATE redrives SET succeeded = 3, failed = 1, status = 'done', finished_at = now()`)
 	ran := <-ended
 	assert.Equal(t, 1, ran.code)
 	assert.Contains(t, ran.notes, "#] 4/4, 1 failed\n1 of 4 letters were not delivered")
 	assert.Regexp(t, `done +4 +3 +1`, ran.out)
 
 	assert.Regexp(t, `running +2`, sh.run(0, "redrive", "orders", "--id", "5,6", "--no-wait").out)
-	node.Exec(`UPDATE redrives SET succeeded = 2, status = 'done' WHERE id = 2`)
+	node.Exec(`UPDATE redrives SET succeeded = 2, status = 'done', finished_at = now() WHERE id = 2`)
 	sh.run(0, "redrive", "follow", "orders", "2")
 	sh.run(0, "redrive", "orders", "--no-wait")
 	sh.run(0, "redrive", "cancel", "orders", "3")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 
 	"subfleet/api/wire"
 )
@@ -29,7 +30,7 @@ func (c *listParkedCommand) Run(ctx context.Context, s *Session) error {
 		t.row("ID", "RECEIVED", "KEY", "ATTEMPTS", "NEXT", "CAUSE", "BODY")
 		for _, m := range messages {
 			t.row(number(m.ID), clock(m.Time), orDash(shorten(bytesOf(m.OrderingKey, m.OrderingKeyBase64), 24)), number(m.Attempts),
-				nextStep(m), orDash(shorten(m.Cause, 40)), shorten(bytesOf(m.Body, m.BodyBase64), 60))
+				nextStep(m), orDash(shorten(m.Cause, 40)), shorten(bodyOf(m.StoredMessage), 60))
 		}
 	})
 }
@@ -82,7 +83,14 @@ func (p parkedSelection) mark(ctx context.Context, s *Session, action, label str
 	if err != nil {
 		return err
 	}
-	return show(s, answer, func(t *table, marked wire.ParkedCount) { t.field(label, number(marked.Count)) })
+	marked, err := decode[wire.ParkedCount](answer)
+	if err == nil {
+		err = show(s, answer, func(t *table, marked wire.ParkedCount) { t.field(label, number(marked.Count)) })
+	}
+	if named := int64(len(slices.Compact(slices.Sorted(slices.Values(p.IDs))))); err == nil && marked.Count < named {
+		return failf(exitNotFound, "only %d of the %d messages are parked; the others may have been delivered or given up", marked.Count, named)
+	}
+	return err
 }
 
 type retryParkedCommand struct{ parkedSelection }

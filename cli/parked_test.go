@@ -28,6 +28,9 @@ func TestParkedCommands(t *testing.T) {
 
 	assert.Regexp(t, `Due now: +1`, sh.run(0, "parked", "retry", "orders", "3").out)
 	assert.NotZero(t, sh.try("parked", "skip", "orders").code, "a skip of all must not happen by accident")
+	assert.Contains(t, sh.run(4, "parked", "skip", "orders", "77").notes, "has no parked message 77")
+	sh.run(4, "parked", "skip", "orders", "--key", "mistyped")
+	assert.Contains(t, sh.run(4, "parked", "retry", "orders", "3", "3", "77").notes, "only 1 of the 2")
 	assert.Regexp(t, `To be skipped: +2`, sh.run(0, "parked", "skip", "orders", "--key", "key-0").out)
 	assert.Regexp(t, `(?s)skipped in turn.*skipped in turn.* in turn`, sh.run(0, "parked", "orders").out)
 }

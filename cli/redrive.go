@@ -43,14 +43,18 @@ func (c *startRedriveCommand) Run(ctx context.Context, s *Session) error {
 	if err != nil {
 		return err
 	}
-	if !c.Wait {
+	return followStarted(ctx, s, c.subscriberArgument, answer, c.Wait)
+}
+
+func followStarted(ctx context.Context, s *Session, subscriber subscriberArgument, answer []byte, wait bool) error {
+	if !wait {
 		return show(s, answer, oneRedrive)
 	}
 	started, err := decode[wire.Redrive](answer)
 	if err != nil {
 		return err
 	}
-	follow := followRedriveCommand{redriveArguments{c.subscriberArgument, started.ID}}
+	follow := followRedriveCommand{redriveArguments{subscriber, started.ID}}
 	return follow.Run(ctx, s)
 }
 
@@ -74,7 +78,10 @@ func (c *followRedriveCommand) Run(ctx context.Context, s *Session) error {
 		return err
 	}
 	if redrive.Total == 0 {
-		s.notef("No dead letter was chosen. `subfleet dead-letters causes %s` counts those that are stored.", c.Subscriber)
+		s.notef("No dead letter was chosen: none matches, or a running redrive has them. `subfleet dead-letters causes %s` counts those that are stored.", c.Subscriber)
+	}
+	if redrive.Answer != "" {
+		return failf(exitFailed, "the corrected body failed, and dead letter %d stays: %s", redrive.Letter, redrive.Answer)
 	}
 	if redrive.Status != "done" || redrive.Failed > 0 {
 		return failf(exitFailed, "%d of %d letters were not delivered", redrive.Total-redrive.Succeeded, redrive.Total)
@@ -146,8 +153,8 @@ func (c *cancelRedriveCommand) Run(ctx context.Context, s *Session) error {
 func oneRedrive(t *table, redrive wire.Redrive) { redriveTable(t, []wire.Redrive{redrive}) }
 
 func redriveTable(t *table, redrives []wire.Redrive) {
-	t.row("ID", "STARTED", "STATUS", "TOTAL", "SUCCEEDED", "FAILED")
+	t.row("ID", "STARTED", "STATUS", "TOTAL", "SUCCEEDED", "FAILED", "FILTERED")
 	for _, r := range redrives {
-		t.row(number(r.ID), clock(r.CreatedAt), r.Status, number(r.Total), number(r.Succeeded), number(r.Failed))
+		t.row(number(r.ID), clock(r.CreatedAt), r.Status, number(r.Total), number(r.Succeeded), number(r.Failed), number(r.Filtered))
 	}
 }

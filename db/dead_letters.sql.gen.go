@@ -11,6 +11,53 @@ import (
 	"time"
 )
 
+const chooseDeadLetters = `-- name: ChooseDeadLetters :one
+WITH running AS MATERIALIZED (
+    SELECT r.id FROM redrives r WHERE r.subscriber_id = $1 AND r.finished_at IS NULL
+), matching AS MATERIALIZED (
+    SELECT d.id >> 10 AS block, count(*) AS letters,
+           bit_or(set_bit(0::bit(1024), (d.id & 1023)::integer, 1))
+               FILTER (WHERE d.redrive_id IS NULL OR d.redrive_id NOT IN (SELECT id FROM running)) AS unmarked
+    FROM dead_letters d
+    WHERE d.subscriber_id = $1 AND dead_letter_matches(d.*, $2::jsonb)
+      AND ($3::bigint[] IS NULL OR d.id = ANY ($3::bigint[]))
+    GROUP BY 1
+), chosen AS (
+    INSERT INTO redrive_blocks (redrive_id, block, letters)
+    SELECT $4::bigint, m.block, m.unmarked & ~ coalesce((
+        SELECT bit_or(b.letters) FROM redrive_blocks b WHERE b.redrive_id IN (SELECT id FROM running) AND b.block = m.block), 0::bit(1024))
+    FROM matching m WHERE m.unmarked IS NOT NULL
+    RETURNING letters
+)
+SELECT (SELECT coalesce(sum(m.letters), 0) FROM matching m)::bigint AS matching,
+       (SELECT coalesce(sum(bit_count(c.letters)), 0) FROM chosen c)::bigint AS chosen
+`
+
+type ChooseDeadLettersParams struct {
+	SubscriberID string
+	Filter       json.RawMessage
+	Ids          []int64
+	RedriveID    int64
+}
+
+type ChooseDeadLettersRow struct {
+	Matching int64
+	Chosen   int64
+}
+
+// Gives a redrive the letters that match and that no other has.
+func (q *Queries) ChooseDeadLetters(ctx context.Context, arg ChooseDeadLettersParams) (ChooseDeadLettersRow, error) {
+	row := q.db.QueryRow(ctx, chooseDeadLetters,
+		arg.SubscriberID,
+		arg.Filter,
+		arg.Ids,
+		arg.RedriveID,
+	)
+	var i ChooseDeadLettersRow
+	err := row.Scan(&i.Matching, &i.Chosen)
+	return i, err
+}
+
 const countDeadLettersByCause = `-- name: CountDeadLettersByCause :many
 SELECT d.cause, count(*) AS count, min(d.created_at)::timestamptz AS first, max(d.created_at)::timestamptz AS last
 FROM dead_letters d
@@ -59,24 +106,25 @@ func (q *Queries) CountDeadLettersByCause(ctx context.Context, arg CountDeadLett
 
 const deleteMatchingDeadLetters = `-- name: DeleteMatchingDeadLetters :one
 WITH running AS MATERIALIZED (
-    SELECT r.id FROM redrives r WHERE r.subscriber_id = $4 AND r.status = 'running'
+    SELECT r.id FROM redrives r WHERE r.subscriber_id = $1 AND r.finished_at IS NULL
 ), deleted AS (
     DELETE FROM dead_letters d
-    WHERE d.subscriber_id = $4 AND d.id BETWEEN $1::bigint AND $2::bigint
-      AND dead_letter_matches(d.*, $3::jsonb) AND coalesce(d.redrive_id, 0) NOT IN (SELECT id FROM running)
+    WHERE d.subscriber_id = $1 AND d.id BETWEEN $2::bigint AND $3::bigint
+      AND dead_letter_matches(d.*, $4::jsonb)
+      AND (NOT EXISTS (SELECT FROM running) OR redrive_of(d.subscriber_id, d.id, d.redrive_id) IS NULL)
     RETURNING 1
 )
-SELECT (SELECT count(*) FROM deleted) AS deleted, count(*) AS spared
+SELECT (SELECT count(*) FROM deleted) AS deleted, greatest(count(*) - (SELECT count(*) FROM deleted), 0)::bigint AS spared
 FROM dead_letters d
-WHERE d.redrive_id IN (SELECT id FROM running) AND d.id BETWEEN $1::bigint AND $2::bigint
-  AND dead_letter_matches(d.*, $3::jsonb)
+WHERE EXISTS (SELECT FROM running) AND d.subscriber_id = $1 AND d.id BETWEEN $2::bigint AND $3::bigint
+  AND dead_letter_matches(d.*, $4::jsonb)
 `
 
 type DeleteMatchingDeadLettersParams struct {
+	SubscriberID string
 	FirstID      int64
 	LastID       int64
 	Filter       json.RawMessage
-	SubscriberID string
 }
 
 type DeleteMatchingDeadLettersRow struct {
@@ -86,52 +134,54 @@ type DeleteMatchingDeadLettersRow struct {
 
 func (q *Queries) DeleteMatchingDeadLetters(ctx context.Context, arg DeleteMatchingDeadLettersParams) (DeleteMatchingDeadLettersRow, error) {
 	row := q.db.QueryRow(ctx, deleteMatchingDeadLetters,
+		arg.SubscriberID,
 		arg.FirstID,
 		arg.LastID,
 		arg.Filter,
-		arg.SubscriberID,
 	)
 	var i DeleteMatchingDeadLettersRow
 	err := row.Scan(&i.Deleted, &i.Spared)
 	return i, err
 }
 
-const markDeadLettersForRedrive = `-- name: MarkDeadLettersForRedrive :execrows
-UPDATE dead_letters d SET redrive_id = $1::bigint
-WHERE d.subscriber_id = $2 AND dead_letter_matches(d.*, $3::jsonb)
-  AND ($4::bigint[] IS NULL OR d.id IN (SELECT unnest($4::bigint[])))
-  -- The index cannot serve the OR, so these keep a redrive of one letter from reading all.
-  AND d.id >= (SELECT coalesce(min(i), 0) FROM unnest($4::bigint[]) i)
-  AND d.id <= (SELECT coalesce(max(i), 9223372036854775807) FROM unnest($4::bigint[]) i)
-  AND coalesce(d.redrive_id, 0) NOT IN (SELECT r.id FROM redrives r WHERE r.subscriber_id = $2 AND r.status = 'running')
+const getDecoderCharset = `-- name: GetDecoderCharset :one
+SELECT coalesce((SELECT s.config #>> '{decoder,charset}' FROM subscribers s WHERE s.id = $1), '')::text
 `
 
-type MarkDeadLettersForRedriveParams struct {
-	RedriveID    int64
-	SubscriberID string
-	Filter       json.RawMessage
-	Ids          []int64
+func (q *Queries) GetDecoderCharset(ctx context.Context, id string) (string, error) {
+	row := q.db.QueryRow(ctx, getDecoderCharset, id)
+	var column_1 string
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
-func (q *Queries) MarkDeadLettersForRedrive(ctx context.Context, arg MarkDeadLettersForRedriveParams) (int64, error) {
-	result, err := q.db.Exec(ctx, markDeadLettersForRedrive,
-		arg.RedriveID,
-		arg.SubscriberID,
-		arg.Filter,
-		arg.Ids,
-	)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+const getLetterContentType = `-- name: GetLetterContentType :one
+SELECT content_type FROM dead_letters WHERE id = $1
+`
+
+func (q *Queries) GetLetterContentType(ctx context.Context, id int64) ([]byte, error) {
+	row := q.db.QueryRow(ctx, getLetterContentType, id)
+	var content_type []byte
+	err := row.Scan(&content_type)
+	return content_type, err
+}
+
+const planWithValues = `-- name: PlanWithValues :exec
+SELECT set_config('plan_cache_mode', 'force_custom_plan', true)
+`
+
+// For the rest of the transaction, the conditions that a filter leaves out cost nothing.
+func (q *Queries) PlanWithValues(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, planWithValues)
+	return err
 }
 
 const searchDeadLetters = `-- name: SearchDeadLetters :many
-SELECT d.id, d.message_id, d.topic, d.key, d.headers, d.content_type, d.published_at,
+SELECT d.id, d.message_id, d.topic, d.key, d.headers, d.content_type, d.content_encoding, d.published_at, d.log_partition, d.log_offset,
        d.cause, d.detail, d.attempts, d.attempt_log, d.created_at,
        substring(d.body FROM 1 FOR $1::integer)::bytea AS body,
        coalesce(length(d.body), 0)::integer AS size,
-       coalesce((SELECT r.id FROM redrives r WHERE r.id = d.redrive_id AND r.status = 'running'), 0)::bigint AS redrive_id
+       coalesce(redrive_of(d.subscriber_id, d.id, d.redrive_id), 0)::bigint AS redrive_id
 FROM dead_letters d
 WHERE d.subscriber_id = $2 AND d.id BETWEEN $3::bigint AND $4::bigint
   AND dead_letter_matches(d.*, $5::jsonb)
@@ -149,21 +199,24 @@ type SearchDeadLettersParams struct {
 }
 
 type SearchDeadLettersRow struct {
-	ID          int64
-	MessageID   []byte
-	Topic       []byte
-	Key         []byte
-	Headers     [][]byte
-	ContentType []byte
-	PublishedAt *time.Time
-	Cause       string
-	Detail      string
-	Attempts    int32
-	AttemptLog  json.RawMessage
-	CreatedAt   time.Time
-	Body        []byte
-	Size        int32
-	RedriveID   int64
+	ID              int64
+	MessageID       []byte
+	Topic           []byte
+	Key             []byte
+	Headers         [][]byte
+	ContentType     []byte
+	ContentEncoding []byte
+	PublishedAt     *time.Time
+	LogPartition    *int32
+	LogOffset       *int64
+	Cause           string
+	Detail          string
+	Attempts        int32
+	AttemptLog      json.RawMessage
+	CreatedAt       time.Time
+	Body            []byte
+	Size            int32
+	RedriveID       int64
 }
 
 func (q *Queries) SearchDeadLetters(ctx context.Context, arg SearchDeadLettersParams) ([]SearchDeadLettersRow, error) {
@@ -189,7 +242,10 @@ func (q *Queries) SearchDeadLetters(ctx context.Context, arg SearchDeadLettersPa
 			&i.Key,
 			&i.Headers,
 			&i.ContentType,
+			&i.ContentEncoding,
 			&i.PublishedAt,
+			&i.LogPartition,
+			&i.LogOffset,
 			&i.Cause,
 			&i.Detail,
 			&i.Attempts,

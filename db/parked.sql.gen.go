@@ -74,7 +74,7 @@ func (q *Queries) MarkParked(ctx context.Context, arg MarkParkedParams) (int64, 
 }
 
 const searchParked = `-- name: SearchParked :many
-SELECT p.id, p.ordering_key, p.message_id, p.topic, p.key, p.headers, p.content_type, p.content_encoding, p.published_at,
+SELECT p.id, p.ordering_key, p.message_id, p.topic, p.key, p.headers, p.content_type, p.content_encoding, p.published_at, p.log_partition, p.log_offset,
        p.cause, p.detail, p.attempts, p.attempt_log, p.blocking, p.retry_at, p.skip, p.received_at,
        substring(p.body FROM 1 FOR $1::integer)::bytea AS body,
        coalesce(length(p.body), 0)::integer AS size
@@ -106,6 +106,8 @@ type SearchParkedRow struct {
 	ContentType     []byte
 	ContentEncoding []byte
 	PublishedAt     *time.Time
+	LogPartition    *int32
+	LogOffset       *int64
 	Cause           string
 	Detail          string
 	Attempts        int32
@@ -145,6 +147,8 @@ func (q *Queries) SearchParked(ctx context.Context, arg SearchParkedParams) ([]S
 			&i.ContentType,
 			&i.ContentEncoding,
 			&i.PublishedAt,
+			&i.LogPartition,
+			&i.LogOffset,
 			&i.Cause,
 			&i.Detail,
 			&i.Attempts,

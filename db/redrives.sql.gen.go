@@ -12,7 +12,7 @@ import (
 
 const cancelRedrive = `-- name: CancelRedrive :execrows
 UPDATE redrives SET status = 'cancelled', finished_at = now()
-WHERE subscriber_id = $1 AND id = $2 AND status = 'running'
+WHERE subscriber_id = $1 AND id = $2 AND finished_at IS NULL
 `
 
 type CancelRedriveParams struct {
@@ -45,7 +45,12 @@ func (q *Queries) CreateRedrive(ctx context.Context, arg CreateRedriveParams) (i
 }
 
 const listRedrives = `-- name: ListRedrives :many
-SELECT r.id, r.subscriber_id, r.status, r.rate, r.total, r.succeeded, r.failed, r.created_at, r.finished_at, coalesce((SELECT s.started FROM subscribers s WHERE s.id = r.subscriber_id), false)::boolean AS started
+SELECT r.id, r.status, r.rate, r.total, r.succeeded, r.filtered, r.failed, r.created_at, r.finished_at, r.answer,
+       coalesce(r.resent_letter, 0)::bigint AS resent_letter,
+       coalesce((SELECT s.started FROM subscribers s WHERE s.id = r.subscriber_id), false)::boolean AS started,
+       -- Resends came in the release that brought parking.
+       EXISTS (SELECT FROM claims c JOIN workers w ON w.id = c.worker_id
+               WHERE c.subscriber_id = r.subscriber_id AND c.replica = 0 AND 'feature:parking' <> ALL (w.abilities))::boolean AS old_worker
 FROM redrives r
 WHERE r.subscriber_id = $1 AND r.id BETWEEN $2::bigint AND $3::bigint
 ORDER BY r.id DESC
@@ -61,15 +66,18 @@ type ListRedrivesParams struct {
 
 type ListRedrivesRow struct {
 	ID           int64
-	SubscriberID string
 	Status       string
 	Rate         float64
 	Total        int64
 	Succeeded    int64
+	Filtered     int64
 	Failed       int64
 	CreatedAt    time.Time
 	FinishedAt   *time.Time
+	Answer       string
+	ResentLetter int64
 	Started      bool
+	OldWorker    bool
 }
 
 func (q *Queries) ListRedrives(ctx context.Context, arg ListRedrivesParams) ([]ListRedrivesRow, error) {
@@ -88,15 +96,18 @@ func (q *Queries) ListRedrives(ctx context.Context, arg ListRedrivesParams) ([]L
 		var i ListRedrivesRow
 		if err := rows.Scan(
 			&i.ID,
-			&i.SubscriberID,
 			&i.Status,
 			&i.Rate,
 			&i.Total,
 			&i.Succeeded,
+			&i.Filtered,
 			&i.Failed,
 			&i.CreatedAt,
 			&i.FinishedAt,
+			&i.Answer,
+			&i.ResentLetter,
 			&i.Started,
+			&i.OldWorker,
 		); err != nil {
 			return nil, err
 		}
@@ -106,6 +117,38 @@ func (q *Queries) ListRedrives(ctx context.Context, arg ListRedrivesParams) ([]L
 		return nil, err
 	}
 	return items, nil
+}
+
+const makeResend = `-- name: MakeResend :exec
+UPDATE redrives SET status = 'resending', resent_letter = $1::bigint, corrected_body = $2, uncompressed = $3 WHERE id = $4
+`
+
+type MakeResendParams struct {
+	Letter       int64
+	Body         []byte
+	Uncompressed bool
+	ID           int64
+}
+
+func (q *Queries) MakeResend(ctx context.Context, arg MakeResendParams) error {
+	_, err := q.db.Exec(ctx, makeResend,
+		arg.Letter,
+		arg.Body,
+		arg.Uncompressed,
+		arg.ID,
+	)
+	return err
+}
+
+const markNextLetters = `-- name: MarkNextLetters :one
+SELECT mark_next_letters($1::bigint)::boolean
+`
+
+func (q *Queries) MarkNextLetters(ctx context.Context, redriveID int64) (bool, error) {
+	row := q.db.QueryRow(ctx, markNextLetters, redriveID)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const setRedriveTotal = `-- name: SetRedriveTotal :exec

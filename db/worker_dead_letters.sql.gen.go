@@ -13,7 +13,7 @@ import (
 
 const finishRedrive = `-- name: FinishRedrive :exec
 UPDATE redrives SET status = 'done', finished_at = now()
-WHERE redrives.id = $1 AND status = 'running' AND NOT EXISTS (SELECT FROM dead_letters WHERE redrive_id = $1)
+WHERE redrives.id = $1 AND finished_at IS NULL AND NOT EXISTS (SELECT FROM dead_letters WHERE redrive_id = $1)
 `
 
 func (q *Queries) FinishRedrive(ctx context.Context, id int64) error {
@@ -21,21 +21,43 @@ func (q *Queries) FinishRedrive(ctx context.Context, id int64) error {
 	return err
 }
 
+const getCorrection = `-- name: GetCorrection :one
+SELECT corrected_body, uncompressed FROM redrives WHERE id = $1 AND status = 'resending'
+`
+
+type GetCorrectionRow struct {
+	CorrectedBody []byte
+	Uncompressed  bool
+}
+
+func (q *Queries) GetCorrection(ctx context.Context, id int64) (GetCorrectionRow, error) {
+	row := q.db.QueryRow(ctx, getCorrection, id)
+	var i GetCorrectionRow
+	err := row.Scan(&i.CorrectedBody, &i.Uncompressed)
+	return i, err
+}
+
 const keepRedrivenLetters = `-- name: KeepRedrivenLetters :exec
 WITH kept AS (
     UPDATE dead_letters d
-    SET redrive_id = NULL, cause = again.cause, detail = again.detail, attempts = d.attempts + again.attempts,
+    SET redrive_id = NULL, attempts = d.attempts + again.attempts,
+        cause = CASE WHEN $1::boolean THEN d.cause ELSE again.cause END,
+        detail = CASE WHEN $1::boolean THEN d.detail ELSE again.detail END,
         attempt_log = jsonb_path_query_array(d.attempt_log || again.attempt_log, '$[last - 9 to last]')
-    FROM (SELECT unnest($2::bigint[]) AS id, unnest($3::text[]) AS cause,
-                 unnest($4::text[]) AS detail, unnest($5::integer[]) AS attempts,
-                 unnest($6::jsonb[]) AS attempt_log) again
-    WHERE d.id = again.id AND d.redrive_id = $1::bigint
-    RETURNING 1
+    FROM (SELECT unnest($3::bigint[]) AS id, unnest($4::text[]) AS cause,
+                 unnest($5::text[]) AS detail, unnest($6::integer[]) AS attempts,
+                 unnest($7::jsonb[]) AS attempt_log) again
+    WHERE d.id = again.id AND d.redrive_id = $2::bigint
+    RETURNING concat_ws(': ', again.cause, nullif(again.detail, '')) AS answer
 )
-UPDATE redrives SET failed = failed + (SELECT count(*) FROM kept) WHERE redrives.id = $1::bigint
+UPDATE redrives
+SET failed = failed + (SELECT count(*) FROM kept),
+    answer = coalesce((SELECT kept.answer FROM kept WHERE $1::boolean LIMIT 1), redrives.answer)
+WHERE redrives.id = $2::bigint
 `
 
 type KeepRedrivenLettersParams struct {
+	Resend      bool
 	RedriveID   int64
 	Ids         []int64
 	Causes      []string
@@ -44,8 +66,10 @@ type KeepRedrivenLettersParams struct {
 	AttemptLogs []json.RawMessage
 }
 
+// The answer to a corrected body says nothing about the letter, so it goes to the resend.
 func (q *Queries) KeepRedrivenLetters(ctx context.Context, arg KeepRedrivenLettersParams) error {
 	_, err := q.db.Exec(ctx, keepRedrivenLetters,
+		arg.Resend,
 		arg.RedriveID,
 		arg.Ids,
 		arg.Causes,
@@ -57,18 +81,20 @@ func (q *Queries) KeepRedrivenLetters(ctx context.Context, arg KeepRedrivenLette
 }
 
 const listOwnRedrives = `-- name: ListOwnRedrives :many
-SELECT DISTINCT ON (r.subscriber_id) r.id, r.subscriber_id, r.rate
+SELECT DISTINCT ON (r.subscriber_id) r.id, r.subscriber_id, r.rate, (r.resent_letter IS NOT NULL)::boolean AS resend
 FROM redrives r JOIN claims c ON c.subscriber_id = r.subscriber_id AND c.replica = 0
-WHERE r.status = 'running' AND c.worker_id = $1::integer
-ORDER BY r.subscriber_id, r.id
+WHERE r.finished_at IS NULL AND c.worker_id = $1::integer
+ORDER BY r.subscriber_id, r.resent_letter IS NULL, r.id
 `
 
 type ListOwnRedrivesRow struct {
 	ID           int64
 	SubscriberID string
 	Rate         float64
+	Resend       bool
 }
 
+// Someone waits for a resend, so it goes before a redrive that may take hours.
 func (q *Queries) ListOwnRedrives(ctx context.Context, workerID int32) ([]ListOwnRedrivesRow, error) {
 	rows, err := q.db.Query(ctx, listOwnRedrives, workerID)
 	if err != nil {
@@ -78,7 +104,12 @@ func (q *Queries) ListOwnRedrives(ctx context.Context, workerID int32) ([]ListOw
 	items := []ListOwnRedrivesRow{}
 	for rows.Next() {
 		var i ListOwnRedrivesRow
-		if err := rows.Scan(&i.ID, &i.SubscriberID, &i.Rate); err != nil {
+		if err := rows.Scan(
+			&i.ID,
+			&i.SubscriberID,
+			&i.Rate,
+			&i.Resend,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -162,16 +193,20 @@ func (q *Queries) ReadRedrive(ctx context.Context, arg ReadRedriveParams) ([]Rea
 }
 
 const removeRedrivenLetters = `-- name: RemoveRedrivenLetters :exec
-WITH removed AS (DELETE FROM dead_letters WHERE dead_letters.id = ANY ($2::bigint[]) RETURNING 1)
-UPDATE redrives SET succeeded = succeeded + (SELECT count(*) FROM removed) WHERE redrives.id = $1
+WITH removed AS (DELETE FROM dead_letters WHERE dead_letters.id = ANY ($3::bigint[]) RETURNING dead_letters.id)
+UPDATE redrives
+SET succeeded = succeeded + (SELECT count(*) FROM removed),
+    filtered = filtered + (SELECT count(*) FROM removed WHERE removed.id = ANY ($1::bigint[]))
+WHERE redrives.id = $2
 `
 
 type RemoveRedrivenLettersParams struct {
-	RedriveID int64
-	Ids       []int64
+	FilteredIds []int64
+	RedriveID   int64
+	Ids         []int64
 }
 
 func (q *Queries) RemoveRedrivenLetters(ctx context.Context, arg RemoveRedrivenLettersParams) error {
-	_, err := q.db.Exec(ctx, removeRedrivenLetters, arg.RedriveID, arg.Ids)
+	_, err := q.db.Exec(ctx, removeRedrivenLetters, arg.FilteredIds, arg.RedriveID, arg.Ids)
 	return err
 }

@@ -1,9 +1,9 @@
 -- name: SearchDeadLetters :many
-SELECT d.id, d.message_id, d.topic, d.key, d.headers, d.content_type, d.published_at,
+SELECT d.id, d.message_id, d.topic, d.key, d.headers, d.content_type, d.content_encoding, d.published_at, d.log_partition, d.log_offset,
        d.cause, d.detail, d.attempts, d.attempt_log, d.created_at,
        substring(d.body FROM 1 FOR @body_bytes::integer)::bytea AS body,
        coalesce(length(d.body), 0)::integer AS size,
-       coalesce((SELECT r.id FROM redrives r WHERE r.id = d.redrive_id AND r.status = 'running'), 0)::bigint AS redrive_id
+       coalesce(redrive_of(d.subscriber_id, d.id, d.redrive_id), 0)::bigint AS redrive_id
 FROM dead_letters d
 WHERE d.subscriber_id = @subscriber_id AND d.id BETWEEN @first_id::bigint AND @last_id::bigint
   AND dead_letter_matches(d.*, @filter::jsonb)
@@ -20,26 +20,50 @@ LIMIT 1000;
 
 -- name: DeleteMatchingDeadLetters :one
 WITH running AS MATERIALIZED (
-    SELECT r.id FROM redrives r WHERE r.subscriber_id = @subscriber_id AND r.status = 'running'
+    SELECT r.id FROM redrives r WHERE r.subscriber_id = @subscriber_id AND r.finished_at IS NULL
 ), deleted AS (
     DELETE FROM dead_letters d
     WHERE d.subscriber_id = @subscriber_id AND d.id BETWEEN @first_id::bigint AND @last_id::bigint
-      AND dead_letter_matches(d.*, @filter::jsonb) AND coalesce(d.redrive_id, 0) NOT IN (SELECT id FROM running)
+      AND dead_letter_matches(d.*, @filter::jsonb)
+      AND (NOT EXISTS (SELECT FROM running) OR redrive_of(d.subscriber_id, d.id, d.redrive_id) IS NULL)
     RETURNING 1
 )
-SELECT (SELECT count(*) FROM deleted) AS deleted, count(*) AS spared
+SELECT (SELECT count(*) FROM deleted) AS deleted, greatest(count(*) - (SELECT count(*) FROM deleted), 0)::bigint AS spared
 FROM dead_letters d
-WHERE d.redrive_id IN (SELECT id FROM running) AND d.id BETWEEN @first_id::bigint AND @last_id::bigint
+WHERE EXISTS (SELECT FROM running) AND d.subscriber_id = @subscriber_id AND d.id BETWEEN @first_id::bigint AND @last_id::bigint
   AND dead_letter_matches(d.*, @filter::jsonb);
 
--- name: MarkDeadLettersForRedrive :execrows
-UPDATE dead_letters d SET redrive_id = @redrive_id::bigint
-WHERE d.subscriber_id = @subscriber_id AND dead_letter_matches(d.*, @filter::jsonb)
-  AND (@ids::bigint[] IS NULL OR d.id IN (SELECT unnest(@ids::bigint[])))
-  -- The index cannot serve the OR, so these keep a redrive of one letter from reading all.
-  AND d.id >= (SELECT coalesce(min(i), 0) FROM unnest(@ids::bigint[]) i)
-  AND d.id <= (SELECT coalesce(max(i), 9223372036854775807) FROM unnest(@ids::bigint[]) i)
-  AND coalesce(d.redrive_id, 0) NOT IN (SELECT r.id FROM redrives r WHERE r.subscriber_id = @subscriber_id AND r.status = 'running');
+-- name: ChooseDeadLetters :one
+-- Gives a redrive the letters that match and that no other has.
+WITH running AS MATERIALIZED (
+    SELECT r.id FROM redrives r WHERE r.subscriber_id = @subscriber_id AND r.finished_at IS NULL
+), matching AS MATERIALIZED (
+    SELECT d.id >> 10 AS block, count(*) AS letters,
+           bit_or(set_bit(0::bit(1024), (d.id & 1023)::integer, 1))
+               FILTER (WHERE d.redrive_id IS NULL OR d.redrive_id NOT IN (SELECT id FROM running)) AS unmarked
+    FROM dead_letters d
+    WHERE d.subscriber_id = @subscriber_id AND dead_letter_matches(d.*, @filter::jsonb)
+      AND (@ids::bigint[] IS NULL OR d.id = ANY (@ids::bigint[]))
+    GROUP BY 1
+), chosen AS (
+    INSERT INTO redrive_blocks (redrive_id, block, letters)
+    SELECT @redrive_id::bigint, m.block, m.unmarked & ~ coalesce((
+        SELECT bit_or(b.letters) FROM redrive_blocks b WHERE b.redrive_id IN (SELECT id FROM running) AND b.block = m.block), 0::bit(1024))
+    FROM matching m WHERE m.unmarked IS NOT NULL
+    RETURNING letters
+)
+SELECT (SELECT coalesce(sum(m.letters), 0) FROM matching m)::bigint AS matching,
+       (SELECT coalesce(sum(bit_count(c.letters)), 0) FROM chosen c)::bigint AS chosen;
+
+-- name: PlanWithValues :exec
+-- For the rest of the transaction, the conditions that a filter leaves out cost nothing.
+SELECT set_config('plan_cache_mode', 'force_custom_plan', true);
+
+-- name: GetLetterContentType :one
+SELECT content_type FROM dead_letters WHERE id = $1;
+
+-- name: GetDecoderCharset :one
+SELECT coalesce((SELECT s.config #>> '{decoder,charset}' FROM subscribers s WHERE s.id = $1), '')::text;
 
 -- What a deleted subscriber left behind can still be read.
 -- name: SubscriberIsKnown :one

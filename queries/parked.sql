@@ -1,5 +1,5 @@
 -- name: SearchParked :many
-SELECT p.id, p.ordering_key, p.message_id, p.topic, p.key, p.headers, p.content_type, p.content_encoding, p.published_at,
+SELECT p.id, p.ordering_key, p.message_id, p.topic, p.key, p.headers, p.content_type, p.content_encoding, p.published_at, p.log_partition, p.log_offset,
        p.cause, p.detail, p.attempts, p.attempt_log, p.blocking, p.retry_at, p.skip, p.received_at,
        substring(p.body FROM 1 FOR @body_bytes::integer)::bytea AS body,
        coalesce(length(p.body), 0)::integer AS size

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -90,12 +92,21 @@ func (r *replica) follow(wanted db.ListOwnRedrivesRow) {
 }
 
 func (r *replica) runRedrive(ctx context.Context, engine *delivery.Engine, request db.ListOwnRedrivesRow) error {
-	letters := &redriveConsumer{replica: r, id: request.ID, failed: map[int64]struct{}{}, settled: wait.NewSignal()}
+	letters := &redriveConsumer{replica: r, id: request.ID, fates: map[int64]fate{}, settled: wait.NewSignal()}
+	if request.Resend {
+		reading, cancel := context.WithTimeout(ctx, queryTimeout)
+		defer cancel()
+		correction, err := r.worker.queries.GetCorrection(reading, request.ID)
+		if err != nil {
+			return err
+		}
+		letters.correction = &correction
+	}
 	if request.Rate > 0 {
 		// A twentieth of a second's worth at a time keeps the pace even.
 		letters.pace = rate.NewLimiter(rate.Limit(request.Rate), int(max(1, min(request.Rate/20, 1000))))
 	}
-	feed := engine.NewFeed(delivery.Source{Store: letters.keep, Redrive: true})
+	feed := engine.NewFeed(delivery.Source{Store: letters.keep, Redrive: true, Corrected: request.Resend, OnFiltered: letters.noteFiltered})
 	defer feed.Close()
 	switch err := feed.Run(ctx, letters); {
 	case err == nil:
@@ -115,25 +126,49 @@ type redriveConsumer struct {
 	replica *replica
 	id      int64
 	pace    *rate.Limiter
+	// correction is nil unless this is a resend.
+	correction *db.GetCorrectionRow
 	// after is the id of the last letter received.
 	after   int64
 	settled wait.Signal
 
 	mu sync.Mutex
-	// failed holds the letters that are to stay although they are acknowledged.
-	failed    map[int64]struct{}
+	// fates holds the unsettled letters that were not delivered.
+	fates     map[int64]fate
 	unsettled int
+}
+
+// fate is what became of a letter that is acknowledged.
+type fate int
+
+const (
+	letterDelivered fate = iota
+	letterFiltered
+	// letterFailed is a letter that stays.
+	letterFailed
+)
+
+// read returns the next letters, and has more of them marked when it needs to.
+func (c *redriveConsumer) read(ctx context.Context, most int) ([]db.ReadRedriveRow, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	queries := c.replica.worker.queries
+	for {
+		rows, err := queries.ReadRedrive(ctx, db.ReadRedriveParams{RedriveID: c.id, After: c.after, Most: int32(most), MostBytes: redrivePageBytes})
+		if err != nil || len(rows) > 0 {
+			return rows, err
+		}
+		if more, err := queries.MarkNextLetters(ctx, c.id); err != nil || !more {
+			return nil, err
+		}
+	}
 }
 
 func (c *redriveConsumer) Receive(ctx context.Context, into []message.Message) (int, error) {
 	if c.pace != nil {
 		into = into[:min(len(into), c.pace.Burst())]
 	}
-	reading, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	rows, err := c.replica.worker.queries.ReadRedrive(reading, db.ReadRedriveParams{
-		RedriveID: c.id, After: c.after, Most: int32(len(into)), MostBytes: redrivePageBytes,
-	})
+	rows, err := c.read(ctx, len(into))
 	if err == nil && c.pace != nil {
 		err = c.pace.WaitN(ctx, len(rows))
 	}
@@ -152,10 +187,27 @@ func (c *redriveConsumer) Receive(ctx context.Context, into []message.Message) (
 		if row.PublishedAt != nil {
 			into[i].Time = *row.PublishedAt
 		}
+		if c.correction != nil {
+			correct(&into[i], c.correction)
+		}
 		c.after = row.ID
 	}
 	c.addUnsettled(len(rows))
 	return len(rows), nil
+}
+
+func correct(letter *message.Message, correction *db.GetCorrectionRow) {
+	letter.Body = correction.CorrectedBody
+	if correction.Uncompressed {
+		letter.ContentEncoding = ""
+		letter.Headers = slices.DeleteFunc(letter.Headers, func(header message.Header) bool { return strings.EqualFold(header.Name, "content-encoding") })
+	}
+}
+
+func (c *redriveConsumer) noteFiltered(receipt message.Receipt) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.fates[receipt.Offset] = letterFiltered
 }
 
 func (c *redriveConsumer) addUnsettled(n int) int {
@@ -178,7 +230,7 @@ func (c *redriveConsumer) awaitSettled(ctx context.Context) error {
 
 // keep records that letters failed again.
 func (c *redriveConsumer) keep(ctx context.Context, letters []delivery.DeadLetter) error {
-	params := db.KeepRedrivenLettersParams{RedriveID: c.id}
+	params := db.KeepRedrivenLettersParams{RedriveID: c.id, Resend: c.correction != nil}
 	for _, letter := range letters {
 		params.Ids = append(params.Ids, letter.Receipt.Offset)
 		params.Causes = append(params.Causes, c.replica.scrub(letter.Cause))
@@ -188,7 +240,7 @@ func (c *redriveConsumer) keep(ctx context.Context, letters []delivery.DeadLette
 	}
 	c.mu.Lock()
 	for _, id := range params.Ids {
-		c.failed[id] = struct{}{}
+		c.fates[id] = letterFailed
 	}
 	c.mu.Unlock()
 	w := c.replica.worker
@@ -200,10 +252,14 @@ func (c *redriveConsumer) Settle(ctx context.Context, acks drivers.Acks) error {
 	c.mu.Lock()
 	for _, receipts := range [][]message.Receipt{acks.Prefix, acks.Ahead} {
 		for _, receipt := range receipts {
-			if _, failed := c.failed[receipt.Offset]; !failed {
+			fate := c.fates[receipt.Offset]
+			if fate != letterFailed {
 				params.Ids = append(params.Ids, receipt.Offset)
 			}
-			delete(c.failed, receipt.Offset)
+			if fate == letterFiltered {
+				params.FilteredIds = append(params.FilteredIds, receipt.Offset)
+			}
+			delete(c.fates, receipt.Offset)
 		}
 	}
 	c.mu.Unlock()

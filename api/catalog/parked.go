@@ -46,7 +46,13 @@ func (c *Catalog) markParked(ctx context.Context, actor, name string, mark db.Ma
 		}
 		return err
 	})
-	return action.Count, err
+	switch {
+	case err != nil || action.Count > 0 || request.IDs == nil && request.Key == nil:
+		return action.Count, err
+	case len(request.IDs) == 1 && request.Key == nil:
+		return 0, NoSuchParked(mark.SubscriberID, request.IDs[0])
+	}
+	return 0, refuse(NotFound, "%s has no such parked messages; they may have been delivered or given up", named(KindSubscriber, mark.SubscriberID))
 }
 
 // NoSuchParked is the error for a parked message that does not exist.

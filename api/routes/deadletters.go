@@ -65,7 +65,7 @@ func (s *server) listDeadLetters(ctx context.Context, in *struct {
 	Paging
 },
 ) (*rest.Page[wire.DeadLetter], error) {
-	filter, err := catalog.EncodeFilter(in.DeadLetterFilter)
+	filter, err := s.catalog.EncodeFilter(ctx, in.ID, in.DeadLetterFilter)
 	if err != nil {
 		return nil, err
 	}
@@ -73,19 +73,20 @@ func (s *server) listDeadLetters(ctx context.Context, in *struct {
 		SubscriberID: in.ID, Filter: filter, FirstID: min(in.After, math.MaxInt64-1) + 1, LastID: math.MaxInt64,
 		BodyBytes: previewBytes, MaxRows: in.Limit + 1,
 	})
-	if err == nil && len(rows) == 0 {
-		err = s.requireKnown(ctx, in.ID)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return rest.NewPage(ctx, s.router, rest.Convert(rows, newDeadLetter), int(in.Limit), func(letter wire.DeadLetter) string {
+	letters, err := showStored(ctx, s, readDeadLetters, in.ID, catalog.Reading{}, rows, newDeadLetter)
+	if err != nil {
+		return nil, err
+	}
+	return rest.NewPage(ctx, s.router, letters, int(in.Limit), func(letter wire.DeadLetter) string {
 		return strconv.FormatInt(letter.ID, 10)
 	}), nil
 }
 
 func (s *server) countDeadLetters(ctx context.Context, in *filteredLetters) (*rest.Body[[]wire.CauseCount], error) {
-	filter, err := catalog.EncodeFilter(in.DeadLetterFilter)
+	filter, err := s.catalog.EncodeFilter(ctx, in.ID, in.DeadLetterFilter)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +98,7 @@ func (s *server) countDeadLetters(ctx context.Context, in *filteredLetters) (*re
 	return &rest.Body[[]wire.CauseCount]{Body: counts}, err
 }
 
-func (s *server) findDeadLetter(ctx context.Context, in *oneLetter) (db.SearchDeadLettersRow, error) {
+func (s *server) findDeadLetter(ctx context.Context, in *oneLetter) (wire.DeadLetter, error) {
 	rows, err := s.queries.SearchDeadLetters(ctx, db.SearchDeadLettersParams{
 		SubscriberID: in.ID, Filter: catalog.AnyLetter, FirstID: in.Letter, LastID: in.Letter, BodyBytes: 1 << 30, MaxRows: 1,
 	})
@@ -105,14 +106,18 @@ func (s *server) findDeadLetter(ctx context.Context, in *oneLetter) (db.SearchDe
 		err = catalog.NoSuchLetter(in.ID, in.Letter)
 	}
 	if err != nil {
-		return db.SearchDeadLettersRow{}, err
+		return wire.DeadLetter{}, err
 	}
-	return rows[0], nil
+	letters, err := showStored(ctx, s, readDeadLetters, in.ID, catalog.Reading{Letter: in.Letter}, rows, newDeadLetter)
+	if err != nil {
+		return wire.DeadLetter{}, err
+	}
+	return letters[0], nil
 }
 
 func (s *server) getDeadLetter(ctx context.Context, in *oneLetter) (*rest.Body[wire.DeadLetter], error) {
-	row, err := s.findDeadLetter(ctx, in)
-	return &rest.Body[wire.DeadLetter]{Body: newDeadLetter(row)}, err
+	letter, err := s.findDeadLetter(ctx, in)
+	return &rest.Body[wire.DeadLetter]{Body: letter}, err
 }
 
 type download struct {
@@ -127,13 +132,17 @@ func anyBytes() map[string]*huma.MediaType {
 
 // newDownload ignores the message's own content type, with which a publisher
 // could have a browser run a page on this origin.
-func newDownload(body []byte) *download {
+func newDownload(stored wire.StoredMessage) *download {
+	body := stored.BodyBase64
+	if stored.Body != nil {
+		body = []byte(*stored.Body)
+	}
 	return &download{ContentType: "application/octet-stream", Disposition: "attachment", Body: body}
 }
 
 func (s *server) downloadDeadLetter(ctx context.Context, in *oneLetter) (*download, error) {
-	row, err := s.findDeadLetter(ctx, in)
-	return newDownload(row.Body), err
+	letter, err := s.findDeadLetter(ctx, in)
+	return newDownload(letter.StoredMessage), err
 }
 
 func (s *server) purgeDeadLetters(ctx context.Context, in *filteredLetters) (*rest.Body[wire.Purge], error) {

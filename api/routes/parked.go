@@ -74,25 +74,26 @@ func (s *server) listParked(ctx context.Context, in *struct {
 		search.OrderingKey = []byte(in.Key)
 	}
 	rows, err := s.queries.SearchParked(ctx, search)
-	if err == nil && len(rows) == 0 {
-		err = s.requireKnown(ctx, in.ID)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return rest.NewPage(ctx, s.router, rest.Convert(rows, newParkedMessage), int(in.Limit), func(parked wire.ParkedMessage) string {
+	messages, err := showStored(ctx, s, readParked, in.ID, catalog.Reading{}, rows, newParkedMessage)
+	if err != nil {
+		return nil, err
+	}
+	return rest.NewPage(ctx, s.router, messages, int(in.Limit), func(parked wire.ParkedMessage) string {
 		return strconv.FormatInt(parked.ID, 10)
 	}), nil
 }
 
-func newParkedMessage(row db.SearchParkedRow) wire.ParkedMessage {
+func newParkedMessage(row db.SearchParkedRow, decoderCharset string) wire.ParkedMessage {
 	parked := wire.ParkedMessage{
 		ID: row.ID, Time: row.ReceivedAt, Blocking: row.Blocking, RetryAt: row.RetryAt, Skipping: row.Skip,
 		Cause: row.Cause, Detail: row.Detail, Attempts: row.Attempts, AttemptLog: attemptsOf(row.AttemptLog),
-		StoredMessage: storedColumns{
-			id: row.MessageID, topic: row.Topic, key: row.Key, contentType: row.ContentType, body: row.Body,
-			headers: row.Headers, size: row.Size, publishedAt: row.PublishedAt,
-		}.show(),
+		Sample: storedColumns{
+			id: row.MessageID, topic: row.Topic, key: row.Key, contentType: row.ContentType, contentEncoding: row.ContentEncoding, body: row.Body,
+			headers: row.Headers, size: row.Size, publishedAt: row.PublishedAt, position: db.UnpackPosition(row.LogPartition, row.LogOffset),
+		}.show(decoderCharset),
 	}
 	parked.OrderingKey, parked.OrderingKeyBase64 = wire.TextOrBytes(row.OrderingKey)
 	return parked
@@ -102,25 +103,29 @@ func (s *server) findParked(ctx context.Context, id string, number int64, bodyBy
 	return s.queries.SearchParked(ctx, db.SearchParkedParams{SubscriberID: id, FirstID: number, LastID: number, BodyBytes: bodyBytes, MaxRows: 1})
 }
 
-func (s *server) readParked(ctx context.Context, in *oneParked) (db.SearchParkedRow, error) {
+func (s *server) readParked(ctx context.Context, in *oneParked) (wire.ParkedMessage, error) {
 	rows, err := s.findParked(ctx, in.ID, in.Number, 1<<30)
 	if err == nil && len(rows) == 0 {
 		err = catalog.NoSuchParked(in.ID, in.Number)
 	}
 	if err != nil {
-		return db.SearchParkedRow{}, err
+		return wire.ParkedMessage{}, err
 	}
-	return rows[0], nil
+	messages, err := showStored(ctx, s, readParked, in.ID, catalog.Reading{Parked: in.Number}, rows, newParkedMessage)
+	if err != nil {
+		return wire.ParkedMessage{}, err
+	}
+	return messages[0], nil
 }
 
 func (s *server) getParked(ctx context.Context, in *oneParked) (*rest.Body[wire.ParkedMessage], error) {
-	row, err := s.readParked(ctx, in)
-	return &rest.Body[wire.ParkedMessage]{Body: newParkedMessage(row)}, err
+	parked, err := s.readParked(ctx, in)
+	return &rest.Body[wire.ParkedMessage]{Body: parked}, err
 }
 
 func (s *server) downloadParked(ctx context.Context, in *oneParked) (*download, error) {
-	row, err := s.readParked(ctx, in)
-	return newDownload(row.Body), err
+	parked, err := s.readParked(ctx, in)
+	return newDownload(parked.StoredMessage), err
 }
 
 func (s *server) retryParked(ctx context.Context, in *selectedParked) (*rest.Body[wire.ParkedCount], error) {

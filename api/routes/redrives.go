@@ -1,15 +1,21 @@
 package routes
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
+	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"subfleet/api/auth"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
+	"subfleet/internal/setting"
 )
 
 const redrivesPath = subscriberPath + "/redrives"
@@ -28,8 +34,14 @@ func (s *server) routeRedrives() {
 	const tag = "Dead letters"
 	rest.Register(s.router, rest.Operation{
 		Route: "POST " + deadLettersPath + "/redrive", ID: "redrive", Tag: tag, Status: http.StatusAccepted, Slow: true, MaxBody: 4 << 20,
+		Errors:  []int{http.StatusConflict},
 		Summary: "Deliver dead letters again",
 	}, s.redrive)
+	rest.Register(s.router, rest.Operation{
+		Route: "POST " + deadLettersPath + "/{letter}/resend", ID: "resend", Tag: tag, Status: http.StatusAccepted, Slow: true,
+		MaxBody: wire.MaxResendBytes, Errors: []int{http.StatusConflict}, Takes: rest.JSON(resendSchema()),
+		Summary: "Deliver a dead letter with a corrected body; the letter stays until that succeeds",
+	}, s.resend)
 	rest.Register(s.router, rest.Operation{
 		Route: "GET " + redrivesPath, ID: "listRedrives", Tag: tag, Role: auth.Viewer,
 		Summary: "List redrives, newest first",
@@ -53,8 +65,47 @@ func (s *server) redrive(ctx context.Context, in *struct {
 	if err != nil {
 		return nil, err
 	}
-	redrive, err := s.findRedrive(ctx, in.ID, id)
-	location := fmt.Sprintf("%s/redrives/%d", s.locate(ctx, subscribersPath, in.ID), id)
+	return s.accepted(ctx, in.ID, id)
+}
+
+func resendSchema() *huma.Schema {
+	return &huma.Schema{
+		Type: huma.TypeObject, AdditionalProperties: false, MinProperties: new(1), MaxProperties: new(1),
+		Properties: map[string]*huma.Schema{
+			"body": {Description: "The corrected body as text, or any other JSON value, which stands for its own text. " +
+				"It is written in the letter's character set, and not compressed."},
+			"bodyBase64": {Type: huma.TypeString, ContentEncoding: "base64", Description: "Its exact bytes, to which the letter's content encoding applies."},
+		},
+		Examples: []any{map[string]string{"body": `{"currency": "EUR"}`}},
+	}
+}
+
+// resend reads the body itself, so that a corrected body keeps its exact text.
+func (s *server) resend(ctx context.Context, in *struct {
+	SubscriberID
+	Letter  int64 `path:"letter" doc:"The dead letter's id."`
+	RawBody []byte
+},
+) (*acceptedRedrive, error) {
+	var request wire.ResendRequest
+	decoder := json.NewDecoder(bytes.NewReader(in.RawBody))
+	decoder.DisallowUnknownFields()
+	if !json.Valid(in.RawBody) || !utf8.Valid(in.RawBody) {
+		return nil, rest.Errorf(http.StatusBadRequest, `the request is not JSON in UTF-8, such as {"body": "the corrected text"}`)
+	}
+	if decoder.Decode(&request) != nil {
+		return nil, rest.Errorf(http.StatusBadRequest, "the request takes only body, or bodyBase64 in base64")
+	}
+	id, err := s.catalog.Resend(ctx, actor(ctx), in.ID, in.Letter, request)
+	if err != nil {
+		return nil, err
+	}
+	return s.accepted(ctx, in.ID, id)
+}
+
+func (s *server) accepted(ctx context.Context, subscriber string, id int64) (*acceptedRedrive, error) {
+	redrive, err := s.findRedrive(ctx, subscriber, id)
+	location := fmt.Sprintf("%s/redrives/%d", s.locate(ctx, subscribersPath, subscriber), id)
 	return &acceptedRedrive{Location: location, Body: redrive}, err
 }
 
@@ -67,7 +118,8 @@ func (s *server) listRedrives(ctx context.Context, in *struct {
 	if err == nil && len(rows) == 0 {
 		err = s.requireKnown(ctx, in.ID)
 	}
-	return rest.NewPage(ctx, s.router, rest.Convert(rows, newRedrive), int(in.Limit), func(redrive wire.Redrive) string {
+	redrives := rest.Convert(rows, func(row db.ListRedrivesRow) wire.Redrive { return newRedrive(auth.CallerOf(ctx), row) })
+	return rest.NewPage(ctx, s.router, redrives, int(in.Limit), func(redrive wire.Redrive) string {
 		return strconv.FormatInt(redrive.ID, 10)
 	}), err
 }
@@ -92,16 +144,26 @@ func (s *server) findRedrive(ctx context.Context, subscriber string, id int64) (
 	if len(rows) == 0 {
 		return wire.Redrive{}, rest.Errorf(http.StatusNotFound, "subscriber %q has no redrive %d", subscriber, id)
 	}
-	return newRedrive(rows[0]), nil
+	return newRedrive(auth.CallerOf(ctx), rows[0]), nil
 }
 
-func newRedrive(row db.ListRedrivesRow) wire.Redrive {
+func newRedrive(caller auth.Caller, row db.ListRedrivesRow) wire.Redrive {
 	redrive := wire.Redrive{
-		ID: row.ID, Status: row.Status, Rate: row.Rate, Total: row.Total, Succeeded: row.Succeeded,
-		Failed: row.Failed, CreatedAt: row.CreatedAt, FinishedAt: row.FinishedAt,
+		ID: row.ID, Status: row.Status, Rate: row.Rate, Total: row.Total, Succeeded: row.Succeeded, Filtered: row.Filtered,
+		Failed: row.Failed, Letter: row.ResentLetter, Answer: row.Answer, CreatedAt: row.CreatedAt, FinishedAt: row.FinishedAt,
 	}
-	if redrive.Status == wire.RedriveRunning && !row.Started {
+	// An answer can quote a payload.
+	if redrive.Answer != "" && !caller.Has(auth.Admin) {
+		redrive.Answer = setting.Mask
+	}
+	if row.FinishedAt != nil {
+		return redrive
+	}
+	redrive.Status = wire.RedriveRunning
+	if !row.Started {
 		redrive.Waiting = "the subscriber is not started"
+	} else if row.OldWorker && row.ResentLetter != 0 {
+		redrive.Waiting = "the subscriber's worker is of a release that cannot resend; upgrade or drain it"
 	}
 	return redrive
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // DeadLetter is a message that was given up.
 type DeadLetter struct {
@@ -11,7 +14,7 @@ type DeadLetter struct {
 	Attempts   int32     `json:"attempts"`
 	Redrive    int64     `json:"redrive,omitempty" doc:"The running redrive that has it."`
 	AttemptLog []Attempt `json:"attemptLog" doc:"Its last ten calls, oldest first."`
-	StoredMessage
+	Sample
 }
 
 // StoredMessage is a message as its broker gave it. Each part is text if it is
@@ -32,6 +35,8 @@ type StoredMessage struct {
 	Truncated         bool       `json:"truncated,omitempty" doc:"A list shows only the first 4 KiB of a body."`
 	Body              *string    `json:"body,omitempty"`
 	BodyBase64        []byte     `json:"bodyBase64,omitempty"`
+	Charset           string     `json:"charset,omitempty" doc:"The character set of bodyText."`
+	BodyText          *string    `json:"bodyText,omitempty" doc:"The body as text, if its content type or the subscriber's decoder names a character set other than UTF-8."`
 }
 
 // Header is one of a stored message's headers. Names may repeat.
@@ -46,7 +51,7 @@ type Header struct {
 // function dead_letter_matches reads it as JSON.
 type DeadLetterFilter struct {
 	Cause string    `json:"cause,omitempty" query:"cause" minLength:"1" doc:"The whole cause."`
-	Text  string    `json:"text,omitempty" query:"text" minLength:"1" doc:"A part of the body or of the handler's answer. Case matters."`
+	Text  string    `json:"text,omitempty" query:"text" minLength:"1" doc:"A part of the body, the key or the handler's answer, or the whole message id. Case matters."`
 	Key   string    `json:"key,omitempty" query:"key" minLength:"1" doc:"The whole key."`
 	Topic string    `json:"topic,omitempty" query:"topic" minLength:"1" doc:"The whole topic."`
 	Since time.Time `json:"since,omitzero" query:"since" doc:"Given up at this time or later."`
@@ -74,6 +79,27 @@ type RedriveRequest struct {
 	Rate   float64          `json:"rate,omitempty" minimum:"0" doc:"Messages a second. Left out, as fast as the subscriber's settings allow."`
 }
 
+// MaxResendBytes bounds a ResendRequest. The largest message fits in base64.
+const MaxResendBytes = 176 << 20
+
+// ResendRequest is the body with which a dead letter is to be delivered. It has one of the two fields.
+type ResendRequest struct {
+	Body       *BodyText `json:"body,omitempty"`
+	BodyBase64 []byte    `json:"bodyBase64,omitzero"`
+}
+
+// BodyText is a JSON string, or the exact text of any other JSON value.
+type BodyText string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (b *BodyText) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		return json.Unmarshal(data, (*string)(b))
+	}
+	*b = BodyText(data)
+	return nil
+}
+
 // Redrive is the progress of delivering dead letters again.
 type Redrive struct {
 	ID         int64      `json:"id"`
@@ -82,7 +108,10 @@ type Redrive struct {
 	Rate       float64    `json:"rate,omitempty"`
 	Total      int64      `json:"total"`
 	Succeeded  int64      `json:"succeeded"`
+	Filtered   int64      `json:"filtered" doc:"Those of succeeded that the subscriber's filter dropped."`
 	Failed     int64      `json:"failed" doc:"Letters that failed again, and stay."`
+	Letter     int64      `json:"letter,omitempty" doc:"For a resend, the letter that it corrects."`
+	Answer     string     `json:"answer,omitempty" doc:"For a resend that failed, why. Only ADMIN sees it."`
 	CreatedAt  time.Time  `json:"createdAt"`
 	FinishedAt *time.Time `json:"finishedAt,omitempty"`
 }

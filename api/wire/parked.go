@@ -23,7 +23,7 @@ type ParkedMessage struct {
 	Detail            string     `json:"detail,omitempty" doc:"The handler's last answer."`
 	Attempts          int32      `json:"attempts"`
 	AttemptLog        []Attempt  `json:"attemptLog" doc:"Its last ten calls, oldest first."`
-	StoredMessage
+	Sample
 }
 
 // ParkedRequest selects the parked messages that meet both of its conditions.

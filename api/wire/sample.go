@@ -4,6 +4,7 @@ import (
 	"unicode/utf8"
 
 	"subfleet/message"
+	"subfleet/message/charset"
 )
 
 // Sample is a message that is looked at or tried. As input every field may be
@@ -20,12 +21,18 @@ type Sample struct {
 func NewSample(m *message.Message, maxBody int) Sample {
 	cut := *m
 	cut.Body = m.Body[:min(len(m.Body), maxBody)]
-	sample := Sample{StoredMessage: ShowMessage(&cut, len(m.Body)), ContentEncoding: m.ContentEncoding}
+	sample := ShowSample(&cut, len(m.Body))
 	for _, text := range []**string{&sample.MessageID, &sample.ContentType} {
 		if *text != nil && **text == "" {
 			*text = nil
 		}
 	}
+	return sample
+}
+
+// ShowSample shows a message whose Body may be the start of one that has size bytes.
+func ShowSample(m *message.Message, size int) Sample {
+	sample := Sample{StoredMessage: ShowMessage(m, size), ContentEncoding: m.ContentEncoding}
 	if m.Position.Known {
 		sample.Partition, sample.Offset = new(m.Position.Partition), new(m.Position.Offset)
 	}
@@ -48,7 +55,19 @@ func ShowMessage(m *message.Message, size int) StoredMessage {
 	shown.Key, shown.KeyBase64 = TextOrBytes(m.Key)
 	shown.ContentType, shown.ContentTypeBase64 = TextOrBytes([]byte(m.ContentType))
 	shown.Body, shown.BodyBase64 = TextOrBytes(body)
+	shown.ReadAs(charset.Of(m.ContentType), m)
 	return shown
+}
+
+// ReadAs sets BodyText, if the body of the message shown is text in that character set.
+func (s *StoredMessage) ReadAs(name string, m *message.Message) {
+	// A compressed body is no text, although every byte means something in Latin-1.
+	if name == "" || m.Body == nil || m.ContentEncoding != "" {
+		return
+	}
+	if text, isText := charset.Decode(name, m.Body, s.Truncated); isText {
+		s.Charset, s.BodyText = name, &text
+	}
 }
 
 // ShowHeaders never returns nil.

@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,8 +50,9 @@ func TestEveryReadAnswersAsTheReleaseDid(t *testing.T) {
 	var answers map[string]any
 	require.NoError(t, json.Unmarshal([]byte(changedOnPurpose.Replace(read(t, "answers.json"))), &answers))
 	require.NotEmpty(t, answers)
-	for path, old := range answers {
-		assertHolds(t, old, apitest.Decode[any](node.Do("GET "+path).Is(200)), path)
+	// The audit log sorts first, and so is read before the reading of dead letters adds to it.
+	for _, path := range slices.Sorted(maps.Keys(answers)) {
+		assertHolds(t, answers[path], apitest.Decode[any](node.Do("GET "+path).Is(200)), path)
 	}
 	assert.Equal(t, "3 0.1 9007199254740993 9007199254740993.3",
 		apitest.Value[string](node, `SELECT concat_ws(' ', count, min, max, sum) FROM reporting.window_fields`))

@@ -33,6 +33,11 @@ type Source struct {
 	Lossy bool
 	// Redrive means that the messages are dead letters already.
 	Redrive bool
+	// Corrected means that an operator wrote the bodies. The filter then refuses
+	// a message and does not drop it, or its dead letter would go undelivered.
+	Corrected bool
+	// OnFiltered may be nil. It is called under the engine's lock.
+	OnFiltered func(message.Receipt)
 	// Parking is nil for a feed that neither parks nor reads parked messages.
 	Parking ParkingStore
 	// Lane names the lane of a feed that is not ByPartition.
@@ -270,6 +275,9 @@ func (f *Feed) admit(items []*item) {
 		bytes += it.size
 		if it.filtered {
 			e.counters.Filtered++
+			if f.OnFiltered != nil {
+				f.OnFiltered(it.Receipt)
+			}
 			e.finish(it, now)
 			continue
 		}

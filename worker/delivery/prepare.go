@@ -2,11 +2,13 @@ package delivery
 
 import (
 	"context"
+	"errors"
 	"strconv"
 
 	"subfleet/handlers"
 	"subfleet/internal/wait"
 	"subfleet/message"
+	"subfleet/message/prepare"
 	"subfleet/spec"
 )
 
@@ -66,6 +68,9 @@ func (f *Feed) prepare(ctx context.Context, msg *message.Message) (*item, error)
 	result, err := e.Steps.Apply(ctx, &it.Decoded, &f.input)
 	if err != nil {
 		return nil, err
+	}
+	if result.Filtered && f.Corrected {
+		result = prepare.Result{Refusal: &prepare.Refusal{Cause: "filtered", Err: errors.New("delivery.filter drops the corrected body")}}
 	}
 	it.size = itemOverhead + msg.Size() + it.DecodedSize() + len(result.Key)
 	it.filtered, it.key = result.Filtered, result.Key
