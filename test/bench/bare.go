@@ -62,7 +62,8 @@ func runBare(path string) {
 	// NATS drops a client for which 64 MiB are waiting.
 	l.window = min(l.window, max(callers, (32<<20)/job.Size))
 	l.room, l.calls = sync.NewCond(&l.mu), make(chan []*delivery, l.window)
-	l.client = &fasthttp.HostClient{Addr: value(url.Parse(job.HandlerURL)).Host, MaxConns: callers, WriteBufferSize: 4096 * min(job.Batch, 32)}
+	handler := value(url.Parse(job.HandlerURL))
+	l.client = &fasthttp.HostClient{Addr: handler.Host, IsTLS: handler.Scheme == "https", MaxConns: callers, WriteBufferSize: 4096 * min(job.Batch, 32)}
 	for range callers {
 		go l.call()
 	}

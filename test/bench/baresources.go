@@ -50,7 +50,7 @@ func (l *loop) fromJetStream(ctx context.Context, _ subscription) acknowledger {
 	streams := value(jetstream.New(value(nats.Connect(l.URL))))
 	for _, s := range l.Subscriptions {
 		consumer := value(streams.CreateConsumer(ctx, s.Stream, jetstream.ConsumerConfig{
-			Durable: s.Name, AckPolicy: jetstream.AckAllPolicy, MaxAckPending: 4 * l.window,
+			Durable: s.Name, FilterSubject: s.Subject, AckPolicy: jetstream.AckAllPolicy, MaxAckPending: 4 * l.window,
 		}))
 		value(consumer.Consume(func(message jetstream.Msg) {
 			l.receive(&delivery{body: message.Data(), receipt: message})

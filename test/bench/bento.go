@@ -24,7 +24,7 @@ func (trial *trial) startBento(t servers.T, handlerURL string, readers []subscri
 	dir := servers.Dir(t, "bento")
 	write := func(name, content string) { check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600)) }
 	args := []string{"-c", "bento.yaml"}
-	if trial.scenario.name == "idle" {
+	if trial.scenario.fleet {
 		write("bento.yaml", bentoService)
 		check(t, os.Mkdir(filepath.Join(dir, "streams"), 0o700))
 		for _, reader := range readers {
@@ -34,14 +34,14 @@ func (trial *trial) startBento(t servers.T, handlerURL string, readers []subscri
 	} else {
 		write("bento.yaml", bentoService+trial.bentoStream(readers[0], handlerURL))
 	}
-	return servers.Run(t, servers.Command{Path: trial.Bento, Args: args, Dir: dir, Env: []string{"GOGC=400"}})
+	return servers.Run(t, servers.Command{Path: trial.Bento, Args: args, Dir: dir, Env: []string{"GOGC=400", trust(t)}})
 }
 
 func (trial *trial) bentoStream(reader subscription, handlerURL string) string {
 	// One http_client keeps two idle connections, so many copies of it beat one with many calls in flight.
 	copies, inFlight, batching, processors := 32, 1, "", ""
 	switch {
-	case trial.scenario.name == "keyed":
+	case trial.scenario.concurrency > 0:
 		copies, batching = trial.scenario.concurrency, "{count: 2000, period: 20ms}"
 		processors = `{group_by_value: {value: '${! metadata("kafka_key") }'}}`
 	case trial.scenario.batch > 1:
@@ -81,7 +81,7 @@ func (trial *trial) bentoInput(reader subscription, kafkaBatching string) string
 		kafkaBatching = "{}"
 	}
 	switch {
-	case trial.scenario.name == "keyed":
+	case trial.scenario.concurrency > 0:
 		// The limit of 1 holds a partition's next batch back until the last is done, which keeps key order.
 		return fmt.Sprintf(`kafka: {addresses: [%q], topics: [%s], consumer_group: %s, target_version: 3.6.0, checkpoint_limit: 1, fetch_buffer_cap: 4096, batching: %s, sasl: {mechanism: PLAIN, user: %q, password: %q}}`,
 			b.Addr, reader.Stream, reader.Name, kafkaBatching, b.Username, b.Password)
@@ -91,7 +91,7 @@ func (trial *trial) bentoInput(reader subscription, kafkaBatching string) string
 	case trial.factory == "rabbitmq":
 		return fmt.Sprintf(`amqp_0_9: {urls: [%q], queue: %s, prefetch_count: 1024}`, url, reader.Stream)
 	case trial.factory == "jetstream":
-		return fmt.Sprintf(`nats_jetstream: {urls: [%q], subject: %s, durable: %s, max_ack_pending: 4096}`, url, reader.Stream, reader.Name)
+		return fmt.Sprintf(`nats_jetstream: {urls: [%q], subject: %s, durable: %s, max_ack_pending: 4096}`, url, reader.Subject, reader.Name)
 	case trial.factory == "nats":
 		return fmt.Sprintf(`nats: {urls: [%q], subject: %s, prefetch_count: 16384}`, url, reader.Stream)
 	case trial.factory == "stan":

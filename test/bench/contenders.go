@@ -13,25 +13,32 @@ import (
 	"subfleet/test/servers"
 )
 
-// start starts a contender, and returns the process to measure. If that is to
-// be profiled, profile does so.
-func (trial *trial) start(t servers.T, contender, handlerURL string, readers []subscription) (process *servers.Process, profile func(round int)) {
+// contestant is a contender that is running.
+type contestant struct {
+	*servers.Process
+	// profile is nil unless it is to be profiled.
+	profile  func(round int)
+	database *database
+}
+
+func (trial *trial) start(t servers.T, contender, handlerURL string, readers []subscription) contestant {
 	post := fleet.Object{"url": handlerURL}
-	maps.Copy(post, trial.scenario.http)
+	if contender != "plain" || !trial.scenario.shaped {
+		maps.Copy(post, trial.scenario.http)
+	}
 	switch contender {
 	case "bento":
-		return trial.startBento(t, handlerURL, readers), nil
+		return contestant{Process: trial.startBento(t, handlerURL, readers)}
 	case "bare":
-		return trial.startBare(t, handlerURL, readers), nil
+		return contestant{Process: trial.startBare(t, handlerURL, readers)}
 	case "before":
-		process, _ = trial.startSubfleet(t, trial.Before, post, readers)
-		return process, nil
-	case "plain":
-		process, _ = trial.startSubfleet(t, trial.Subfleet, fleet.Object{"url": handlerURL}, readers)
-		return process, nil
+		return trial.startSubfleet(t, trial.Before, post, readers, false)
 	}
-	return trial.startSubfleet(t, trial.Subfleet, post, readers)
+	return trial.startSubfleet(t, trial.Subfleet, post, readers, contender == "subfleet" && trial.Profile != "")
 }
+
+// trust is the variable that has a Go program accept the handler's certificate.
+func trust(t servers.T) string { return "SSL_CERT_FILE=" + servers.TLS(t).CA.File }
 
 func (trial *trial) startBare(t servers.T, handlerURL string, readers []subscription) *servers.Process {
 	job, err := json.Marshal(bareJob{
@@ -41,11 +48,11 @@ func (trial *trial) startBare(t servers.T, handlerURL string, readers []subscrip
 	check(t, err)
 	path := filepath.Join(servers.Dir(t, "bare"), "job.json")
 	check(t, os.WriteFile(path, job, 0o600))
-	return servers.Run(t, servers.Command{Path: trial.bare, Env: []string{bareJobVariable + "=" + path, "GOGC=400"}})
+	return servers.Run(t, servers.Command{Path: trial.bare, Env: []string{bareJobVariable + "=" + path, "GOGC=400", trust(t)}})
 }
 
 // startSubfleet sets only what the scenario is about, and the key where the broker has none.
-func (trial *trial) startSubfleet(t servers.T, binary string, post fleet.Object, readers []subscription) (*servers.Process, func(int)) {
+func (trial *trial) startSubfleet(t servers.T, binary string, post fleet.Object, readers []subscription, profiled bool) (running contestant) {
 	delivery := fleet.Object{}
 	if trial.scenario.batch > 1 {
 		delivery["batch"] = fleet.Object{"maxMessages": trial.scenario.batch}
@@ -55,28 +62,36 @@ func (trial *trial) startSubfleet(t servers.T, binary string, post fleet.Object,
 	}
 	check(t, json.Unmarshal([]byte(trial.Delivery), &delivery))
 
-	env := []string{"SUBFLEET_DATABASE_URL=" + servers.Database(t), "SUBFLEET_ENCRYPTION_KEY=" + fleet.EncryptionKey}
+	var databaseURL string
+	if trial.scenario.fleet {
+		running.database = startDatabase(t)
+		databaseURL = running.database.url
+	} else {
+		databaseURL = servers.Database(t)
+	}
+	env := []string{"SUBFLEET_DATABASE_URL=" + databaseURL, "SUBFLEET_ENCRYPTION_KEY=" + fleet.EncryptionKey, trust(t)}
 	address := fmt.Sprint("127.0.0.1:", servers.FreePort(t))
 	servers.Run(t, servers.Command{Path: binary, Args: []string{"api", "--no-auth", "--listen", address}, Env: env})
 	servers.AwaitPort(t, address)
-	client := fleet.NewClient(t, "http://"+address)
+	var subscribers []fleet.Object
 	for _, reader := range readers {
 		if trial.factory == "mqtt5" || trial.factory == "mqtt3" {
 			reader.source.Topic["clientId"] = reader.Name
 		}
 		config := reader.source.Config("", delivery)
 		config["handler"] = fleet.Object{"http": post}
-		client.Create(reader.Name, config)
+		subscribers = append(subscribers, fleet.Object{"id": reader.Name, "config": config})
 	}
+	fleet.NewClient(t, "http://"+address).Do("POST import", fleet.Object{"subscribers": subscribers})
 
 	health := fmt.Sprint("127.0.0.1:", servers.FreePort(t))
-	worker := servers.Run(t, servers.Command{
-		Path: binary, Args: []string{"worker", "--listen", health, fmt.Sprint("--profiling=", trial.Profile != "")}, Env: env,
+	running.Process = servers.Run(t, servers.Command{
+		Path: binary, Args: []string{"worker", "--listen", health, fmt.Sprint("--profiling=", profiled)}, Env: env,
 	})
-	if trial.Profile == "" {
-		return worker, nil
+	if !profiled {
+		return running
 	}
-	return worker, func(round int) {
+	running.profile = func(round int) {
 		response, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%d", health, trial.ProfileSeconds))
 		check(t, err)
 		defer response.Body.Close()
@@ -86,4 +101,5 @@ func (trial *trial) startSubfleet(t servers.T, binary string, post fleet.Object,
 		name := fmt.Sprintf("%s-%s-%d.prof", trial.scenario.name, trial.factory, round+1)
 		check(t, os.WriteFile(filepath.Join(trial.Profile, name), profile, 0o644))
 	}
+	return running
 }

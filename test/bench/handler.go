@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -50,6 +51,8 @@ type handler struct {
 	pause time.Duration
 	epoch time.Time
 	size  int
+	// failEvery above 0 has one request of so many, at random, answered with 500.
+	failEvery int
 	// arrivals holds each message's first arrival, in nanoseconds since epoch.
 	arrivals []atomic.Int64
 	// latest holds the highest number seen of each key.
@@ -70,6 +73,10 @@ func startHandler(t servers.T, trial *trial) *handler {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	h.url = "http://" + listener.Addr().String() + "/"
+	if trial.scenario.https {
+		h.url = "https://" + listener.Addr().String() + "/"
+		listener = tls.NewListener(listener, &tls.Config{Certificates: servers.TLS(t).ServerConfig().Certificates})
+	}
 	server := &http.Server{Handler: h}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) })
@@ -84,7 +91,7 @@ func (h *handler) ServeHTTP(response http.ResponseWriter, request *http.Request)
 	buffer := h.buffers.Get().(*bytes.Buffer)
 	defer h.buffers.Put(buffer)
 	buffer.Reset()
-	if _, err := buffer.ReadFrom(request.Body); err != nil {
+	if _, err := buffer.ReadFrom(request.Body); err != nil || h.failEvery > 0 && rand.IntN(h.failEvery) == 0 {
 		response.WriteHeader(http.StatusInternalServerError)
 		return
 	}

@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -21,13 +22,14 @@ import (
 )
 
 type options struct {
-	Brokers    []string `default:"${brokers}" enum:"${brokers}" help:"Any of ${brokers}."`
-	Scenarios  []string `default:"${scenarios}" enum:"${scenarios}" help:"Any of ${scenarios}."`
-	Contenders []string `default:"${contenders}" enum:"${contenders}" help:"Any of ${contenders}."`
-	Runs       int      `default:"3" help:"Rounds, in each of which every contender runs once."`
-	Messages   int      `help:"Messages in a run; for idle, subscribers. Left out, enough for a few seconds."`
-	Size       int      `default:"1024" help:"Bytes in a message, where the scenario names no size."`
-	Keys       int      `default:"1000" help:"Different keys."`
+	Brokers    []string      `default:"${brokers}" enum:"${brokers}" help:"Any of ${brokers}."`
+	Scenarios  []string      `default:"${scenarios}" enum:"${scenarios}" help:"Any of ${scenarios}."`
+	Contenders []string      `default:"${contenders}" enum:"${contenders}" help:"Any of ${contenders}."`
+	Runs       int           `default:"3" help:"Rounds, in each of which every contender runs once."`
+	Messages   int           `help:"Messages in a run; for idle and busy, subscribers. Left out, enough for a few seconds."`
+	Size       int           `default:"1024" help:"Bytes in a message, where the scenario names no size."`
+	Keys       int           `default:"1000" help:"Different keys."`
+	Watch      time.Duration `default:"1m" help:"How long subfleet's busy fleet is measured. Other fleets get a quarter of it."`
 
 	Subfleet       string `default:"bin/subfleet" type:"existingfile" help:"The subfleet binary."`
 	Before         string `type:"existingfile" help:"An earlier subfleet binary, to judge a change by."`
@@ -97,7 +99,7 @@ func (o *options) withCopies(t servers.T) *options {
 func (o *options) measureBroker(t servers.T, factory string, results *report) {
 	var broker *servers.Broker
 	for _, scenario := range scenarios {
-		if !slices.Contains(o.Scenarios, scenario.name) || scenario.only != "" && scenario.only != factory {
+		if !slices.Contains(o.Scenarios, scenario.name) || scenario.only != nil && !slices.Contains(scenario.only, factory) {
 			continue
 		}
 		if broker == nil {
@@ -111,9 +113,7 @@ func (o *options) measureBroker(t servers.T, factory string, results *report) {
 		}
 		trial.prepare(t)
 		contenders := slices.DeleteFunc(slices.Clone(o.Contenders), func(name string) bool {
-			// Bento 1.20 has no MQTT 5, and from Redis Pub/Sub not every message arrives.
-			return !scenario.admits(name) || name == "before" && o.Before == "" ||
-				name == "bento" && (o.Bento == "" || factory == "mqtt5" || factory == "redis-pubsub")
+			return !scenario.admits(name, factory) || name == "before" && o.Before == "" || name == "bento" && o.Bento == ""
 		})
 		for round := range o.Runs {
 			for turn := range contenders {

@@ -13,7 +13,10 @@ import (
 type result struct {
 	rate, perRequest float64
 	// cpu is microseconds a message, or for idle subscribers percent of a core.
-	cpu float64
+	// For a fleet it includes databaseCPU.
+	cpu, databaseCPU float64
+	// wal is in KiB a second.
+	wal, sockets float64
 	// memory is the peak resident size in MiB.
 	memory                    float64
 	p50, p99                  float64
@@ -41,21 +44,30 @@ var (
 	}
 	// ownColumns are those of the scenarios that show more than a rate and its cost.
 	ownColumns = map[string][]column{
-		"batch": batchColumns,
-		"lines": batchColumns,
+		"batch":   batchColumns,
+		"lines":   batchColumns,
+		"failing": batchColumns,
 		"latency": {
 			{title: "p50 ms", format: "%.2f", of: func(r result) float64 { return r.p50 }},
 			{title: "p99 ms", format: "%.2f", of: func(r result) float64 { return r.p99 }, spread: true, ratio: "p99"},
 			cpuColumn,
 		},
-		"idle": {
-			{title: "Subscribers", format: "%.0f", of: func(r result) float64 { return r.subscribers }},
-			{title: "Seconds to start", format: "%.1f", of: func(r result) float64 { return r.startSeconds }, spread: true},
-			{title: "% of a core", format: "%.1f", of: cpuColumn.of},
-			memoryColumn,
-		},
+		"idle": fleetColumns(column{title: "% of a core", format: "%.1f", of: cpuColumn.of, ratio: "CPU"}),
+		"busy": append(fleetColumns(cpuColumn), column{title: rateColumn.title, format: "%.0f", of: rateColumn.of}),
 	}
 )
+
+func fleetColumns(cpu column) []column {
+	return []column{
+		{title: "Subscribers", format: "%.0f", of: func(r result) float64 { return r.subscribers }},
+		{title: "Seconds to start", format: "%.1f", of: func(r result) float64 { return r.startSeconds }},
+		cpu,
+		{title: "PostgreSQL's part", format: "%.1f", of: func(r result) float64 { return r.databaseCPU }},
+		memoryColumn,
+		{title: "Sockets", format: "%.0f", of: func(r result) float64 { return r.sockets }},
+		{title: "WAL KiB a second", format: "%.1f", of: func(r result) float64 { return r.wal }},
+	}
+}
 
 func columnsOf(scenario string) []column {
 	if own, has := ownColumns[scenario]; has {

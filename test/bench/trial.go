@@ -6,9 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
-
 	"subfleet/message"
 	"subfleet/test/fleet"
 	"subfleet/test/servers"
@@ -32,11 +29,13 @@ type trial struct {
 // subscription is what a contender must read. Name is its group, durable or client id.
 type subscription struct {
 	Stream, Name string
-	source       *traffic.Stream
+	// Subject is the part of a JetStream stream to read.
+	Subject string
+	source  *traffic.Stream
 }
 
 func subscribe(stream *traffic.Stream) subscription {
-	return subscription{Stream: stream.Name, Name: servers.Name("c"), source: stream}
+	return subscription{Stream: stream.Name, Name: servers.Name("c"), Subject: stream.Name, source: stream}
 }
 
 func (trial *trial) prepare(t servers.T) {
@@ -62,9 +61,12 @@ func (trial *trial) chunk() int { return min(1000, 1+(2<<20)/trial.Size) }
 
 // run is a contender's turn, in a new process.
 func (trial *trial) run(t servers.T, contender string, round int) result {
+	if trial.scenario.fleet {
+		return trial.runFleet(t, contender, round)
+	}
 	h := startHandler(t, trial)
-	if trial.scenario.name == "idle" {
-		return trial.runIdle(t, contender, h)
+	if contender != "plain" {
+		h.failEvery = trial.scenario.failEvery
 	}
 	stream := trial.backlog
 	if stream == nil {
@@ -79,7 +81,8 @@ func (trial *trial) run(t servers.T, contender string, round int) result {
 		trial.publish(t, stream, 0, trial.count)
 	}
 
-	process, profile := trial.start(t, contender, h.url, []subscription{reader})
+	running := trial.start(t, contender, h.url, []subscription{reader})
+	process := running.Process
 	var helpers sync.WaitGroup
 	ctx, cancel := context.WithCancel(context.Background())
 	defer helpers.Wait()
@@ -101,15 +104,13 @@ func (trial *trial) run(t servers.T, contender string, round int) result {
 
 	h.await(t, h.begun, process)
 	before, arrivedBefore, began := readUsage(t, process), h.arrived.Load(), time.Now()
-	if profile != nil {
-		helpers.Go(func() { profile(round) })
+	if running.profile != nil {
+		helpers.Go(func() { running.profile(round) })
 	}
 	h.await(t, h.complete, process)
 	elapsed, after := time.Since(began), readUsage(t, process)
 	helpers.Wait()
-	if late := h.outOfOrder.Load(); late > 0 && (contender == "subfleet" || contender == "plain" || trial.scenario.concurrency > 0) {
-		t.Fatalf("%d messages came out of key order", late)
-	}
+	trial.requireOrder(t, contender, h)
 
 	measured := float64(int64(trial.count) - arrivedBefore)
 	if measured == 0 {
@@ -127,6 +128,12 @@ func (trial *trial) run(t servers.T, contender string, round int) result {
 		outcome.p50, outcome.p99 = quantile(delays, 0.5), quantile(delays, 0.99)
 	}
 	return outcome
+}
+
+func (trial *trial) requireOrder(t servers.T, contender string, h *handler) {
+	if late := h.outOfOrder.Load(); late > 0 && (contender == "subfleet" || contender == "plain" || trial.scenario.concurrency > 0) {
+		t.Fatalf("%d messages came out of key order", late)
+	}
 }
 
 // publishLive sends a message each millisecond for latency. Otherwise it goes
@@ -149,32 +156,6 @@ func (trial *trial) publishLive(ctx context.Context, t servers.T, stream *traffi
 	}
 }
 
-// runIdle waits until every subscriber has delivered one message, and then watches them do nothing.
-func (trial *trial) runIdle(t servers.T, contender string, h *handler) result {
-	const perStream, watch = 100, 3 * time.Second
-	var readers []subscription
-	var stream *traffic.Stream
-	for i := range trial.count {
-		if i%perStream == 0 {
-			stream = traffic.NewStream(t, trial.factory, trial.broker)
-			check(t, stream.Publish(context.Background(), trial.message(probe)))
-		}
-		readers = append(readers, subscribe(stream))
-	}
-	process, _ := trial.start(t, contender, h.url, readers)
-	began := time.Now()
-	fleet.Eventually(t, "a delivery by each subscriber", func() bool { return h.probes.Load() >= int64(trial.count) || !process.Running() })
-	started := time.Since(began)
-	time.Sleep(time.Second)
-	before := readUsage(t, process)
-	time.Sleep(watch)
-	after := readUsage(t, process)
-	return result{
-		subscribers: float64(trial.count), startSeconds: started.Seconds(), memory: after.peakMiB,
-		cpu: (after.cpuSeconds - before.cpuSeconds) / watch.Seconds() * 100,
-	}
-}
-
 // await waits for a moment of the run, for as long as messages keep coming.
 func (h *handler) await(t servers.T, moment <-chan struct{}, process *servers.Process) {
 	ticker := time.NewTicker(time.Second)
@@ -192,19 +173,6 @@ func (h *handler) await(t servers.T, moment <-chan struct{}, process *servers.Pr
 			t.Fatalf("only %d of %d messages arrived", arrived, len(h.arrivals))
 		}
 	}
-}
-
-type usage struct{ cpuSeconds, peakMiB float64 }
-
-func readUsage(t servers.T, process *servers.Process) usage {
-	proc, err := procfs.NewProc(process.PID())
-	check(t, err)
-	// Linux's id for that process's CPU clock, which is finer than the 10 ms ticks in /proc.
-	var cpu unix.Timespec
-	check(t, unix.ClockGettime(int32(^process.PID()<<3|2), &cpu))
-	status, err := proc.NewStatus()
-	check(t, err)
-	return usage{cpuSeconds: time.Duration(cpu.Nano()).Seconds(), peakMiB: float64(status.VmHWM) / (1 << 20)}
 }
 
 func check(t servers.T, err error) {
