@@ -92,7 +92,8 @@ func TestEachExampleWorksAsItIsShown(t *testing.T) {
 					fits(e, "requestBody", e.body)
 				}
 				if id == "skip" {
-					assert.Contains(t, answer.Body, "the message is marked", "only a worker can do the rest")
+					// Only a subscriber's state can tell the id of a message that blocks it.
+					answer.Fails(404, "state.blocked")
 				} else if assert.Less(t, answer.Status, 300, "%s: %s", e.id, answer.Body) && answer.Status == 200 && json.Valid([]byte(answer.Body)) {
 					fits(e, "responses/200", answer.Body)
 				}
@@ -108,7 +109,6 @@ func TestEachExampleWorksAsItIsShown(t *testing.T) {
 		try("putNamespace", "putBusTopic", "putBusClient", "createConfiguration", "createSubscriber", "publishBusMessage")
 		try("startSubscriber", "stopSubscriber", "startSubscriberByGet", "stopSubscriber")
 		fillWithMessages(node, subscriber)
-		node.Exec(`UPDATE parked_messages SET message_id = 'orders/0/42'`)
 		tryTheRest("GET")
 		tryTheRest("PUT")
 		tryTheRest("POST")
