@@ -26,6 +26,7 @@ var exampleBodies = map[string]string{
 
 	"createSubscriber":   exampleSubscriber,
 	"validateSubscriber": exampleSubscriber,
+	"trySubscriber":      `{"subscriber": {"id": "orders"}, "messages": [{"key": "42", "body": "{\"total\": 19.5}"}]}`,
 	"updateSubscriber":   strings.Replace(exampleSubscriber, `"handler"`, `"delivery": {"filter": "json.total > 0"}, "handler"`, 1),
 	"rollBackSubscriber": `{"revision": 1}`,
 	"stopSubscriber":     `{"closeAfterBatch": true}`,

@@ -54,6 +54,7 @@ var namespacedRoutes = map[string]probe{
 	"GET /subscribers":                           {reveals: true},
 	"POST /subscribers":                          {body: `{"id": "theirs", "config": {"$ref": ["/configurations/theirs"]}}`},
 	"POST /subscribers/validate":                 {body: `{"id": "theirs", "config": {"$ref": ["/configurations/orders"], "handler": {"log": {}}}}`},
+	"POST /subscribers/try":                      {body: `{"subscriber": {"id": "theirs"}, "peek": {}}`},
 	"GET /subscribers/{id}":                      {reveals: true},
 	"PUT /subscribers/{id}":                      {query: "?restart=true", body: blueSubscriber},
 	"DELETE /subscribers/{id}":                   {query: "?purge=true"},

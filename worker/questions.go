@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/db/ask"
 )
@@ -10,6 +11,7 @@ import (
 // answerQuestions answers what API nodes ask this worker, until stop is called.
 func (w *Worker) answerQuestions(ctx context.Context, lease *db.Lease) (stop func()) {
 	server := ask.NewServer(w.queries, w.Log)
+	wire.Try.Handle(server, w.newTrier().answer)
 
 	ctx, stop = context.WithCancel(context.WithoutCancel(ctx))
 	id := w.registration.ID

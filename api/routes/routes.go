@@ -32,6 +32,7 @@ func Mount(router *rest.Router, queries *db.Queries, writes *catalog.Catalog, cl
 	s.routeRedrives()
 	s.routeParked()
 	s.routeTasks()
+	s.routeTry()
 	s.routeHistory()
 	s.routeWorkers()
 	s.routeAudit()

@@ -58,16 +58,17 @@ const (
 
 // TryResult is what became of one message.
 type TryResult struct {
-	Message Sample          `json:"message" doc:"The message itself. It can be given again in messages."`
-	JSON    json.RawMessage `json:"json,omitempty" doc:"What expressions see as json. Left out if the payload is not JSON."`
-	Text    *string         `json:"text,omitempty" doc:"What a decoder made of the body, if that is text and not JSON."`
-	JSONKey json.RawMessage `json:"jsonKey,omitempty" doc:"What expressions see as jsonKey."`
-	Outcome Outcome         `json:"outcome,omitempty" enum:"call,filtered,deadLetter,waits" doc:"Left out if it depends on a setting in problems."`
-	Key     *string         `json:"key,omitempty" doc:"The key whose order it keeps. Left out unless delivery.ordering is key."`
-	Error   string          `json:"error,omitempty" doc:"Why it is a dead letter or waits."`
-	Setting string          `json:"setting,omitempty" doc:"The setting that failed, such as config.delivery.filter."`
-	Call    *Call           `json:"call,omitempty" doc:"Left out if the document has no valid handler."`
-	Answer  *Answer         `json:"answer,omitempty" doc:"How the call went, with send."`
+	Message   Sample          `json:"message" doc:"The message itself. It can be given again in messages."`
+	JSON      json.RawMessage `json:"json,omitempty" doc:"What expressions see as json. Left out if the payload is not JSON."`
+	Text      *string         `json:"text,omitempty" doc:"What a decoder made of the body, if that is text and not JSON."`
+	JSONKey   json.RawMessage `json:"jsonKey,omitempty" doc:"What expressions see as jsonKey."`
+	Outcome   Outcome         `json:"outcome,omitempty" enum:"call,filtered,deadLetter,waits" doc:"Left out if it depends on a setting in problems."`
+	Key       *string         `json:"key,omitempty" doc:"The key whose order it keeps. Left out unless delivery.ordering is key."`
+	Error     string          `json:"error,omitempty" doc:"Why it is a dead letter or waits."`
+	Setting   string          `json:"setting,omitempty" doc:"The setting that failed, such as config.delivery.filter."`
+	Call      *Call           `json:"call,omitempty" doc:"Left out if the document has no valid handler."`
+	Truncated bool            `json:"truncated,omitempty" doc:"Something was too large, and is cut short or left out."`
+	Answer    *Answer         `json:"answer,omitempty" doc:"How the call went, with send."`
 }
 
 // Call is what a handler does for a message. Each kind has only some of the fields.

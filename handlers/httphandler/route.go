@@ -16,6 +16,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/internal/egress"
+	"subfleet/internal/setting"
 )
 
 // route is the way to the handler: direct, or through the environment's proxy.
@@ -26,11 +27,16 @@ type route struct {
 	tls *tls.Config
 }
 
-func newRoute(c *Config, env drivers.Env) (*route, error) {
-	target, err := c.URL.ParseHTTP()
+func parseTarget(address setting.URL) (*url.URL, error) {
+	target, err := address.ParseHTTP()
 	if err == nil && !isPrintable(target.Host) {
 		target.Host, err = idna.ToASCII(target.Host)
 	}
+	return target, err
+}
+
+func newRoute(c *Config, env drivers.Env) (*route, error) {
+	target, err := parseTarget(c.URL)
 	if err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}

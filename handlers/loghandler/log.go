@@ -9,6 +9,7 @@ import (
 
 	"subfleet/handlers"
 	"subfleet/internal/setting"
+	"subfleet/message"
 )
 
 // Kind is the log handler.
@@ -33,24 +34,28 @@ type handler struct {
 }
 
 func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
-	for _, message := range call.Messages {
-		attrs := []slog.Attr{slog.String("id", message.ID), slog.String("topic", message.Topic)}
-		if message.Key != nil {
-			attrs = append(attrs, bytesAttr("key", message.Key, len(message.Key)))
-		}
-		for _, header := range message.Headers {
-			attrs = append(attrs, bytesAttr("header."+header.Name, header.Value, len(header.Value)))
-		}
-		if encoding := message.PayloadEncoding(); encoding != "" {
-			attrs = append(attrs, slog.String("contentEncoding", encoding))
-		}
-		attrs = append(attrs, slog.Int("bytes", len(message.Payload)))
-		if message.Payload != nil {
-			attrs = append(attrs, bytesAttr("body", message.Payload, h.maxBody))
-		}
-		h.log.LogAttrs(ctx, slog.LevelInfo, "message", attrs...)
+	for _, msg := range call.Messages {
+		h.log.LogAttrs(ctx, slog.LevelInfo, "message", h.attrsOf(msg)...)
 	}
 	call.SetAll(handlers.Result{Outcome: handlers.Done})
+}
+
+func (h *handler) attrsOf(msg *message.Decoded) []slog.Attr {
+	attrs := []slog.Attr{slog.String("id", msg.ID), slog.String("topic", msg.Topic)}
+	if msg.Key != nil {
+		attrs = append(attrs, bytesAttr("key", msg.Key, len(msg.Key)))
+	}
+	for _, header := range msg.Headers {
+		attrs = append(attrs, bytesAttr("header."+header.Name, header.Value, len(header.Value)))
+	}
+	if encoding := msg.PayloadEncoding(); encoding != "" {
+		attrs = append(attrs, slog.String("contentEncoding", encoding))
+	}
+	attrs = append(attrs, slog.Int("bytes", len(msg.Payload)))
+	if msg.Payload != nil {
+		attrs = append(attrs, bytesAttr("body", msg.Payload, h.maxBody))
+	}
+	return attrs
 }
 
 func bytesAttr(name string, value []byte, limit int) slog.Attr {

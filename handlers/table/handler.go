@@ -73,30 +73,6 @@ func (h *Handler) Handle(ctx context.Context, call *handlers.Call) {
 	})
 }
 
-// Row is what a message would do.
-type Row struct {
-	Table string
-	// Action is insert, upsert, update, delete, truncate or nothing.
-	Action string
-	Values []postgres.Value
-}
-
-// Preview returns the row that a message would write, or why it would be refused.
-func (h *Handler) Preview(ctx context.Context, msg *message.Decoded) (row Row, result handlers.Result) {
-	// The values outlive the call, so its binder is not released.
-	b := &batch{handler: h, binder: h.newBinder(false)}
-	row.Values, result = h.writer.Preview(ctx, msg, func(ctx context.Context, conn *pgx.Conn, all []*message.Decoded, messages []int) (postgres.Batch, error) {
-		h.tables.Purge()
-		return b, b.bindAll(ctx, conn, all, messages)
-	})
-	if result.Outcome == handlers.Done {
-		if row.Action = string(b.changes[0].action); b.changes[0].table != nil {
-			row.Table = b.changes[0].table.sql
-		}
-	}
-	return row, result
-}
-
 func (h *Handler) tableOf(ctx context.Context, conn *pgx.Conn, given name) (*table, error) {
 	if t, known := h.tables.Get(given); known && time.Since(t.loaded) < binding.MaxAge {
 		return t, nil

@@ -280,8 +280,6 @@ func TestUnknownMembers(t *testing.T) {
 	assert.Equal(t, "(1) (2)", d.Rows("t"))
 
 	adds := open(d, settings{"onUnknownField": "add"})
-	_, result := adds.Preview(t.Context(), call(odd).Messages[0])
-	assert.Equal(t, waiting, result.Outcome, "a preview adds nothing")
 	mustSend(t, adds, odd)
 	assert.Equal(t, `(1,1.10,"[""x""]") (2,,)`, d.Rows("t"))
 	assert.Equal(t, rejected, send(t, adds, `{"id": 1, "`+strings.Repeat("n", 64)+`": 1}`)[0].Outcome)
@@ -387,12 +385,4 @@ func TestBatchesThatShareRowsDoNotDeadlock(t *testing.T) {
 		})
 	}
 	callers.Wait()
-}
-
-func TestAPreviewShowsTheRow(t *testing.T) {
-	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY)")
-	row, result := open(d, nil).Preview(t.Context(), call(`{"id": 7.0}`).Messages[0])
-	require.Equal(t, done, result.Outcome)
-	assert.Equal(t, []string{"public.t", "upsert", "7"}, []string{row.Table, row.Action, string(row.Values[0].Text)})
-	assert.Empty(t, d.Rows("t"))
 }

@@ -22,6 +22,8 @@ var Kind = handlers.Kind{Name: "window", Title: "Window", NewConfig: func() hand
 
 const pruneInterval = 10 * time.Minute
 
+var noUsableTime = handlers.Result{Outcome: handlers.Rejected, Cause: "no usable time", Detail: "the record's time is not between 1970 and 9999"}
+
 // Config is handler.window.
 type Config struct {
 	Size      setting.Duration `json:"size" required:"true" min:"1ms" max:"8784h" doc:"The length of a window, in whole milliseconds. Windows begin at its multiples since 1970."`
@@ -75,7 +77,7 @@ func (h *handler) Handle(ctx context.Context, call *handlers.Call) {
 	for i, msg := range call.Messages {
 		at, r, valid := h.place(msg)
 		if !valid {
-			call.Results[i] = handlers.Result{Outcome: handlers.Rejected, Cause: "no usable time", Detail: "the record's time is not between 1970 and 9999"}
+			call.Results[i] = noUsableTime
 			continue
 		}
 		if records[at] == nil {

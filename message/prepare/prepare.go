@@ -38,10 +38,14 @@ type Result struct {
 type Refusal struct {
 	// Cause is the same for all messages that fail in one way.
 	Cause string
-	Err   error
+	// Setting is the path in config of the setting that failed.
+	Setting string
+	// Decoded means that the message got past the decoders.
+	Decoded bool
+	Err     error
 }
 
-const causeTooLarge = "message too large"
+const causeTooLarge, settingMaxBytes = "message too large", "delivery.maxMessageBytes"
 
 // Apply fills in the rest of msg from its Message. The expressions use in,
 // which a caller keeps for its next message. An error is no fault of the
@@ -52,16 +56,16 @@ func (s *Steps) Apply(ctx context.Context, msg *message.Decoded, in *expression.
 		msg.Time = time.Time{}
 	}
 	if len(msg.Body) > s.MaxBytes {
-		return refuse(causeTooLarge, fmt.Errorf("its body has %d bytes, and delivery.maxMessageBytes is %d", len(msg.Body), s.MaxBytes)), nil
+		return refuse(settingMaxBytes, causeTooLarge, fmt.Errorf("its body has %d bytes, and delivery.maxMessageBytes is %d", len(msg.Body), s.MaxBytes)), nil
 	}
 	if s.Decoder != nil {
 		if err := s.decodeBody(ctx, msg); err != nil {
-			return s.notDecoded(ctx, "cannot be decoded", err)
+			return s.notDecoded(ctx, "decoder", "cannot be decoded", err)
 		}
 	}
 	if s.KeyDecoder != nil {
 		if err := s.decodeKey(ctx, msg); err != nil {
-			return s.notDecoded(ctx, "its key cannot be decoded", err)
+			return s.notDecoded(ctx, "keyDecoder", "its key cannot be decoded", err)
 		}
 	}
 	if s.Filter == nil && s.Key == nil {
@@ -99,34 +103,40 @@ func (s *Steps) decodeKey(ctx context.Context, msg *message.Decoded) error {
 	return nil
 }
 
-func (s *Steps) notDecoded(ctx context.Context, cause string, err error) (Result, error) {
+func (s *Steps) notDecoded(ctx context.Context, setting, cause string, err error) (Result, error) {
 	switch {
 	case errors.Is(err, decoders.ErrUnavailable) || ctx.Err() != nil:
 		return Result{}, err
 	case errors.Is(err, decoders.ErrTooLarge):
-		return refuse(causeTooLarge, fmt.Errorf("once decoded it would pass delivery.maxMessageBytes, which is %d", s.MaxBytes)), nil
+		return refuse(settingMaxBytes, causeTooLarge, fmt.Errorf("once decoded it would pass delivery.maxMessageBytes, which is %d", s.MaxBytes)), nil
 	}
-	return refuse(cause, err), nil
+	return refuse(setting, cause, err), nil
 }
 
 func (s *Steps) evaluate(in *expression.Input) (result Result) {
 	if s.Filter != nil {
 		keep, err := s.Filter.Bool(in)
 		if err != nil {
-			return refuse("delivery.filter failed", err)
+			return expressionFailed("delivery.filter", err)
 		}
 		result.Filtered = !keep
 	}
 	if s.Key != nil && !result.Filtered {
 		var err error
 		if result.Key, err = s.Key.Key(in); err != nil {
-			return refuse("delivery.key failed", err)
+			return expressionFailed("delivery.key", err)
 		}
 	}
 	return result
 }
 
-func refuse(cause string, err error) Result { return Result{Refusal: &Refusal{cause, err}} }
+func refuse(setting, cause string, err error) Result {
+	return Result{Refusal: &Refusal{Cause: cause, Setting: setting, Err: err}}
+}
+
+func expressionFailed(setting string, err error) Result {
+	return Result{Refusal: &Refusal{Cause: setting + " failed", Setting: setting, Decoded: true, Err: err}}
+}
 
 // Close closes the decoders.
 func (s *Steps) Close() {

@@ -1,8 +1,6 @@
 package delivery
 
 import (
-	"strconv"
-
 	"github.com/cespare/xxhash/v2"
 
 	"subfleet/message"
@@ -29,13 +27,8 @@ func (f *Feed) hashBrokerKey(msg *message.Message) keyHash {
 // keyName is an item's key as users see it.
 func (f *Feed) keyName(it *item) string {
 	e := f.engine
-	switch {
-	case it.key != "" || e.Steps.Key != nil || e.Settings.Ordering != spec.OrderByKey:
+	if it.key != "" || e.Steps.Key != nil || e.Settings.Ordering != spec.OrderByKey {
 		return it.key
-	case it.Key != nil:
-		return string(it.Key)
-	case f.ByPartition:
-		return it.Topic + " #" + strconv.Itoa(int(it.Position.Partition))
 	}
-	return it.Topic
+	return it.KeyName(f.ByPartition)
 }
