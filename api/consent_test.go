@@ -9,6 +9,7 @@ import (
 
 	"subfleet/api/apitest"
 	"subfleet/api/wire"
+	"subfleet/db"
 )
 
 func TestADrainSaysWhoWouldStopAndIsTiedToThat(t *testing.T) {
@@ -69,4 +70,28 @@ subscribers:
 	assert.Contains(t, node.Do("GET configurations/pace").Body, `"concurrency":2`)
 	node.Do(rollback+"?restart=true&plan="+preview("follows", "rests"), `{}`).Is(200)
 	assert.Contains(t, node.Do("GET configurations/pace").Body, `"concurrency":1`)
+}
+
+func TestAHaltedRollNamesWhoHaltsIt(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	const file = `
+configurations: [{id: pace, factory: {id: rabbitmq}, name: q, handler: {log: {}}, delivery: {concurrency: %d}}]
+subscribers: [{id: first, config: {$ref: /configurations/pace}}, {id: second, config: {$ref: /configurations/pace}}]`
+	node.Do("POST import", fmt.Sprintf(file, 1)).Is(200)
+	node.Do("POST import?restart=true", fmt.Sprintf(file, 2)).Is(200)
+	worker := node.AddWorker("w")
+	stateOf := func(id string) wire.State {
+		return apitest.Decode[struct{ State wire.State }](node.Do("GET subscribers/" + id).Is(200)).State
+	}
+	worker.Report("first", "running", `{}`)
+	worker.Report("second", "running", `{}`)
+	require.NoError(t, db.New(node.Pool).AdvanceRollouts(t.Context()))
+
+	worker.Report("first", "starting", `{}`)
+	assert.Nil(t, stateOf("first").RollingEdit)
+	assert.Equal(t, &wire.RollingEdit{}, stateOf("second").RollingEdit)
+	worker.Report("first", "retrying", `{}`)
+	assert.Equal(t, &wire.RollingEdit{Halted: true, HaltedBy: "first"}, stateOf("second").RollingEdit)
+	assert.Contains(t, stateOf("second").Reason, "has halted, since first does not run with it")
 }

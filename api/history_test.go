@@ -45,6 +45,9 @@ func TestHistoryDatesALossByTheWorkersLastPulse(t *testing.T) {
 		require.Len(t, changes, 2)
 		assert.Equal(t, wire.PhasePending, changes[1].Phase)
 		assert.WithinDuration(t, lostAt, changes[1].Time, 0)
+		assert.Equal(t, []string{"running, ended", "pending, lasts"}, apitest.Value[[]string](node, `
+			SELECT array_agg(phase || CASE WHEN ended_at = $1 THEN ', ended' WHEN ended_at IS NULL THEN ', lasts' END ORDER BY time)
+			FROM reporting.state_history`, lostAt))
 	}
 	worker.Die()
 	node.Await(`SELECT count(*) = 0 FROM live_workers`)

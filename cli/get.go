@@ -148,6 +148,11 @@ func describeState(t *table, state wire.State) {
 		t.field("Error", state.ErrorMessage)
 	}
 	t.field("Warning", state.Warning)
+	if seek := state.Seek; seek != nil && seek.DoneAt == nil {
+		t.field("Seek", "to "+seek.Position+", waiting")
+	} else if seek != nil {
+		t.field("Seek", "to "+seek.Position+", done at "+clock(*seek.DoneAt))
+	}
 	t.field("Workers", strings.Join(state.Workers, ", "))
 	t.field("Lag", optionalNumber(state.Lag))
 	t.field("Delivered", number(state.Delivered))

@@ -19,28 +19,28 @@ CREATE TABLE worker_pulses (
     next_due  timestamptz NOT NULL
 ) WITH (fillfactor = 20);
 
--- The time by which a replica had lost its worker. It never comes before the
--- replica's last change, so the history stays in order.
--- +goose StatementBegin
-CREATE FUNCTION lost_at(claim claims) RETURNS timestamptz LANGUAGE sql STABLE AS $$
-SELECT greatest(
-    least(now(), (SELECT next_due FROM worker_pulses WHERE worker_id = claim.worker_id)),
-    (SELECT max(time) + interval '1 microsecond' FROM state_history
-     WHERE subscriber_id = claim.subscriber_id AND replica = claim.replica))
-$$;
--- +goose StatementEnd
+-- If a replica has lost its worker, the time by which it did. That never comes
+-- before the replica's last change, so the history stays in order.
+CREATE VIEW loss_times AS
+SELECT c.subscriber_id, c.replica, c.worker_id, c.wanted, greatest(
+    least(now(), (SELECT p.next_due FROM worker_pulses p WHERE p.worker_id = c.worker_id)),
+    (SELECT max(h.time) + interval '1 microsecond' FROM state_history h
+     WHERE h.subscriber_id = c.subscriber_id AND h.replica = c.replica))::timestamptz AS time
+FROM claims c;
 
 -- A loss is recorded by the worker that frees the claims. While none runs, this
 -- view has the rows that it will write.
 CREATE VIEW unrecorded_losses AS
-SELECT lost_at(c) AS time, c.subscriber_id, c.replica, (CASE WHEN c.wanted THEN 'pending' ELSE 'stopped' END)::text AS phase,
+SELECT c.time, c.subscriber_id, c.replica, (CASE WHEN c.wanted THEN 'pending' ELSE 'stopped' END)::text AS phase,
        'its worker was lost'::text AS reason, 'workerLost'::text AS reason_code
-FROM claims c
+FROM loss_times c
 WHERE c.worker_id = ANY (ARRAY(SELECT id FROM workers EXCEPT SELECT id FROM live_workers));
 
 -- +goose StatementBegin
 CREATE OR REPLACE FUNCTION record_phase() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
+    -- A worker that was cut off can say so only once it is back.
+    lost boolean = NEW.report ->> 'reasonCode' = 'databaseError';
     began timestamptz = now();
 BEGIN
     IF NEW.worker_id IS NULL THEN
@@ -50,14 +50,14 @@ BEGIN
             NEW.report = '{}';
         ELSIF NEW.epoch = OLD.epoch THEN
             NEW.report = '{"reason": "its worker was lost", "reasonCode": "workerLost"}';
-            began = lost_at(OLD);
+            lost = true;
         END IF;
         IF NEW.phase = OLD.phase THEN
             RETURN NEW;
         END IF;
-    ELSIF NEW.report ->> 'reasonCode' = 'databaseError' THEN
-        -- A worker that was cut off can say so only once it is back.
-        began = lost_at(OLD);
+    END IF;
+    IF lost THEN
+        SELECT time INTO began FROM loss_times WHERE subscriber_id = OLD.subscriber_id AND replica = OLD.replica;
     END IF;
     IF NEW.phase <> OLD.phase THEN
         NEW.phase_since = now();

@@ -3,7 +3,17 @@
 -- The state that users read. It goes by live locks, since a dead worker
 -- reports nothing, and shows the worst of a subscriber's replicas.
 CREATE OR REPLACE VIEW subscriber_states AS
-WITH live AS MATERIALIZED (SELECT id, name, abilities, draining FROM live_workers)
+WITH live AS MATERIALIZED (SELECT id, name, abilities, draining FROM live_workers),
+-- For each rolling edit, a subscriber that has it and does not run with it. A
+-- restart passes through pending, so that counts only once it lasts.
+halts AS MATERIALIZED (
+    SELECT s.rollout, min(s.id) AS subscriber_id FROM subscribers s
+    WHERE s.rollout IS NOT NULL AND s.held_config IS NULL AND (NOT s.started OR EXISTS (
+        SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.wanted AND (
+            c.phase IN ('retrying', 'stalled') AND c.generation = c.wanted_generation
+            OR c.phase = 'pending' AND c.phase_since < now() - interval '2 seconds')))
+    GROUP BY s.rollout
+)
 SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
     'code', CASE WHEN s.started THEN 2 ELSE 1 END,
     'internalCode', CASE p.phase
@@ -19,8 +29,10 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
     'phase', p.phase,
     'reasonCode', why.code,
     'reason', CASE why.code
-        WHEN 'rollingEdit' THEN
-            'runs its former settings until the rolling edit reaches it; the edit halts while a subscriber that has it is not running'
+        WHEN 'rollingEdit' THEN CASE WHEN halt.subscriber_id IS NULL
+            THEN 'it runs its former settings until the rolling edit reaches it'
+            ELSE 'it runs its former settings: the rolling edit has halted, since '
+                 || coalesce(halt.shown_id, 'a subscriber of another namespace') || ' does not run with it' END
         WHEN 'noWorker' THEN 'no worker is running'
         WHEN 'waitingForWorker' THEN 'waiting for a worker to claim it'
         WHEN 'workersDraining' THEN 'every worker that can run it is draining'
@@ -29,6 +41,9 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
              WHERE NOT EXISTS (SELECT FROM live WHERE need = ANY (abilities))),
             'none has all of ' || array_to_string(s.needs, ', '))
         ELSE coalesce(s.ending, c.report) ->> 'reason' END,
+    'rollingEdit', CASE WHEN s.held_config IS NOT NULL THEN
+        jsonb_build_object('halted', halt.subscriber_id IS NOT NULL, 'haltedBy', halt.shown_id) END,
+    'seek', CASE WHEN s.seek IS NOT NULL THEN jsonb_build_object('position', s.seek) ELSE s.last_seek END,
     'warning', c.report -> 'warning',
     'workers', coalesce(c.workers, '[]'),
     -- The release's workers write no samples, and have the lag in their reports.
@@ -72,7 +87,12 @@ CROSS JOIN LATERAL (
         WHERE c.subscriber_id = s.id
     ) replicas
 ) c
--- As outer joins, these two cost a query nothing if it reads only the phase.
+-- As outer joins, these three cost a query nothing if it reads only the phase.
+LEFT JOIN LATERAL (
+    SELECT min(subscriber_id) AS subscriber_id,
+           split_part(min(subscriber_id) FILTER (WHERE namespace_of(subscriber_id) = namespace_of(s.id)), '/', -1) AS shown_id
+    FROM halts WHERE s.held_config IS NOT NULL AND halts.rollout = s.rollout
+) halt ON true
 LEFT JOIN LATERAL (
     SELECT sum(lag) AS lag, bool_or(busy) AS busy FROM current_samples
     WHERE subscriber_id = s.id AND worker_id IN (SELECT id FROM live)
@@ -110,3 +130,21 @@ FROM (
     UNION ALL
     SELECT * FROM reporting.open_minutes()
 ) minutes;
+
+CREATE OR REPLACE VIEW reporting.audit_log AS
+SELECT id, time, actor, action, object, hide_url_details(before) AS before, hide_url_details(after) AS after,
+       namespace_of_object(object) AS namespace, hide_url_details(differences) AS differences
+FROM audit_log;
+
+CREATE OR REPLACE VIEW reporting.state_history AS
+SELECT h.id, h.time, h.subscriber_id, h.replica, h.worker, h.phase, h.reason, h.error_code,
+       coalesce(
+           (SELECT min(n.time) FROM state_history n
+            WHERE n.subscriber_id = h.subscriber_id AND n.replica = h.replica AND n.time >= h.time
+              AND (n.time > h.time OR n.id > h.id)),
+           (SELECT l.time FROM unrecorded_losses l WHERE l.subscriber_id = h.subscriber_id AND l.replica = h.replica)) AS ended_at,
+       namespace_of(h.subscriber_id) AS namespace, h.reason_code
+FROM state_history h
+UNION ALL
+SELECT NULL, time, subscriber_id, replica, NULL, phase, reason, NULL, NULL, namespace_of(subscriber_id), reason_code
+FROM unrecorded_losses;

@@ -161,7 +161,9 @@ func (m *metrics) read() []reading {
 		}
 	}
 	slices.SortFunc(readings, func(a, b reading) int {
-		return cmp.Or(cmp.Compare(a.severity, b.severity), cmp.Compare(a.key.subscriber, b.key.subscriber), cmp.Compare(a.key.replica, b.key.replica))
+		// The alert on lost messages needs the series of the replica that lost them.
+		return cmp.Or(cmp.Compare(a.severity, b.severity), cmp.Compare(b.counters.Gaps, a.counters.Gaps),
+			cmp.Compare(a.key.subscriber, b.key.subscriber), cmp.Compare(a.key.replica, b.key.replica))
 	})
 	return readings
 }

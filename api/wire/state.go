@@ -1,5 +1,7 @@
 package wire
 
+import "time"
+
 // State is what a subscriber is doing. The view subscriber_states makes it.
 type State struct {
 	Code         int        `json:"code" enum:"1,2" doc:"What was asked for: 1 stopped, 2 started."`
@@ -20,6 +22,21 @@ type State struct {
 	Parked       int64      `json:"parked" doc:"Messages that wait in PostgreSQL, for a retry or behind one of their key."`
 	BlockedKeys  int64      `json:"blockedKeys" doc:"Keys that a failing message holds. blocked lists only the oldest."`
 	Blocked      []Blocked  `json:"blocked" doc:"The oldest messages that failed and hold their key."`
+
+	RollingEdit *RollingEdit `json:"rollingEdit,omitempty" doc:"Present while it waits for its turn in an edit of a configuration."`
+	Seek        *Seek        `json:"seek,omitempty" doc:"The seek that waits, or else the last that was carried out."`
+}
+
+// RollingEdit is an edit that has yet to reach a subscriber.
+type RollingEdit struct {
+	Halted   bool   `json:"halted"`
+	HaltedBy string `json:"haltedBy,omitempty" doc:"The subscriber that has the edit and does not run with it, if it is of this namespace."`
+}
+
+// Seek is a move to a position.
+type Seek struct {
+	Position string     `json:"position"`
+	DoneAt   *time.Time `json:"doneAt,omitempty" doc:"Absent while it waits for the subscriber to start, or for the broker."`
 }
 
 // Blocked is a message that holds its key.

@@ -20,12 +20,26 @@ groups:
           description: "Its state gives the last error."
 
       - alert: SubfleetSubscribersWithoutWorker
-        expr: max by (phase) (subfleet_subscribers{phase=~"pending|failed"}) > 0
+        expr: max by (namespace) (subfleet_subscribers{phase="pending"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value }} subscribers are {{ $labels.phase }}."
-          description: "Their states say what no worker has, or what went wrong."
+          summary: "{{ $value }} subscribers of {{ $labels.namespace }} wait for a worker."
+          description: "Their states say what no worker has."
+
+      - alert: SubfleetSubscriberFailed
+        expr: max by (subscriber, reason) (subfleet_subscriber_down{phase="failed"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.subscriber }} has failed ({{ $labels.reason }}), and stays stopped."
+          description: "Its state says what went wrong. Mend that, and start it."
+
+      - alert: SubfleetSubscriberStoppedByHandler
+        expr: max by (subscriber) (subfleet_subscriber_down{reason="stoppedByHandler"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The handler of {{ $labels.subscriber }} has stopped it."
+          description: "It stays stopped until somebody starts it."
 
       - alert: SubfleetBacklogGrowing
         expr: |
@@ -52,20 +66,26 @@ groups:
           summary: "{{ $labels.subscriber }} has held a message for {{ $value | humanizeDuration }}."
           description: "See blocked in its state. Mend the handler, or skip the message."
 
-      # These two go by broker, since not every subscriber has series of its own.
       - alert: SubfleetDeadLetters
-        expr: sum by (broker) (increase(subfleet_messages_total{outcome="dead_letter"}[10m])) > 0
+        expr: time() - max by (subscriber) (subfleet_subscriber_last_dead_letter_timestamp_seconds) < 600
         labels: {severity: warning}
         annotations:
-          summary: "Messages from {{ $labels.broker }} became dead letters."
+          summary: "{{ $labels.subscriber }} has new dead letters."
           description: "List them by cause, mend that, and redrive them."
 
+      # A loss is often found as a replica starts. Its series then begins above zero,
+      # which increase does not count.
       - alert: SubfleetMessagesLost
-        expr: sum by (broker) (increase(subfleet_messages_total{outcome="lost"}[10m])) > 0
+        expr: |
+          sum by (subscriber) (
+            increase(subfleet_subscriber_messages_total{outcome="lost"}[10m]) > 0
+            or subfleet_subscriber_messages_total{outcome="lost"} > 0
+            unless subfleet_subscriber_messages_total{outcome="lost"} offset 10m
+          )
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.broker }} lost messages before they were delivered."
-          description: "The subscriber's warning gives the cause, such as the broker's retention."
+          summary: "{{ $labels.subscriber }} lost messages before they were delivered."
+          description: "Its warning gives the cause, such as the broker's retention."
 
   - name: subfleet-nodes
     rules:

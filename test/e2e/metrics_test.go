@@ -77,8 +77,8 @@ func (s scrape) checkQuery(t *testing.T, query string, shown []string) {
 		assert.Subset(t, labels, slices.Concat(grouped, shown, matches(`(\w+)[=!][=~]?"`, selector[2])), query)
 		// These list every value, even at zero.
 		sources := map[string]string{"phase": "subfleet_worker_claims", "outcome": "subfleet_messages_total"}
-		if name == "subfleet_subscribers" {
-			sources["phase"] = name
+		if name == "subfleet_subscribers" || name == "subfleet_subscriber_down" {
+			sources["phase"] = "subfleet_subscribers"
 		}
 		for label, source := range sources {
 			for _, values := range matches(label+`[=!][=~]?"([^"]*)"`, selector[2]) {
@@ -98,6 +98,11 @@ func TestAlertsDashboardAndManualUseTheRealMetrics(t *testing.T) {
 	unreachable["brokerConfig"].(object)["brokerConnection"] = l.Connection(fmt.Sprint("redis://127.0.0.1:", servers.FreePort(t)))
 	s.Create("unreachable", unreachable)
 	s.AwaitPhase("unreachable", "retrying")
+	rejecting := s.plan("redis-streams", 1)
+	rejecting.Answer(always(http.StatusUnprocessableEntity))
+	rejecting.subscribe(nil).send(1)
+	rejecting.await("a dead letter", func(state fleet.State) bool { return state.DeadLetters == 1 })
+	s.Stop(rejecting.Name)
 	scraped := scrape{}
 	scraped.read(t, s.api.URL)
 	scraped.read(t, s.workers[0].URL)
