@@ -75,6 +75,9 @@ func (w *eventWriter) appendHeaders(dst []byte, msg *message.Decoded, typed bool
 	default:
 		dst = w.appendAttributes(dst, msg, &m.times)
 	}
+	if msg.Payload == nil {
+		dst = append(dst, "Ce-Nullbody: true\r\n"...)
+	}
 	if headers := w.forwarded(msg, m); len(headers) > 0 {
 		// Not a ce- header: some libraries percent-decode those and some do
 		// not, and a form that is decoded twice cannot be read back.
@@ -107,9 +110,6 @@ func (w *eventWriter) appendAttributes(dst []byte, msg *message.Decoded, times *
 	}
 	if msg.Attempt > 1 {
 		dst = append(strconv.AppendInt(append(dst, "Ce-Attempt: "...), int64(msg.Attempt), 10), "\r\n"...)
-	}
-	if msg.Payload == nil {
-		dst = append(dst, "Ce-Nullbody: true\r\n"...)
 	}
 	return dst
 }

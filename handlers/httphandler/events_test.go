@@ -235,6 +235,14 @@ func TestACloudEventIsPostedAsItself(t *testing.T) {
 	}
 }
 
+func TestAnEventOfItsOwnTellsOfANullBody(t *testing.T) {
+	address, requests := record(t)
+	msg := message.Message{Headers: headers("ce_specversion", "1.0", "ce_id", "e", "ce_source", "/shop", "ce_type", "deleted")}
+	assert.Equal(t, []string{"true"}, post(t, open(t, address), requests, msg).Header["Ce-Nullbody"])
+	msg.Body = []byte{}
+	assert.Empty(t, post(t, open(t, address), requests, msg).Header["Ce-Nullbody"])
+}
+
 func TestAContentEncodingIsLabelled(t *testing.T) {
 	address, requests := record(t)
 	for given, want := range map[string]string{"gzip": "gzip", "gzip:UTF-8": "gzip", "utf-8": "", "binary": "", "": ""} {

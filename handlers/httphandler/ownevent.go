@@ -1,6 +1,7 @@
 package httphandler
 
 import (
+	"bytes"
 	"maps"
 	"net/url"
 	"slices"
@@ -23,6 +24,9 @@ const maxSplitBytes = 256 << 10
 func holdsEvent(msg *message.Decoded, m *scratch) bool {
 	text := jsonscan.Trim(msg.Payload)
 	if len(text) == 0 || text[0] != '{' {
+		return false
+	}
+	if msg.KnownJSON && !bytes.Contains(text, []byte("specversion")) && !bytes.Contains(text, []byte(`\u`)) {
 		return false
 	}
 	if !msg.KnownJSON && len(text) <= maxSplitBytes {

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"subfleet/drivers"
@@ -13,6 +15,7 @@ import (
 	"subfleet/handlers"
 	"subfleet/handlers/shaping"
 	"subfleet/internal/setting"
+	"subfleet/message"
 	"subfleet/message/expression"
 )
 
@@ -24,15 +27,16 @@ type Config struct {
 	Factory Factory `json:"factory" required:"true" doc:"The kind of broker to publish to."`
 	// BrokerConnection has the shape of the factory's Target. Package spec
 	// knows that, and finds the secrets in it.
-	BrokerConnection  json.RawMessage   `json:"brokerConnection" doc:"That broker's connection settings, as for a subscriber."`
-	Topic             string            `json:"topic" doc:"The topic, subject, routing key, channel or stream, as plain text."`
-	TopicExpression   string            `json:"topicExpression" doc:"CEL expression for the topic, in place of topic."`
-	Key               string            `json:"key" doc:"CEL expression for the key. Left out, the message's own, or else its ordering key."`
-	Partition         string            `json:"partition" doc:"CEL expression for the Kafka partition. Left out or null, the key decides."`
-	Timestamp         string            `json:"timestamp" doc:"CEL expression for the time: a timestamp, RFC 3339 text or milliseconds since 1970. Left out or null, the time of forwarding."`
-	HeaderExpressions map[string]string `json:"headerExpressions" since:"2" doc:"Headers to set, each with a CEL expression for its value. Null removes one."`
-	Body              string            `json:"body" doc:"CEL expression for the body: text or bytes as they are, a map or list as JSON. Left out, the payload."`
-	OriginalBody      bool              `json:"originalBody" doc:"Send the body as it came, even if the subscriber has a decoder."`
+	BrokerConnection  json.RawMessage           `json:"brokerConnection" doc:"That broker's connection settings, as for a subscriber."`
+	Topic             string                    `json:"topic" doc:"The topic, subject, routing key, channel or stream, as plain text."`
+	TopicExpression   string                    `json:"topicExpression" doc:"CEL expression for the topic, in place of topic."`
+	Key               string                    `json:"key" doc:"CEL expression for the key. Left out, the message's own, or else its ordering key."`
+	Partition         string                    `json:"partition" doc:"CEL expression for the Kafka partition. Left out or null, the key decides."`
+	Timestamp         string                    `json:"timestamp" doc:"CEL expression for the time: a timestamp, RFC 3339 text or milliseconds since 1970. Left out or null, the time of forwarding."`
+	Headers           map[string]setting.Secret `json:"headers" since:"2" doc:"Headers to set on every message."`
+	HeaderExpressions map[string]string         `json:"headerExpressions" since:"2" doc:"Headers to set, each with a CEL expression for its value. Null removes one."`
+	Body              string                    `json:"body" doc:"CEL expression for the body: text or bytes as they are, a map or list as JSON. Left out, the payload."`
+	OriginalBody      bool                      `json:"originalBody" doc:"Send the body as it came, even if the subscriber has a decoder."`
 }
 
 // Factory names a kind of broker.
@@ -57,14 +61,10 @@ func (c *Config) Check() setting.Problems {
 
 // Open implements handlers.Config.
 func (c *Config) Open(_ context.Context, env handlers.Env) (handlers.Handler, error) {
-	target, problems := c.target()
-	mapping, faults := c.mapping()
-	if problems = append(problems, faults...); len(problems) > 0 {
-		return nil, fmt.Errorf("in handler.publish: %w", problems)
+	h := &handler{env: env}
+	if err := h.Renew(c); err != nil {
+		return nil, fmt.Errorf("in handler.publish: %w", err)
 	}
-	mapping.unordered, mapping.byPartition = env.Unordered, env.Sharing == drivers.ByPartition
-	h := &handler{mapping: mapping, env: env}
-	h.target.Store(&destination{Target: target})
 	return h, nil
 }
 
@@ -122,6 +122,16 @@ func (c *Config) mapping() (m *mapping, problems setting.Problems) {
 		timestamp:    shaping.Compile(&problems, "timestamp", c.Timestamp, expression.Time),
 		body:         shaping.Compile(&problems, "body", c.Body, expression.Any),
 		headers:      shaping.CompileHeaders(&problems, c.HeaderExpressions),
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
+		if _, twice := c.HeaderExpressions[name]; twice {
+			problems.Add("headers."+name, "is in headerExpressions too; keep one")
+		} else if name == "" {
+			problems.Add("headers", "has a header with no name")
+		} else if setting.HasPlaceholder(string(c.Headers[name])) {
+			problems.Add("headers."+name, "%s", setting.UnfilledPlaceholder)
+		}
+		m.fixedHeaders = append(m.fixedHeaders, message.Header{Name: name, Value: []byte(c.Headers[name])})
 	}
 	return m, problems
 }

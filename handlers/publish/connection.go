@@ -31,17 +31,20 @@ type lease struct {
 	release func()
 }
 
-// destination is the broker with one set of secrets.
+// destination is the broker, and what is sent to it, with one set of secrets.
 type destination struct {
 	drivers.Target
-	pool drivers.Pool[*connection]
+	mapping *mapping
+	pool    drivers.Pool[*connection]
 }
 
 // Renew implements handlers.Renewer. The next call connects anew.
 func (h *handler) Renew(config handlers.Config) error {
 	target, problems := config.(*Config).target()
-	if len(problems) == 0 {
-		h.target.Store(&destination{Target: target})
+	mapping, faults := config.(*Config).mapping()
+	if problems = append(problems, faults...); len(problems) == 0 {
+		mapping.unordered, mapping.byPartition = h.env.Unordered, h.env.Sharing == drivers.ByPartition
+		h.target.Store(&destination{Target: target, mapping: mapping})
 	}
 	return problems.Err()
 }

@@ -13,10 +13,9 @@ import (
 )
 
 type handler struct {
-	mapping *mapping
-	target  atomic.Pointer[destination]
-	env     handlers.Env
-	kept    atomic.Pointer[lease]
+	target atomic.Pointer[destination]
+	env    handlers.Env
+	kept   atomic.Pointer[lease]
 }
 
 // batch is the messages of a call that are still to be published.
@@ -65,7 +64,7 @@ func (h *handler) mapAll(call *handlers.Call, now time.Time) *batch {
 			continue
 		}
 		var err error
-		if b.outgoing[i], err = h.mapping.apply(msg, &in, now); err != nil {
+		if b.outgoing[i], err = h.target.Load().mapping.apply(msg, &in, now); err != nil {
 			call.Results[i], b.held[call.Queue(i)] = shaping.Rejection(Kind.Name, err), h.env.RetriesRejected
 		} else {
 			b.waiting = append(b.waiting, i)

@@ -24,6 +24,7 @@ type mapping struct {
 	// Each of these is nil if it was left out.
 	topic, key, partition, timestamp, body *shaping.Expression
 	headers                                []shaping.Header
+	fixedHeaders                           []message.Header
 }
 
 // apply dates the message now, unless timestamp says otherwise. Its own time would
@@ -129,19 +130,25 @@ func (m *mapping) setBody(out *message.Message, msg *message.Decoded, in *expres
 }
 
 func (m *mapping) setHeaders(out *message.Message, in *expression.Input) error {
-	if len(m.headers) > 0 {
+	if len(m.headers)+len(m.fixedHeaders) > 0 {
 		// The incoming message may be tried again, or become a dead letter.
 		out.Headers = slices.Clone(out.Headers)
+	}
+	set := func(header message.Header, present bool) {
+		out.Headers = slices.DeleteFunc(out.Headers, func(own message.Header) bool { return own.Name == header.Name })
+		if present {
+			out.Headers = append(out.Headers, header)
+		}
+	}
+	for _, header := range m.fixedHeaders {
+		set(header, true)
 	}
 	for _, header := range m.headers {
 		value, present, err := header.AppendValue([]byte{}, in)
 		if err != nil {
 			return err
 		}
-		out.Headers = slices.DeleteFunc(out.Headers, func(own message.Header) bool { return own.Name == header.Name })
-		if present {
-			out.Headers = append(out.Headers, message.Header{Name: header.Name, Value: value})
-		}
+		set(message.Header{Name: header.Name, Value: value}, present)
 	}
 	return nil
 }

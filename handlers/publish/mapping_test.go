@@ -11,6 +11,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/handlers"
 	"subfleet/handlers/handlertest"
+	"subfleet/handlers/publish"
 	"subfleet/message"
 )
 
@@ -55,6 +56,19 @@ func TestAMessageWithNoKeyGetsItsOrderingKey(t *testing.T) {
 
 func header(name, value string) message.Header {
 	return message.Header{Name: name, Value: []byte(value)}
+}
+
+func TestHeadersAreSetAndFollowTheirSecrets(t *testing.T) {
+	handler, broker := openScriptedIn(t, settings{"topic": "copies", "headers": settings{"token": "first"}}, handlertest.Env())
+	forwarded := func() []message.Header {
+		handler.Handle(t.Context(), handlertest.NewCall(handlertest.Message(message.Message{Headers: []message.Header{{Name: "token", Value: []byte("own")}}})))
+		return broker.published[len(broker.published)-1].Headers
+	}
+	assert.Equal(t, []message.Header{{Name: "token", Value: []byte("first")}}, forwarded())
+	renewed, err := handlertest.Decode(t, publish.Kind, settings{"factory": settings{"id": "kafka"}, "topic": "copies", "headers": settings{"token": "second"}})
+	require.NoError(t, err)
+	require.NoError(t, handler.(handlers.Renewer).Renew(renewed))
+	assert.Equal(t, []message.Header{{Name: "token", Value: []byte("second")}}, forwarded())
 }
 
 func TestHeaderExpressionsSetAndRemove(t *testing.T) {

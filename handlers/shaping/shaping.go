@@ -114,7 +114,11 @@ func CompileHeaders(problems *setting.Problems, texts map[string]string) (header
 		case texts[name] == "":
 			problems.Add(path, "is empty; write an expression, with quotes around plain text")
 		}
-		headers = append(headers, Header{name, Compile(problems, path, texts[name], expression.Key)})
+		header := Header{name, Compile(problems, path, texts[name], expression.Key)}
+		if header.holdsCredential() {
+			problems.Add(path, "has a credential typed into it, which all who may read the subscriber would see; put it in headers, whose values are secrets")
+		}
+		headers = append(headers, header)
 	}
 	return headers
 }

@@ -2,6 +2,7 @@ package decoders
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -79,4 +80,12 @@ func (c *Config) Open(dial egress.Dial) (Decoder, error) {
 		return nil, fmt.Errorf("opening the %s decoder: %w", format.Name, err)
 	}
 	return &decoder{reader: opened, outputType: format.Type, compression: c.Compression}, nil
+}
+
+// Probe says what would keep the decoder from getting any schema.
+func (c *Config) Probe(ctx context.Context, dial egress.Dial) error {
+	if c.Registry == nil {
+		return nil
+	}
+	return schemaregistry.Probe(ctx, c.Registry, dial)
 }

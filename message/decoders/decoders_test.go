@@ -112,7 +112,7 @@ const everyType = `{"type": "record", "name": "All", "fields": [
 func everyValue(t testing.TB) []byte {
 	body, err := avro.MustParse(everyType).Encode(object{
 		"id": int64(9007199254740993), "note": `"é"`, "none": nil, "floats": []float64{2, 1.5, 1e300, math.NaN()}, "single": float32(0.1),
-		"tags": map[string]bool{"b": true, "a": false}, "raw": []byte{0xff}, "hash": []byte{1, 2}, "state": "PAID",
+		"tags": map[string]bool{"b": true}, "raw": []byte{0xff}, "hash": []byte{1, 2}, "state": "PAID",
 		"price": big.NewRat(1234567890123456789, 100), "uuid": [16]byte{15: 1}, "term": avro.Duration{Months: 1},
 		"opens": 9*time.Hour + time.Millisecond, "at": time.UnixMilli(1700000000123),
 	})
@@ -124,9 +124,9 @@ func TestAvroGivesPlainJSON(t *testing.T) {
 	body := string(everyValue(t))
 	for _, schema := range []any{everyType, json.RawMessage(everyType)} {
 		decoder := open(t, direct, object{"format": "avro", "schema": schema})
-		assert.Equal(t, `{"at":"2023-11-14T22:13:20.123Z","floats":[2.0,1.5,1e+300,"NaN"],"hash":"AQI=","id":9007199254740993,`+
-			`"none":null,"note":"\"é\"","opens":"09:00:00.001","price":12345678901234567.89,"raw":"/w==","single":0.1,"state":"PAID",`+
-			`"tags":{"a":false,"b":true},"term":{"months":1,"days":0,"milliseconds":0},"uuid":"00000000-0000-0000-0000-000000000001"}`,
+		assert.Equal(t, `{"id":9007199254740993,"note":"\"é\"","none":null,"floats":[2.0,1.5,1e+300,"NaN"],"single":0.1,"tags":{"b":true},`+
+			`"raw":"/w==","hash":"AQI=","state":"PAID","price":12345678901234567.89,"uuid":"00000000-0000-0000-0000-000000000001",`+
+			`"term":{"months":1,"days":0,"milliseconds":0},"opens":"09:00:00.001","at":"2023-11-14T22:13:20.123Z"}`,
 			decode(t, decoder, body))
 		refuse(t, decoder, body[:20], "does not fit")
 		refuse(t, decoder, body+"x", "left over")
@@ -135,6 +135,14 @@ func TestAvroGivesPlainJSON(t *testing.T) {
 	assert.Equal(t, "-2", decode(t, long, "\x03"))
 	refuse(t, long, "\x00\x00\x00\x00\x01\x03", "set registry")
 	refuse(t, open(t, direct, object{"format": "avro", "schema": object{"type": "array", "items": "null"}}), "\xfe\xff\xff\xff\xff\x0f\x00", "too large")
+}
+
+func TestAMapKeepsItsOrderAndTheLastValueOfAKey(t *testing.T) {
+	inAvro := open(t, direct, object{"format": "avro", "schema": object{"type": "map", "values": "int"}})
+	assert.Equal(t, `{"c":1,"a":2,"b":3}`, decode(t, inAvro, "\x06\x02c\x02\x02a\x04\x02b\x06\x00"))
+	assert.Equal(t, `{"c":1,"b":3,"a":4}`, decode(t, inAvro, "\x08\x02c\x02\x02a\x04\x02b\x06\x02a\x08\x00"))
+	inProto := open(t, direct, object{"format": "protobuf", "schema": `syntax = "proto3"; message M { map<string, int32> m = 1; }`})
+	assert.Equal(t, `{"m":{"b":1,"a":2}}`, decode(t, inProto, "\x0a\x05\x0a\x01b\x10\x01\x0a\x05\x0a\x01a\x10\x02"))
 }
 
 func TestRegistry(t *testing.T) {

@@ -164,3 +164,33 @@ func sinceOf(tree *ast.AST) (version int) {
 	}))
 	return version
 }
+
+// textsOf leaves out the literals that only choose: conditions, keys and indexes.
+func textsOf(e ast.NavigableExpr) (texts []string) {
+	parts := e.Children()
+	switch e.Kind() {
+	case ast.LiteralKind:
+		switch literal := e.AsLiteral().(type) {
+		case types.String:
+			return []string{string(literal)}
+		case types.Bytes:
+			return []string{string(literal)}
+		}
+	case ast.MapKind:
+		parts = slices.DeleteFunc(parts, func(part ast.NavigableExpr) bool {
+			return slices.ContainsFunc(e.AsMap().Entries(), func(entry ast.EntryExpr) bool { return entry.AsMapEntry().Key().ID() == part.ID() })
+		})
+	case ast.CallKind:
+		switch e.AsCall().FunctionName() {
+		case operators.Conditional:
+			parts = parts[1:]
+		case operators.Index, operators.OptIndex, operators.OptSelect:
+			parts = parts[:1]
+		}
+	default:
+	}
+	for _, part := range parts {
+		texts = append(texts, textsOf(part)...)
+	}
+	return texts
+}

@@ -54,32 +54,6 @@ func has(byKey traits.Mapper, key ref.Val) ref.Val {
 	return types.Bool(found)
 }
 
-// record is the value of a map literal whose keys are constant strings, as most
-// bodies are. It costs a fraction of a Go map, and needs no sorting to be written.
-type record struct {
-	mapKind
-	// names is sorted, and shared with the literal.
-	names  []string
-	values []ref.Val
-}
-
-func (r *record) Find(key ref.Val) (ref.Val, bool) {
-	name, isString := key.(types.String)
-	if i, found := slices.BinarySearch(r.names, string(name)); isString && found {
-		return r.values[i], true
-	}
-	return nil, false
-}
-
-func (r *record) Get(key ref.Val) ref.Val      { return get(r, key) }
-func (r *record) Contains(key ref.Val) ref.Val { return has(r, key) }
-func (r *record) Size() ref.Val                { return types.Int(len(r.names)) }
-func (r *record) IsZeroValue() bool            { return len(r.names) == 0 }
-
-func (r *record) Iterator() traits.Iterator {
-	return &iterator{size: len(r.names), at: func(i int) ref.Val { return types.String(r.names[i]) }}
-}
-
 type iterator struct {
 	listKind
 	next, size int

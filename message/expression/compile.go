@@ -117,7 +117,7 @@ func compile(text string, want Type) (*Program, error) {
 	if err := checkLoops(ast.NavigateAST(tree), 1, nil); err != nil {
 		return nil, err
 	}
-	program := &Program{since: sinceOf(tree)}
+	program := &Program{since: sinceOf(tree), texts: textsOf(ast.NavigateAST(tree))}
 	loosenTypes(tree)
 	checked, issues := env.Check(parsed)
 	if issues.Err() != nil {

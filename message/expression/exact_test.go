@@ -25,7 +25,7 @@ func TestASelectedNumberKeepsEveryDigit(t *testing.T) {
 		} {
 			assert.Equal(t, number, asJSON(t, text, in), text)
 		}
-		assert.Equal(t, `{"a":[`+number+`],"b":`+number+`}`, asJSON(t, `{"b": json.v, "a": json.list}`, in))
+		assert.Equal(t, `{"b":`+number+`,"a":[`+number+`]}`, asJSON(t, `{"b": json.v, "a": json.list}`, in))
 		assert.Equal(t, `"[`+number+`]"`, asJSON(t, `json.encode([json.v])`, in))
 	}
 }
@@ -128,5 +128,25 @@ func TestTextIsNeverReplaced(t *testing.T) {
 		require.NoError(t, err)
 		_, err = value.AppendJSON(nil)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAMapKeepsTheOrderInWhichItIsWritten(t *testing.T) {
+	in := input(`{"z": {"y": 1, "x": 2}, "k": "b"}`)
+	for text, want := range map[string]string{
+		`{"b": 1, "a": json.z}`:                                `{"b":1,"a":{"y":1,"x":2}}`,
+		`{"c": 1, ?"n": json.?none, ?"a": json.?k, json.k: 3}`: `{"c":1,"a":"b","b":3}`,
+		`{"b": 1, "a": 2, "b": 3}`:                             `{"b":3,"a":2}`,
+		`{"b": 1, "a": 2, json.k: 3}`:                          `{"b":3,"a":2}`,
+		`{2: "two", 1: "one", "1": "text"}[json.z.y]`:          `"one"`,
+	} {
+		assert.Equal(t, want, asJSON(t, text, in), text)
+	}
+}
+
+func TestKeysThatAreWrittenAlikeAreRefused(t *testing.T) {
+	for _, text := range []string{`{json.n: 2, "1": 3}`, `[{1: 2, "1": json.n}]`, `{"a": {true: json.n, "true": 2}}`, `json.encode({1: 2, "1": json.n})`} {
+		_, err := compile(t, text, expression.Any).Eval(input(`{"n": 1}`))
+		assert.ErrorContains(t, err, "two keys that are both written", text)
 	}
 }

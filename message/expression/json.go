@@ -86,13 +86,16 @@ const (
 	countFirstBytes = 1 << 20
 )
 
-// part converts the value that begins the span.
+// part converts the value that begins the span. An object's spans hold nothing else.
 func (c *container) part(within jsonscan.Span) ref.Val {
 	isLarge := within.End-within.Start >= largePartBytes
 	if isLarge && c.large[within.Start] != nil {
 		return c.large[within.Start]
 	}
-	value := c.source.part(jsonscan.ValueAt(c.source.text, int(within.Start))).asCEL()
+	if c.source.text[0] == '[' {
+		within = jsonscan.ValueAt(c.source.text, int(within.Start))
+	}
+	value := c.source.part(within).asCEL()
 	if isLarge {
 		if c.large == nil {
 			c.large = map[uint32]ref.Val{}

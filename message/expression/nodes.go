@@ -136,11 +136,11 @@ func buildExec(parts []part, build func([]ref.Val) ref.Val) func(*frame) ref.Val
 	}
 }
 
-// countedExec counts the memory of a list or a map that CEL builds.
-func countedExec(build part) func(*frame) ref.Val {
+// countedExec counts the memory of a list or a map once it is built.
+func countedExec(build func(*frame) ref.Val) func(*frame) ref.Val {
 	return func(f *frame) ref.Val {
 		const goMapBytes = 400
-		built, weight := build.Exec(f), goMapBytes
+		built, weight := build(f), goMapBytes
 		if types.IsError(built) {
 			return built
 		}

@@ -1,7 +1,6 @@
 package expression
 
 import (
-	"maps"
 	"slices"
 
 	"cel.dev/cel-go/cel"
@@ -22,15 +21,20 @@ type planner struct {
 	selections map[int64]selection
 	// loopSteps holds the size of a loop's body, at the loop's condition.
 	loopSteps map[int64]int
-	// hasOptionals holds the list and map literals that have an entry with ?.
-	hasOptionals map[int64]bool
+	// optionalLists holds the list literals that have an element with ?, and
+	// optionalEntries says of each entry of a map literal whether it has one.
+	optionalLists   map[int64]bool
+	optionalEntries map[int64][]bool
 }
 
 // selectName is the function that stands for every kind of selection.
 const selectName = "@select"
 
 func plan(env *cel.Env, checked *cel.Ast) (cel.Program, error) {
-	p := planner{env: env, selections: map[int64]selection{}, loopSteps: map[int64]int{}, hasOptionals: map[int64]bool{}}
+	p := planner{
+		env: env, selections: map[int64]selection{}, loopSteps: map[int64]int{},
+		optionalLists: map[int64]bool{}, optionalEntries: map[int64][]bool{},
+	}
 	tree := checked.NativeRep()
 	edit := newEditor(tree)
 	ast.PreOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) { p.survey(edit, e) }))
@@ -56,9 +60,11 @@ func (p *planner) survey(edit *editor, e ast.Expr) {
 		loop := e.AsComprehension()
 		ast.PostOrderVisit(loop.LoopStep(), ast.NewExprVisitor(func(ast.Expr) { p.loopSteps[loop.LoopCondition().ID()]++ }))
 	case ast.ListKind:
-		p.hasOptionals[e.ID()] = len(e.AsList().OptionalIndices()) > 0
+		p.optionalLists[e.ID()] = len(e.AsList().OptionalIndices()) > 0
 	case ast.MapKind:
-		p.hasOptionals[e.ID()] = slices.ContainsFunc(e.AsMap().Entries(), func(entry ast.EntryExpr) bool { return entry.AsMapEntry().IsOptional() })
+		for _, entry := range e.AsMap().Entries() {
+			p.optionalEntries[e.ID()] = append(p.optionalEntries[e.ID()], entry.AsMapEntry().IsOptional())
+		}
 	default:
 	}
 }
@@ -152,26 +158,13 @@ func invoke(binding *functions.Overload) function {
 
 func (p *planner) literal(original interpreter.InterpretableConstructor) func(*frame) ref.Val {
 	parts := original.InitVals()
-	if p.hasOptionals[original.ID()] {
-		return countedExec(original)
-	}
-	if original.Type() == types.ListType {
+	switch {
+	case original.Type() == types.MapType:
+		return mapExec(parts, p.optionalEntries[original.ID()])
+	case original.Type() == types.ListType && !p.optionalLists[original.ID()]:
 		return buildExec(parts, func(values []ref.Val) ref.Val { return &list{values: values} })
 	}
-	byName := map[string]part{}
-	for entry := range slices.Chunk(parts, 2) {
-		key, isConstant := entry[0].(interpreter.InterpretableConst)
-		if !isConstant || key.Value().Type() != types.StringType {
-			return countedExec(original)
-		}
-		byName[string(key.Value().(types.String))] = entry[1]
-	}
-	names := slices.Sorted(maps.Keys(byName))
-	values := make([]part, len(names))
-	for i, name := range names {
-		values[i] = byName[name]
-	}
-	return buildExec(values, func(values []ref.Val) ref.Val { return &record{names: names, values: values} })
+	return countedExec(original.Exec)
 }
 
 // foldConstant evaluates a part now if all its operands are constant, which

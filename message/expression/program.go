@@ -18,7 +18,11 @@ import (
 type Program struct {
 	plan  cel.Program
 	since int
+	texts []string
 }
+
+// Texts are the strings and bytes in the expression that may become a part of its result.
+func (p *Program) Texts() []string { return p.texts }
 
 func (p *Program) eval(in *Input) (result ref.Val, err error) {
 	in.meter = newMeter(len(in.msg.Payload) + len(in.msg.DecodedKey) + in.msg.Size() - len(in.msg.Body))
@@ -69,6 +73,9 @@ func measure(m *meter, value ref.Val) (err error) {
 			if err != nil {
 				break
 			}
+		}
+		if built, isBuilt := v.(*dictionary); isBuilt && err == nil {
+			err = built.checkNames()
 		}
 	default:
 		err = fmt.Errorf("the expression gives %s, which is not data", describe(v))

@@ -188,7 +188,7 @@ func (v Value) Members() iter.Seq2[string, Value] {
 			for i := 0; i < len(built.names) && yield(built.names[i], valueOf(built.values[i])); i++ {
 			}
 		default:
-			for _, member := range sortedMembers(v.computed.(traits.Mapper)) {
+			for _, member := range membersOf(v.computed.(traits.Mapper)) {
 				if !yield(member.name, valueOf(member.value)) {
 					return
 				}
@@ -220,13 +220,15 @@ type member struct {
 	value ref.Val
 }
 
-// sortedMembers makes a result the same on every attempt.
-func sortedMembers(byKey traits.Mapper) []member {
+// membersOf sorts a map that has no order, such as headers, so that a result is the same on every attempt.
+func membersOf(byKey traits.Mapper) []member {
 	members := make([]member, 0, byKey.Size().(types.Int))
 	for key := range elements(byKey) {
 		name, _ := scalarText(key) // Every key is a scalar.
 		members = append(members, member{name, byKey.Get(key)})
 	}
-	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.name, b.name) })
+	if _, hasOrder := byKey.(*dictionary); !hasOrder {
+		slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.name, b.name) })
+	}
 	return members
 }

@@ -26,6 +26,9 @@ func (v Value) AppendText(dst []byte) ([]byte, error) {
 	case kind == KindDuration:
 		return append(dst, v.Duration().String()...), nil
 	case v.computed != nil:
+		if n, isInt := v.computed.(types.Int); isInt {
+			return strconv.AppendInt(dst, int64(n), 10), nil
+		}
 		text, err := scalarText(v.computed)
 		return append(dst, text...), err
 	case kind == KindString:
@@ -59,6 +62,8 @@ func (v Value) AppendJSON(dst []byte) ([]byte, error) {
 		return appendJSONString(dst, string(computed))
 	case types.Int:
 		return strconv.AppendInt(dst, int64(computed), 10), nil
+	case *record:
+		return computed.appendJSON(dst)
 	case types.Bytes:
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), computed), '"'), nil
 	case types.Duration:
@@ -85,7 +90,7 @@ func (v Value) AppendJSON(dst []byte) ([]byte, error) {
 // appendNested leaves out the white space of a part of the payload, so that
 // what an expression builds is one line.
 func (v Value) appendNested(dst []byte) ([]byte, error) {
-	if v.text != nil {
+	if v.text != nil && (v.text[0] == '{' || v.text[0] == '[') {
 		return jsonscan.AppendCompact(dst, v.text), nil
 	}
 	return v.AppendJSON(dst)
@@ -116,6 +121,19 @@ func (v Value) appendMap(dst []byte) (_ []byte, err error) {
 			return nil, err
 		}
 		if dst, err = value.appendNested(append(dst, ':')); err != nil {
+			return nil, err
+		}
+	}
+	return append(dst, '}'), nil
+}
+
+func (r *record) appendJSON(dst []byte) (_ []byte, err error) {
+	dst = append(dst, '{')
+	for i, value := range r.values {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if dst, err = valueOf(value).appendNested(append(dst, r.written[i]...)); err != nil {
 			return nil, err
 		}
 	}

@@ -153,17 +153,14 @@ func (r *reader) record(s *Schema, firstMember string) {
 		return
 	}
 	r.Raw(firstMember)
-	members := r.BeginMembers()
 	for i, field := range s.inner {
-		member := r.BeginMember()
 		r.Raw(s.written[i])
 		if r.value(field); !r.OK() {
 			r.FailedIn(s.labels[i])
 			return
 		}
-		r.EndMember(member)
+		r.Comma()
 	}
-	r.Arrange(members, s.order)
 	r.Close('}')
 }
 
@@ -201,7 +198,7 @@ func (r *reader) mapping(values *Schema) {
 		r.value(values)
 		r.EndMember(member)
 	})
-	r.SortByName(members)
+	r.EndMembers(members)
 	r.Close('}')
 }
 

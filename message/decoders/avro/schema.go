@@ -53,9 +53,7 @@ type Schema struct {
 	// labels holds the names of a record's fields, or an enum's symbols, and
 	// written holds them as JSON.
 	labels, written []string
-	// order lists a record's fields by name, and is nil if they are so already.
-	order []int
-	size  int
+	size            int
 	// typeMember begins the object that tells this type from others in a union,
 	// and namesBranches is set on a union that needs it.
 	typeMember    string
@@ -222,23 +220,17 @@ func (n *Names) parseFields(s *Schema, written any, namespace string) error {
 	if !isList {
 		return errors.New("it has no list of fields")
 	}
-	types := make([]any, len(fields))
+	types, seen := make([]any, len(fields)), map[string]bool{}
 	for i, each := range fields {
 		field, _ := each.(attributes)
 		name, named := field["name"].(string)
 		if !named {
 			return errors.New("a field has no name")
 		}
-		types[i], s.labels, s.written, s.order = field["type"], append(s.labels, name), append(s.written, jsonout.Name(name)), append(s.order, i)
-	}
-	slices.SortFunc(s.order, func(a, b int) int { return strings.Compare(s.labels[a], s.labels[b]) })
-	for i := 1; i < len(s.order); i++ {
-		if name := s.labels[s.order[i]]; name == s.labels[s.order[i-1]] {
+		if seen[name] {
 			return fmt.Errorf("it has two fields named %.100q", name)
 		}
-	}
-	if slices.IsSorted(s.order) {
-		s.order = nil
+		types[i], seen[name], s.labels, s.written = field["type"], true, append(s.labels, name), append(s.written, jsonout.Name(name))
 	}
 	return n.parseInner(s, types, namespace)
 }

@@ -9,8 +9,8 @@ import (
 	"subfleet/message/jsonscan"
 )
 
-// sorter puts the members of objects in order once they are written, which
-// spares the readers a second pass over their input.
+// sorter finds the repeated keys of maps once they are written, which spares the
+// readers a second pass over their input.
 type sorter struct {
 	// members holds those of every object that is still open.
 	members []member
@@ -24,7 +24,7 @@ type member struct{ start, end, firstMark uint32 }
 // Members stands for the members of one object.
 type Members int
 
-// BeginMembers follows Open for an object that will be put in order.
+// BeginMembers follows Open for an object whose names may repeat.
 func (w *Writer) BeginMembers() Members { return Members(len(w.sorter.members)) }
 
 // BeginMember comes before a member's name.
@@ -39,20 +39,8 @@ func (w *Writer) EndMember(index int) {
 	w.sorter.members[index].end = uint32(len(w.Text))
 }
 
-// Arrange puts the members in the order that lists their indexes, if that is not nil.
-func (w *Writer) Arrange(of Members, order []int) {
-	if order != nil && w.OK() {
-		written := len(w.sorter.members)
-		for _, index := range order {
-			w.sorter.members = append(w.sorter.members, w.sorter.members[int(of)+index])
-		}
-		w.rewrite(w.sorter.members[of], w.sorter.members[written:])
-	}
-	w.sorter.members = w.sorter.members[:of]
-}
-
-// SortByName puts the members in order. Of those with one name the last stays.
-func (w *Writer) SortByName(of Members) {
+// EndMembers comes before Close. Of the members with one name, only the last stays.
+func (w *Writer) EndMembers(of Members) {
 	members := w.sorter.members[of:]
 	w.sorter.members = w.sorter.members[:of]
 	if !w.OK() || len(members) < 2 {
@@ -62,7 +50,10 @@ func (w *Writer) SortByName(of Members) {
 	slices.SortFunc(members, func(a, b member) int {
 		return cmp.Or(bytes.Compare(w.nameOf(a), w.nameOf(b)), cmp.Compare(b.start, a.start))
 	})
-	w.rewrite(first, slices.CompactFunc(members, func(a, b member) bool { return bytes.Equal(w.nameOf(a), w.nameOf(b)) }))
+	if kept := slices.CompactFunc(members, func(a, b member) bool { return bytes.Equal(w.nameOf(a), w.nameOf(b)) }); len(kept) < len(members) {
+		slices.SortFunc(kept, func(a, b member) int { return cmp.Compare(a.start, b.start) })
+		w.rewrite(first, kept)
+	}
 }
 
 func (w *Writer) nameOf(m member) []byte {

@@ -90,7 +90,7 @@ func (r *reader) field(f *field, s *slot, data []byte) {
 		r.Open('{')
 		members := r.BeginMembers()
 		r.each(f, s, data, func(entry wireValue) { r.scanned(f.message, entry.data, (*reader).mapEntry) })
-		r.SortByName(members)
+		r.EndMembers(members)
 		r.Close('}')
 	case f.repeated:
 		r.Open('[')

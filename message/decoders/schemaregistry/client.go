@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"time"
 
@@ -88,6 +89,20 @@ func (b boundedReplies) RoundTrip(request *http.Request) (*http.Response, error)
 
 // Close closes the connections to the registry.
 func (c *Client[T]) Close() { c.web.CloseIdleConnections() }
+
+// Probe asks for a schema that cannot exist. Only a registry that takes the
+// credentials answers with its own code for that.
+func Probe(ctx context.Context, c *Config, dial egress.Dial) error {
+	client, err := Open(c, dial, sr.TypeJSON, func(d Document) (Document, error) { return d, nil })
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if _, err := client.fetch(ctx, ID{number: math.MaxInt32}); errors.Is(err, ErrUnavailable) {
+		return err
+	}
+	return nil
+}
 
 // Schema returns the schema with that id.
 func (c *Client[T]) Schema(ctx context.Context, id ID) (T, error) {
