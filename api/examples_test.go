@@ -70,6 +70,20 @@ func schemaChecker(t *testing.T, document string) func(e example, place, value s
 	}
 }
 
+func TestTheSchemasOfDocumentsSuitGenerators(t *testing.T) {
+	t.Parallel()
+	schemas := apitest.Decode[struct {
+		Components struct{ Schemas map[string]json.RawMessage }
+	}](apitest.Start(t).Do("GET /ambss/v3/api-docs")).Components.Schemas
+	for _, name := range []string{"Subscriber", "SubscriberWithState", "Configuration", "Config", "BrokerConfig", "Delivery", "HandlerPublish"} {
+		require.Contains(t, schemas, name)
+		assert.NotRegexp(t, `"(if|allOf|oneOf|default)":`, string(schemas[name]), name)
+	}
+	for _, setting := range []string{"topicPattern", "virtualHost", "ackWait", "qos"} {
+		assert.Contains(t, string(schemas["BrokerConfig"]), `"`+setting+`":`)
+	}
+}
+
 func TestEachExampleWorksAsItIsShown(t *testing.T) {
 	t.Parallel()
 	for suffix, subscriber := range map[string]string{"": "orders", "InNamespace": "payments/orders"} {

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"strings"
 
@@ -100,7 +101,11 @@ func (b schemaBuilder) definitions() object {
 	return definitions
 }
 
-type schemaBuilder struct{ prefix string }
+type schemaBuilder struct {
+	prefix string
+	// defaultsAsText keeps a generated client from sending each default, which would outrank what is inherited.
+	defaultsAsText bool
+}
 
 func (b schemaBuilder) ref(name string) object { return object{"$ref": b.prefix + name} }
 
@@ -112,7 +117,9 @@ func (b schemaBuilder) object(shape *setting.Shape) object {
 		if field.Doc != "" {
 			schema["description"] = field.Doc
 		}
-		if value := field.DefaultValue(); value != nil {
+		if value := field.DefaultValue(); value != nil && b.defaultsAsText {
+			schema["description"] = strings.TrimSpace(fmt.Sprintf("%s The default is %s.", field.Doc, encode(value)))
+		} else if value != nil {
 			schema["default"] = value
 		}
 		properties[field.Name] = schema

@@ -13,7 +13,7 @@ import (
 // follow a choice that depends on factory.id, so each broker's settings are laid over
 // those of the others.
 func PlainSchemas(refPrefix string) map[string]map[string]any {
-	b := schemaBuilder{prefix: refPrefix}
+	b := schemaBuilder{prefix: refPrefix, defaultsAsText: true}
 	definitions := b.definitions()
 
 	var anyBroker object
