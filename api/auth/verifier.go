@@ -158,7 +158,7 @@ func (v *Verifier) verify(ctx context.Context, raw string) (*oidc.IDToken, error
 	case isExpired:
 		return nil, fmt.Errorf("the token expired at %s", expired.Expiry.UTC().Format(time.RFC3339))
 	case err != nil:
-		return nil, fmt.Errorf("the token is not valid: %s", strings.TrimPrefix(err.Error(), "oidc: "))
+		return nil, fmt.Errorf("the token is not valid: %s", v.faultOf(raw))
 	case v.settings.Audience == "" && len(token.Audience) > 0 && !slices.Contains(token.Audience, DefaultAudience):
 		return nil, fmt.Errorf("the token is meant for %q, not for %q; --jwt-audience sets another", token.Audience, DefaultAudience)
 	}

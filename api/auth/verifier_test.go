@@ -72,16 +72,16 @@ func TestTokensOfAPublicKey(t *testing.T) {
 		"renamed role":     {settings: auth.Settings{AdminRole: "root"}, header: bearer(nil), want: holding("")},
 		"no header":        {refusal: "a token is required"},
 		"other scheme":     {header: "Basic YTpi", refusal: "a token is required"},
-		"not a token":      {header: "Bearer abc", refusal: "not valid"},
+		"not a token":      {header: "Bearer abc", refusal: "not valid: it cannot be read as a JWT"},
 		"expired":          {header: bearer(jwt.MapClaims{"exp": time.Now().Add(-time.Minute).Unix()}), refusal: "expired"},
 		"never expires":    {header: bearer(jwt.MapClaims{"exp": nil}), refusal: "no exp"},
 		"not yet valid":    {header: bearer(jwt.MapClaims{"nbf": time.Now().Add(time.Hour).Unix()}), refusal: "nbf"},
 		"no subject":       {header: bearer(jwt.MapClaims{"sub": nil}), refusal: "sub"},
 		"unsigned":         {header: "Bearer " + sign(jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, nil), refusal: "algorithm"},
-		"wrong algorithm":  {header: "Bearer " + sign(jwt.SigningMethodHS256, public, nil), refusal: "algorithm"},
-		"wrong key":        {header: "Bearer " + sign(jwt.SigningMethodRS256, stranger, nil), refusal: "signature"},
+		"wrong algorithm":  {header: "Bearer " + sign(jwt.SigningMethodHS256, public, nil), refusal: `its algorithm is "HS256"`},
+		"wrong key":        {header: "Bearer " + sign(jwt.SigningMethodRS256, stranger, nil), refusal: "its signature is not from a key"},
 		"wrong audience":   {header: bearer(jwt.MapClaims{"aud": "billing"}), refusal: "billing"},
-		"missing audience": {settings: auth.Settings{Audience: "fleet"}, header: bearer(nil), refusal: "audience"},
+		"missing audience": {settings: auth.Settings{Audience: "fleet"}, header: bearer(nil), refusal: `its audience is [], and must include "fleet"`},
 	} {
 		test.settings.PublicKeys = public
 		caller, err := must(auth.NewVerifier(test.settings)).Authenticate(t.Context(), test.header)
