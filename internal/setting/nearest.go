@@ -18,7 +18,7 @@ func Unknown(what, name string, valid []string) string {
 	if isClose {
 		return fmt.Sprintf("unknown %s; did you mean %q?", what, nearest)
 	}
-	return fmt.Sprintf("unknown %s; the nearest is %q, of %s", what, nearest, strings.Join(valid, ", "))
+	return fmt.Sprintf("unknown %s; the valid ones are %s", what, strings.Join(valid, ", "))
 }
 
 func unknownField(parent, name string, valid []string) Problem {
@@ -32,18 +32,21 @@ func unknownField(parent, name string, valid []string) Problem {
 // nearestName also says whether name is close enough to be a misspelling of it.
 func nearestName(name string, valid []string) (nearest string, isClose bool) {
 	name = strings.ToLower(Shorten(name))
-	least := 0
+	least, isCutShort := 0, false
 	for _, candidate := range valid {
 		distance := editDistance(name, strings.ToLower(candidate))
 		// A name cut short, as redis for redis-streams, counts as a small slip.
-		if len(name) >= 3 && strings.HasPrefix(strings.ToLower(candidate), name) {
+		begins := len(name) >= 3 && strings.HasPrefix(strings.ToLower(candidate), name)
+		if begins {
 			distance = min(distance, 2)
 		}
 		if nearest == "" || distance < least {
-			nearest, least = candidate, distance
+			nearest, least, isCutShort = candidate, distance, begins
 		}
 	}
-	return nearest, nearest != "" && least <= max(2, len(name)/3)
+	// Two slips make any name of three letters of another, as bus of sqs.
+	allowed := min(max(2, len(name)/3), max(1, len(name)/2))
+	return nearest, nearest != "" && (isCutShort || least <= allowed)
 }
 
 // Shorten cuts a user's text down to what an error message can quote.
