@@ -183,7 +183,7 @@ func (c Client) Normal() Client {
 	for _, right := range AllRights {
 		*c.Rights.Of(right) = sorted(*c.Rights.Of(right))
 	}
-	c.Exposes = sorted(c.Exposes)
+	c.Exposes, c.Address = sorted(c.Exposes), strings.TrimSpace(c.Address)
 	c.Subscriptions = slices.SortedFunc(slices.Values(c.Subscriptions), func(a, b Subscription) int { return cmp.Compare(a.Topic, b.Topic) })
 	for i := range c.Subscriptions {
 		s := &c.Subscriptions[i]
@@ -205,8 +205,24 @@ func (c Client) Masked() Client {
 
 // Revision changes with what a read shows. A write that names it cannot discard
 // the queue of a subscription that was added since the read.
-func (c Client) Revision() int64 {
-	shown, _ := json.Marshal(c.Masked()) // Text, numbers and truths always marshal.
+// A client that does not exist has the revision 0.
+func (c *Client) Revision() int64 {
+	if c == nil {
+		return 0
+	}
+	return revisionOf(c.Masked())
+}
+
+// Revision is that of a Client, for a topic.
+func (t *Topic) Revision() int64 {
+	if t == nil {
+		return 0
+	}
+	return revisionOf(*t)
+}
+
+func revisionOf[T Topic | Client](object T) int64 {
+	shown, _ := json.Marshal(object) // Text, numbers and truths always marshal.
 	sum := sha256.Sum256(shown)
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 1) // It has 63 bits.
 }

@@ -63,6 +63,10 @@ func (s *sealer) store(given secret, isURL bool, path string) (secret, error) {
 	if given.file != "" || given.sealed != "" && s.keys.offline {
 		return given, nil
 	}
+	if isURL {
+		// A space at either end comes from pasting, and would be sent as %20.
+		given.text = strings.TrimSpace(given.text)
+	}
 	clearText := given.text
 	if given.sealed != "" {
 		var err error

@@ -45,6 +45,8 @@ type Subscriber struct {
 	ofDefault []bool
 
 	document object
+	// pinned is what the subscriber that it replaces had of its own.
+	pinned object
 	// problems are those outside config, which Accept reports with the rest.
 	problems setting.Problems
 	compared comparison
@@ -187,7 +189,7 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 		return nil, problems
 	}
 	merged := merge(inherited, own)
-	if in.DropInherited && subtract(own.values, inherited.values, configOutline()) {
+	if in.DropInherited && subtract(own.values, s.unpinned(inherited.values), configOutline()) {
 		rest := own.shown()
 		rest["$ref"] = s.config()["$ref"]
 		accepted.document["config"] = rest
@@ -225,6 +227,18 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 		return nil, problem("config", "has %d bytes once merged and sealed; the limit is %d", len(deduced.Config), MaxDocumentBytes)
 	}
 	return deduced, nil
+}
+
+// KeepPinsOf has DropInherited spare each value that former had of its own already.
+func (s *Subscriber) KeepPinsOf(former *Subscriber) {
+	own, _ := former.own()
+	s.pinned = own.values
+}
+
+func (s *Subscriber) unpinned(inherited object) object {
+	rest := clone(inherited)
+	subtract(rest, s.pinned, configOutline())
+	return rest
 }
 
 func (s *Subscriber) own() (fragment, setting.Problems) {

@@ -11,7 +11,8 @@ import (
 
 const queuesPath = busPath + "/queues"
 
-type queueID struct {
+// QueueID is the queue in a path.
+type QueueID struct {
 	Queue int32 `path:"queue" doc:"The queue's id."`
 }
 
@@ -23,13 +24,17 @@ func (s *server) routeQueues() {
 		})
 	purge := operation("DELETE "+queuesPath+"/{queue}/messages", "purgeBusQueue", "Discard what waits in a queue")
 	purge.Slow = true
-	rest.Register(s.router, purge, func(ctx context.Context, in *queueID) (*rest.Body[wire.BusPurge], error) {
-		removed, err := s.catalog.PurgeBusQueue(ctx, auth.CallerOf(ctx).Name, in.Queue)
+	rest.Register(s.router, purge, func(ctx context.Context, in *struct {
+		QueueID
+		Most int64 `query:"most" minimum:"1" doc:"Discard at most this many, from the head of the queue."`
+	},
+	) (*rest.Body[wire.BusPurge], error) {
+		removed, err := s.catalog.PurgeBusQueue(ctx, auth.CallerOf(ctx).Name, in.Queue, in.Most)
 		return &rest.Body[wire.BusPurge]{Body: wire.BusPurge{Removed: removed}}, err
 	})
 	drop := operation("DELETE "+queuesPath+"/{queue}", "deleteBusQueue", "Remove the queues of a subscriber that was deleted, by any one of them")
 	drop.Errors = []int{http.StatusMethodNotAllowed}
-	rest.Register(s.router, drop, func(ctx context.Context, in *queueID) (*struct{}, error) {
+	rest.Register(s.router, drop, func(ctx context.Context, in *QueueID) (*struct{}, error) {
 		return nil, s.catalog.DeleteBusQueues(ctx, auth.CallerOf(ctx).Name, in.Queue)
 	})
 }

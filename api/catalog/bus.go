@@ -76,7 +76,7 @@ func (c *Catalog) BusTopic(ctx context.Context, id string) (bus.Topic, error) {
 }
 
 // PutBusTopic creates or replaces a topic from the JSON in body.
-func (c *Catalog) PutBusTopic(ctx context.Context, actor, id string, body []byte) (created bool, err error) {
+func (c *Catalog) PutBusTopic(ctx context.Context, actor, id string, body []byte, ifMatch Precondition) (created bool, err error) {
 	topic, err := spec.ParseBusObject[bus.Topic](body, "id", id)
 	if err != nil {
 		return false, invalid("the topic", err)
@@ -86,13 +86,16 @@ func (c *Catalog) PutBusTopic(ctx context.Context, actor, id string, body []byte
 		if created = former == nil; err != nil {
 			return err
 		}
+		if err := ifMatch.check("the topic", id, former.Revision()); err != nil {
+			return err
+		}
 		return b.PutTopic(ctx, *topic)
 	})
 	return created, err
 }
 
-// DeleteBusTopic removes a topic that nobody uses.
-func (c *Catalog) DeleteBusTopic(ctx context.Context, actor, id string) error {
+// DeleteBusTopic removes a topic that no client uses.
+func (c *Catalog) DeleteBusTopic(ctx context.Context, actor, id string, ifMatch Precondition) error {
 	return c.EditBus(ctx, actor, func(b *BusEdit) error {
 		former, err := b.Topic(ctx, id)
 		if err != nil {
@@ -100,6 +103,9 @@ func (c *Catalog) DeleteBusTopic(ctx context.Context, actor, id string) error {
 		}
 		if former == nil {
 			return notFound("declared topic", id)
+		}
+		if err := ifMatch.check("the topic", id, former.Revision()); err != nil {
+			return err
 		}
 		return b.deleteTopic(ctx, *former, nil)
 	})

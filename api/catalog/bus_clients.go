@@ -123,7 +123,7 @@ func (c *Catalog) PutBusClient(ctx context.Context, actor, id string, body []byt
 		if created = former == nil; err != nil {
 			return err
 		}
-		if err := ifMatch.check("the client", id, cmp.Or(former, &bus.Client{}).Revision()); err != nil {
+		if err := ifMatch.check("the client", id, former.Revision()); err != nil {
 			return err
 		}
 		return invalid(named("the client", id), b.putClient(ctx, keepingPassword(*client, former), former))
@@ -185,7 +185,11 @@ func (c *Catalog) DeleteBusClient(ctx context.Context, actor, id string, ifMatch
 }
 
 func (b *BusEdit) deleteClient(ctx context.Context, former bus.Client) error {
-	b.e.record(wire.Change{Kind: KindBusClient, ID: former.ID, Action: wire.Delete}, toJSON(former.Masked()), nil)
+	discards, err := b.discards(ctx, bus.Client{ID: former.ID})
+	if err != nil {
+		return err
+	}
+	b.e.record(wire.Change{Kind: KindBusClient, ID: former.ID, Action: wire.Delete, Discards: discards}, toJSON(former.Masked()), nil)
 	b.e.later(func(ctx context.Context) error {
 		if err := b.e.q.DropBusSubscriptions(ctx, db.DropBusSubscriptionsParams{ClientID: former.ID, Kept: []string{}}); err != nil {
 			return err
@@ -193,6 +197,17 @@ func (b *BusEdit) deleteClient(ctx context.Context, former bus.Client) error {
 		return b.e.q.DeleteBusClient(ctx, former.ID)
 	})
 	return b.planCallbacks(ctx, bus.Client{ID: former.ID}, former)
+}
+
+// discards lists the stored queues of a client that it will no longer subscribe to.
+func (b *BusEdit) discards(ctx context.Context, next bus.Client) (discards []wire.Discard, err error) {
+	queues, err := b.e.q.ListBusQueuesOfClient(ctx, next.ID)
+	for _, queue := range queues {
+		if next.Subscription(queue.Topic) == nil {
+			discards = append(discards, wire.Discard{Topic: queue.Topic, Messages: queue.Depth})
+		}
+	}
+	return discards, err
 }
 
 // putClient returns a setting.Problems for a client at fault.
@@ -214,6 +229,10 @@ func (b *BusEdit) putClient(ctx context.Context, client bus.Client, former *bus.
 		change, shown := wire.Change{Kind: KindBusClient, ID: client.ID, Action: wire.Create}, json.RawMessage(nil)
 		if former != nil {
 			change.Action, change.Differences, shown = wire.Update, spec.TypedDifferences(before.Masked(), after.Masked()), toJSON(before.Masked())
+			var err error
+			if change.Discards, err = b.discards(ctx, client); err != nil {
+				return err
+			}
 		}
 		if before.PasswordHash != "" && after.PasswordHash != "" && before.PasswordHash != after.PasswordHash {
 			change.Differences = append(change.Differences, spec.Difference{Path: "password", Before: toJSON(setting.Mask), After: toJSON(setting.Mask)})

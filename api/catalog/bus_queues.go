@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 
@@ -31,9 +32,10 @@ func showBusQueue(row db.BusSubscription) wire.BusQueue {
 	return queue
 }
 
-// PurgeBusQueue discards what waits in a queue. A deep queue takes many short
-// transactions, so the audit row is committed first.
-func (c *Catalog) PurgeBusQueue(ctx context.Context, actor string, id int32) (removed int64, err error) {
+// PurgeBusQueue discards what waits in a queue, and no more than most unless that
+// is 0. A deep queue takes many short transactions, so the audit row is
+// committed first.
+func (c *Catalog) PurgeBusQueue(ctx context.Context, actor string, id int32, most int64) (removed int64, err error) {
 	var queue wire.BusQueue
 	if err := c.write(ctx, actor, unlocked, func(e *edit) (err error) {
 		queue, err = e.auditBusQueue(ctx, "purge", id)
@@ -41,7 +43,7 @@ func (c *Catalog) PurgeBusQueue(ctx context.Context, actor string, id int32) (re
 	}); err != nil {
 		return 0, err
 	}
-	return bus.NewQueues(c.pool).Purge(ctx, id, queue.Depth)
+	return bus.NewQueues(c.pool).Purge(ctx, id, min(queue.Depth, cmp.Or(most, queue.Depth)))
 }
 
 // DeleteBusQueues removes the queues of a deleted subscriber, given any one of them.

@@ -67,6 +67,7 @@ func (c *Catalog) ImportBundle(ctx context.Context, actor string, bundle spec.Bu
 		}
 		report.SecretsUncompared = blind(ctx)
 		report.Warnings, err = e.warnings(ctx)
+		report.Warnings = append(report.Warnings, run.ineffective...)
 		return err
 	})
 	return report, err
@@ -87,6 +88,8 @@ type importRun struct {
 	given []json.RawMessage
 	// foreign names the objects of other sets that the import changes.
 	foreign []string
+	// ineffective warns of what the file changes to no effect.
+	ineffective []wire.Warning
 }
 
 // recordMembership ends the planning of one of the file's objects, and reports whether it
@@ -149,10 +152,14 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 }
 
 // plan leaves out the values of differences. The audit rows hold those too, and alike for every role.
+// Of a discarded queue it holds only whether anything waits, since a count changes all the time.
 func (r *importRun) plan() string {
 	changes := slices.Clone(r.changes)
 	for i, change := range changes {
-		changes[i].Differences = nil
+		changes[i].Differences, changes[i].Discards = nil, nil
+		for _, queue := range change.Discards {
+			changes[i].Discards = append(changes[i].Discards, wire.Discard{Topic: queue.Topic, Messages: min(queue.Messages, 1)})
+		}
 		for _, difference := range change.Differences {
 			changes[i].Differences = append(changes[i].Differences, spec.Difference{Path: difference.Path})
 		}

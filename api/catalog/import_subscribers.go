@@ -20,12 +20,28 @@ func (r *importRun) passOverUnchanged(ctx context.Context) (map[string]bool, err
 	existing, err := parseRows(r.q.ReadSubscribers(ctx, slices.Collect(maps.Keys(given))))
 	unchanged := make(map[string]bool, len(existing))
 	for _, former := range existing {
+		r.checkStartOnCreation(given[former.ID], former)
 		if r.leavesAlone(given[former.ID], former) {
 			unchanged[former.ID], r.configs[former.ID] = true, former.row.Config
 			r.unchanged++
 		}
 	}
 	return unchanged, err
+}
+
+// checkStartOnCreation warns if the file's author seems to expect it to start or stop a subscriber that exists.
+func (r *importRun) checkStartOnCreation(given *spec.Subscriber, former stored) {
+	if given.Desired != nil || given.StartOnCreation == former.StartOnCreation || given.StartOnCreation == (former.row.Started || former.paused()) {
+		return
+	}
+	stays, desired := "started", "stopped"
+	if given.StartOnCreation {
+		stays, desired = desired, stays
+	}
+	r.ineffective = append(r.ineffective, wire.Warning{
+		Subscriber: spec.NameIn(r.namespace, former.ID),
+		Message:    "it stays " + stays + ", since startOnCreation counts only when it is created; to change that from a file, write desired: " + desired,
+	})
 }
 
 // lockAffected locks the subscribers that the file may change, that reference a

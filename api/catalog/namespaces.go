@@ -166,9 +166,11 @@ func (e *edit) putNamespace(ctx context.Context, given *spec.Namespace) (changed
 			return false, nil
 		}
 		change.Action, before = wire.Update, toJSON(former[0])
-		e.later(func(ctx context.Context) error {
-			return e.restartThoseThatNeed(ctx, given.ID, concernedNeeds(former[0].Allow, given.Allow))
-		})
+		needs := concernedNeeds(former[0].Allow, given.Allow)
+		if change.Reaches, err = e.startedThatNeed(ctx, given.ID, needs); err != nil {
+			return false, err
+		}
+		e.later(func(ctx context.Context) error { return e.restartThoseThatNeed(ctx, given.ID, needs) })
 	}
 	e.record(change, before, toJSON(given))
 	e.later(func(ctx context.Context) error {
@@ -196,6 +198,21 @@ func concernedNeeds(former, next spec.Allowance) (needs []spec.Need) {
 	removed(spec.NeedProgram, former.Programs, next.Programs)
 	removed(spec.NeedPool, former.SQLPools, next.SQLPools)
 	return needs
+}
+
+func (e *edit) startedThatNeed(ctx context.Context, namespace string, needs []spec.Need) (started []string, err error) {
+	ids, err := e.q.ListSubscribersThatNeed(ctx, db.ListSubscribersThatNeedParams{Namespace: namespace, Needs: needs})
+	if err != nil {
+		return nil, err
+	}
+	rows, err := e.q.ReadSubscribers(ctx, ids)
+	for _, row := range rows {
+		if row.Started {
+			started = append(started, spec.NameIn(namespace, row.ID))
+		}
+	}
+	slices.Sort(started)
+	return started, err
 }
 
 // restartThoseThatNeed takes the stopped ones too, since one may be starting just now.

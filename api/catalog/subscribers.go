@@ -79,8 +79,8 @@ func (c *Catalog) CreateSubscriber(ctx context.Context, actor string, body []byt
 	})
 }
 
-// UpdateSubscriber replaces one, leaving out what equals the inherited value. It
-// neither starts nor stops it.
+// UpdateSubscriber replaces one, leaving out what equals the inherited value and
+// was not its own before. It neither starts nor stops it.
 func (c *Catalog) UpdateSubscriber(ctx context.Context, actor, id string, body []byte, options UpdateOptions) error {
 	return c.write(ctx, actor, shared, func(e *edit) error {
 		former, err := e.lockForUpdate(ctx, id, options)
@@ -107,6 +107,7 @@ func (e *edit) updateSubscriber(ctx context.Context, former stored, body []byte,
 	if err != nil {
 		return invalid(named(KindSubscriber, former.ID), err)
 	}
+	given.KeepPinsOf(former.Subscriber)
 	deduced, err := e.deduce(ctx, given, former.row.Config, dropInherited)
 	if err != nil {
 		return err

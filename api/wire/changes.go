@@ -37,6 +37,16 @@ type Change struct {
 	Restart bool `json:"restart,omitempty"`
 	// Starts means that the change starts or restarts the subscriber.
 	Starts bool `json:"starts,omitempty"`
+	// Discards are the queues that a bus client loses.
+	Discards []Discard `json:"discards,omitempty"`
+	// Reaches names the started subscribers that restart for a change of their namespace.
+	Reaches []string `json:"reaches,omitempty"`
+}
+
+// Discard is a queue that goes, with the messages that wait in it.
+type Discard struct {
+	Topic    string `json:"topic"`
+	Messages int64  `json:"messages"`
 }
 
 // Action is the verb of a Change, and of its audit row.
