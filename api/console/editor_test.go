@@ -53,7 +53,12 @@ func TestCreatingASubscriberOnASharedConfiguration(t *testing.T) {
 	b.fill("config.brokerConfig.brokerConnection.password", "")
 	b.click("Test connection")
 	b.sees("a worker reached the broker")
-	b.click("Create")
+	b.fill("config.brokerConfig.brokerConnection.password", "another")
+	b.lacks("a worker reached the broker")
+	b.fill("config.brokerConfig.brokerConnection.password", "")
+	b.click("Create and start")
+	b.sees("It has not been tried on any message", "a worker reached the broker")
+	b.click("Create and start")
 	b.sees("café:orders is created", "running")
 	s.Await(`SELECT delivered = 1 FROM reporting.subscribers`)
 	assert.JSONEq(t, fmt.Sprintf(`{"$ref": ["/configurations/redis"], "brokerConfig": {"subscribeTopic": {"streams": [%q]}},
@@ -66,6 +71,7 @@ func TestCreatingASubscriberOnASharedConfiguration(t *testing.T) {
 	b.click("Edit")
 	b.fill("delivery.filter", "body != ''")
 	b.click("Save")
+	b.sees("This restarts or stops 1 started subscriber", "subscriber café:orders")
 	b.click("Save and restart")
 	b.sees("redis is saved")
 	s.publish(stream, "second")
@@ -104,7 +110,7 @@ func TestAnEditKeepsExactNumbersAndOthersChanges(t *testing.T) {
 	b.fill("The document", document("mine"))
 	s.Do("PUT subscribers/orders", document("theirs")).Is(204)
 	b.click("Save")
-	b.sees("Someone changed this")
+	b.sees("Someone else changed orders")
 	assert.Contains(t, s.Do("GET subscribers/orders").Body, "theirs")
 }
 

@@ -17,8 +17,9 @@ func TestATeamSeesItsOwnNamespace(t *testing.T) {
 	b.click("Namespaces")
 	b.click("New namespace")
 	b.fill("id", "payments")
-	b.fill("settings", `{"groups": {"USER": ["on-call"]}, "limits": {"subscribers": 7}}`)
-	b.click("Save")
+	b.fill("groups.USER", "on-call")
+	b.fill("limits.subscribers", "7")
+	b.click("Create")
 	b.sees("0 of 7", "on-call")
 	s.Do("PUT namespaces/shipping", `{"groups": {"VIEWER": ["on-call"]}}`).Is(201)
 	for _, namespace := range []string{"payments", "shipping"} {

@@ -23,7 +23,7 @@ func TestApplyIsTiedToItsPreviewAndCanBeRolledBack(t *testing.T) {
 	b.sees("delivery.concurrency 11 33")
 	s.Do("POST import", fmt.Sprintf(file, "22")).Is(200)
 	b.click("Apply")
-	b.sees("would not do what the plan showed")
+	b.sees("the fleet changed after the preview")
 	b.click("Preview")
 	b.click("Apply")
 	b.sees("The file is imported")

@@ -1,6 +1,9 @@
 package console
 
 import (
+	"slices"
+
+	"subfleet/bus"
 	brokers "subfleet/drivers/registry"
 	kinds "subfleet/handlers/registry"
 	"subfleet/internal/setting"
@@ -15,6 +18,8 @@ type settings struct {
 	Handlers []choice `json:"handlers"`
 	Decoder  field    `json:"decoder"`
 	Delivery field    `json:"delivery"`
+	// Objects holds, by kind, the settings outside a broker, a handler and the above.
+	Objects map[string]field `json:"objects"`
 	// ClassNames tell which broker one of AMBSS's factory ids means.
 	ClassNames []spec.ClassName `json:"classNames"`
 }
@@ -38,19 +43,25 @@ type field struct {
 	Required bool     `json:"required,omitempty"`
 	Optional bool     `json:"optional,omitempty"`
 	FromFile bool     `json:"fromFile,omitempty"`
-	Fields   []field  `json:"fields,omitempty"`
-	Item     *field   `json:"item,omitempty"`
+	// NoFile marks a secret that cannot come from a worker's file.
+	NoFile bool    `json:"noFile,omitempty"`
+	Fields []field `json:"fields,omitempty"`
+	Item   *field  `json:"item,omitempty"`
 }
 
 var kindNames = map[setting.Kind]string{
 	setting.KindAny: "any", setting.KindString: "text", setting.KindBool: "bool", setting.KindInteger: "number",
-	setting.KindNumber: "number", setting.KindSecret: "secret", setting.KindURL: "text", setting.KindDuration: "text",
+	setting.KindNumber: "number", setting.KindSecret: "secret", setting.KindURL: "url", setting.KindDuration: "text",
 	setting.KindByteSize: "size", setting.KindObject: "object", setting.KindList: "list", setting.KindMap: "map",
 }
 
 func describeSettings() settings {
 	all := settings{Decoder: describe(setting.ShapeOf(&decoders.Config{})), Delivery: describe(setting.ShapeOf(&spec.Delivery{}))}
 	all.ClassNames = spec.ClassNames
+	all.Objects = map[string]field{
+		"subscriber": describe(spec.SubscriberShape()), "configuration": describe(spec.ConfigurationShape()),
+		"namespace": describe(setting.ShapeOf(&spec.Namespace{})), "topic": describe(setting.ShapeOf(&bus.Topic{})), "client": describeClient(),
+	}
 	for _, factory := range brokers.All {
 		broker := choice{ID: factory.ID, Title: factory.Title, Settings: describe(setting.ShapeOf(factory.NewConfig())), Seek: factory.Capabilities.Seek}
 		if factory.NewTarget != nil {
@@ -62,6 +73,21 @@ func describeSettings() settings {
 		all.Handlers = append(all.Handlers, choice{ID: kind.Name, Title: kind.Title, Settings: describe(setting.ShapeOf(kind.NewConfig()))})
 	}
 	return all
+}
+
+// describeClient leaves out the forms of the password that only files use.
+func describeClient() field {
+	client := describe(setting.ShapeOf(&bus.Client{}))
+	client.Fields = slices.DeleteFunc(client.Fields, func(f field) bool { return f.Name == "passwordHash" || f.Name == "sealedPassword" })
+	for i := range client.Fields {
+		switch f := &client.Fields[i]; f.Name {
+		case "password":
+			f.Kind, f.NoFile, f.Doc = kindNames[setting.KindSecret], true, "Stored as a hash. Empty it to remove it."
+		case "address":
+			f.Kind = kindNames[setting.KindURL]
+		}
+	}
+	return client
 }
 
 func describe(shape *setting.Shape) field {

@@ -1,6 +1,6 @@
 // The frame around the pages, and which address leads to which.
 import { h, replace } from './dom.js';
-import { editConfiguration, editSubscriber } from './editor/editor.js';
+import { editorOf } from './editor/editor.js';
 import { supported } from './json.js';
 import { failed, loading, Page } from './page.js';
 import { audit } from './pages/audit.js';
@@ -18,20 +18,27 @@ import { empty, linkButton, tabs } from './widgets.js';
 const sections = [
   { href: '#/', label: 'Subscribers', routes: [
     [/^#\/$/, overview],
-    [/^#\/new-subscriber$/, editSubscriber, 'admin'],
-    [/^#\/subscribers\/([^/]+)\/edit$/, editSubscriber, 'admin'],
+    [/^#\/new-subscriber$/, editorOf('subscriber'), 'admin'],
+    [/^#\/subscribers\/([^/]+)\/edit$/, editorOf('subscriber'), 'admin'],
     [/^#\/subscribers\/([^/]+)\/(dead-letters|parked)$/, subscriber, 'admin'],
     [/^#\/subscribers\/([^/]+)(?:\/(settings|history))?$/, subscriber],
   ] },
   { href: '#/configurations', label: 'Configurations', routes: [
     [/^#\/configurations$/, configurations],
-    [/^#\/new-configuration$/, editConfiguration, 'admin'],
-    [/^#\/configurations\/([^/]+)\/edit$/, editConfiguration, 'admin'],
+    [/^#\/new-configuration$/, editorOf('configuration'), 'admin'],
+    [/^#\/configurations\/([^/]+)\/edit$/, editorOf('configuration'), 'admin'],
     [/^#\/configurations\/([^/]+)$/, configuration],
   ] },
   { href: '#/workers', label: 'Workers', fleet: true, routes: [[/^#\/workers$/, workers]] },
-  { href: '#/bus', label: 'Bus', fleet: true, routes: [[/^#\/bus(?:\/(clients|queues))?$/, bus]] },
-  { href: '#/namespaces', label: 'Namespaces', routes: [[/^#\/namespaces$/, namespaceList]] },
+  { href: '#/bus', label: 'Bus', fleet: true, routes: [
+    [/^#\/bus(?:\/(clients|queues))?$/, bus],
+    [/^#\/bus\/(?:new-topic|topics\/([^/]+)\/edit)$/, editorOf('topic'), 'admin'],
+    [/^#\/bus\/(?:new-client|clients\/([^/]+)\/edit)$/, editorOf('client'), 'admin'],
+  ] },
+  { href: '#/namespaces', label: 'Namespaces', routes: [
+    [/^#\/namespaces$/, namespaceList],
+    [/^#\/(?:new-namespace|namespaces\/([^/]+)\/edit)$/, editorOf('namespace'), 'admin'],
+  ] },
   { href: '#/import', label: 'Import', routes: [[/^#\/import$/, importFile]] },
   { href: '#/audit', label: 'Audit', admin: true, routes: [[/^#\/audit$/, audit]] },
 ];
@@ -95,11 +102,6 @@ function namespaceChoice() {
     h('select', { name: 'namespace', 'aria-label': 'Namespace', onchange }, all.map(id => h('option', { selected: id === namespace() }, id)));
 }
 
-function navigate({ oldURL }) {
-  if (page.hasEdits() && !confirm('Leave this page, and lose what you changed?')) history.pushState(null, '', oldURL);
-  else visit();
-}
-
 function focusSearch(event) {
   const search = main.querySelector('input[type=search]');
   if (event.key !== '/' || !search || event.target.matches('input, textarea, select')) return;
@@ -124,10 +126,9 @@ async function start() {
   replace(gate);
   app.hidden = false;
   session.onchange = visit;
-  addEventListener('hashchange', navigate);
+  addEventListener('hashchange', visit);
   addEventListener('keydown', focusSearch);
   addEventListener('click', dropSecondClick, { capture: true });
-  addEventListener('beforeunload', event => page.hasEdits() && event.preventDefault());
   return visit();
 }
 

@@ -15,8 +15,6 @@ export function failed(failure, retry) {
 // Page is one visit to an address. What it keeps fresh ends with the visit.
 export class Page {
   root = h('.page');
-  // hasEdits says whether leaving would lose something.
-  hasEdits = () => false;
   #refreshers = [];
   #firstLoads = [];
   #outages = new Map();

@@ -1,126 +1,215 @@
-// Creating and editing a subscriber or a configuration, as a form or as JSON.
-import { get, getSettings, path, post, request } from '../api.js';
+// The page on which any object is created or edited, as a form or as JSON.
+import { getSettings, post } from '../api.js';
 import { h, replace, update } from '../dom.js';
+import { dropDraft, keepDraft, readDraft, restoredNotice } from '../drafts.js';
 import { plural, sentence } from '../format.js';
+import { Failure } from '../http.js';
 import { parseObject, pretty } from '../json.js';
-import { namespace } from '../session.js';
-import { ask, attempt, crumb, heading, linkButton, notice, switcher, toast } from '../widgets.js';
+import { attempt, button, crumb, heading, notice, switcher, toast } from '../widgets.js';
+import { reconcile } from './conflict.js';
 import { Draft } from './draft.js';
-import { form, showProblems } from './form.js';
+import { form } from './form.js';
+import { kinds, readConfigurations, readStored } from './kinds.js';
+import { copyOf, same } from './merge.js';
+import { clearProblems, showProblems } from './notes.js';
+import { Preview } from './preview.js';
+import { Overtaken, save } from './save.js';
+import { fitForStorage, withSecretsOf } from './secrets.js';
+import { shapeOf } from './shapes.js';
 
-export const editSubscriber = (page, id) => edit(page, 'subscriber', id);
-export const editConfiguration = (page, id) => edit(page, 'configuration', id);
+// editorOf returns the page for a kind of object. Without an id it creates one.
+export const editorOf = kind => (page, id) => edit(page, kind, id);
 
 async function edit(page, kind, id) {
-  const isSubscriber = kind === 'subscriber';
   const source = id ?? page.query.get('copy');
-  const [settings, configurations, referenced, read] = await Promise.all([
+  const name = id ? `the ${kind} ${id}` : source ? `a copy of ${source}` : `a new ${kind}`;
+  const kept = readDraft(name);
+  // A draft outlives its object. Saving it then offers to create that again.
+  const unlessKept = fallback => failure => kept && failure.status === 404 ? fallback() : Promise.reject(failure);
+  const [settings, configurations, read] = await Promise.all([
     getSettings(),
-    isSubscriber ? get('configurations') : [],
-    isSubscriber && source ? get(path`subscribers/${source}/configurations`) : [],
-    source && request('GET', path`${kind}s/${source}`, { query: isSubscriber ? { resolved: 'false' } : {} }),
+    kind === 'subscriber' ? readConfigurations(source).catch(unlessKept(readConfigurations)) : new Map(),
+    source && readStored(kind, source).catch(unlessKept(() => kept.stored)),
   ]);
-  const { state, ...written } = read?.body ?? { id: '', ...isSubscriber && { config: {} } };
-  if (!id) written.id = '';
-  // A shared configuration is in no list of this namespace, and goes by its whole reference.
-  const shared = referenced.filter(found => found.sharedWith && namespace() !== 'default').map(found => [`/namespaces/default/configurations/${found.id}`, found]);
-  const draft = new Draft(written, isSubscriber, new Map([...configurations.map(found => [found.id, found]), ...shared]));
-  const editor = new Editor(page, { kind, id, draft, settings, etag: read?.headers.get('ETag') });
-  editor.show();
+  const { id: _, ...unnamed } = read?.document ?? kinds[kind].blank ?? {};
+  const stored = id ? read : { document: unnamed };
+  const editor = new Editor(page, { kind, id, name, settings, stored, draft: new Draft(copyOf(stored.document), kind, configurations) });
+  editor.show(kept);
   document.getElementById(`section-${page.query.get('section')}`)?.scrollIntoView();
 }
 
 class Editor {
-  body = h('div');
+  body = h('div', { oninput: ({ target }) => clearProblems(target.closest('.field') ?? target) });
   modes = h('div');
+  connection = h('.outcome', { 'aria-live': 'polite' });
   outcome = h('.outcome', { 'aria-live': 'polite' });
   // json is the text area while the document is edited as JSON.
   json = null;
 
+  // stored is {document, etag}: what the edit began from. A new object has no etag.
   constructor(page, subject) {
-    Object.assign(this, { page, ...subject });
-    const unchanged = this.text();
-    page.hasEdits = () => this.text() !== unchanged;
+    Object.assign(this, { page, ...subject, shape: shapeOf(subject.kind, subject.settings) });
+    this.draft.onchange = () => this.changed();
+    if (this.draft.isSubscriber) this.preview = new Preview(this);
   }
 
   text() { return this.json?.value ?? pretty(this.draft.document); }
 
-  show() {
-    const { page, kind, id, draft } = this;
-    const back = id ? path`#/${kind}s/${id}` : draft.isSubscriber ? '#/' : '#/configurations';
-    const run = work => event => attempt(event.currentTarget, work, failure => this.report(failure));
+  // read returns the document as it stands in either view.
+  read() {
+    const document = parseObject(this.text());
+    const cause = document.id != null && typeof document.id !== 'string' ? `must be text; write it in quotes, as "${JSON.stringify(document.id)}"`
+      : this.id && (document.id ??= this.id) !== this.id && `must stay ${this.id}, since an id cannot be changed`;
+    if (cause) throw new Failure(400, cause, [{ path: 'id', cause }]);
+    return document;
+  }
+
+  show(kept) {
+    const { page, kind, id, preview } = this;
+    const { list, pageOf } = kinds[kind];
     const title = id ? `Edit ${id}` : `New ${kind}`;
-    this.switchTo('Form');
-    page.root.classList.add('editor');
-    page.show(title, crumb(back, id ?? sentence(`${kind}s`)), heading(title, this.modes), this.body,
-      h('.dock', this.outcome, h('.actions',
-        h('button.primary', { onclick: run(() => this.save()) }, id ? 'Save' : 'Create'),
-        draft.isSubscriber && h('button', { onclick: run(() => this.test()) }, 'Test connection'),
-        linkButton(back, 'Cancel', '.quiet'))));
+    const action = (label, work, style = '') => h(`button${style}`, { onclick: event => attempt(event.currentTarget, work, failure => this.report(failure)) }, label);
+    const restored = kept && this.restore(kept);
+    this.draw(kept?.json);
+    page.root.classList.add('editor', preview ? 'with-preview' : 'alone');
+    page.show(title, id && pageOf ? crumb(pageOf(id), id) : crumb(...list), heading(title, this.modes), restored,
+      h('.workbench', this.body, preview?.element),
+      h('.dock', this.connection, this.outcome, h('.actions',
+        action(id ? 'Save' : 'Create', () => this.save(false), '.primary'),
+        preview && !id && action('Create and start', () => this.save(true)),
+        preview && action('Test connection', () => this.test()),
+        action('Cancel', () => this.leave(id), '.quiet'),
+        preview?.shortcut)));
+  }
+
+  restore({ stored, document, aside = {}, samples, leftOut }) {
+    // Only the copy that outlasted a reload has leftOut.
+    const complete = kept => leftOut ? withSecretsOf(this.stored.document, kept, this.shape) : kept;
+    Object.assign(this.draft, { document: copyOf(complete(document)), aside });
+    this.stored = { document: complete(stored.document), etag: stored.etag };
+    this.preview?.restore(samples);
+    return restoredNotice(this.name, () => edit(this.page, this.kind, this.id),
+      leftOut?.length > 0 && `What may be secret does not outlast a reload. Type this again: ${leftOut.join(', ')}.`);
+  }
+
+  changed() {
+    replace(this.connection);
+    this.preview?.refresh();
+    this.keep();
+  }
+
+  keep() {
+    const { stored, draft, json } = this;
+    if (json) {
+      try {
+        draft.document = this.read();
+      } catch {
+        // The text is kept as it is, beside the last document that it stood for.
+      }
+    }
+    const isUntouched = same(draft.document, stored.document) && (!json || json.value === pretty(draft.document));
+    if (isUntouched) return dropDraft(this.name);
+    const work = { stored, document: draft.document, aside: draft.aside, json: json?.value, samples: this.preview?.samples };
+    keepDraft(this.name, work, fitForStorage(work, this.shape));
+  }
+
+  // draw shows the text as JSON, or without one the form.
+  draw(text) {
+    this.json = text == null ? null : h('textarea.code.document', {
+      'aria-label': 'The document as JSON', spellcheck: 'false', wrap: 'off', rows: 24, oninput: () => this.changed(),
+    }, text);
+    replace(this.body, this.json ?? form(this.draft, this.settings, !this.id));
+    replace(this.outcome);
+    update(this.modes, switcher('Edit as', ['Form', 'JSON'], this.json ? 'JSON' : 'Form', mode => this.switchTo(mode)));
+    this.preview?.refresh();
   }
 
   switchTo(mode) {
     try {
-      this.draft.document = parseObject(this.text());
+      this.draft.document = this.read();
     } catch (failure) {
       return this.report(failure);
     }
-    this.json = mode === 'JSON' ? h('textarea.code.document', { 'aria-label': 'The document as JSON', spellcheck: 'false', wrap: 'off', rows: 24 }, pretty(this.draft.document)) : null;
-    replace(this.body, this.json ?? form(this.draft, this.settings, !this.id));
-    replace(this.outcome);
-    update(this.modes, switcher('Edit as', ['Form', 'JSON'], mode, mode => this.switchTo(mode)));
+    this.draw(mode === 'JSON' ? pretty(this.draft.document) : null);
+    this.keep();
   }
 
   async test() {
     this.report(null);
-    replace(this.outcome, notice('info', 'A worker is connecting to the broker…'));
-    const { connection, warnings = [] } = await post('subscribers/validate', this.text(), { connect: true });
-    replace(this.outcome, ...warnings.map(({ message }) => notice('warn', sentence(message))), connection.error
-      ? notice('bad', h('div', h('strong', 'The connection failed'), h('p', sentence(connection.error))))
-      : notice('good', h('div', h('strong', 'The settings are valid, and a worker reached the broker'), connection.position && h('p', `Starting position: ${connection.position}`))));
-  }
-
-  async save() {
-    const { kind, id } = this;
-    if (!id) {
-      const { headers } = await request('POST', `${kind}s`, { body: this.text() });
-      return this.leave(decodeURIComponent(headers.get('Location').split('/').at(-1)), 'created');
-    }
-    const put = async restart => {
-      await request('PUT', path`${kind}s/${id}`, { body: this.text(), etag: this.etag, query: { restart } });
-      this.leave(id, 'saved');
-    };
-    // A started subscriber is refused before its document is looked at.
-    if (this.draft.isSubscriber) await post('subscribers/validate', { id, ...parseObject(this.text()) });
-    this.report(null);
+    const waiting = notice('info', 'A worker is connecting to the broker…');
+    replace(this.connection, waiting);
     try {
-      await put(false);
-    } catch (failure) {
-      if (failure.status !== 405) throw failure;
-      await ask({
-        title: 'Restart to apply the edit?', verb: 'Save and restart',
-        text: this.draft.isSubscriber
-          ? `${id} is started. It finishes the calls that it has begun, and starts again with these settings.`
-          : 'Started subscribers use this configuration. They restart in turn, and the edit halts if one of them does not come back.',
-        run: () => put(true).catch(failure => this.report(failure)),
-      });
+      const { connection, warnings = [] } = await post('subscribers/validate', this.read(), { connect: true });
+      // An edit has removed the notice, and the answer is then about other settings.
+      if (waiting.isConnected) replace(this.connection, warnings.map(({ message }) => notice('warn', sentence(message))), connectionNotice(connection));
+    } finally {
+      waiting.remove();
     }
   }
 
-  leave(id, outcome) {
-    this.page.hasEdits = () => false;
-    toast(`${id} is ${outcome}`);
-    location.hash = path`#/${this.kind}s/${id}`;
+  async save(andStart) {
+    const { kind, stored, preview } = this;
+    const document = this.read();
+    if (!document.id) throw new Failure(400, 'it needs an id', [{ path: 'id', cause: 'is required' }]);
+    this.report(null);
+    // A started subscriber acknowledges messages, so only the button that says so starts one.
+    if (preview && !stored.etag) document.startOnCreation = andStart && undefined;
+    const details = andStart ? () => startingPosition(document) : null;
+    try {
+      if (!await save(kind, stored, document, { cautions: await preview?.cautions(andStart) ?? [], details })) return;
+    } catch (failure) {
+      if (failure instanceof Overtaken) return this.catchUp(document, failure.current);
+      throw failure;
+    }
+    toast(`${document.id} is ${stored.etag ? 'saved' : preview && !andStart ? 'created, and stopped until you start it' : 'created'}`);
+    this.leave(document.id);
+    await kinds[kind].afterSave?.();
+  }
+
+  async catchUp(document, current) {
+    if (!current) {
+      const createAgain = button('Create it again', () => {
+        this.stored = { document: {} };
+        return this.save(false).catch(failure => this.report(failure));
+      });
+      return replace(this.outcome, notice('bad', h('div', h('strong', `Someone deleted ${this.id}, so nothing was saved`)), createAgain));
+    }
+    const merged = await reconcile(this.id, this.stored.document, document, current.document);
+    if (!merged) return;
+    this.stored = current;
+    this.draft.document = copyOf(merged);
+    this.draw(this.json && pretty(merged));
+    this.changed();
+    replace(this.outcome, notice('info', 'The editor now has their changes and yours. Check them, and save.'));
+  }
+
+  leave(id) {
+    const { list, pageOf } = kinds[this.kind];
+    dropDraft(this.name);
+    if (this.body.isConnected) location.hash = id && pageOf ? pageOf(id) : list[0];
   }
 
   report(failure) {
     const problems = failure?.problems ?? [];
     const unplaced = showProblems(this.body, problems);
     if (!failure) return replace(this.outcome);
-    const summary = failure.status === 412
-      ? 'Someone changed this since you opened it, so nothing was saved. Copy your edits from the JSON view, and reload the page.'
-      : problems.length ? `${plural(problems.length, 'problem')} to correct` : sentence(failure.message);
+    const summary = problems.length ? `${plural(problems.length, 'problem')} to correct` : sentence(failure.message);
     replace(this.outcome, notice('bad', h('div', h('strong', summary), unplaced.map(({ path, cause }) => h('p', path && [h('code', path), ' '], cause)))));
     this.body.querySelector('[aria-invalid]')?.focus();
   }
+}
+
+function connectionNotice({ error, position }) {
+  return error
+    ? notice('bad', h('div', h('strong', 'The connection failed'), h('p', sentence(error))))
+    : notice('good', h('div', h('strong', 'The settings are valid, and a worker reached the broker'), position && h('p', `Starting position: ${position}`)));
+}
+
+// startingPosition fills itself in, so that a broker that is down does not hold up the question.
+function startingPosition(document) {
+  const element = h('div', { 'aria-live': 'polite' }, notice('info', 'A worker is asking the broker where it would start…'));
+  post('subscribers/validate', document, { connect: true })
+    .then(({ connection }) => connection, failure => ({ error: failure.message }))
+    .then(connection => replace(element, connectionNotice(connection)));
+  return element;
 }

@@ -1,13 +1,16 @@
 // The control for one setting, by its kind.
 import { h } from '../dom.js';
 import { isNumber, isObject, parse, pretty } from '../json.js';
+import { mask } from './secrets.js';
 
 const jsonNumber = /^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$/;
 const isText = value => typeof value === 'string';
 const isLine = value => isText(value) && /^[^\r\n]+$/.test(value);
 const isFile = value => isObject(value) && isText(value.secret);
 // An input would drop the line breaks of SQL and of PEM.
-const takesLines = path => ['statement', 'body'].includes(path.at(-1)) || path.at(-2) === 'tls' && /^(ca|cert|key)/.test(path.at(-1));
+const takesLines = path => ['statement', 'body', 'filter'].includes(path.at(-1)) || path.at(-2) === 'tls' && /^(ca|cert|key)/.test(path.at(-1));
+// A space at the end of a URL comes from pasting, and cannot be seen.
+const readers = { text: text => text, url: text => text.trim() };
 
 // control returns an element that shows value and calls change with the new
 // one, which is undefined for a field that was emptied.
@@ -15,7 +18,10 @@ export function control(field, path, value, placeholder, change) {
   const attributes = { id: `field-${path.join('.')}`, placeholder, spellcheck: 'false', autocomplete: 'off', 'aria-describedby': `about-${path.join('.')}` };
   const fits = test => value == null || test(value);
   const input = (text, read, lines) => {
-    const element = h(lines ? 'textarea' : 'input', { ...attributes, rows: lines && 1, oninput: () => change(element.value === '' ? undefined : read(element.value, element)) });
+    const element = h(lines ? 'textarea' : 'input', {
+      ...attributes, rows: lines && 1, onbeforeinput: replaceMask,
+      oninput: () => change(element.value === '' ? undefined : read(element.value)),
+    });
     element.value = text ?? '';
     return element;
   };
@@ -32,15 +38,29 @@ export function control(field, path, value, placeholder, change) {
     return input(isNumber(value) ? JSON.stringify(value) : value, text => jsonNumber.test(text.trim()) ? parse(text) : text);
   }
   if ((field.kind === 'secret' || field.fromFile) && fits(value => isText(value) || isFile(value))) return secret(field, value, lines, input, change);
-  if (field.kind === 'text' && fits(isText)) return input(value, text => text, lines);
+  if (Object.hasOwn(readers, field.kind) && fits(isText)) return input(value, readers[field.kind], lines);
   // An empty list can differ from none, as forwardHeaders does, so it is shown as JSON.
-  if (field.item?.kind === 'text' && field.kind === 'list' && fits(value => Array.isArray(value) && value.length > 0 && value.every(isLine))) {
-    return input(value?.join('\n'), text => text.split('\n').filter(Boolean), true);
+  if (field.kind === 'list' && Object.hasOwn(readers, field.item.kind) && fits(value => Array.isArray(value) && value.length > 0 && value.every(isLine))) {
+    return input(value?.join('\n'), text => text.split('\n').map(readers[field.item.kind]).filter(Boolean), true);
   }
   attributes.placeholder ||= { list: 'JSON, such as [ ]', map: 'JSON, such as {"name": "value"}' }[field.kind] ?? 'JSON';
   const area = input(value == null ? '' : pretty(value), readJSON, true);
   area.classList.add('code');
   return area;
+}
+
+// A mask stands for a whole secret, also inside a URL or JSON, so an edit that
+// touches one replaces all of it.
+function replaceMask(event) {
+  const { target, inputType } = event;
+  const { value, selectionStart: from, selectionEnd: to } = target;
+  if (inputType.startsWith('history') || inputType === 'insertLineBreak') return;
+  const start = value.indexOf(mask, from - mask.length);
+  if (start < 0 || start > to || target.type === 'password' && value !== mask) return;
+  target.setRangeText('', Math.min(from, start), Math.max(to, start + mask.length), 'start');
+  if (!inputType.startsWith('delete')) return;
+  event.preventDefault();
+  target.dispatchEvent(new Event('input', { bubbles: true }));
 }
 
 // What is not JSON stays text, and the API says at the field what it expected.
@@ -59,13 +79,13 @@ function secret(field, value, lines, input, change) {
   const conceal = () => lines || text.setAttribute('type', source.selectedIndex || field.fromFile ? 'text' : 'password');
   // A browser must not fill in the password of whoever is signed in.
   text.autocomplete = 'new-password';
-  // Typing must replace the mask, and not add to it.
-  text.onfocus = () => { if (text.value === '********') text.select(); };
+  // Each source keeps its own text, so that a look at the other loses nothing.
+  let other = '';
   source.onchange = () => {
-    text.value = '';
-    change(undefined);
+    [text.value, other] = [other, text.value];
     conceal();
+    text.oninput();
   };
   conceal();
-  return h('.joined', text, source);
+  return field.noFile ? text : h('.joined', text, source);
 }

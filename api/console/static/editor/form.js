@@ -1,18 +1,15 @@
 // The editor's form, drawn from the settings that brokers and handlers declare.
 import { h, replace } from '../dom.js';
-import { sentence } from '../format.js';
+import { plural } from '../format.js';
 import { isObject, valueAt } from '../json.js';
 import { checkbox, notice } from '../widgets.js';
 import { brokerOf } from './draft.js';
 import { control } from './fields.js';
-import { brokerTemplates, decoderTemplate, deliveryTemplate, handlerTemplates } from './templates.js';
+import { copyOf } from './merge.js';
+import { brokerTemplates, decoderTemplate, deliveryTemplate, handlerTemplates, objectTemplates } from './templates.js';
 
-const identity = {
-  // A subscriber with no id at all would get a random one.
-  id: { name: 'id', kind: 'text', required: true, empty: '', doc: 'Its name: letters, digits and _ . : @ + ~ = -. It cannot be changed later.' },
-  replicas: { name: 'replicas', kind: 'number', default: '1', doc: 'Consumers that share its messages, spread over the workers.' },
-  startOnCreation: { name: 'startOnCreation', kind: 'bool', default: 'true', doc: 'Whether it starts as soon as it is created.' },
-};
+// The editor's own buttons and fields stand for these.
+const decidedElsewhere = ['id', 'startOnCreation', 'desired', 'config'];
 
 export function form(draft, settings, isNew) {
   const element = h('form.stack', { onsubmit: event => event.preventDefault() });
@@ -21,32 +18,40 @@ export function form(draft, settings, isNew) {
   function redraw() {
     const focused = document.activeElement?.id;
     const unfolded = [...element.querySelectorAll('details[open]')].map(details => details.id);
-    replace(element, unshown(), general(), broker(), handler(),
+    replace(element, general(), ['subscriber', 'configuration'].includes(draft.kind) && [
+      unshown(), broker(), handler(),
       section('delivery', 'Delivery', null, settings.delivery, at('delivery'), deliveryTemplate),
       section('decoder', 'Decoder', null, settings.decoder, at('decoder'), decoderTemplate),
-      section('keyDecoder', 'Key decoder', null, settings.decoder, at('keyDecoder'), decoderTemplate));
+      section('keyDecoder', 'Key decoder', null, settings.decoder, at('keyDecoder'), decoderTemplate),
+    ]);
     for (const id of unfolded) document.getElementById(id)?.setAttribute('open', '');
     document.getElementById(focused)?.focus({ preventScroll: true });
   }
 
   const frame = (path, label, input, doc, kind = '') => h(`.field${kind}`, { 'data-path': path.join('.') },
     label && h('label.name', { for: `field-${path.join('.')}` }, label), input,
-    h('div', { id: `about-${path.join('.')}` }, h('p.problem'), doc && h('p.hint', doc)));
+    h('div', { id: `about-${path.join('.')}` }, h('p.problem'), h('p.effect'), doc && h('p.hint', doc)));
 
   function leaf(field, path, label, example) {
     const inherited = draft.inherited(path);
     const shown = inherited && [inherited.value].flat().map(value => typeof value === 'string' ? value : JSON.stringify(value)).join(', ');
     const placeholder = inherited ? `${shown} (from ${inherited.from})` : field.default ? `${field.default} (default)` : example && `such as ${example}`;
-    const input = control(field, path, draft.get(path), placeholder, value => draft.set(path, value ?? field.empty));
+    const input = control(field, path, draft.get(path), placeholder, value => draft.set(path, value));
     const doc = field.kind === 'list' && !input.classList.contains('code') ? `${field.doc} One a line.` : field.doc;
     return frame(path, [label, field.required && draft.isSubscriber && !inherited && h('span.required', 'required')], input, doc);
+  }
+
+  // What is switched off is set aside, and comes back when it is switched on.
+  function toggle(path, isOn) {
+    draft.refit(path, isOn && { kind: 'any' });
+    if (isOn && draft.get(path) == null) draft.set(path, {});
   }
 
   // A block, such as tls or batch, is on or off as a whole.
   function block(field, path, label) {
     draft.meaningful.add(path.join('.'));
     const inherited = draft.inherited(path);
-    const onchange = ({ target }) => { draft.set(path, target.checked ? {} : undefined); redraw(); };
+    const onchange = ({ target }) => { toggle(path, target.checked); redraw(); };
     const isOn = Boolean(inherited) || draft.get(path) != null;
     return frame(path, null, [
       checkbox(null, label, inherited ? `From ${inherited.from}.` : field.doc, { id: `field-${path.join('.')}`, checked: isOn, disabled: Boolean(inherited), onchange }),
@@ -72,9 +77,15 @@ export function form(draft, settings, isNew) {
   function section(name, title, chooser, object, base, template = {}) {
     const all = object ? entries(object, base, template) : [];
     const pick = usual => all.filter(entry => Boolean(entry.usual) === usual).map(entry => entry.element);
-    return h('section.card.padded.stack', { id: `section-${name}` }, h('h2', title),
+    return h('section.card.padded.stack', { id: `section-${name}` }, title && h('h2', title),
       (chooser || pick(true).length > 0) && h('.fields', chooser, pick(true)),
-      pick(false).length > 0 && h('details', { id: `more-${name}` }, h('summary', `${pick(false).length} more settings`), h('.fields', pick(false))));
+      pick(false).length > 0 && h('details', { id: `more-${name}` }, h('summary', plural(pick(false).length, 'more setting')), h('.fields', pick(false))),
+      setAside(name === 'handler' ? at('handler') : base));
+  }
+
+  function setAside(path) {
+    const names = path.length ? draft.asideUnder(path) : [];
+    return names.length > 0 && notice('warn', `Set aside, and not saved: ${names.join(', ')}. Choose what you had before to get that back.`);
   }
 
   function chooser(path, label, choices, chosen, inherited, choose) {
@@ -86,17 +97,18 @@ export function form(draft, settings, isNew) {
 
   // AMBSS's spellings are among these.
   function unshown() {
-    const shown = ['id', '$ref', 'factory', 'brokerConfig', 'handler', 'delivery', 'decoder', 'keyDecoder'];
+    const shown = ['id', 'sharedWith', '$ref', 'factory', 'brokerConfig', 'handler', 'delivery', 'decoder', 'keyDecoder'];
     const names = Object.keys(draft.get(at()) ?? {}).filter(name => !shown.includes(name));
     return names.length > 0 && notice('info', `The JSON view also has ${names.join(', ')}. The form leaves that as it is.`);
   }
 
   function general() {
-    const id = leaf(identity.id, ['id'], 'id', 'orders');
-    id.querySelector('input').readOnly = !isNew;
-    return h('section.card.padded', h('.fields', id, draft.isSubscriber && [
-      references(), leaf(identity.replicas, ['replicas'], 'replicas'), isNew && leaf(identity.startOnCreation, ['startOnCreation'], 'startOnCreation'),
-    ]));
+    const { fields } = settings.objects[draft.kind];
+    const template = objectTemplates[draft.kind];
+    const id = leaf({ ...fields.find(({ name }) => name === 'id'), required: true }, ['id'], 'id', template.id);
+    id.querySelector('input, textarea').readOnly = !isNew;
+    const others = { fields: fields.filter(({ name }) => !decidedElsewhere.includes(name)) };
+    return section('general', null, [id, draft.isSubscriber && references()], others, [], template);
   }
 
   function references() {
@@ -116,7 +128,8 @@ export function form(draft, settings, isNew) {
     const inherited = draft.inheritedBy(configuration => brokerOf(settings, configuration));
     const chosen = own ?? inherited?.value;
     const choose = id => {
-      if (chosen?.id !== (id ?? inherited?.value.id)) draft.set(at('brokerConfig'), undefined);
+      const next = settings.brokers.find(broker => broker.id === id) ?? inherited?.value;
+      if (next) draft.refit(at('brokerConfig'), next.settings);
       draft.set(at('factory', 'id'), id);
     };
     return section('broker', 'Broker', chooser(at('factory', 'id'), 'Kind', settings.brokers, own, inherited, choose),
@@ -129,43 +142,36 @@ export function form(draft, settings, isNew) {
     const inherited = draft.inheritedBy(kindOf);
     const chosen = own ?? inherited?.value;
     if (own) draft.meaningful.add(at('handler', own.id).join('.'));
-    const choose = id => draft.set(at('handler'), id && { [id]: {} });
+    const choose = id => {
+      if (own) toggle(at('handler', own.id), false);
+      if (id) toggle(at('handler', id), true);
+    };
     return section('handler', 'Handler', chooser(at('handler'), 'Kind', settings.handlers, own, inherited, choose),
       chosen?.id === 'publish' ? publishing(chosen.settings) : chosen?.settings, at('handler', chosen?.id), handlerTemplates[chosen?.id]);
   }
 
+  const targets = settings.brokers.filter(({ target }) => target);
+
   // The publish handler's connection has the settings of the broker that it names.
-  function publishing({ fields }) {
+  function publishTarget() {
     const path = at('handler', 'publish', 'factory', 'id');
-    const targets = settings.brokers.filter(({ target }) => target);
-    const target = targets.find(({ id }) => id === (draft.get(path) ?? draft.inherited(path)?.value))?.target;
+    return targets.find(({ id }) => id === (draft.get(path) ?? draft.inherited(path)?.value))?.target;
+  }
+
+  function publishing({ fields }) {
     return { fields: fields.map(field => ({
       factory: { ...field, fields: [{ ...field.fields?.[0], enum: targets.map(({ id }) => id) }] },
-      brokerConnection: { ...field, ...target },
+      brokerConnection: { ...field, ...publishTarget() },
     })[field.name] ?? field) };
   }
 
-  element.onchange = ({ target }) => { if (target.id.endsWith('publish.factory.id')) redraw(); };
+  element.onchange = ({ target }) => {
+    if (!target.id.endsWith('publish.factory.id')) return;
+    if (publishTarget()) draft.refit(at('handler', 'publish', 'brokerConnection'), publishTarget());
+    redraw();
+  };
   // What was set when the form was opened stays in view, and nothing jumps as it is filled in.
-  const opened = JSON.parse(JSON.stringify(draft.document));
+  const opened = copyOf(draft.document);
   redraw();
   return element;
-}
-
-// showProblems puts each problem at its field, or at the nearest one around it,
-// and returns those that have none.
-export function showProblems(element, problems) {
-  const fields = new Map([...element.querySelectorAll('[data-path]')].map(field => [field.dataset.path, field]));
-  for (const note of element.querySelectorAll('.problem')) replace(note);
-  for (const input of element.querySelectorAll('[aria-invalid]')) input.removeAttribute('aria-invalid');
-  return problems.filter(({ path, cause }) => {
-    const nearest = [...fields.keys()].filter(known => `${path}.`.startsWith(`${known}.`) || path.startsWith(`${known}[`)).sort().at(-1);
-    if (!nearest) return true;
-    const field = fields.get(nearest);
-    const inside = path.slice(nearest.length).replace(/^\./, '').replace(/^\[(\d+)\]\.?/, (_, i) => `Item ${Number(i) + 1} `).trim();
-    field.lastChild.firstChild.append(inside ? `${inside}: ${cause}\n` : `${sentence(cause)}\n`);
-    field.querySelector('input, textarea, select').setAttribute('aria-invalid', 'true');
-    field.closest('details')?.setAttribute('open', '');
-    return false;
-  });
 }

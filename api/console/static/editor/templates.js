@@ -18,7 +18,7 @@ export const brokerTemplates = {
 };
 
 export const handlerTemplates = {
-  http: { url: 'http://localhost:9000/orders', bearerToken: '' },
+  http: { url: 'http://localhost:9000/orders', bearerToken: '', body: '{"order": json.id}' },
   program: { name: 'orders.py', args: '' },
   sql: { pool: 'main', statement: 'INSERT INTO orders (id) VALUES ($1)', params: 'json.id' },
   table: { pool: 'main', name: 'public.customers', envelope: '', exactlyOnce: '' },
@@ -28,3 +28,18 @@ export const handlerTemplates = {
 
 export const deliveryTemplate = { ordering: '', key: 'json.customerId', concurrency: '', filter: 'json.total > 0' };
 export const decoderTemplate = { format: '' };
+
+// These are the settings of each kind of object, outside a broker and a handler.
+export const objectTemplates = {
+  subscriber: { id: 'orders', replicas: '' },
+  configuration: { id: 'kafka-main' },
+  topic: { id: 'orders', name: '', description: '', public: '' },
+  client: {
+    'id': 'billing', 'name': '', 'description': '', 'address': 'http://billing:9000', 'password': '', 'admin': '',
+    'rights.publish': 'invoices', 'rights.subscribe': 'orders', 'subscriptions': '[{"topic": "orders"}]',
+  },
+  namespace: {
+    'id': 'payments', 'groups.ADMIN': '', 'groups.USER': '', 'groups.VIEWER': '', 'allow.destinations': '*.payments.internal',
+    'allow.programs': '', 'allow.sqlPools': '', 'allow.busTopics': '', 'limits.subscribers': '500', 'limits.replicas': '1000',
+  },
+};

@@ -1,16 +1,16 @@
 // The built-in bus: its topics, its clients, and what waits for whom.
-import { get, path, request } from '../api.js';
+import { get, path } from '../api.js';
 import { h } from '../dom.js';
-import { count, moment, plural } from '../format.js';
+import { count, moment } from '../format.js';
 import { isAdmin } from '../session.js';
-import { badge, empty, heading, searchBox, table, tabs } from '../widgets.js';
-import { confirmed, editClient, editTopic } from './busedit.js';
+import { badge, empty, heading, linkButton, searchBox, table, tabs } from '../widgets.js';
+import { deleteClient, deleteQueues, deleteTopic, purge } from './busremove.js';
 
 const mostRows = 200;
 
 const lists = {
-  topics: { draw: topics, create: editTopic, none: ['No topic is declared', 'A topic that is not declared is public. Declare one to limit who may use it.'] },
-  clients: { draw: clients, create: editClient, none: ['No clients yet', 'A client is a program that publishes, pulls or is called back.'] },
+  topics: { draw: topics, create: 'topic', none: ['No topic is declared', 'Only subscribers and administrators can use a topic that is not declared. Declare one to let clients use it.'] },
+  clients: { draw: clients, create: 'client', none: ['No clients yet', 'A client is a program that publishes, pulls or is called back.'] },
   queues: { draw: queues, none: ['No queues', 'Each subscription, of a client or of a subscriber, has one.'] },
 };
 
@@ -21,7 +21,7 @@ export function bus(page, tab = 'topics') {
     [id, name, topic, client, subscriber].some(text => typeof text === 'string' && text.toLowerCase().includes(search()));
   const load = () => Promise.all([get('bus/queues'), tab !== 'queues' && get(`bus/${tab}`)]);
   page.show('Bus',
-    heading('Bus', searchBox('Search by id or name', page.query.get('search'), search => page.filter({ search })), isAdmin() && create?.(page)),
+    heading('Bus', searchBox('Search by id or name', page.query.get('search'), search => page.filter({ search })), isAdmin() && create && linkButton(`#/bus/new-${create}`, `New ${create}`, '.primary')),
     tabs('Bus', [['#/bus', 'Topics'], ['#/bus/clients', 'Clients'], ['#/bus/queues', 'Queues']], page.address),
     page.live(load, ([allQueues, objects]) => {
       const found = (objects || allQueues.toSorted((a, b) => b.depth - a.depth)).filter(matches);
@@ -34,8 +34,6 @@ export function bus(page, tab = 'topics') {
 const identity = ({ id, name, description }) => [h('b', id), h('.hint', [name, description].filter(Boolean).join(' · '))];
 const waiting = (queues = []) => count(queues.reduce((sum, { depth }) => sum + depth, 0));
 
-const deletion = (page, route, id, text) => confirmed(page, { verb: 'Delete', title: `Delete ${id}?`, text, run: () => request('DELETE', route) });
-
 function topics(page, found, allQueues) {
   const byTopic = Map.groupBy(allQueues, ({ topic }) => topic);
   return table([
@@ -44,7 +42,7 @@ function topics(page, found, allQueues) {
     { title: 'Subscriptions', kind: 'number', cell: ({ id }) => count(byTopic.get(id)?.length ?? 0) },
     { title: 'Waiting', kind: 'number', cell: ({ id }) => waiting(byTopic.get(id)) },
     isAdmin() && { title: '', kind: 'controls', cell: ({ id }) => [
-      editTopic(page, id), deletion(page, path`bus/topics/${id}`, id, 'A topic that is not declared is public.'),
+      linkButton(path`#/bus/topics/${id}/edit`, 'Edit'), deleteTopic(page, id),
     ] },
   ], found, ({ id }) => id);
 }
@@ -59,17 +57,13 @@ function clients(page, found, allQueues) {
     { title: 'Routing', kind: 'wide', cell: ({ subscriptions, exposes }) => [listed('receives', subscriptions?.map(({ topic }) => topic)), listed('answers', exposes)] },
     { title: 'Waiting', kind: 'number', cell: ({ id }) => waiting(byClient.get(id)) },
     isAdmin() && { title: '', kind: 'controls', cell: ({ id }) => [
-      editClient(page, id), deletion(page, path`bus/clients/${id}`, id, 'The messages that wait for it are discarded.'),
+      linkButton(path`#/bus/clients/${id}/edit`, 'Edit'), deleteClient(page, id),
     ] },
   ], found, ({ id }) => id);
 }
 
 function queues(page, found) {
   const status = ({ status, depth, maxMessages }) => depth >= maxMessages ? badge('full', 'bad') : badge(status, status === 'live' ? 'good' : 'warn');
-  const purge = ({ id, topic, client, subscriber, depth }) => confirmed(page, {
-    verb: 'Purge', title: 'Purge this queue?', run: () => request('DELETE', `bus/queues/${id}/messages`),
-    text: `This discards all that waits for ${client ?? subscriber} on ${topic}: ${plural(depth, 'message')} at present.`,
-  });
   return table([
     { title: 'Topic', kind: 'title', cell: ({ topic }) => h('b', topic) },
     { title: 'Status', kind: 'phase', cell: status },
@@ -79,8 +73,6 @@ function queues(page, found) {
     ] },
     { title: 'Waiting', kind: 'number', cell: ({ depth }) => count(depth) },
     { title: 'Limit', kind: 'number', cell: ({ maxMessages }) => count(maxMessages) },
-    isAdmin() && { title: '', kind: 'controls', cell: queue => queue.status === 'abandoned'
-      ? deletion(page, `bus/queues/${queue.id}`, `the queues of ${queue.subscriber}`, 'That subscriber was deleted. The messages that wait for it are discarded.')
-      : queue.depth > 0 && purge(queue) },
+    isAdmin() && { title: '', kind: 'controls', cell: queue => queue.status === 'abandoned' ? deleteQueues(page, queue) : queue.depth > 0 && purge(page, queue) },
   ], found, ({ id }) => id);
 }

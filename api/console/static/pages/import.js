@@ -1,11 +1,12 @@
 // YAML import, which is always previewed, and export.
 import { download, post } from '../api.js';
 import { h, replace } from '../dom.js';
+import { dropDraft, keepDraft, readDraft, restoredNotice } from '../drafts.js';
+import { cautionList, cautionsOf, changeList, mostRows } from '../editor/changes.js';
 import { count, plural, sentence } from '../format.js';
 import { isAdmin } from '../session.js';
-import { badge, button, card, checkbox, differenceList, empty, heading, labelled, linkButton, notice, table } from '../widgets.js';
+import { attempt, button, card, checkbox, empty, heading, labelled, linkButton, notice, table } from '../widgets.js';
 
-const mostRows = 500;
 const example = `subscribers:
   - id: orders
     config:
@@ -16,51 +17,77 @@ const example = `subscribers:
       handler:
         http: {url: "http://localhost:9000/orders"}`;
 
+const draftName = 'an import';
+
 export function importFile(page) {
   const text = h('textarea.code', { name: 'yaml', rows: 13, spellcheck: 'false', wrap: 'off', placeholder: example });
-  const file = h('input', { type: 'file', accept: '.yaml,.yml,.json', multiple: true, onchange: read });
+  const picker = h('input', { type: 'file', accept: '.yaml,.yml,.json', multiple: true, onchange: () => attempt(picker, read) });
+  const names = h('span.hint');
   const set = h('input', { name: 'set' });
   const prune = checkbox('prune', 'Prune', 'Delete the set’s objects that the file no longer holds.');
   const takeOver = checkbox('takeOver', 'Take over', 'Allow changes to the objects of other sets.');
   const variables = h('textarea.code', { name: 'variables', rows: 2, spellcheck: 'false', wrap: 'off', placeholder: 'NAME=VALUE' });
   const result = h('.stack', { 'aria-live': 'polite' });
+  const kept = readDraft(draftName);
   // Chosen files are sent as their bytes, so that the API judges their encoding.
-  let chosen, edits = 0;
+  let files = kept?.files, edits = 0;
+  if (kept) [text.value, variables.value, set.value, prune.control.checked, takeOver.control.checked] = kept.values;
 
-  function forgetPreview({ target } = {}) {
-    if (target === text) [chosen, file.value] = [null, ''];
+  function changed({ target } = {}) {
+    if (target === text) files = null;
     edits++;
+    names.textContent = files ? `Read from ${files.map(({ name }) => name).join(', ')}. Choose again after a change on disk.` : '';
     replace(result, h('.card', empty('Nothing changes until you apply it', 'Preview lists what the file would create, update and delete.')));
+    const values = [text.value, variables.value, set.value, prune.control.checked, takeOver.control.checked];
+    if (files || text.value || variables.value) keepDraft(draftName, { files, values });
+    else dropDraft(draftName);
   }
 
   async function read() {
-    const files = [...file.files];
-    chosen = files.length ? await Promise.all(files.map(async one => ({ name: files.length > 1 ? one.name : '', content: await base64(one) }))) : null;
-    text.value = files.length === 1 ? await files[0].text() : '';
-    forgetPreview();
+    const chosen = [...picker.files];
+    // A browser reports no change when the files that it holds are chosen again.
+    picker.value = '';
+    if (!chosen.length) return;
+    files = await Promise.all(chosen.map(async one => ({ name: one.name, content: await base64(one) })));
+    text.value = chosen.length === 1 ? await chosen[0].text() : '';
+    changed();
   }
 
-  async function send(query) {
-    const sent = edits;
+  async function preview(why) {
+    const asked = edits;
     try {
-      const bundle = { files: chosen ?? [{ content: await base64(new Blob([text.value])) }], variables: readVariables(variables.value) };
-      const report = await post('import/files', bundle, { set: set.value.trim(), prune: prune.control.checked, takeOver: takeOver.control.checked, ...query });
-      if (report.dryRun && sent !== edits) return;
-      replace(result, changes(report, () => send({ restart: report.needsRestart, plan: report.plan })));
+      // The problems of a single file have no name, and lead to its lines in the text.
+      const sent = files?.length > 1 ? files : [{ content: files?.[0].content ?? await base64(new Blob([text.value])) }];
+      const bundle = { files: sent, variables: readVariables(variables.value) };
+      const options = { set: set.value.trim(), prune: prune.control.checked, takeOver: takeOver.control.checked };
+      const report = await post('import/files', bundle, { ...options, dryRun: true });
+      if (asked === edits) replace(result, why, changes(report, () => apply(bundle, { ...options, restart: report.needsRestart, plan: report.plan })));
     } catch (failure) {
-      replace(result, problems(failure, text));
+      if (asked === edits) replace(result, why, problems(failure, text));
     }
   }
 
-  forgetPreview();
+  async function apply(bundle, options) {
+    const asked = edits;
+    try {
+      replace(result, changes(await post('import/files', bundle, options)));
+      if (asked === edits) dropDraft(draftName);
+    } catch (failure) {
+      if (failure.status !== 412) return replace(result, problems(failure, text));
+      await preview(notice('bad', 'Nothing was imported, since the fleet changed after the preview. This is what the file would do now.'));
+    }
+  }
+
+  changed();
   page.show('Import',
     heading('Import YAML', isAdmin() && button('Export all', () => download('export', {}, 'subscribers.yaml'))),
+    kept && restoredNotice(draftName, () => importFile(page)),
     h('.columns',
-      h('.card.padded.stack', { oninput: forgetPreview },
-        labelled('Files', file), labelled('Or paste one', text),
+      h('.card.padded.stack', { oninput: changed },
+        labelled('Files', [picker, names]), labelled('Or paste one', text),
         labelled('Variables', variables, 'Optional. One a line; each fills ${NAME} inside values.'),
         labelled('Set', set, 'Optional. Names the objects of this file, so that a later import can prune them.'), prune, takeOver,
-        h('.actions', button('Preview', () => send({ dryRun: true }), '.primary'))),
+        h('.actions', button('Preview', () => preview(), '.primary'))),
       result));
 }
 
@@ -81,21 +108,18 @@ function readVariables(text) {
   }));
 }
 
-function changes({ dryRun, changes, unchanged, needsRestart, warnings = [] }, apply) {
-  const cautions = warnings.slice(0, mostRows).map(({ subscriber, message }) => notice('warn', `${subscriber}: ${message}.`));
-  if (!changes.length) return [...cautions, h('.card', empty('Nothing to change', `What is stored matches the file’s ${plural(unchanged, 'object')}.`))];
-  const restarts = changes.filter(change => change.restart).length;
+function changes(report, apply) {
+  const { dryRun, changes, unchanged, needsRestart, warnings, secretsUncompared } = report;
+  const cautions = [
+    cautionList(cautionsOf(dryRun ? report : { changes: [], warnings })),
+    secretsUncompared && notice('idle', 'Secrets and the paths of URLs were not compared, since your role may not read them.'),
+  ];
+  if (!changes.length) return [cautions, h('.card', empty('Nothing to change', `What is stored matches the file’s ${plural(unchanged, 'object')}.`))];
   const action = dryRun ? isAdmin() && button(needsRestart ? 'Apply and restart' : 'Apply', apply, '.primary') : linkButton('#/', 'See subscribers');
   return [
     !dryRun && notice('good', 'The file is imported.'),
-    ...cautions,
-    dryRun && needsRestart && notice('warn', `This restarts or stops ${plural(restarts, 'started subscriber')}.`),
-    card(`${plural(changes.length, 'change')}, ${count(unchanged)} unchanged`, action, table([
-      { title: 'Action', cell: ({ action }) => badge(action) },
-      { title: 'Object', kind: 'wide', cell: ({ kind, id, restart, differences = [] }) => [
-        h('span.muted', kind), ' ', h('b', id), restart && h('span.tag', 'started'), differenceList(differences),
-      ] },
-    ], changes.slice(0, mostRows)), changes.length > mostRows && h('footer.hint', `And ${count(changes.length - mostRows)} more, which subfleet diff lists.`)),
+    cautions,
+    card(`${plural(changes.length, 'change')}, ${count(unchanged)} unchanged`, action, changeList(report)),
   ];
 }
 

@@ -1,0 +1,68 @@
+// Where the preview's messages come from: a peek at the broker, or the user's own.
+import { post } from '../api.js';
+import { h, replace } from '../dom.js';
+import { sentence } from '../format.js';
+import { attempt, button, labelled, notice } from '../widgets.js';
+import { showProblems } from './notes.js';
+
+const positions = [['', 'What it would get next'], ['latest', 'The newest'], ['earliest', 'The oldest'], ['other', 'From a time or position…']];
+
+// sourceOf changes with the settings that say which messages a subscriber reads.
+export const sourceOf = ({ config }) => JSON.stringify([config?.$ref, config?.factory, config?.brokerConfig]);
+
+// sources returns the controls. peeked and pasted get the messages.
+export function sources(editor, { peeked, pasted }) {
+  const said = h('.outcome', { 'aria-live': 'polite' });
+  const other = h('input', { name: 'position', 'aria-label': 'Time or position', placeholder: 'such as 2030-01-31T08:00:00Z', hidden: true });
+  const position = h('select', { name: 'which', 'aria-label': 'Which messages', onchange: () => { other.hidden = position.value !== 'other'; } },
+    positions.map(([value, label]) => h('option', { value }, label)));
+  const limit = h('select', { name: 'limit', 'aria-label': 'How many' }, [10, 25, 100].map(most => h('option', most)));
+
+  const fail = failure => replace(said, notice('bad', showProblems(editor.body, failure.problems ?? []).length < failure.problems?.length
+    ? 'Correct the marked settings first.' : sentence(failure.message)));
+  const action = (label, work, style = '') => h(`button${style}`, { type: 'button', onclick: event => attempt(event.currentTarget, work, fail) }, label);
+
+  async function peek(wait) {
+    const subscriber = editor.read();
+    const asked = { position: (other.hidden ? position.value : other.value.trim()) || undefined, limit: Number(limit.value), wait };
+    const { results, peek: { live, note } = {} } = await post('subscribers/try', { subscriber, peek: asked, partial: true });
+    const showNewest = () => {
+      position.value = 'latest';
+      return peek();
+    };
+    const told = [!results.length && 'No message was found.', live && 'These are heard as they are published.', note && `${sentence(note)}.`].filter(Boolean);
+    replace(said, told.length > 0 && notice('idle', h('div', told.join(' ')),
+      live ? action('Listen for 10 s', () => peek('10s')) : !results.length && !asked.position && action('Show the newest', showNewest)));
+    if (results.length) peeked(results.map(({ message }) => message), sourceOf(subscriber));
+  }
+
+  return [h('.peek', position, limit, action('Peek', peek, '.primary'), other), said, pasteForm(pasted)];
+}
+
+function pasteForm(pasted) {
+  const body = h('textarea.code', { name: 'sample', rows: 4, spellcheck: 'false', placeholder: '{"id": 7, "total": 120}' });
+  const [key, topic] = ['sampleKey', 'sampleTopic'].map(name => h('input', { name, autocomplete: 'off' }));
+  const headers = h('textarea', { name: 'sampleHeaders', rows: 1, spellcheck: 'false', placeholder: 'name: value' });
+  const add = () => {
+    const shared = { key: key.value || undefined, topic: topic.value || undefined, headers: readHeaders(headers.value) };
+    pasted(bodiesOf(body.value).map(text => ({ ...shared, body: text })));
+    body.value = '';
+  };
+  return h('details', h('summary', 'Paste a message'), h('.stack.paste',
+    labelled('Body', body, 'JSON objects on lines of their own are several messages.'),
+    h('.pair', labelled('Key', key), labelled('Topic', topic)), labelled('Headers', headers, 'One a line.'),
+    h('.actions', button('Add', add))));
+}
+
+function bodiesOf(text) {
+  const lines = text.split('\n').filter(line => line.trim());
+  return lines.length > 1 && lines.every(line => /^\{.*\}\s*$/.test(line)) ? lines : [text];
+}
+
+function readHeaders(text) {
+  return text.split('\n').filter(line => line.trim()).map(line => {
+    const [, name, value] = line.match(/^\s*([^:]+): ?(.*)$/) ?? [];
+    if (!name) throw new Error('each line of the headers must be name: value');
+    return { name, value };
+  });
+}

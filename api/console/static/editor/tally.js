@@ -1,0 +1,39 @@
+// The results of a try, in counts and sentences.
+import { count, plural, sentence } from '../format.js';
+
+const withOutcome = (results, outcome) => results.filter(result => result.outcome === outcome);
+const share = (part, all) => `${count(part.length)} of ${count(all.length)}`;
+
+const fates = [
+  ['call', 'would be delivered'], ['filtered', 'would be dropped'], ['deadLetter', 'would be dead letters'],
+  ['waits', 'would wait'], [undefined, 'cannot be told yet'],
+];
+
+export function summaryOf(results) {
+  return fates.map(([outcome, fate]) => [withOutcome(results, outcome), fate]).filter(([some]) => some.length > 0)
+    .map(([some, fate]) => `${share(some, results)} ${fate}`).join(', ');
+}
+
+// warningOf is a sentence if no sample would reach the handler.
+export function warningOf(results) {
+  if (!results.length || results.some(({ outcome }) => !outcome || outcome === 'call')) return null;
+  return withOutcome(results, 'filtered').length === results.length
+    ? 'The filter drops every sample. A dropped message is acknowledged, and never reaches the handler.'
+    : `No sample would reach the handler: ${summaryOf(results)}.`;
+}
+
+// effectsOf gives the notes for the fields, as showEffects takes them.
+export function effectsOf(results, hasFilter) {
+  if (!results.some(({ outcome }) => outcome)) return [];
+  const dropped = withOutcome(results, 'filtered');
+  const keyed = results.filter(({ key }) => key);
+  const failed = Map.groupBy(results.filter(({ setting }) => setting), ({ setting }) => setting);
+  return [
+    hasFilter && { path: 'config.delivery.filter', tone: dropped.length === results.length ? 'warn' : 'info', text: `${share(dropped, results)} would be dropped.` },
+    keyed.length > 0 && { path: 'config.delivery.key', tone: 'info', text: `${plural(new Set(keyed.map(({ key }) => key)).size, 'key')} among ${plural(keyed.length, 'message')}.` },
+    // A decoder fails as a whole, and its format is the field that stands for it.
+    ...[...failed].map(([setting, some]) => ({
+      path: setting.replace(/ecoder$/, '$&.format'), tone: 'bad', text: `Fails on ${share(some, results)}. ${sentence(some[0].error)}`,
+    })),
+  ].filter(Boolean);
+}
