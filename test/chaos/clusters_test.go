@@ -106,12 +106,12 @@ func strikeLeaders(t *testing.T, client fleet.Client, kind clusterKind) string {
 		fault.strike(node, t)
 		recovered := cluster.AwaitRecovery(t, stream.Name, node)
 		stream.PublishAround(node)
-		ledger.AwaitEveryKey()
+		confirmed := ledger.AwaitEveryKey()
 		outage, delay := recovered.Sub(struck), time.Since(recovered)
 
 		times.broker, times.deliveries = append(times.broker, outage), append(times.deliveries, delay)
-		t.Logf("%s, fault %d: leader %d %s; the broker recovered in %.1f s, and deliveries resumed %.1f s later",
-			kind.name, round+1, role, fault.name, outage.Seconds(), delay.Seconds())
+		t.Logf("%s, fault %d: leader %d %s; the broker recovered in %.1f s, and deliveries resumed %.1f s later, of which the sender took %.1f s",
+			kind.name, round+1, role, fault.name, outage.Seconds(), delay.Seconds(), confirmed.Sub(recovered).Seconds())
 		if delay > resumeTarget {
 			t.Logf("%s missed the target of %s", kind.name, resumeTarget)
 		}

@@ -246,11 +246,18 @@ func (l *Ledger) AwaitDelivered(n int) {
 
 // AwaitEveryKey waits until each key has had a success with a message that was
 // sent after this call began. Something else must be sending.
-func (l *Ledger) AwaitEveryKey() {
+// It returns when the broker confirmed the last of them.
+func (l *Ledger) AwaitEveryKey() (confirmed time.Time) {
 	l.t.Helper()
 	l.mu.Lock()
 	first := l.sent
 	l.mu.Unlock()
+	fleet.Eventually(l.t, "the broker's confirmation", func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return l.confirmed >= first+l.keys
+	})
+	confirmed = time.Now()
 	for i := first; i < first+l.keys; i++ {
 		fleet.Eventually(l.t, fmt.Sprintf("the delivery of %+v", l.note(i)), func() bool {
 			l.mu.Lock()
@@ -259,6 +266,7 @@ func (l *Ledger) AwaitEveryKey() {
 			return seen
 		})
 	}
+	return confirmed
 }
 
 // Check waits for every confirmed message, for as long as new ones come within
