@@ -127,12 +127,27 @@ type Subscription struct {
 	// to ask for.
 	Window int
 	// BufferBytes bounds what the driver and its client library hold that
-	// Receive has not returned yet, give or take one message or fetch.
+	// Receive has not returned yet, give or take one message or fetch. It is the
+	// most that Buffer allows.
 	BufferBytes int
 	// Events is nil for Probe, Seek and Forget.
 	Events Events
 	Notes  Notes
 	Fleet  Fleet
+}
+
+// Buffer is the bound on the driver's buffer now. Ask it before fetching more.
+func (s *Subscription) Buffer() int {
+	if rationer, ok := s.Events.(Rationer); ok {
+		return max(1, min(s.BufferBytes, rationer.BufferShare()))
+	}
+	return max(1, s.BufferBytes)
+}
+
+// Rationer is an Events that divides a worker's memory among its drivers.
+type Rationer interface {
+	// BufferShare is how many bytes the driver may buffer now. It does not block.
+	BufferShare() int
 }
 
 // Fleet is the workers that share one database.

@@ -16,7 +16,8 @@ var ErrClosed = errors.New("the subscription is closed")
 // full once it has reached either limit, so a message of any size fits into an
 // empty one. Any goroutines may add to it; one receives.
 type Inbox struct {
-	maxMessages, maxBytes int
+	maxMessages int
+	maxBytes    func() int
 	// arrived wakes the receiver when the inbox stops being empty, or ends.
 	arrived wait.Signal
 
@@ -26,12 +27,19 @@ type Inbox struct {
 	ring        []message.Message
 	head, count int
 	bytes       int
-	err         error
+	// extraBytes is what Grow has added to maxBytes.
+	extraBytes int
+	err        error
 }
 
 // NewInbox returns an empty Inbox with the given limits.
 func NewInbox(maxMessages, maxBytes int) *Inbox {
-	inbox := &Inbox{maxMessages: max(maxMessages, 1), maxBytes: max(maxBytes, 1), arrived: wait.NewSignal()}
+	return NewRationedInbox(maxMessages, func() int { return maxBytes })
+}
+
+// NewRationedInbox is NewInbox with a limit on bytes that changes, such as Subscription.Buffer.
+func NewRationedInbox(maxMessages int, maxBytes func() int) *Inbox {
+	inbox := &Inbox{maxMessages: max(maxMessages, 1), maxBytes: maxBytes, arrived: wait.NewSignal()}
 	inbox.room.L = &inbox.mu
 	return inbox
 }
@@ -58,11 +66,13 @@ func (b *Inbox) Offer(msg message.Message) bool {
 func (b *Inbox) Grow(bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.maxBytes += bytes
+	b.extraBytes += bytes
 	b.room.Broadcast()
 }
 
-func (b *Inbox) full() bool { return b.count >= b.maxMessages || b.bytes >= b.maxBytes }
+func (b *Inbox) full() bool {
+	return b.count >= b.maxMessages || b.count > 0 && b.bytes-b.extraBytes >= b.maxBytes()
+}
 
 func (b *Inbox) add(msg *message.Message) bool {
 	if b.err != nil {

@@ -111,7 +111,7 @@ func (c *consumer) awaitFetch(ctx context.Context, most int32) error {
 }
 
 func (c *consumer) fetch(ctx context.Context, most int32) error {
-	wanted := db.FirstBusCopiesParams{Held: c.heldMessages(), Most: most, MostBytes: int64(max(c.sub.BufferBytes, 1))}
+	wanted := db.FirstBusCopiesParams{Held: c.heldMessages(), Most: most, MostBytes: int64(c.sub.Buffer())}
 	c.caughtUp.Store(false)
 	err := c.watcher.query(ctx, func(ctx context.Context, queries *db.Queries) (err error) {
 		if wanted.Queues, err = c.dueQueues(ctx, queries); err == nil {

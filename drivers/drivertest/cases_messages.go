@@ -174,7 +174,7 @@ func boundedBuffer(s *Scene) {
 		s.Publish(message.Message{Body: body})
 	}
 	w := s.Worker()
-	w.Subscription.BufferBytes = 1 << 20
+	w.Subscription.BufferBytes, w.Subscription.Events = 1<<30, fixedShare{w.Subscription.Events, 1 << 20}
 	r := w.Subscribe()
 	r.Ack(r.Take(1))
 	for before := int64(-1); before < w.Network.BytesRead()-size; time.Sleep(500 * time.Millisecond) {
@@ -185,6 +185,14 @@ func boundedBuffer(s *Scene) {
 		r.Ack(r.Take(1))
 	}
 }
+
+// fixedShare implements drivers.Rationer.
+type fixedShare struct {
+	drivers.Events
+	bytes int
+}
+
+func (f fixedShare) BufferShare() int { return f.bytes }
 
 func concurrentPublish(s *Scene) {
 	const senders, each = 4, 50

@@ -44,8 +44,8 @@ type puller struct {
 	subject, reply string
 	expires        time.Duration
 	clustered      bool
-	// window and buffer bound the inbox; maxBatch and maxBytes one request.
-	window, buffer     int
+	// window bounds the inbox; maxBatch and maxBytes one request.
+	window             int
 	maxBatch, maxBytes int
 
 	open bool
@@ -74,7 +74,7 @@ func newPuller(d *durable, apiPrefix, reply string) puller {
 		conn: d.conn, subject: apiPrefix + "CONSUMER.MSG.NEXT." + d.topic.Stream + "." + d.name, reply: reply,
 		// The server measures its own limit from a slightly later instant.
 		expires: min(expires, cmp.Or(config.MaxRequestExpires*9/10, expires)),
-		window:  window, buffer: buffer, clustered: d.conn.Clustered(),
+		window:  window, clustered: d.conn.Clustered(),
 		maxBatch: cmp.Or(config.MaxRequestBatch, window), maxBytes: cmp.Or(config.MaxRequestMaxBytes, buffer),
 	}
 }
@@ -86,11 +86,12 @@ func (c *consumer) pull() {
 		return
 	}
 	held, heldBytes := c.inbox.Held()
-	if held > p.window/2 || heldBytes > p.buffer/2 || c.inbox.Err() != nil {
+	buffer := c.durable.sub.Buffer()
+	if held > p.window/2 || heldBytes > buffer/2 || c.inbox.Err() != nil {
 		return
 	}
 	p.open, p.delivered = true, false
-	p.messages, p.bytes = min(p.window-held, p.maxBatch), min(p.buffer-heldBytes, p.maxBytes)
+	p.messages, p.bytes = min(p.window-held, p.maxBatch), min(buffer-heldBytes, p.maxBytes)
 	if p.oversize {
 		p.messages, p.bytes, p.oversize = 1, 0, false
 	} else if p.bytes > baseBytes {

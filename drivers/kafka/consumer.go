@@ -103,7 +103,7 @@ func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 	con.replicas.Store(int32(sub.Replicas))
 	con.membership, con.endMembership = context.WithCancelCause(context.Background())
 	con.reading, con.fail = context.WithCancelCause(con.membership)
-	con.sizer = &fetchSizer{bufferBytes: sub.BufferBytes, log: sub.Log, fail: con.fail}
+	con.sizer = &fetchSizer{bufferBytes: sub.Buffer, log: sub.Log, fail: con.fail}
 	outside, err := c.openGroup(ctx, sub, con.fetchOptions(&c.Topic)...)
 	if err != nil {
 		con.endMembership(err)

@@ -27,7 +27,7 @@ const (
 // count compressed bytes, and those can grow a thousandfold, so it sets them by
 // how much the latest batches grew.
 type fetchSizer struct {
-	bufferBytes int
+	bufferBytes func() int
 	log         *slog.Logger
 	fail        func(error)
 
@@ -78,7 +78,7 @@ func (s *fetchSizer) observe(batch kgo.FetchBatchMetrics) (total, perPartition i
 
 	// Of each broker, one fetch is in the queues and the next in the client.
 	brokers := float64(max(min(s.brokers, s.partitions), 1))
-	limit := min(max(float64(s.bufferBytes)/(2*brokers)*s.wire/s.memory, 1), largestFetch)
+	limit := min(max(float64(s.bufferBytes())/(2*brokers)*s.wire/s.memory, 1), largestFetch)
 	// An equal share puts every partition into every fetch, if a batch fits it.
 	share := limit * brokers / float64(max(s.partitions, 1))
 	// The broker cuts a batch off at the limit, and that piece is sent in vain.

@@ -61,7 +61,7 @@ func (s *subscriber) subscribe(ctx context.Context) (drivers.Consumer, error) {
 
 	// The inbox is generous, because brokers drop what they cannot send.
 	const leastInbox = 8192
-	c := &consumer{Inbox: drivers.NewInbox(max(s.Window, leastInbox), s.BufferBytes)}
+	c := &consumer{Inbox: drivers.NewRationedInbox(max(s.Window, leastInbox), s.Buffer)}
 	err = c.open(ctx, s, link, next, change)
 	everShared := s.topics.sharesAll() || slices.ContainsFunc(next.Removed, isShared)
 	if err == nil && s.Replica == 0 && everShared && !s.topics.CleanSession {

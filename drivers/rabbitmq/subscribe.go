@@ -14,7 +14,7 @@ import (
 // Subscribe implements drivers.Config. Each replica has a connection of its
 // own, since back-pressure stops the reading of it.
 func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
-	reader := &consumer{config: c, sub: sub, inbox: drivers.NewInbox(math.MaxInt, sub.BufferBytes)}
+	reader := &consumer{config: c, sub: sub, inbox: drivers.NewRationedInbox(math.MaxInt, sub.Buffer)}
 	reader.loadNote(ctx)
 	reader.prefetch = cmp.Or(c.Topic.Prefetch, min(max(sub.Window, 1), math.MaxUint16))
 	if reader.note.Prefetch > 0 {

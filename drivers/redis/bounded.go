@@ -24,14 +24,16 @@ var errOverBudget = errors.New("the reply is larger than the subscriber's buffer
 // then fails with errOverBudget, and the next command connects anew.
 type boundedConn struct {
 	*node
-	budget, largestPage int
+	budget func() int
+	// pageBudget is what budget gave when pageSize was chosen.
+	pageBudget, largestPage int
 	// pageSize is how many entries to ask for.
 	pageSize int
 	// allowance is how many more bytes the reply being read may take.
 	allowance atomic.Int64
 }
 
-func newBoundedConn(master *node, budget, largestPage int) *boundedConn {
+func newBoundedConn(master *node, budget func() int, largestPage int) *boundedConn {
 	b := &boundedConn{budget: budget, largestPage: min(largestPage, maxPage), pageSize: 1}
 	b.node = master.dedicated(func(conn net.Conn) (net.Conn, error) { return meteredConn{conn, &b.allowance}, nil })
 	return b
@@ -42,7 +44,7 @@ func (b *boundedConn) expectPage() {
 	if b.pageSize == 1 {
 		b.allowance.Store(math.MaxInt64)
 	} else {
-		b.allowance.Store(int64(3*b.budget + replyOverhead))
+		b.allowance.Store(int64(3*b.pageBudget + replyOverhead))
 	}
 }
 
@@ -55,7 +57,8 @@ func (b *boundedConn) resizePage(entries []any) {
 			size += len(text(field)) + fieldOverhead
 		}
 	}
-	b.pageSize = max(1, min(8*b.pageSize, b.budget*len(entries)/size, b.largestPage))
+	b.pageBudget = b.budget()
+	b.pageSize = max(1, min(8*b.pageSize, b.pageBudget*len(entries)/size, b.largestPage))
 }
 
 type meteredConn struct {

@@ -41,7 +41,7 @@ func (c *StreamsConfig) Subscribe(ctx context.Context, sub drivers.Subscription)
 	}
 	background, stop := context.WithCancel(context.Background())
 	// Half of the memory is for the inbox, and half for the fetches on their way to it.
-	consumer := &consumer{Inbox: drivers.NewInbox(sub.Window, sub.BufferBytes/2), release: release, stop: stop}
+	consumer := &consumer{Inbox: drivers.NewRationedInbox(sub.Window, func() int { return sub.Buffer() / 2 }), release: release, stop: stop}
 	groups, err := c.groups(server, sub)
 	if err == nil {
 		err = consumer.openReaders(ctx, &c.Topic, sub, groups)
@@ -84,7 +84,7 @@ func (c *consumer) openReaders(ctx context.Context, topic *StreamsTopic, sub dri
 		r.replicas.Store(int32(sub.Replicas))
 		var err error
 		if current[g.stream], err = r.join(ctx, noted[g.stream], noteErr); err == nil {
-			err = r.open(ctx, sub.BufferBytes/2/len(groups))
+			err = r.open(ctx, func() int { return sub.Buffer() / 2 / len(groups) })
 		}
 		if err != nil {
 			return r.setupFailure("joining", err)

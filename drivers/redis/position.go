@@ -52,7 +52,7 @@ func (g group) locate(ctx context.Context, at drivers.Position) (lastRead entryI
 // countEntries reads the entries after from and up to last, as Redis has no
 // command that counts them. It returns unknown if that takes too long.
 func (g group) countEntries(ctx context.Context, from, last entryID) (count int64, err error) {
-	conn := newBoundedConn(g.master, g.sub.BufferBytes/2, maxPage)
+	conn := newBoundedConn(g.master, func() int { return g.sub.Buffer() / 2 }, maxPage)
 	defer conn.close()
 	for began := time.Now(); last.after(from); {
 		if time.Since(began) > g.countingTime {

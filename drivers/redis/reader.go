@@ -61,7 +61,7 @@ type reader struct {
 }
 
 // open takes the stream over, and starts no reading yet.
-func (r *reader) open(ctx context.Context, budget int) error {
+func (r *reader) open(ctx context.Context, budget func() int) error {
 	r.conn, r.recovering = newBoundedConn(r.master, budget, r.sub.Window), true
 	// A failure of the markers' XREADGROUP also shows that the user lacks the right to read.
 	err := r.touchMarkers(ctx)

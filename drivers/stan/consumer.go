@@ -105,7 +105,7 @@ func (c *consumer) chooseMaxInflight(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, drivers.Errorf(codeSubscribe, "subscribing to channel %s: %w", c.topic.Channel, err)
 	}
-	return min(c.sub.Window, max(c.sub.BufferBytes/2/(len(sample.Data)+1), fewest)), nil
+	return min(c.sub.Window, max(c.sub.Buffer()/2/(len(sample.Data)+1), fewest)), nil
 }
 
 // Window implements drivers.Windowed.
@@ -146,7 +146,7 @@ func (c *consumer) arrive(m *stan.Msg) {
 	}
 	// The server cannot be told to pause. Past the bound, of which taken has the
 	// other half, the body is left out here and read again in its turn.
-	if _, held := c.inbox.Held(); held <= c.sub.BufferBytes/2 {
+	if _, held := c.inbox.Held(); held <= c.sub.Buffer()/2 {
 		msg.Body = bodyOf(m)
 	}
 	c.inbox.Put(msg)

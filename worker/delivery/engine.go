@@ -81,6 +81,9 @@ type Engine struct {
 	// stop is the handler's instruction, once it gave one.
 	stop handlers.Stop
 
+	// bufferCharge is what Memory counts for its drivers' buffers.
+	bufferCharge int
+
 	counters            Counters
 	began, lastProgress time.Time
 }
@@ -124,6 +127,7 @@ func (e *Engine) Close() {
 	e.cancel()
 	e.mu.Lock()
 	e.alarm.stop()
+	e.chargeBuffers(0)
 	e.callers.dismiss()
 	e.mu.Unlock()
 	e.goroutines.Wait()

@@ -287,7 +287,7 @@ func (f *Feed) admit(items []*item) {
 		e.joinFormerKey(it)
 		f.route(it, now)
 	}
-	f.tookLargeShare = f.tookLargeShare || e.outage.delivering
+	f.tookLargeShare = f.tookLargeShare || e.outage.delivering.Load()
 	if f.parking != nil {
 		f.parking.wakeBy(now.Add(crowdedParkAfter))
 	}

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"errors"
+	"math"
 	"sync/atomic"
 	"time"
 )
@@ -43,10 +44,22 @@ func (m *Memory) allowanceWithin(limit int64) int {
 // are not known to deliver share a quarter of the memory, so the rest is left
 // for those that are.
 func (e *Engine) allowance() int {
-	if e.outage.delivering {
+	if e.outage.delivering.Load() {
 		return e.Memory.Allowance()
 	}
 	return e.Memory.allowanceWithin(e.Memory.limit / 4)
+}
+
+// bufferFraction is how much smaller a driver's buffer is than its feed's allowance.
+const bufferFraction = 4
+
+// BufferShare implements drivers.Rationer. It runs without the lock.
+func (f *Feed) BufferShare() int {
+	if f.Lossy {
+		// What a burst brings beyond the buffer is gone.
+		return math.MaxInt
+	}
+	return f.engine.allowance() / bufferFraction
 }
 
 // ErrGiveBack is what Run returns when its messages should go back to the
@@ -59,17 +72,47 @@ const giveBackAfter = 3 * time.Second
 // giveBackMemory ends the feeds that took much while the handler worked, if it
 // no longer does and the worker's memory is short.
 func (e *Engine) giveBackMemory(now time.Time) {
-	if e.Memory.Used() < e.Memory.limit/3 || now.Sub(e.outage.lastSuccessBegan) < giveBackAfter+e.outage.usualCall {
+	if now.Sub(e.outage.lastSuccessBegan) < giveBackAfter+e.outage.usualCall || e.ctx.Err() != nil {
+		e.chargeBuffers(0)
 		return
 	}
+	var large []*Feed
+	buffers := 0
 	for f := range e.feeds {
-		if f.consumer == nil || f.Lossy || f.Redrive || !f.tookLargeShare || f.held.bytes < 4*minFeedBytes {
-			continue
+		if f.mayGiveBack() && f.held.bytes+f.idleBuffer() >= 4*minFeedBytes {
+			large, buffers = append(large, f), buffers+f.idleBuffer()
 		}
-		// Without parking, what has finished behind an unfinished message would repeat.
-		if f.consumer.SettlesAhead() || f.parking != nil && f.parking.limit > 0 && f.parking.err == nil {
-			e.outage.delivering = false
-			f.interrupt(ErrGiveBack)
-		}
+	}
+	if e.chargeBuffers(buffers); e.Memory.Used() < e.Memory.limit/3 {
+		return
+	}
+	e.chargeBuffers(0)
+	for _, f := range large {
+		e.outage.delivering.Store(false)
+		f.interrupt(ErrGiveBack)
+	}
+}
+
+func (f *Feed) mayGiveBack() bool {
+	if f.consumer == nil || f.Lossy || f.Redrive || !f.tookLargeShare {
+		return false
+	}
+	// Without parking, what has finished behind an unfinished message would repeat.
+	return f.consumer.SettlesAhead() || f.parking != nil && f.parking.limit > 0 && f.parking.err == nil
+}
+
+// idleBuffer is the most that the driver may have fetched while the handler worked, and cannot hand on.
+func (f *Feed) idleBuffer() int {
+	if !f.full || f.brokerLimit > 0 && f.unacked >= f.brokerLimit {
+		return 0
+	}
+	return maxFeedBytes / bufferFraction
+}
+
+// chargeBuffers makes the worker's Memory count that many bytes for this engine's drivers.
+func (e *Engine) chargeBuffers(bytes int) {
+	if bytes != e.bufferCharge {
+		e.Memory.used.Add(int64(bytes - e.bufferCharge))
+		e.bufferCharge = bytes
 	}
 }

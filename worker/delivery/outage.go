@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"sync/atomic"
 	"time"
 
 	"subfleet/handlers"
@@ -38,7 +39,8 @@ type outage struct {
 	// usualCall is about how long a successful call takes.
 	usualCall time.Duration
 	// delivering means that there has been a success, and no outage since.
-	delivering bool
+	// Drivers read it without the lock.
+	delivering atomic.Bool
 
 	// successes counts those of the broker's messages, and goodKeys holds the
 	// last two keys among them. failedInARow counts the messages that have
@@ -49,7 +51,10 @@ type outage struct {
 }
 
 func (o *outage) succeeded(it *item) {
-	o.deadInARow, o.delivering = 0, true
+	o.deadInARow = 0
+	if !o.delivering.Load() {
+		o.delivering.Store(true)
+	}
 	if it.parkedKey != nil || it.Redriven {
 		return
 	}
@@ -155,7 +160,8 @@ func (e *Engine) observeAvailability(c *caller, now time.Time) {
 		o.probeAt = later(o.probeAt, now.Add(retryAfter))
 	}
 	if o.down = o.down || begins || retryAfter > 0; o.down {
-		o.lastDown, o.delivering = now, false
+		o.lastDown = now
+		o.delivering.Store(false)
 	}
 }
 

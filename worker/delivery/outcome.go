@@ -76,7 +76,7 @@ func (e *Engine) conclude(c *caller, now time.Time) {
 			f.parking.wakeBy(now.Add(writeDelay))
 		}
 	}
-	if anyFailed {
+	if anyFailed || e.bufferCharge > 0 {
 		e.giveBackMemory(now)
 	}
 }
