@@ -108,6 +108,8 @@ func TestEachExampleWorksAsItIsShown(t *testing.T) {
 				if id == "skip" {
 					// Only a subscriber's state can tell the id of a message that blocks it.
 					answer.Fails(404, "state.blocked")
+				} else if id == "trySubscriber" {
+					answer.Fails(503, "a try runs on a worker")
 				} else if assert.Less(t, answer.Status, 300, "%s: %s", e.id, answer.Body) && answer.Status == 200 && json.Valid([]byte(answer.Body)) {
 					fits(e, "responses/200", answer.Body)
 				}
