@@ -48,15 +48,20 @@ type outage struct {
 	successes    int64
 	goodKeys     [2]keyHash
 	failedInARow int
+	// lastRecovery is when one of them last succeeded after it had failed.
+	lastRecovery time.Time
 }
 
-func (o *outage) succeeded(it *item) {
+func (o *outage) succeeded(it *item, now time.Time) {
 	o.deadInARow = 0
 	if !o.delivering.Load() {
 		o.delivering.Store(true)
 	}
 	if it.parkedKey != nil || it.Redriven {
 		return
+	}
+	if it.trouble != nil {
+		o.lastRecovery = now
 	}
 	if o.successes == 0 {
 		o.goodKeys[0] = it.keyHash

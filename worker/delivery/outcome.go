@@ -34,7 +34,7 @@ func (e *Engine) conclude(c *caller, now time.Time) {
 		switch {
 		case result.Outcome == handlers.Done && !q.broken:
 			e.counters.Delivered++
-			e.outage.succeeded(it)
+			e.outage.succeeded(it, now)
 			e.finish(it, now)
 			continue
 		case cut && !cancelled && !it.log.lost && !q.broken && result.Outcome == handlers.Interrupted:

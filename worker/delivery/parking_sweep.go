@@ -13,6 +13,10 @@ const (
 	parkAfter = 2 * time.Second
 	// crowdedParkAfter replaces it when those that wait keep other messages out.
 	crowdedParkAfter = 250 * time.Millisecond
+	// passingParkAfter is the least wait for a retry that is parked while retries
+	// succeed. A short wait ends sooner than a key's backlog is stored and read
+	// back, and under heavy traffic parked keys would never catch up.
+	passingParkAfter = time.Second
 	// A call hangs only if it also takes hangFactor times as long as is usual.
 	hangFactor    = 5
 	sweepInterval = 100 * time.Millisecond
@@ -106,7 +110,11 @@ func (p *parking) sweep(now time.Time) {
 		waited := w.until.Sub(w.since)
 		return waited >= parkAfter || crowded && (eager || now.Sub(w.since) >= crowdedParkAfter)
 	}
+	passing := now.Sub(e.outage.lastRecovery) < parkAfter
 	for _, w := range failed {
+		if passing && w.until.Sub(w.since) < passingParkAfter {
+			continue
+		}
 		// Once some keys are parked, failures are evidently not passing ones.
 		if it := p.firstToPark(w.queue); it != nil && longWait(w, p.stored.count > 0) && p.spend(true, othersPass) {
 			p.park(it, true, now)
