@@ -19,7 +19,8 @@ const (
 	// which goes on for ever, and 12% on the rest, such as that of many starts.
 	pauseForMessages = 16 * time.Millisecond
 	pauseForOthers   = 4 * time.Millisecond
-	// Headroom is from leastHeadroom to spareHeadroom, or to all of a larger heap.
+	// Headroom is from leastHeadroom to spareHeadroom, or to as much as a
+	// collection scans. Payloads are not scanned, so they earn none.
 	leastHeadroom = 4 << 20
 	spareHeadroom = 32 << 20
 	// stretch is the time over which the rate is measured.
@@ -86,7 +87,7 @@ func (p *pacer) observe(h heap, now time.Time) bool {
 		}
 		p.perMiB, p.since, p.start = allocated*float64(pause)/float64(elapsed), now, h
 	}
-	headroom := min(max(p.perMiB*h.scanned/(1<<20), p.leastShare*h.kept, leastHeadroom), max(h.kept, spareHeadroom))
+	headroom := min(max(p.perMiB*h.scanned/(1<<20), p.leastShare*h.kept, leastHeadroom), max(h.scanned, spareHeadroom))
 	// Go takes no heap for smaller than 4 MiB.
 	wanted := int(100 * headroom / max(h.kept, 4<<20))
 	// Each change stops the world, so small ones are not made.

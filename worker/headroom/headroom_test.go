@@ -17,8 +17,9 @@ func TestHeadroomFollowsTheRateWithinItsBounds(t *testing.T) {
 		"many that are starting":               {100, 1, 200, 150, 60},
 		"a busy subscriber":                    {200, 100, 10, 6, 19.2},
 		"a very busy one":                      {4000, 2000, 10, 6, 32},
-		"many subscribers, some of them busy":  {50, 25, 200, 150, 200},
-		"a large heap never more than doubles": {4000, 2000, 200, 150, 200},
+		"many subscribers, some of them busy":  {50, 25, 200, 150, 150},
+		"a large heap never more than doubles": {4000, 2000, 200, 200, 200},
+		"a heap full of payloads":              {4000, 2000, 100, 10, 32},
 	} {
 		now := time.Now()
 		p := newPacer(now)
