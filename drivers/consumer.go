@@ -2,6 +2,7 @@ package drivers
 
 import (
 	"context"
+	"time"
 
 	"subfleet/message"
 )
@@ -45,6 +46,17 @@ type Lagger interface {
 	// time as Receive and Settle, never after Close. After an error the state
 	// shows no lag, so a Consumer that cannot tell returns ErrLagUnknown.
 	Lag(ctx context.Context) (int64, error)
+}
+
+// RecentLagAge is how long a delivery's word on the backlog holds.
+const RecentLagAge = time.Second
+
+// RecentLagger is a Lagger whose broker sends its backlog along with messages.
+// Asking would cost a quiet subscriber about as much as its messages do.
+type RecentLagger interface {
+	// RecentLag is Lag as deliveries within RecentLagAge have shown it, if they
+	// have. It waits for nothing, not even for a lock.
+	RecentLag() (lag int64, known bool)
 }
 
 // Windowed is a Consumer that knows how far its broker runs ahead of the

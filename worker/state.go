@@ -160,7 +160,10 @@ func (r *replica) sample(now time.Time, replicas int) {
 	if r.status.Held > 0 || r.moved.After(r.lagAskedAt.Add(-tickInterval)) || !r.backlogSince.IsZero() {
 		interval = time.Duration(replicas) * 2 * time.Millisecond
 	}
-	if r.lag != nil && now.Sub(r.lagAskedAt) >= interval {
+	if lag, known := r.lag.recent(); known {
+		r.lagAskedAt = now
+		r.setLag(lag)
+	} else if r.lag != nil && now.Sub(r.lagAskedAt) >= interval {
 		r.lagAskedAt = now
 		r.lag.ask(r.lagAnswered)
 	}
@@ -176,6 +179,23 @@ func (r *replica) lagAnswered(lag int64, known bool) {
 		r.brokerLag = nil
 		return
 	}
+	r.setLag(lag)
+}
+
+// recent returns the lag if the consumer knows it without asking. l may be nil.
+func (l *lagWatch) recent() (lag int64, known bool) {
+	if l == nil || l.ctx.Err() != nil {
+		return 0, false
+	}
+	if lagger, ok := l.lagger.(drivers.RecentLagger); ok {
+		defer drivers.Recover(l.log, func(error) {})
+		lag, known = lagger.RecentLag()
+	}
+	return lag, known
+}
+
+// setLag takes in the broker's backlog. r.mu must be held.
+func (r *replica) setLag(lag int64) {
 	if r.key.replica > 0 && r.traits.Sharing == drivers.ByMessage {
 		// The replicas share one backlog, which the first of them reports.
 		lag = 0

@@ -126,6 +126,23 @@ func lag(s *Scene) {
 		r.Ack(r.Expect(first, first+85))
 	}
 	r.ExpectLag(0)
+	if recent, ok := r.Consumer.(drivers.RecentLagger); ok {
+		// It says so only for a moment, so each try has a message of its own.
+		next := 600
+		s.Eventually(func(t *assert.CollectT) {
+			s.Send(next, next+1)
+			r.Ack(r.Expect(next, next+1))
+			next++
+			lag, known := recent.RecentLag()
+			assert.True(t, known)
+			assert.Zero(t, lag)
+		})
+		s.Send(next, next+600)
+		s.Eventually(func(t *assert.CollectT) {
+			lag, known := recent.RecentLag()
+			assert.True(t, !known || lag == 600, "it says %d", lag)
+		})
+	}
 }
 
 func seek(s *Scene) {

@@ -40,6 +40,9 @@ type consumer struct {
 	progress progress
 	acks     acks
 	closed   bool
+	// pending is what the last message, at deliveredAt, said was waiting after it.
+	pending     uint64
+	deliveredAt time.Time
 }
 
 // Subscribe implements drivers.Config.
@@ -137,6 +140,7 @@ func (c *consumer) acceptMessage(msg *nats.Msg) error {
 	if err := c.progress.advance(delivery); err != nil {
 		return err
 	}
+	c.pending, c.deliveredAt = delivery.pending, time.Now()
 	if c.hold(delivery.streamSequence, msg.Reply) {
 		received := natsconn.ToMessage(msg)
 		received.ID = delivery.id(c.durable.topic.Stream)
@@ -184,6 +188,16 @@ func (c *consumer) Lag(ctx context.Context) (int64, error) {
 	}
 	held, _ := c.inbox.Held()
 	return int64(found.CachedInfo().NumPending) + int64(held), nil
+}
+
+// RecentLag implements drivers.RecentLagger.
+func (c *consumer) RecentLag() (lag int64, known bool) {
+	if !c.mu.TryLock() {
+		return 0, false
+	}
+	defer c.mu.Unlock()
+	held, _ := c.inbox.Held()
+	return int64(c.pending) + int64(held), time.Since(c.deliveredAt) < drivers.RecentLagAge
 }
 
 func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
