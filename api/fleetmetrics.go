@@ -17,12 +17,17 @@ const (
 	fleetMetricsKeptFor = 10 * time.Second
 	// maxSubscriberSeries bounds each metric that names subscribers.
 	maxSubscriberSeries = 1000
+	// A worker counts as full at this use of its processors, in percent, or with this
+	// many replicas. That leaves it room for a burst, or for a lost worker's share.
+	fullWorkerCPU      = 60
+	fullWorkerReplicas = 5000
 )
 
 var (
 	phasesMetric = prometheus.NewDesc("subfleet_subscribers",
 		"The fleet's subscribers by namespace and phase.", []string{"namespace", "phase"}, nil)
-	downMetric = prometheus.NewDesc("subfleet_subscriber_down",
+	workersNeededMetric = prometheus.NewDesc("subfleet_workers_needed", "How many workers the fleet's load needs.", nil, nil)
+	downMetric          = prometheus.NewDesc("subfleet_subscriber_down",
 		"1 for a subscriber that is pending, failed or stopped.", []string{"namespace", "subscriber", "phase", "reason"}, nil)
 	lastLetterMetric = prometheus.NewDesc("subfleet_subscriber_last_dead_letter_timestamp_seconds",
 		"When a subscriber's last stored dead letter was made.", []string{"namespace", "subscriber"}, nil)
@@ -41,6 +46,7 @@ type fleetMetrics struct {
 
 func (*fleetMetrics) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- phasesMetric
+	descriptions <- workersNeededMetric
 	descriptions <- downMetric
 	descriptions <- lastLetterMetric
 }
@@ -53,6 +59,7 @@ func (m *fleetMetrics) Collect(out chan<- prometheus.Metric) {
 		defer cancel()
 		m.series = nil
 		m.readPhases(ctx)
+		m.readWorkersNeeded(ctx)
 		m.readDown(ctx)
 		m.readLastLetters(ctx)
 		m.readAt = time.Now()
@@ -82,6 +89,12 @@ func (m *fleetMetrics) readPhases(ctx context.Context) {
 		for _, phase := range wire.Phases {
 			m.add(phasesMetric, byPhase[phase], namespace, phase)
 		}
+	}
+}
+
+func (m *fleetMetrics) readWorkersNeeded(ctx context.Context) {
+	if fleet, err := m.queries.MeasureFleet(ctx); err == nil {
+		m.add(workersNeededMetric, max(1, (fleet.Cpu+fullWorkerCPU-1)/fullWorkerCPU, (fleet.Replicas+fullWorkerReplicas-1)/fullWorkerReplicas))
 	}
 }
 

@@ -68,6 +68,7 @@ var namespacedRoutes = map[string]probe{
 	"POST /subscribers/{id}/start":               {},
 	"POST /subscribers/{id}/stop":                {body: `{"closeDurable": true}`},
 	"POST /subscribers/{id}/seek":                {body: `{"position": "earliest"}`},
+	"PUT /subscribers/{id}/scale":                {body: `{"replicas": 2}`},
 	"POST /subscribers/{id}/skip":                {body: `{"id": "m1"}`},
 
 	"GET /subscribers/{id}/dead-letters":                  {reveals: true},

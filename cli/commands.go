@@ -27,6 +27,7 @@ type Commands struct {
 	Validate  validateCommand  `cmd:"" group:"Subscribers" help:"Check files, and store nothing."`
 	Start     startCommand     `cmd:"" group:"Subscribers" help:"Start subscribers."`
 	Stop      stopCommand      `cmd:"" group:"Subscribers" help:"Stop subscribers."`
+	Scale     scaleCommand     `cmd:"" group:"Subscribers" help:"Set a subscriber's number of replicas, without restarting those that stay."`
 	Pause     pauseCommand     `cmd:"" group:"Subscribers" help:"Stop every started subscriber, or those of a set, for maintenance."`
 	Resume    resumeCommand    `cmd:"" group:"Subscribers" help:"Start the subscribers that pause stopped."`
 	Revisions revisionsCommand `cmd:"" group:"Subscribers" help:"List an object's revisions, or show how two differ."`

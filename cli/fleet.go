@@ -7,19 +7,21 @@ import (
 	"time"
 
 	"subfleet/api/wire"
+	"subfleet/spec"
 )
 
 type workersCommand struct{}
 
 func (*workersCommand) Run(ctx context.Context, s *Session) error {
 	return sendAndShow(ctx, s, get("workers"), func(t *table, workers []wire.Worker) {
-		t.row("NAME", "STATUS", "REPLICAS", "TROUBLED", "VERSION", "STARTED")
+		t.row("NAME", "STATUS", "REPLICAS", "TROUBLED", "LOAD", "CPU", "VERSION", "STARTED", "LABELS")
 		for _, worker := range workers {
 			started := "-"
 			if worker.StartedAt != nil {
 				started = clock(*worker.StartedAt)
 			}
-			t.row(worker.Name, worker.Status, number(worker.Replicas), number(worker.Troubled), orDash(worker.Version), started)
+			t.row(worker.Name, worker.Status, number(worker.Replicas), number(worker.Troubled), number(worker.Load), number(worker.CPU)+"%",
+				orDash(worker.Version), started, orDash(strings.Join(spec.Labels(worker.Labels).Needs(""), ",")))
 		}
 	})
 }

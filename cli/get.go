@@ -153,6 +153,7 @@ func describeState(t *table, state wire.State) {
 	} else if seek != nil {
 		t.field("Seek", "to "+seek.Position+", done at "+clock(*seek.DoneAt))
 	}
+	t.field("Replicas", number(state.Replicas))
 	t.field("Workers", strings.Join(state.Workers, ", "))
 	t.field("Lag", optionalNumber(state.Lag))
 	t.field("Delivered", number(state.Delivered))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ type subscriberArguments struct {
 // atOnce is how many subscribers a command waits for together.
 const atOnce = 16
 
-// change posts to each subscriber, also after one was refused, and shows their states.
+// change calls each subscriber, also after one was refused, and shows their states.
 func change[Body any](ctx context.Context, s *Session, ids []string, verb string, body Body) error {
 	answers, failures := make([]json.RawMessage, len(ids)), make([]error, len(ids))
 	var requests errgroup.Group
@@ -42,7 +43,11 @@ func change[Body any](ctx context.Context, s *Session, ids []string, verb string
 
 // changeOne gives an answer together with an error for a subscriber that failed.
 func changeOne[Body any](ctx context.Context, s *Session, id, verb string, body Body) (json.RawMessage, error) {
-	answer, err := sendJSON(ctx, s, post(subscribers, id, verb), body)
+	method := http.MethodPost
+	if verb == "scale" {
+		method = http.MethodPut
+	}
+	answer, err := sendJSON(ctx, s, newRequest(method, []string{subscribers, id, verb}), body)
 	if err != nil {
 		return nil, err
 	}
@@ -98,6 +103,15 @@ type seekCommand struct {
 
 func (c *seekCommand) Run(ctx context.Context, s *Session) error {
 	return change(ctx, s, []string{c.Subscriber}, "seek", wire.SeekRequest{Position: c.Position})
+}
+
+type scaleCommand struct {
+	subscriberArgument
+	Replicas int `arg:"" help:"How many to run. With maxReplicas, also the fewest that the fleet leaves."`
+}
+
+func (c *scaleCommand) Run(ctx context.Context, s *Session) error {
+	return change(ctx, s, []string{c.Subscriber}, "scale", wire.ScaleRequest{Replicas: c.Replicas})
 }
 
 type skipCommand struct {

@@ -24,7 +24,9 @@ func (q *Queries) AnyWorkerCanRun(ctx context.Context, needs []string) (bool, er
 const listWorkersWithLoad = `-- name: ListWorkersWithLoad :many
 SELECT w.name, w.version, w.abilities, w.started_at, w.draining,
        count(c.worker_id) AS replicas,
-       count(*) FILTER (WHERE c.phase IN ('retrying', 'stalled')) AS troubled
+       count(*) FILTER (WHERE c.phase IN ('retrying', 'stalled')) AS troubled,
+       coalesce(sum(c.weight), 0)::bigint AS load,
+       coalesce((SELECT percent FROM worker_cpu WHERE worker_id = w.id), 0)::bigint AS cpu
 FROM live_workers w LEFT JOIN claims c ON c.worker_id = w.id
 GROUP BY w.id, w.name, w.version, w.abilities, w.started_at, w.draining
 ORDER BY w.name, w.id
@@ -38,6 +40,8 @@ type ListWorkersWithLoadRow struct {
 	Draining  bool
 	Replicas  int64
 	Troubled  int64
+	Load      int64
+	Cpu       int64
 }
 
 func (q *Queries) ListWorkersWithLoad(ctx context.Context) ([]ListWorkersWithLoadRow, error) {
@@ -57,6 +61,8 @@ func (q *Queries) ListWorkersWithLoad(ctx context.Context) ([]ListWorkersWithLoa
 			&i.Draining,
 			&i.Replicas,
 			&i.Troubled,
+			&i.Load,
+			&i.Cpu,
 		); err != nil {
 			return nil, err
 		}
@@ -75,7 +81,9 @@ SELECT EXISTS (
     WHERE c.subscriber_id = $1 AND CASE
         WHEN c.worker_id IN (SELECT id FROM live)
         THEN NOT c.wanted OR c.generation <> c.wanted_generation OR c.phase IN ('pending', 'starting', 'stopping')
-        ELSE c.wanted AND EXISTS (SELECT FROM live WHERE live.abilities @> s.needs AND NOT live.draining) END
+        ELSE c.wanted AND EXISTS (
+            SELECT FROM live WHERE live.abilities @> s.needs AND NOT live.draining AND NOT EXISTS (
+                SELECT FROM refusals r WHERE (r.subscriber_id, r.worker_id, r.generation) = (s.id, live.id, s.generation))) END
 )
 `
 

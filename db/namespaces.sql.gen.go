@@ -211,10 +211,11 @@ func (q *Queries) ReadNamespace(ctx context.Context, id string) (Namespace, erro
 }
 
 const restartSubscribers = `-- name: RestartSubscribers :exec
-UPDATE subscribers SET generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
+UPDATE subscribers SET generation = nextval('revisions'), needs = needs, held_config = NULL, held_needs = NULL, rollout = NULL
 WHERE id = ANY ($1::text[])
 `
 
+// Setting needs has a trigger add those of the namespace's workerSelector anew.
 func (q *Queries) RestartSubscribers(ctx context.Context, ids []string) error {
 	_, err := q.db.Exec(ctx, restartSubscribers, ids)
 	return err

@@ -14,7 +14,7 @@ const auditReading = `-- name: AuditReading :exec
 INSERT INTO audit_log (actor, action, object, after)
 SELECT $1::text, $2::text, $3::text, $4::jsonb
 WHERE NOT EXISTS (
-    SELECT FROM (SELECT id, time, actor, action, object, before, after FROM audit_log a WHERE a.object = $3::text ORDER BY a.id DESC LIMIT 100) latest
+    SELECT FROM (SELECT id, time, actor, action, object, before, after, differences FROM audit_log a WHERE a.object = $3::text ORDER BY a.id DESC LIMIT 100) latest
     WHERE latest.actor = $1::text AND latest.action = $2::text AND latest.after = $4::jsonb
       AND latest.time > now() - interval '10 minutes'
 )

@@ -93,71 +93,11 @@ func (q *Queries) FinishSeek(ctx context.Context, arg FinishSeekParams) (int64, 
 	return result.RowsAffected(), nil
 }
 
-const listFreeClaims = `-- name: ListFreeClaims :many
-
-SELECT c.subscriber_id, c.replica, coalesce(s.held_needs, s.needs)::text[] AS needs,
-       ARRAY(SELECT o.worker_id FROM claims o
-             WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL)::integer[] AS sibling_workers,
-       EXISTS (SELECT FROM suspect_claims x WHERE (x.subscriber_id, x.replica) = (c.subscriber_id, c.replica)) AS suspect
-FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
-WHERE c.wanted AND c.worker_id IS NULL AND coalesce(s.held_needs, s.needs) <@ $1::text[]
-  -- A seek waits for every replica to stop.
-  AND (s.seek IS NULL OR NOT EXISTS (
-      SELECT FROM claims o WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL))
-  -- So does a start for the removal of its former position.
-  AND c.subscriber_id NOT IN (
-      SELECT t.subscriber_id FROM tasks t
-      WHERE t.kind = 'forget' AND (t.worker_id IS NOT NULL OR t.needs <@ $1::text[]))
-ORDER BY c.subscriber_id, c.replica
-LIMIT $2
-`
-
-type ListFreeClaimsParams struct {
-	Abilities []string
-	Most      int32
-}
-
-type ListFreeClaimsRow struct {
-	SubscriberID   string
-	Replica        int32
-	Needs          []string
-	SiblingWorkers []int32
-	Suspect        bool
-}
-
-// Claims are always locked in the order of their key. SKIP LOCKED is no exception:
-// PostgreSQL still waits if a row's writer commits, and another takes it, just then.
-func (q *Queries) ListFreeClaims(ctx context.Context, arg ListFreeClaimsParams) ([]ListFreeClaimsRow, error) {
-	rows, err := q.db.Query(ctx, listFreeClaims, arg.Abilities, arg.Most)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []ListFreeClaimsRow{}
-	for rows.Next() {
-		var i ListFreeClaimsRow
-		if err := rows.Scan(
-			&i.SubscriberID,
-			&i.Replica,
-			&i.Needs,
-			&i.SiblingWorkers,
-			&i.Suspect,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const listOutdatedClaims = `-- name: ListOutdatedClaims :many
 SELECT c.subscriber_id, c.replica, c.wanted, coalesce(s.stop_mode, '')::text AS stop_mode,
-       (s.seek IS NOT NULL)::boolean AS seeking
+       (s.seek IS NOT NULL)::boolean AS seeking, coalesce(s.started AND c.replica >= s.replicas, false)::boolean AS scaled_away
 FROM claims c LEFT JOIN subscribers s ON s.id = c.subscriber_id
-WHERE c.worker_id = $1::integer AND c.generation <> c.wanted_generation
+WHERE c.worker_id = $1::integer AND (c.generation <> c.wanted_generation OR NOT c.wanted)
 `
 
 type ListOutdatedClaimsRow struct {
@@ -166,6 +106,7 @@ type ListOutdatedClaimsRow struct {
 	Wanted       bool
 	StopMode     string
 	Seeking      bool
+	ScaledAway   bool
 }
 
 func (q *Queries) ListOutdatedClaims(ctx context.Context, workerID int32) ([]ListOutdatedClaimsRow, error) {
@@ -183,6 +124,7 @@ func (q *Queries) ListOutdatedClaims(ctx context.Context, workerID int32) ([]Lis
 			&i.Wanted,
 			&i.StopMode,
 			&i.Seeking,
+			&i.ScaledAway,
 		); err != nil {
 			return nil, err
 		}
@@ -223,39 +165,6 @@ func (q *Queries) ListOwnClaims(ctx context.Context, workerID int32) ([]ListOwnC
 			&i.Generation,
 			&i.Current,
 		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const listSiblingWorkers = `-- name: ListSiblingWorkers :many
-SELECT subscriber_id, array_agg(worker_id)::integer[] AS workers
-FROM claims
-WHERE subscriber_id = ANY ($1::text[]) AND worker_id IS NOT NULL
-GROUP BY subscriber_id
-`
-
-type ListSiblingWorkersRow struct {
-	SubscriberID string
-	Workers      []int32
-}
-
-// For each of the worker's subscribers that has several replicas, who runs them.
-func (q *Queries) ListSiblingWorkers(ctx context.Context, subscriberIds []string) ([]ListSiblingWorkersRow, error) {
-	rows, err := q.db.Query(ctx, listSiblingWorkers, subscriberIds)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []ListSiblingWorkersRow{}
-	for rows.Next() {
-		var i ListSiblingWorkersRow
-		if err := rows.Scan(&i.SubscriberID, &i.Workers); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -335,6 +244,7 @@ func (q *Queries) ReportClaims(ctx context.Context, arg ReportClaimsParams) ([]R
 }
 
 const takeClaims = `-- name: TakeClaims :many
+
 WITH chosen AS MATERIALIZED (
     SELECT c.subscriber_id, c.replica, c.generation = c.wanted_generation AS resumed
     FROM (SELECT unnest($2::text[]) AS subscriber_id, unnest($3::integer[]) AS replica) asked
@@ -348,7 +258,10 @@ UPDATE claims c
 SET worker_id = $1::integer, epoch = c.epoch + 1, generation = s.generation, phase = 'starting', report = '{}'
 FROM chosen JOIN subscribers s ON s.id = chosen.subscriber_id
 WHERE c.subscriber_id = chosen.subscriber_id AND c.replica = chosen.replica AND s.generation = c.wanted_generation
-RETURNING c.subscriber_id, c.replica, c.epoch, c.generation, s.replicas, s.seek, chosen.resumed::boolean AS resumed,
+RETURNING c.subscriber_id, c.replica, c.epoch, c.generation, s.seek, chosen.resumed::boolean AS resumed, c.weight,
+          -- A replica that was scaled away counts until it has stopped, or its messages would be taken from it.
+          greatest(s.replicas, (SELECT max(o.replica) + 1 FROM claims o WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL))::integer AS replicas,
+          coalesce((s.document ->> 'maxReplicas')::numeric, 0)::integer AS max_replicas,
           coalesce(s.held_config, s.config)::jsonb AS config, coalesce(s.held_needs, s.needs)::text[] AS needs
 `
 
@@ -363,13 +276,17 @@ type TakeClaimsRow struct {
 	Replica      int32
 	Epoch        int64
 	Generation   int64
-	Replicas     int32
 	Seek         *string
 	Resumed      bool
+	Weight       int32
+	Replicas     int32
+	MaxReplicas  int32
 	Config       json.RawMessage
 	Needs        []string
 }
 
+// Claims are always locked in the order of their key. SKIP LOCKED is no exception:
+// PostgreSQL still waits if a row's writer commits, and another takes it, just then.
 // Takes claims that are free, or the worker's own. 1937072739 is the class of
 // the subscribers' locks.
 func (q *Queries) TakeClaims(ctx context.Context, arg TakeClaimsParams) ([]TakeClaimsRow, error) {
@@ -386,9 +303,11 @@ func (q *Queries) TakeClaims(ctx context.Context, arg TakeClaimsParams) ([]TakeC
 			&i.Replica,
 			&i.Epoch,
 			&i.Generation,
-			&i.Replicas,
 			&i.Seek,
 			&i.Resumed,
+			&i.Weight,
+			&i.Replicas,
+			&i.MaxReplicas,
 			&i.Config,
 			&i.Needs,
 		); err != nil {

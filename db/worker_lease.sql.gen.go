@@ -40,48 +40,6 @@ func (q *Queries) ListLostWorkers(ctx context.Context) ([]ListLostWorkersRow, er
 	return items, nil
 }
 
-const listWorkerLoads = `-- name: ListWorkerLoads :many
-SELECT w.id, w.abilities, w.draining, (SELECT count(*) FROM claims c WHERE c.worker_id = w.id)::integer AS claims,
-       -- Whether claims that the asking worker could run are between owners, and so in no load.
-       EXISTS (SELECT FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
-               WHERE c.wanted AND c.worker_id IS NULL AND s.needs <@ $1::text[]) AS in_transit
-FROM live_workers w ORDER BY w.id
-`
-
-type ListWorkerLoadsRow struct {
-	ID        int32
-	Abilities []string
-	Draining  bool
-	Claims    int32
-	InTransit bool
-}
-
-func (q *Queries) ListWorkerLoads(ctx context.Context, abilities []string) ([]ListWorkerLoadsRow, error) {
-	rows, err := q.db.Query(ctx, listWorkerLoads, abilities)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	items := []ListWorkerLoadsRow{}
-	for rows.Next() {
-		var i ListWorkerLoadsRow
-		if err := rows.Scan(
-			&i.ID,
-			&i.Abilities,
-			&i.Draining,
-			&i.Claims,
-			&i.InTransit,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const registerWorker = `-- name: RegisterWorker :one
 
 INSERT INTO workers (name, version, abilities, leaving) VALUES ($1, $2, $3, $4)

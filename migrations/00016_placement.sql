@@ -51,7 +51,9 @@ BEGIN
     PERFORM FROM claims WHERE subscriber_id = NEW.id ORDER BY replica FOR NO KEY UPDATE;
     UPDATE claims
     SET spare_epoch = NULL,
-        rescale_to = CASE WHEN replica < NEW.replicas AND (replica < OLD.replicas OR worker_id IS NOT NULL) THEN NEW.replicas END
+        rescale_to = CASE WHEN replica < NEW.replicas AND (replica < OLD.replicas OR worker_id IS NOT NULL) THEN NEW.replicas END,
+        -- One that is added again starts afresh: it has missed nothing, as one that moves may have.
+        generation = CASE WHEN replica >= OLD.replicas AND worker_id IS NULL THEN 0 ELSE generation END
     WHERE subscriber_id = NEW.id;
     RETURN NULL;
 END $$;

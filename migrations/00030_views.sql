@@ -37,6 +37,8 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
         WHEN 'waitingForWorker' THEN 'waiting for a worker to claim it'
         WHEN 'workersDraining' THEN 'every worker that can run it is draining'
         WHEN 'noSuitableWorker' THEN 'no worker can run it: ' || coalesce(
+            (SELECT 'on ' || live.name || ', ' || r.reason FROM refusals r JOIN live ON live.id = r.worker_id
+             WHERE (r.subscriber_id, r.generation) = (s.id, s.generation) ORDER BY live.name LIMIT 1),
             (SELECT 'none has ' || string_agg(need, ', ') FROM unnest(s.needs) need
              WHERE NOT EXISTS (SELECT FROM live WHERE need = ANY (abilities))),
             'none has all of ' || array_to_string(s.needs, ', '))
@@ -45,6 +47,7 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
         jsonb_build_object('halted', halt.subscriber_id IS NOT NULL, 'haltedBy', halt.shown_id) END,
     'seek', CASE WHEN s.seek IS NOT NULL THEN jsonb_build_object('position', s.seek) ELSE s.last_seek END,
     'warning', c.report -> 'warning',
+    'replicas', s.replicas,
     'workers', coalesce(c.workers, '[]'),
     -- The release's workers write no samples, and have the lag in their reports.
     'lag', coalesce(c.lag + samples.lag, c.lag, samples.lag),
@@ -80,7 +83,8 @@ CROSS JOIN LATERAL (
         SELECT c.epoch, c.delivered, c.filtered, c.failures, c.dead_letters, c.gaps, w.name AS worker,
                CASE WHEN w.id IS NOT NULL AND c.generation = c.wanted_generation THEN c.report END AS report,
                CASE WHEN w.id IS NULL THEN CASE WHEN c.wanted THEN 4 ELSE 0 END
-                    WHEN NOT c.wanted THEN 2
+                    -- One that is scaled away does not make the subscriber a stopping one.
+                    WHEN NOT c.wanted THEN CASE WHEN s.started AND c.replica >= s.replicas THEN 0 ELSE 2 END
                     WHEN c.generation <> c.wanted_generation THEN 3
                     ELSE array_position('{running,stopping,starting,pending,retrying,stalled}'::text[], c.phase) END AS rank
         FROM claims c LEFT JOIN live w ON w.id = c.worker_id
@@ -116,9 +120,12 @@ CROSS JOIN LATERAL (
             WHEN coalesce(s.ending, c.report) ? 'reason' THEN coalesce(s.ending, c.report) ->> 'reasonCode'
             WHEN s.held_config IS NOT NULL THEN 'rollingEdit' END
         WHEN NOT EXISTS (SELECT FROM live) THEN 'noWorker'
-        WHEN EXISTS (SELECT FROM live WHERE abilities @> s.needs AND NOT draining) THEN 'waitingForWorker'
-        WHEN EXISTS (SELECT FROM live WHERE abilities @> s.needs) THEN 'workersDraining'
-        ELSE 'noSuitableWorker' END AS code
+        ELSE coalesce((
+            SELECT CASE WHEN draining THEN 'workersDraining' ELSE 'waitingForWorker' END FROM live
+            WHERE abilities @> s.needs AND NOT EXISTS (
+                SELECT FROM refusals r WHERE (r.subscriber_id, r.worker_id, r.generation) = (s.id, live.id, s.generation))
+            ORDER BY draining LIMIT 1
+        ), 'noSuitableWorker') END AS code
 ) why;
 
 CREATE OR REPLACE VIEW reporting.throughput AS

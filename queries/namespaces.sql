@@ -25,7 +25,8 @@ FROM (SELECT unnest(@ids::text[]) AS id) n CROSS JOIN LATERAL (
 SELECT id FROM subscribers WHERE namespace_of(id) = @namespace::text AND (needs || held_needs) && @needs::text[] ORDER BY id;
 
 -- name: RestartSubscribers :exec
-UPDATE subscribers SET generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
+-- Setting needs has a trigger add those of the namespace's workerSelector anew.
+UPDATE subscribers SET generation = nextval('revisions'), needs = needs, held_config = NULL, held_needs = NULL, rollout = NULL
 WHERE id = ANY (@ids::text[]);
 
 -- name: ListDeletedSubscribersOfNamespace :many

@@ -1,23 +1,6 @@
 -- Claims are always locked in the order of their key. SKIP LOCKED is no exception:
 -- PostgreSQL still waits if a row's writer commits, and another takes it, just then.
 
--- name: ListFreeClaims :many
-SELECT c.subscriber_id, c.replica, coalesce(s.held_needs, s.needs)::text[] AS needs,
-       ARRAY(SELECT o.worker_id FROM claims o
-             WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL)::integer[] AS sibling_workers,
-       EXISTS (SELECT FROM suspect_claims x WHERE (x.subscriber_id, x.replica) = (c.subscriber_id, c.replica)) AS suspect
-FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
-WHERE c.wanted AND c.worker_id IS NULL AND coalesce(s.held_needs, s.needs) <@ @abilities::text[]
-  -- A seek waits for every replica to stop.
-  AND (s.seek IS NULL OR NOT EXISTS (
-      SELECT FROM claims o WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL))
-  -- So does a start for the removal of its former position.
-  AND c.subscriber_id NOT IN (
-      SELECT t.subscriber_id FROM tasks t
-      WHERE t.kind = 'forget' AND (t.worker_id IS NOT NULL OR t.needs <@ @abilities::text[]))
-ORDER BY c.subscriber_id, c.replica
-LIMIT @most;
-
 -- name: TakeClaims :many
 -- Takes claims that are free, or the worker's own. 1937072739 is the class of
 -- the subscribers' locks.
@@ -34,7 +17,10 @@ UPDATE claims c
 SET worker_id = @worker_id::integer, epoch = c.epoch + 1, generation = s.generation, phase = 'starting', report = '{}'
 FROM chosen JOIN subscribers s ON s.id = chosen.subscriber_id
 WHERE c.subscriber_id = chosen.subscriber_id AND c.replica = chosen.replica AND s.generation = c.wanted_generation
-RETURNING c.subscriber_id, c.replica, c.epoch, c.generation, s.replicas, s.seek, chosen.resumed::boolean AS resumed,
+RETURNING c.subscriber_id, c.replica, c.epoch, c.generation, s.seek, chosen.resumed::boolean AS resumed, c.weight,
+          -- A replica that was scaled away counts until it has stopped, or its messages would be taken from it.
+          greatest(s.replicas, (SELECT max(o.replica) + 1 FROM claims o WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL))::integer AS replicas,
+          coalesce((s.document ->> 'maxReplicas')::numeric, 0)::integer AS max_replicas,
           coalesce(s.held_config, s.config)::jsonb AS config, coalesce(s.held_needs, s.needs)::text[] AS needs;
 
 -- name: ListOwnClaims :many
@@ -43,16 +29,9 @@ FROM claims WHERE worker_id = @worker_id::integer;
 
 -- name: ListOutdatedClaims :many
 SELECT c.subscriber_id, c.replica, c.wanted, coalesce(s.stop_mode, '')::text AS stop_mode,
-       (s.seek IS NOT NULL)::boolean AS seeking
+       (s.seek IS NOT NULL)::boolean AS seeking, coalesce(s.started AND c.replica >= s.replicas, false)::boolean AS scaled_away
 FROM claims c LEFT JOIN subscribers s ON s.id = c.subscriber_id
-WHERE c.worker_id = @worker_id::integer AND c.generation <> c.wanted_generation;
-
--- name: ListSiblingWorkers :many
--- For each of the worker's subscribers that has several replicas, who runs them.
-SELECT subscriber_id, array_agg(worker_id)::integer[] AS workers
-FROM claims
-WHERE subscriber_id = ANY (@subscriber_ids::text[]) AND worker_id IS NOT NULL
-GROUP BY subscriber_id;
+WHERE c.worker_id = @worker_id::integer AND (c.generation <> c.wanted_generation OR NOT c.wanted);
 
 -- name: ReportClaims :many
 -- Writes the states of the claims that the worker still holds. It passes over

@@ -38,10 +38,3 @@ DELETE FROM workers WHERE id = $1;
 
 -- name: UpdateWorker :exec
 UPDATE workers SET abilities = $2, leaving = $3 WHERE id = $1;
-
--- name: ListWorkerLoads :many
-SELECT w.id, w.abilities, w.draining, (SELECT count(*) FROM claims c WHERE c.worker_id = w.id)::integer AS claims,
-       -- Whether claims that the asking worker could run are between owners, and so in no load.
-       EXISTS (SELECT FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
-               WHERE c.wanted AND c.worker_id IS NULL AND s.needs <@ @abilities::text[]) AS in_transit
-FROM live_workers w ORDER BY w.id;

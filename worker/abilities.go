@@ -16,7 +16,7 @@ import (
 // needParking is the need that the database adds to a subscriber while it has parked messages.
 const needParking = "feature:parking"
 
-// abilities lists, sorted, the needs that this worker can meet now.
+// abilities lists the needs that this worker can meet now.
 func (w *Worker) abilities() []string {
 	abilities := []string{needParking, spec.NeedNamespaces}
 	for version := 1; version <= spec.Version; version++ {
@@ -43,7 +43,20 @@ func (w *Worker) abilities() []string {
 	if name := w.fleetIdentity().Name; name != "" {
 		abilities = append(abilities, needFleet+name)
 	}
+	abilities = slices.Concat(abilities, w.Labels.Needs(spec.NeedLabel), w.Labels.Needs(spec.NeedNamespaceLabel))
+	for _, rule := range w.AllowDestinations {
+		abilities = append(abilities, abilityAllow+rule)
+	}
+	for _, rule := range w.DenyDestinations {
+		abilities = append(abilities, abilityDeny+rule)
+	}
 	slices.Sort(abilities)
+	// The previous release's workers know no rules, and would hand this one the same
+	// forbidden subscriber again and again. They search the list as an ascending one,
+	// so in descending order they find it fit for nothing, and hand it nothing.
+	if len(w.AllowDestinations)+len(w.DenyDestinations) > 0 {
+		slices.Reverse(abilities)
+	}
 	return abilities
 }
 

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"subfleet/db"
@@ -15,65 +14,9 @@ const (
 	// claimBatch bounds the advisory locks of one transaction, and the
 	// subscribers that start or move at once.
 	claimBatch = 500
-	// preferredWorkerWait is how long a free claim is left to the worker that should take
-	// it. That worker may be frozen, and keep its lock for some seconds yet.
-	preferredWorkerWait = time.Second
 	// takeoverGrace lets a worker whose connection broke cancel its calls.
 	takeoverGrace = 150 * time.Millisecond
 )
-
-// claimFree takes this worker's share of the claims that have no owner.
-func (t *term) claimFree(ctx context.Context) error {
-	waited := t.freeSince
-	t.freeSince = nil
-	if t.leaving.Load() {
-		return nil
-	}
-	runnable := db.ListFreeClaimsParams{Abilities: t.registration.Abilities, Most: claimBatch}
-	free, err := t.queries.ListFreeClaims(ctx, runnable)
-	if err != nil || len(free) == 0 {
-		return err
-	}
-	fleet, err := t.readFleet(ctx)
-	if err != nil || t.draining {
-		return err
-	}
-	// Read again, or a claim that another took meanwhile would count against it twice.
-	if free, err = t.queries.ListFreeClaims(ctx, runnable); err != nil {
-		return err
-	}
-	// Every worker works out the same placement, and takes its own part of it.
-	now := time.Now()
-	t.freeSince = map[claimKey]time.Time{}
-	var mine, suspects []claimKey
-	for i, worker := range fleet.placeAll(free) {
-		key := claimKey{free[i].SubscriberID, free[i].Replica}
-		since, seen := waited[key]
-		if !seen {
-			since = now
-		}
-		t.freeSince[key] = since
-		switch {
-		case worker != t.registration.ID && now.Sub(since) <= preferredWorkerWait:
-		case free[i].Suspect:
-			suspects = append(suspects, key)
-		default:
-			mine = append(mine, key)
-		}
-	}
-	t.recheck, t.unsettled = true, true
-	return t.take(ctx, append(mine, t.isolate(suspects)...))
-}
-
-func (t *term) readFleet(ctx context.Context) (fleet, error) {
-	workers, err := t.queries.ListWorkerLoads(ctx, t.registration.Abilities)
-	if err != nil {
-		return nil, err
-	}
-	active := slices.DeleteFunc(workers, func(w db.ListWorkerLoadsRow) bool { return w.Draining })
-	t.draining = fleet(active).find(t.registration.ID) == nil
-	return active, nil
-}
 
 func (t *term) take(ctx context.Context, keys []claimKey) error {
 	params := db.TakeClaimsParams{WorkerID: t.registration.ID}
@@ -163,6 +106,8 @@ func (t *term) stopOutdated(ctx context.Context) error {
 		order := stopOrder{departure: drivers.Leaving, extent: extentOf(handlers.Stop(claim.StopMode))}
 		if claim.Seeking {
 			order.extent = delivery.BeforeSeek
+		} else if claim.ScaledAway {
+			order = stopOrder{departure: drivers.Leaving, scaledAway: true, reason: "the subscriber has fewer replicas now"}
 		} else if claim.Wanted {
 			order = handOver("it restarts with a change")
 		}
@@ -213,53 +158,6 @@ func (t *term) removeLostWorkers(ctx context.Context) error {
 		for _, name := range names {
 			t.Log.Warn("a worker was lost, and its subscribers are free to claim", "worker", name)
 		}
-	}
-	return nil
-}
-
-// balance hands claims over when this worker drains, or has more than its share.
-func (t *term) balance(ctx context.Context) error {
-	if !t.unsettled && time.Until(t.nextAudit) > tickInterval {
-		return nil
-	}
-	fleet, err := t.readFleet(ctx)
-	if err != nil {
-		return err
-	}
-	var held []holding
-	var replicated []string
-	// While claims are on their way between workers, the loads mislead.
-	t.unsettled = len(fleet) > 0 && fleet[0].InTransit
-	for _, r := range t.replicas {
-		if t.draining {
-			r.stop(handOver("its worker is draining"))
-		}
-		if !meets(t.registration.Abilities, r.claim.Needs) && fleet.best(r.claim.Needs, nil) != nil {
-			r.stop(handOver("its worker no longer has all that it needs"))
-		}
-		t.unsettled = t.unsettled || r.stopping.Err() != nil
-		if r.wouldLoseByMoving() {
-			continue
-		}
-		held = append(held, holding{key: r.key, needs: r.claim.Needs, since: r.claimedAt})
-		if r.claim.Replicas > 1 {
-			replicated = append(replicated, r.key.subscriber)
-		}
-	}
-	if t.unsettled || len(fleet) < 2 || len(held) == 0 {
-		return nil
-	}
-	rows, err := t.queries.ListSiblingWorkers(ctx, replicated)
-	if err != nil {
-		return err
-	}
-	siblings := make(map[string][]int32, len(rows))
-	for _, row := range rows {
-		siblings[row.SubscriberID] = row.Workers
-	}
-	for _, key := range fleet.surplus(t.registration.ID, held, siblings) {
-		t.replicas[key].stop(handOver("it moves to a worker with less to do"))
-		t.unsettled = true
 	}
 	return nil
 }

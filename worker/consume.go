@@ -23,10 +23,14 @@ const lagTimeout = 5 * time.Second
 // reads the settings again unless it is given a plan that is fresh.
 func (r *replica) consume(engine *delivery.Engine, plan *spec.Plan) error {
 	for {
-		if err := r.runConnection(engine, plan); !errors.Is(err, delivery.ErrGiveBack) {
+		switch err := r.runConnection(engine, plan); {
+		case err == nil && r.stopping.Err() == nil:
+			r.logPaced(slog.LevelInfo, "the subscriber subscribes again for its new number of replicas")
+		case errors.Is(err, delivery.ErrGiveBack):
+			r.logPaced(slog.LevelInfo, "the subscriber cannot deliver, so its messages went back to the broker to free memory")
+		default:
 			return err
 		}
-		r.logPaced(slog.LevelInfo, "the subscriber cannot deliver, so its messages went back to the broker to free memory")
 	}
 }
 
@@ -41,11 +45,17 @@ func (r *replica) runConnection(engine *delivery.Engine, plan *spec.Plan) (err e
 	if traits.Sharing != drivers.ByMessage && !r.worker.leased(time.Now()) {
 		return because(wire.ReasonDatabaseError, errors.New("waiting for PostgreSQL before subscribing again"))
 	}
-	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, r.claim.Replicas, r.log)
+	connection, endConnection := r.beginConnection()
+	defer endConnection()
+	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, int32(connection.replicas), r.log)
+	sub.MaxReplicas = int(r.claim.MaxReplicas)
 	ctx, cancel := context.WithTimeout(r.stopping, connectTimeout)
 	defer cancel()
 	if err := r.seek(ctx, plan, sub); err != nil {
 		return err
+	}
+	if err := r.joinLanes(ctx, plan); err != nil {
+		return because(wire.ReasonDatabaseError, fmt.Errorf("taking over the parked messages of removed replicas: %w", err))
 	}
 	pruner, stopPruning := r.startPruning(plan, sub)
 	defer stopPruning()
@@ -69,10 +79,10 @@ func (r *replica) runConnection(engine *delivery.Engine, plan *spec.Plan) (err e
 		feed.Gap(0, "the broker kept nothing while the subscriber was disconnected or moving")
 	}
 
-	err = feed.Run(r.stopping, consumer)
+	err = r.receiveWhileWanted(connection, consumer, plan, func(ctx context.Context) error { return feed.Run(ctx, consumer) })
 	lag.close()
 	order := r.order()
-	if traits.StopImmediate && order.departure == drivers.Leaving && order.extent != delivery.BeforeSeek {
+	if traits.StopImmediate && order.departure == drivers.Leaving && order.extent != delivery.BeforeSeek && !order.scaledAway {
 		order.extent = delivery.InFlight
 	}
 	switch {

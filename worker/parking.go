@@ -3,9 +3,11 @@ package worker
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"subfleet/db"
+	"subfleet/drivers"
 	"subfleet/spec"
 	"subfleet/worker/delivery"
 	"subfleet/worker/parking"
@@ -25,6 +27,17 @@ func (r *replica) parkingStore(plan *spec.Plan) delivery.ParkingStore {
 
 // lane names the replica's parked messages on a broker without partitions.
 func (r *replica) lane() string { return "replica " + strconv.Itoa(int(r.key.replica)) }
+
+// joinLanes gives an ordered subscriber's one replica all that was parked when it
+// had several. In lanes of their own, those messages would be passed by their keys' later ones.
+func (r *replica) joinLanes(ctx context.Context, plan *spec.Plan) error {
+	if plan.Delivery.Ordering == spec.OrderNone || plan.Broker.Traits().Sharing == drivers.ByPartition || !slices.Contains(r.claim.Needs, needParking) {
+		return nil
+	}
+	return r.worker.queries.JoinParkingLanes(ctx, db.JoinParkingLanesParams{
+		SubscriberID: r.key.subscriber, Epoch: r.claim.Epoch, Lane: r.lane(), TimedByBroker: plan.Factory.Capabilities.Seek,
+	})
+}
 
 // giveUpParked makes dead letters of the parked messages, which have no place
 // in the order that follows a seek.

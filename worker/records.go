@@ -45,7 +45,7 @@ func (r *replica) startPruning(plan *spec.Plan, sub drivers.Subscription) (obser
 	if records == nil {
 		return nil, func() {}
 	}
-	pruner := records.NewPruner(sub.Replicas, plan.Delivery.Timeout.Std()+recordsGrace)
+	pruner := records.NewPruner(r.replicaCount, plan.Delivery.Timeout.Std()+recordsGrace)
 	ctx, cancel := context.WithCancel(r.stopping)
 	var pruning sync.WaitGroup
 	pruning.Go(func() {

@@ -17,6 +17,7 @@ import (
 	"subfleet/internal/wait"
 	"subfleet/spec"
 	"subfleet/worker/delivery"
+	"subfleet/worker/placement"
 	"subfleet/worker/tracing"
 )
 
@@ -37,7 +38,9 @@ var (
 type stopOrder struct {
 	departure drivers.Departure
 	extent    delivery.Extent
-	reason    string
+	// scaledAway means that other replicas go on, and take over what this one leaves.
+	scaledAway bool
+	reason     string
 }
 
 func (o stopOrder) Error() string { return "the subscriber is stopping" }
@@ -64,9 +67,18 @@ type replica struct {
 	// the feeds of lost connections, before the engine is closed.
 	stopWrites, oldFeeds sync.WaitGroup
 	deadLetterLog        rate.Sometimes
+	// replicas is their present number, and callTime the duration of all its calls.
+	replicas atomic.Int32
+	callTime atomic.Int64
+	// These belong to the supervisor.
+	traffic      replicaLoad
+	scaling      replicaScaling
+	destinations []spec.Destination
 
 	// mu guards what the supervisor and the replica's goroutine share.
 	mu sync.Mutex
+	// connection is nil between broker connections.
+	connection *connection
 	replicaState
 }
 
@@ -80,7 +92,10 @@ func newReplica(w *Worker, claim db.TakeClaimsRow) *replica {
 		ended:     make(chan struct{}),
 	}
 	r.deadLetterLog.Interval = reminderInterval
-	if claim.Replicas > 1 {
+	r.replicas.Store(claim.Replicas)
+	r.traffic.written = max(claim.Weight, placement.QuietWeight)
+	r.traffic.meter.Weight = r.traffic.written
+	if max(claim.Replicas, claim.MaxReplicas) > 1 {
 		r.log = r.log.With("replica", claim.Replica)
 	}
 	r.ctx, r.abort = context.WithCancelCause(context.Background())
@@ -179,14 +194,21 @@ func (r *replica) runHandler() error {
 	callSeconds := r.worker.metrics.callSeconds.WithLabelValues(plan.Kind.Name)
 	keyer, _ := handler.(handlers.Keyer)
 	engine := delivery.New(r.ctx, delivery.Options{
-		Settings: plan.Delivery, Replicas: int(r.claim.Replicas), Window: window(plan),
+		Settings: plan.Delivery, Replicas: r.replicaCount(), Window: window(plan),
 		Handler: traced, Keyer: keyer, Steps: steps, Memory: r.worker.memory,
 		Allowed: r.allowed,
-		OnCall:  func(took time.Duration) { callSeconds.Observe(took.Seconds()) },
-		OnStop:  r.obey,
-		Log:     r.log,
+		OnCall: func(took time.Duration) {
+			callSeconds.Observe(took.Seconds())
+			r.callTime.Add(int64(took))
+		},
+		OnStop: r.obey,
+		Log:    r.log,
 	})
 	r.engineStarted(engine, plan)
+	// The number may have changed while the supervisor could not yet see the engine.
+	r.mu.Lock()
+	engine.SetReplicas(r.replicaCount())
+	r.mu.Unlock()
 	defer r.engineEnded()
 	defer r.oldFeeds.Wait()
 	defer r.followSecrets(handler)()
@@ -210,7 +232,7 @@ func (r *replica) runHandler() error {
 func (r *replica) openHandler(plan *spec.Plan) (handlers.Handler, error) {
 	ctx, cancel := context.WithTimeout(r.stopping, max(connectTimeout, plan.Delivery.Timeout.Std()))
 	defer cancel()
-	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, r.claim.Replicas, r.log)
+	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, r.replicas.Load(), r.log)
 	env := r.worker.handlerEnv(plan, sub)
 	env.Allowed = r.allowed
 	handler, err := plan.Handler.Open(ctx, env)

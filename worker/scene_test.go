@@ -42,14 +42,16 @@ type scene struct {
 	replies *lostReplies
 }
 
-func newScene(t *testing.T) *scene {
+func newScene(t *testing.T) *scene { return newSceneOn(t, "jetstream") }
+
+func newSceneOn(t *testing.T, factory string) *scene {
 	t.Parallel()
 	s := &scene{t: t, url: servers.Database(t), Ledger: traffic.NewLedger(t, 4), replies: &lostReplies{left: map[string]int{}}}
 	s.pool = s.connect(func(*pgx.ConnConfig) {})
 	keys, err := spec.NewKeyring([]string{fleet.EncryptionKey})
 	require.NoError(t, err)
 	s.keys, s.catalog = keys, catalog.New(s.pool, keys)
-	s.stream = traffic.NewStream(t, "jetstream", traffic.Broker(t, "jetstream", false))
+	s.stream = traffic.NewStream(t, factory, traffic.Broker(t, factory, false))
 	return s
 }
 
@@ -71,11 +73,15 @@ func (s *scene) subscribe() {
 }
 
 // addWorker returns a function that shuts the worker down and waits for it.
-func (s *scene) addWorker(name string) (shutDown func()) {
-	node := worker.New(worker.Options{
+func (s *scene) addWorker(name string, changes ...func(*worker.Options)) (shutDown func()) {
+	options := worker.Options{
 		Name: name, Keys: s.keys, Database: s.connect(s.replies.install), Dial: new(net.Dialer).DialContext,
 		MessageMemory: 64 << 20, HistoryRetention: time.Hour, Log: slog.New(slog.NewTextHandler(s.t.Output(), nil)),
-	})
+	}
+	for _, change := range changes {
+		change(&options)
+	}
+	node := worker.New(options)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(s.t, node.Run(ctx)) })

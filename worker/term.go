@@ -46,6 +46,8 @@ type term struct {
 	// minute is the present one by the database's clock, and minuteEnds its end by ours.
 	minute, minuteEnds time.Time
 
+	workerLoad workerLoad
+
 	draining  bool
 	announced bool
 	// unsettled means that the fleet may have changed since the last balancing.
@@ -65,6 +67,7 @@ func (w *Worker) serveTerm(shutdown context.Context, lease *db.Lease, returning 
 		redriving: map[*replica]struct{}{}, complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	t.resetSamples()
+	t.workerLoad = workerLoad{measuredAt: t.began, cpuTime: cpuTime(), writtenCPU: -cpuStep}
 	w.lease.Store(lease)
 
 	var background sync.WaitGroup
@@ -180,12 +183,14 @@ func (t *term) round(look, tick bool) error {
 		{true, "reporting states", t.report},
 		{now.After(t.nextAudit), "checking claims", t.auditClaims},
 		{look, "reading stops and edits", t.stopOutdated},
+		{look, "following the numbers of replicas", t.followRescales},
 		{look, "removing lost workers", t.removeLostWorkers},
 		{look, "taking tasks", t.takeTasks},
 		{look && !inChild, "claiming subscribers", t.claimFree},
 		{look && inChild, "claiming isolated subscribers", t.claimSuspects},
 		{look, "reading redrives", t.followRedrives},
 		{look, "reading parked messages", t.tendParked},
+		{tick, "measuring load", t.measureLoad},
 		{tick && !inChild, "balancing", t.balance},
 		{tick, "rolling edits on", t.advanceRollouts},
 	}

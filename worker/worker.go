@@ -21,6 +21,7 @@ import (
 
 	"subfleet/db"
 	"subfleet/drivers"
+	"subfleet/internal/destinations"
 	"subfleet/internal/egress"
 	"subfleet/internal/wait"
 	"subfleet/spec"
@@ -39,15 +40,21 @@ type Options struct {
 	Database      *pgxpool.Pool
 	Keys          *spec.Keyring
 	Dial          egress.Dial
-	ProgramsDir   string
-	SecretsDir    string
-	SQLPools      map[string]*pgxpool.Pool
+	// AllowDestinations and DenyDestinations are the rules that Dial keeps to.
+	AllowDestinations, DenyDestinations []string
+	Labels                              spec.Labels
+	ProgramsDir                         string
+	SecretsDir                          string
+	SQLPools                            map[string]*pgxpool.Pool
 	// MessageMemory bounds the bytes of unfinished messages.
 	MessageMemory int64
 	// HistoryRetention is how long state history and throughput are kept.
 	HistoryRetention time.Duration
 	// MetricsSubscribers is how many subscribers get metrics of their own.
 	MetricsSubscribers int
+	// LoadWindow is how often load is measured. The times of balancing and scaling
+	// are multiples of it. Zero means five seconds.
+	LoadWindow time.Duration
 	// PaceCollections lets the worker set the process's GOGC.
 	PaceCollections bool
 	// ChildCommand returns the command that runs this worker again as a child,
@@ -73,6 +80,7 @@ type Worker struct {
 	logBudget     *rate.Limiter
 	goroutines    sync.WaitGroup
 	recentSecrets recentSecrets
+	names         destinations.Names
 	// lease is nil while the worker has none.
 	lease atomic.Pointer[db.Lease]
 	// identity is read from the database before each lease.
@@ -127,6 +135,7 @@ func New(options Options) *Worker {
 // Run works until ctx ends, then hands its subscribers over and returns. It
 // outlasts any outage of PostgreSQL, and fails only behind a connection pooler.
 func (w *Worker) Run(ctx context.Context) error {
+	defer w.names.Wait()
 	defer w.goroutines.Wait()
 	defer w.stopWithoutDatabase()
 	background, stop := context.WithCancel(ctx)

@@ -200,9 +200,10 @@ func (e *edit) editSubscriber(deduced *spec.Deduced, former stored, force bool) 
 	if err != nil || len(written)+len(merged) == 0 && !force {
 		return false, err
 	}
-	effect := effectNow
+	effect, replicas := effectNow, replicasAfterEdit(deduced, former)
 	switch {
-	case force, replicasOf(deduced) != former.row.Replicas:
+	case force, !deduced.PlacedAs(former.Subscriber):
+	case replicas != former.row.Replicas && (len(merged) > 0 || former.row.HeldConfig != nil):
 	case len(merged) == 0:
 		effect = effectCosmetic
 	case runsAlready(deduced, former.row.HeldConfig):
@@ -226,11 +227,11 @@ func (e *edit) editSubscriber(deduced *spec.Deduced, former stored, force bool) 
 		}
 	}
 	e.record(change, before, after)
-	e.growth.Replicas += int64(replicasOf(deduced) - former.row.Replicas)
+	e.growth.Replicas += int64(replicas - former.row.Replicas)
 	d := &e.edited
 	d.Ids, d.Documents = append(d.Ids, deduced.ID), append(d.Documents, deduced.JSON())
 	d.Configs, d.Needs = append(d.Configs, deduced.Config), append(d.Needs, toJSON(deduced.Needs))
-	d.Replicas, d.Effects = append(d.Replicas, replicasOf(deduced)), append(d.Effects, effect)
+	d.Replicas, d.Effects = append(d.Replicas, replicas), append(d.Effects, effect)
 	if !slices.Equal(deduced.References, former.References) {
 		e.unreferenced = append(e.unreferenced, deduced.ID)
 		e.reference(deduced)

@@ -161,28 +161,31 @@ func (e *edit) putNamespace(ctx context.Context, given *spec.Namespace) (changed
 	}
 	change := wire.Change{Kind: KindNamespace, ID: given.ID, Action: wire.Create}
 	var before json.RawMessage
+	var needs []spec.Need
 	if len(former) > 0 {
 		if change.Differences = spec.TypedDifferences(former[0], given); len(change.Differences) == 0 {
 			return false, nil
 		}
 		change.Action, before = wire.Update, toJSON(former[0])
-		needs := concernedNeeds(former[0].Allow, given.Allow)
+		needs = concernedNeeds(former[0], given)
 		if change.Reaches, err = e.startedThatNeed(ctx, given.ID, needs); err != nil {
 			return false, err
 		}
-		e.later(func(ctx context.Context) error { return e.restartThoseThatNeed(ctx, given.ID, needs) })
 	}
 	e.record(change, before, toJSON(given))
 	e.later(func(ctx context.Context) error {
 		return e.q.PutNamespace(ctx, db.PutNamespaceParams{ID: given.ID, Document: toJSON(given)})
 	})
+	// This comes second, since a restart takes the new workerSelector from the row.
+	e.later(func(ctx context.Context) error { return e.restartThoseThatNeed(ctx, given.ID, needs) })
 	return true, nil
 }
 
 // concernedNeeds select the subscribers that must restart for a change of what is
 // allowed to reach them, since a worker reads that as it starts one.
-func concernedNeeds(former, next spec.Allowance) (needs []spec.Need) {
-	if !slices.Equal(former.Destinations, next.Destinations) {
+func concernedNeeds(before, after *spec.Namespace) (needs []spec.Need) {
+	former, next := before.Allow, after.Allow
+	if !slices.Equal(former.Destinations, next.Destinations) || !maps.Equal(before.WorkerSelector, after.WorkerSelector) {
 		return []spec.Need{spec.NeedNamespaces}
 	}
 	if !slices.Equal(former.BusTopics, next.BusTopics) {

@@ -39,6 +39,11 @@ func (s *server) routeLifecycle() {
 		Summary: "Move a subscriber to a position: now if it is started, and otherwise at its next start",
 	}, s.seek)
 	rest.Register(s.router, rest.Operation{
+		Route: "PUT " + subscriberPath + "/scale", ID: "scaleSubscriber", Tag: tag,
+		Returns: one(subscriberReadSchema), Errors: []int{http.StatusMethodNotAllowed, http.StatusConflict},
+		Summary: "Set the number of replicas without restarting those that stay, and wait up to 10 s for the others",
+	}, s.scale)
+	rest.Register(s.router, rest.Operation{
 		Route: "POST " + wire.Prefix + "/pause", ID: "pause", Tag: tag, Role: auth.User, Slow: true, Errors: []int{http.StatusNotFound},
 		Summary: "Stop every started subscriber, until a resume",
 	}, changeEach(s.catalog.Pause))
@@ -78,6 +83,14 @@ func (s *server) seek(ctx context.Context, in *struct {
 },
 ) (*oneDocument, error) {
 	return s.changeAndSettle(ctx, in.ID, func() error { return s.catalog.Seek(ctx, actor(ctx), in.ID, in.Body.Position) })
+}
+
+func (s *server) scale(ctx context.Context, in *struct {
+	SubscriberID
+	Body wire.ScaleRequest
+},
+) (*oneDocument, error) {
+	return s.changeAndSettle(ctx, in.ID, func() error { return s.catalog.Scale(ctx, actor(ctx), in.ID, in.Body.Replicas) })
 }
 
 // changeAndSettle answers with the subscriber once no worker is about to change

@@ -3,11 +3,14 @@ package routes
 import (
 	"context"
 	"net/http"
+	"slices"
+	"strings"
 
 	"subfleet/api/auth"
 	"subfleet/api/rest"
 	"subfleet/api/wire"
 	"subfleet/db"
+	"subfleet/spec"
 )
 
 // WorkerName is the name in the path of a worker.
@@ -62,7 +65,16 @@ func listWorkers(ctx context.Context, queries *db.Queries) ([]wire.Worker, error
 	workers := rest.Convert(live, func(row db.ListWorkersWithLoadRow) wire.Worker {
 		worker := wire.Worker{
 			Name: row.Name, Status: "active", Version: row.Version, StartedAt: &row.StartedAt,
-			Replicas: row.Replicas, Troubled: row.Troubled, Abilities: row.Abilities,
+			Replicas: row.Replicas, Troubled: row.Troubled, Load: row.Load, CPU: row.Cpu,
+			Labels: map[string]string{}, Abilities: []string{},
+		}
+		for _, ability := range slices.Sorted(slices.Values(row.Abilities)) {
+			if label, isLabel := strings.CutPrefix(ability, spec.NeedLabel); isLabel {
+				key, value, _ := strings.Cut(label, "=")
+				worker.Labels[key] = value
+			} else if !strings.HasPrefix(ability, spec.NeedNamespaceLabel) {
+				worker.Abilities = append(worker.Abilities, ability)
+			}
 		}
 		if row.Draining && row.Replicas > 0 {
 			worker.Status = "draining"
@@ -73,7 +85,7 @@ func listWorkers(ctx context.Context, queries *db.Queries) ([]wire.Worker, error
 	})
 	offline, err := queries.ListDrainedOfflineWorkers(ctx)
 	for _, name := range offline {
-		workers = append(workers, wire.Worker{Name: name, Status: "offline", Abilities: []string{}})
+		workers = append(workers, wire.Worker{Name: name, Status: "offline", Labels: map[string]string{}, Abilities: []string{}})
 	}
 	return workers, err
 }

@@ -9,13 +9,16 @@ import (
 
 // Worker is a live worker, or a drained name that no worker has at present.
 type Worker struct {
-	Name      string     `json:"name"`
-	Status    string     `json:"status" enum:"active,draining,drained,offline"`
-	Version   string     `json:"version,omitempty"`
-	StartedAt *time.Time `json:"startedAt,omitempty"`
-	Replicas  int64      `json:"replicas" doc:"Subscriber replicas that it runs."`
-	Troubled  int64      `json:"troubled" doc:"Those of them that are retrying or stalled."`
-	Abilities []string   `json:"abilities" doc:"The brokers, handlers, programs, pools, secret files and keys that it has, by name."`
+	Name      string            `json:"name"`
+	Status    string            `json:"status" enum:"active,draining,drained,offline"`
+	Version   string            `json:"version,omitempty"`
+	StartedAt *time.Time        `json:"startedAt,omitempty"`
+	Replicas  int64             `json:"replicas" doc:"Subscriber replicas that it runs."`
+	Troubled  int64             `json:"troubled" doc:"Those of them that are retrying or stalled."`
+	Load      int64             `json:"load" doc:"The sum of its replicas' weights, in messages a second. A quiet replica counts for 10."`
+	CPU       int64             `json:"cpu" doc:"How much of its processors it uses, in percent."`
+	Labels    map[string]string `json:"labels" doc:"From its --label."`
+	Abilities []string          `json:"abilities" doc:"The brokers, handlers, programs, pools, secret files and keys that it has, by name, and its rules on destinations."`
 }
 
 // Overview is the subscribers at a glance.

@@ -12,6 +12,7 @@ type State struct {
 	Reason       string     `json:"reason,omitempty" doc:"What it waits for, or why it stopped."`
 	ReasonCode   ReasonCode `json:"reasonCode,omitempty" doc:"The reason as a word that programs can rely on. New ones may be added."`
 	Warning      string     `json:"warning,omitempty" doc:"How it can lose messages, or has."`
+	Replicas     int        `json:"replicas" doc:"How many it has now. With maxReplicas, that may be more than its document asks for."`
 	Workers      []string   `json:"workers"`
 	Lag          *int64     `json:"lag,omitempty" doc:"Messages not yet handled, parked ones too, where the broker can tell."`
 	Delivered    int64      `json:"delivered"`

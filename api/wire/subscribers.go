@@ -13,6 +13,11 @@ type SeekRequest struct {
 	Position string `json:"position" minLength:"1" doc:"earliest, latest, an RFC 3339 time, or a position in the broker's own form."`
 }
 
+// ScaleRequest is a new number of replicas.
+type ScaleRequest struct {
+	Replicas int `json:"replicas" minimum:"1" maximum:"256" doc:"How many to run. With maxReplicas, also the fewest that the fleet leaves."`
+}
+
 // SkipRequest names a message that holds its key.
 type SkipRequest struct {
 	ID string `json:"id" minLength:"1" doc:"The message's id in state.blocked."`

@@ -32,6 +32,7 @@ type workerFlags struct {
 	SQLPool            map[string]string `mapsep:"none" placeholder:"NAME=URL" help:"A PostgreSQL database for sql handlers. Repeat it for more."`
 	AllowDestination   []string          `placeholder:"RULE" help:"Let brokers and handlers be only these networks or hosts, such as 10.0.0.0/8 or *.example.com."`
 	DenyDestination    []string          `placeholder:"RULE" help:"Refuse these networks or hosts, besides link-local addresses."`
+	Label              map[string]string `mapsep:"," placeholder:"KEY=VALUE" help:"A label that a workerSelector can ask for. Repeat it for more."`
 	MessageMemory      setting.ByteSize  `default:"96MiB" help:"How many bytes of unfinished messages the worker holds."`
 	HistoryRetention   time.Duration     `default:"720h" help:"How long state history and throughput are kept."`
 	MetricsSubscribers int               `default:"200" help:"How many subscribers get metrics of their own; those in trouble go first."`
@@ -125,7 +126,11 @@ func (f *workerFlags) newWorker(ctx context.Context, name string, database *pgxp
 	if f.MessageMemory < 1<<20 || f.HistoryRetention <= 0 {
 		return nil, nil, errors.New("--message-memory must be at least 1MiB, and --history-retention above 0")
 	}
+	if err := spec.Labels(f.Label).Problems().Err(); err != nil {
+		return nil, nil, fmt.Errorf("--label %w", err)
+	}
 	options := worker.Options{
+		Labels: f.Label, AllowDestinations: f.AllowDestination, DenyDestinations: f.DenyDestination,
 		Name: name, Version: version, Database: database, Keys: keys, Dial: rules.Dial, Log: log,
 		ProgramsDir: f.ProgramsDir, SecretsDir: f.SecretsDir, SQLPools: map[string]*pgxpool.Pool{},
 		MessageMemory: int64(f.MessageMemory), HistoryRetention: f.HistoryRetention, MetricsSubscribers: f.MetricsSubscribers,

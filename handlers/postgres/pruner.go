@@ -19,8 +19,9 @@ const sampleEvery = time.Second
 // message is acknowledged with all before it, the broker can repeat none that
 // stands lower in its log, whichever owner applied it.
 type Pruner struct {
-	records  *Records
-	replicas int
+	records *Records
+	// replicas returns their present number.
+	replicas func() int
 	// grace is how long it waits after that. It outlasts a broker's loss of an
 	// acknowledgement, and any call that a frozen former owner may still commit.
 	grace time.Duration
@@ -47,7 +48,7 @@ type progress struct {
 }
 
 // NewPruner returns a pruner that has seen nothing yet.
-func (r *Records) NewPruner(replicas int, grace time.Duration) *Pruner {
+func (r *Records) NewPruner(replicas func() int, grace time.Duration) *Pruner {
 	return &Pruner{records: r, replicas: replicas, grace: grace, watched: map[message.Receipt]progress{}, watchedLogs: map[watchedLog]struct{}{}}
 }
 
@@ -126,7 +127,7 @@ func (p *Pruner) Prune(ctx context.Context, stored func(ctx context.Context, yie
 	}
 	replica, replicas := 0, 1
 	if r.sharing == drivers.ByMessage {
-		replica, replicas = r.replica, p.replicas
+		replica, replicas = r.replica, p.replicas()
 	}
 	for log, position := range ripe {
 		_, err := r.pool.Exec(ctx, pruneRecords, pgx.QueryExecModeExec, r.subscriber, []byte(log), position, replicas, replica, p.grace.Seconds(), kept)

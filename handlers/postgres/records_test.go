@@ -163,7 +163,7 @@ func TestRecordsArePrunedBehindAcknowledgements(t *testing.T) {
 		c.deliver(handler, c.call(0, 1100))
 		parked := func(_ context.Context, yield func(string)) error { yield(c.message(5).ID); return nil }
 		prune := func(grace time.Duration, acks drivers.Acks) string {
-			pruner := records.NewPruner(1, grace)
+			pruner := records.NewPruner(func() int { return 1 }, grace)
 			pruner.Received([]message.Message{c.message(1024)})
 			pruner.Settled(acks)
 			require.NoError(t, pruner.Prune(t.Context(), parked))

@@ -112,10 +112,7 @@ func newParking(f *Feed) *parking {
 		lanes: map[string]*lane{}, laneOpened: wait.NewSignal(),
 	}
 	p.readBack.owner = p
-	// A broker that keeps nothing has nothing to park, but may inherit lanes from former settings.
-	if !f.Lossy {
-		p.limit = (int(e.Settings.MaxParkedBytes) + e.Replicas - 1) / e.Replicas
-	}
+	p.divideLimit()
 	e.hangs.watched = e.Settings.MaxParkedBytes > 0
 	p.renewCredit(time.Now())
 	if !f.ByPartition {

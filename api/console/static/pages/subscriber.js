@@ -11,6 +11,7 @@ import { diagnose } from './diagnosis.js';
 import { history } from './history.js';
 import { remove, seek, start, stop } from './operations.js';
 import { parked } from './parked.js';
+import { scale } from './scale.js';
 import { settings } from './settings.js';
 
 export async function subscriber(page, id, tab) {
@@ -35,7 +36,8 @@ export async function subscriber(page, id, tab) {
     { 'dead-letters': deadLetters, parked, settings, history }[tab](page, id));
 }
 
-function summary(page, { id, state }, broker) {
+function summary(page, found, broker) {
+  const { id, state } = found;
   const started = state.code === 2;
   const trouble = diagnose(page, { id, ...state, blockedMessages: state.blockedKeys });
   const answer = state.errorMessage !== state.reason && isAdmin() && state.errorMessage;
@@ -44,6 +46,7 @@ function summary(page, { id, state }, broker) {
       started ? stop(page, id) : start(page, id, '.primary'),
       isAdmin() && [
         linkButton(path`#/subscribers/${id}/edit`, 'Edit'),
+        scale(page, found),
         (!broker || broker.seek) && seek(page, id, started),
         linkButton(withQuery('#/new-subscriber', { copy: id }), 'Duplicate'),
         !started && remove(id),

@@ -11,7 +11,7 @@ export function workers(page) {
 }
 
 function list(page, found) {
-  const most = Math.max(1, ...found.map(({ replicas }) => replicas));
+  const most = Math.max(1, ...found.map(({ load }) => load));
   const isLast = found.filter(({ status }) => status === 'active').length === 1;
   const change = (name, operation) => post(path`workers/${name}/${operation}`).then(() => page.refresh());
   const drain = ({ name, replicas }) => button('Drain', () => ask({
@@ -24,10 +24,11 @@ function list(page, found) {
   return table([
     { title: 'Worker', kind: 'title', cell: ({ name, version }) => [h('a', { href: withQuery('#/', { worker: name }) }, name), h('.hint', version)] },
     { title: 'Status', kind: 'phase', cell: ({ status }) => badge(status) },
-    { title: 'Load', kind: 'wide', cell: ({ name, replicas, troubled }) => [
-      h('progress', { max: most, value: replicas, 'aria-label': 'Replicas, against the busiest worker' }),
-      h('.hint', plural(replicas, 'replica'), troubled > 0 && [', ', h('a', { href: withQuery('#/', { worker: name, phase: 'attention' }) }, `${count(troubled)} in trouble`)]),
+    { title: 'Load', kind: 'wide', cell: ({ name, replicas, troubled, load, cpu }) => [
+      h('progress', { max: most, value: load, 'aria-label': 'Measured load, against the busiest worker' }),
+      h('.hint', plural(replicas, 'replica'), `, ${cpu}% of its processors`, troubled > 0 && [', ', h('a', { href: withQuery('#/', { worker: name, phase: 'attention' }) }, `${count(troubled)} in trouble`)]),
     ] },
+    { title: 'Labels', cell: ({ labels }) => Object.entries(labels).map(([key, value]) => h('span.tag', `${key}=${value}`)) },
     { title: 'Has', kind: 'wide', cell: abilities },
     { title: 'Started', kind: 'number', cell: ({ startedAt }) => startedAt && ago(startedAt) },
     isAdmin() && { title: '', kind: 'controls', cell: worker => worker.status === 'active' ? drain(worker) : button('Undrain', () => change(worker.name, 'undrain')) },
@@ -36,7 +37,7 @@ function list(page, found) {
 
 // Workers of one release have the same brokers and handlers, so those are left out.
 function abilities({ abilities }) {
-  const own = abilities.filter(ability => !/^(version|factory|handler):/.test(ability));
+  const own = abilities.filter(ability => !/^(version|factory|handler|feature):/.test(ability));
   const tags = own.map(ability => h('span.tag', ability));
   if (!own.length) return h('span.muted', 'No programs, pools, secrets or keys');
   return own.length > 6 ? h('details', h('summary', `${count(own.length)} programs, pools, secrets and keys`), tags) : tags;

@@ -1,0 +1,100 @@
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"subfleet/internal/destinations"
+	"subfleet/spec"
+)
+
+// A worker lists its rules on destinations among its abilities, so that every
+// worker can tell where a subscriber may run.
+const (
+	abilityAllow = "allowDestination:"
+	abilityDeny  = "denyDestination:"
+)
+
+// resolveWait is how long a takeover waits for names to resolve. A name that takes
+// longer is judged as one that does not resolve, and again at the next balancing.
+const resolveWait = 200 * time.Millisecond
+
+// fleetRules holds the rules of the workers that have any, by id.
+type fleetRules map[int32]*destinations.Rules
+
+func (f fleetRules) add(worker int32, abilities []string) {
+	var allow, deny []string
+	for _, ability := range abilities {
+		if rule, found := strings.CutPrefix(ability, abilityAllow); found {
+			allow = append(allow, rule)
+		} else if rule, found := strings.CutPrefix(ability, abilityDeny); found {
+			deny = append(deny, rule)
+		}
+	}
+	// A worker whose rules are not valid does not start.
+	if rules, err := destinations.New(allow, deny); err == nil && len(allow)+len(deny) > 0 {
+		f[worker] = rules
+	}
+}
+
+// destinationsOf is not nil for a config that is not.
+func (w *Worker) destinationsOf(config json.RawMessage) []spec.Destination {
+	if config == nil {
+		return nil
+	}
+	return append([]spec.Destination{}, spec.Destinations(config, spec.Secrets{File: w.readSecret})...)
+}
+
+// resolveAhead gives the names that rules on addresses will ask about a moment to resolve.
+func (w *Worker) resolveAhead(ctx context.Context, rules fleetRules, all [][]spec.Destination) {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(rules)), (*destinations.Rules).HasAddresses) {
+		return
+	}
+	var hosts []string
+	for _, destination := range slices.Concat(all...) {
+		hosts = append(hosts, destination.Hosts...)
+	}
+	ctx, cancel := context.WithTimeout(ctx, resolveWait)
+	defer cancel()
+	w.names.Await(ctx, hosts)
+}
+
+// allowedOn returns a placement.Claim's AllowedOn.
+func (w *Worker) allowedOn(rules fleetRules, wanted []spec.Destination) func(worker int32) bool {
+	if len(rules) == 0 {
+		return nil
+	}
+	return func(worker int32) bool { return w.obstacle(rules[worker], wanted) == "" }
+}
+
+// obstacle names the setting and the rule that keep a subscriber off a worker. It
+// is empty if there is none, or if that cannot be told before connecting.
+func (w *Worker) obstacle(rules *destinations.Rules, wanted []spec.Destination) string {
+	if rules == nil {
+		return ""
+	}
+	for _, destination := range wanted {
+		var rule string
+		if slices.ContainsFunc(destination.Hosts, func(host string) bool {
+			var addresses []netip.Addr
+			if rules.HasAddresses() {
+				addresses = w.names.Known(host)
+			}
+			rule = rules.Obstacle(host, addresses)
+			return rule == ""
+		}) {
+			continue
+		}
+		if destination.Secret {
+			return fmt.Sprintf("the host of %s is %s", destination.Path, rule)
+		}
+		return fmt.Sprintf("%s, the host of %s, is %s", destination.Hosts[len(destination.Hosts)-1], destination.Path, rule)
+	}
+	return ""
+}
