@@ -31,6 +31,7 @@ var exampleBodies = map[string]string{
 	"rollBackSubscriber": `{"revision": 1}`,
 	"stopSubscriber":     `{"closeAfterBatch": true}`,
 	"seekSubscriber":     `{"position": "earliest"}`,
+	"scaleSubscriber":    `{"replicas": 2}`,
 	"skip":               `{"id": "orders/0/42"}`,
 	"redrive":            `{"rate": 100}`,
 	"retryParked":        `{}`,
