@@ -48,7 +48,7 @@ func (q *Queries) DeleteSubscribers(ctx context.Context, ids []string) error {
 const editSubscribers = `-- name: EditSubscribers :exec
 WITH next_rollout AS MATERIALIZED (SELECT nextval('revisions') AS number)
 UPDATE subscribers s
-SET document = given.document, config = given.config, replicas = given.replicas,
+SET document = coalesce(given.document, s.document), config = given.config, replicas = given.replicas,
     needs = ARRAY(SELECT jsonb_array_elements_text(given.needs)),
     revision = nextval('revisions'), updated_at = now(),
     generation = CASE WHEN given.effect = 'now' THEN nextval('revisions') ELSE s.generation END,
@@ -74,7 +74,7 @@ type EditSubscribersParams struct {
 }
 
 // An edit takes effect 'now', is left to 'roll', puts 'back' what a held
-// subscriber still runs, or is 'cosmetic'.
+// subscriber still runs, or is 'cosmetic'. A null document keeps the stored one.
 func (q *Queries) EditSubscribers(ctx context.Context, arg EditSubscribersParams) error {
 	_, err := q.db.Exec(ctx, editSubscribers,
 		arg.Ids,

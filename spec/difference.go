@@ -39,7 +39,12 @@ func (s *Subscriber) Differences(former *Subscriber) []Difference {
 // ConfigDifferences lists what a worker would find changed since formerConfig.
 func (d *Deduced) ConfigDifferences(formerConfig json.RawMessage) ([]Difference, error) {
 	former, err := normaliseStored(formerConfig)
-	return d.compared.differences(former, d.merged, configOutline(), "config"), err
+	return d.compared.differences(former, d.merged.values, configOutline(), "config"), err
+}
+
+// ConfigChanges is ConfigDifferences for the FormerConfig that it was accepted with.
+func (d *Deduced) ConfigChanges() []Difference {
+	return d.compared.differences(d.former.values, d.merged.values, configOutline(), "config")
 }
 
 // WithInherited adds to a subscriber's written differences those of its merged

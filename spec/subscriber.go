@@ -154,7 +154,8 @@ type Deduced struct {
 	Config json.RawMessage
 	Needs  []Need
 
-	merged object
+	// former is the FormerConfig that it was accepted with.
+	merged, former fragment
 }
 
 // Accept checks a parsed or stored subscriber and deduces its config. It returns
@@ -173,15 +174,16 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 
 	own, misspelled := accepted.own()
 	problems.Nest("config", misspelled)
-	former, err := normaliseStored(in.FormerConfig)
+	stored, err := readStored(in.FormerConfig)
 	if err != nil {
 		return nil, problem("", "%s", err)
 	}
+	former, _ := normalise(stored)
 	var next object
-	if len(former) > 0 {
+	if len(former.values) > 0 {
 		next = merge(inherited, own).values
 	}
-	problems.Nest("config", seal(accepted.config(), former, next, in.Keys))
+	problems.Nest("config", seal(accepted.config(), former.values, next, in.Keys))
 	own, _ = accepted.own()
 	if !complete {
 		_, invalid := checkRevealed(own.values, in.Keys, checkFragment)
@@ -222,7 +224,7 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	deduced := &Deduced{Subscriber: &accepted, Needs: plan.needs(merged.values, append(needs, s.placementNeeds()...)), merged: merged.values}
+	deduced := &Deduced{Subscriber: &accepted, Needs: plan.needs(merged.values, append(needs, s.placementNeeds()...)), merged: merged, former: former}
 	if deduced.Config = encode(merged.shown()); len(deduced.Config) > MaxDocumentBytes {
 		return nil, problem("config", "has %d bytes once merged and sealed; the limit is %d", len(deduced.Config), MaxDocumentBytes)
 	}
@@ -287,12 +289,21 @@ func (s *Subscriber) MaskedWith(deducedConfig, state json.RawMessage) (json.RawM
 	if err != nil {
 		return nil, err
 	}
+	return s.maskedWith(config, state), nil
+}
+
+// MaskedAround shows former and d as deduced reads do before and after the one replaces the other.
+func (d *Deduced) MaskedAround(former *Subscriber) (before, after json.RawMessage) {
+	return former.maskedWith(d.former.shown(), nil), d.maskedWith(d.merged.shown(), nil)
+}
+
+func (s *Subscriber) maskedWith(config object, state json.RawMessage) json.RawMessage {
 	if references := s.config()["$ref"]; references != nil {
 		config["$ref"] = references
 	}
 	document := maps.Clone(s.document)
 	document["config"] = config
-	return show(document, state), nil
+	return show(document, state)
 }
 
 func show(document object, state json.RawMessage) json.RawMessage {

@@ -137,15 +137,9 @@ func (e *edit) updateConfiguration(ctx context.Context, id string, body []byte, 
 	if !changed {
 		return nil
 	}
-	var problems setting.Problems
-	for _, dependent := range dependents {
-		broken, err := e.reinherit(dependent)
-		if err != nil {
-			return err
-		}
-		if problems = append(problems, broken...); len(problems) >= spec.MaxProblems {
-			break
-		}
+	problems, err := e.reinherit(dependents)
+	if err != nil {
+		return err
 	}
 	return invalid("a subscriber that references "+named(KindConfiguration, id), problems.Err())
 }

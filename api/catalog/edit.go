@@ -12,14 +12,6 @@ import (
 	"subfleet/spec"
 )
 
-// When an edit reaches the workers; see the query EditSubscribers.
-const (
-	effectNow      = "now"
-	effectRoll     = "roll"
-	effectBack     = "back"
-	effectCosmetic = "cosmetic"
-)
-
 // maxEditBytes stops a large configuration from being multiplied by a large
 // number of subscribers until memory runs out.
 const maxEditBytes = 256 << 20
@@ -152,10 +144,14 @@ func (e *edit) deleteConfiguration(former *spec.Configuration) {
 	e.record(wire.Change{Kind: KindConfiguration, ID: former.ID, Action: wire.Delete}, former.Masked(), nil)
 }
 
-func (e *edit) accept(given *spec.Subscriber, formerConfig json.RawMessage, dropInherited bool) (*spec.Deduced, setting.Problems) {
-	deduced, problems := given.Accept(spec.AcceptOptions{
+func (e *edit) acceptOptions(formerConfig json.RawMessage, dropInherited bool) spec.AcceptOptions {
+	return spec.AcceptOptions{
 		Configurations: e.configurations, FormerConfig: formerConfig, DropInherited: dropInherited, Keys: e.keys, Confinement: e.confinement,
-	})
+	}
+}
+
+func (e *edit) accept(given *spec.Subscriber, formerConfig json.RawMessage, dropInherited bool) (*spec.Deduced, setting.Problems) {
+	deduced, problems := given.Accept(e.acceptOptions(formerConfig, dropInherited))
 	if deduced != nil {
 		e.configs[deduced.ID] = deduced.Config
 	}
@@ -190,73 +186,6 @@ func (e *edit) reference(deduced *spec.Deduced) {
 	for _, id := range deduced.References {
 		r.SubscriberIds, r.ConfigurationIds = append(r.SubscriberIds, deduced.ID), append(r.ConfigurationIds, id)
 	}
-}
-
-// editSubscriber replaces former if deduced differs from it. With force it does
-// so anyway, and restarts it.
-func (e *edit) editSubscriber(deduced *spec.Deduced, former stored, force bool) (changed bool, err error) {
-	written := deduced.Differences(former.Subscriber)
-	merged, err := deduced.ConfigDifferences(former.row.Config)
-	if err != nil || len(written)+len(merged) == 0 && !force {
-		return false, err
-	}
-	effect, replicas := effectNow, replicasAfterEdit(deduced, former)
-	switch {
-	case force, !deduced.PlacedAs(former.Subscriber):
-	case replicas != former.row.Replicas && (len(merged) > 0 || former.row.HeldConfig != nil):
-	case len(merged) == 0:
-		effect = effectCosmetic
-	case runsAlready(deduced, former.row.HeldConfig):
-		effect = effectBack
-	case len(written) == 0 && former.row.Started:
-		effect = effectRoll
-	}
-	change := wire.Change{
-		Kind: KindSubscriber, ID: deduced.ID, Action: wire.Update, Differences: spec.WithInherited(written, merged),
-		Restart: former.row.Started && (effect == effectNow || effect == effectRoll),
-	}
-	change.Starts = change.Restart
-	before, after := former.Masked(nil), deduced.Masked(nil)
-	if len(written) == 0 && !force {
-		change.Action, change.Differences = wire.Inherit, merged
-		if before, err = former.MaskedWith(former.row.Config, nil); err != nil {
-			return false, err
-		}
-		if after, err = deduced.MaskedWith(deduced.Config, nil); err != nil {
-			return false, err
-		}
-	}
-	e.record(change, before, after)
-	e.growth.Replicas += int64(replicas - former.row.Replicas)
-	d := &e.edited
-	d.Ids, d.Documents = append(d.Ids, deduced.ID), append(d.Documents, deduced.JSON())
-	d.Configs, d.Needs = append(d.Configs, deduced.Config), append(d.Needs, toJSON(deduced.Needs))
-	d.Replicas, d.Effects = append(d.Replicas, replicas), append(d.Effects, effect)
-	if !slices.Equal(deduced.References, former.References) {
-		e.unreferenced = append(e.unreferenced, deduced.ID)
-		e.reference(deduced)
-	}
-	return true, e.checkTotalSize(deduced)
-}
-
-func runsAlready(deduced *spec.Deduced, heldConfig json.RawMessage) bool {
-	if heldConfig == nil {
-		return false
-	}
-	differences, err := deduced.ConfigDifferences(heldConfig)
-	return err == nil && len(differences) == 0
-}
-
-// reinherit deduces a subscriber anew, since a configuration of its changed.
-func (e *edit) reinherit(former stored) (setting.Problems, error) {
-	deduced, problems := e.accept(former.Subscriber, former.row.Config, false)
-	if deduced == nil {
-		var nested setting.Problems
-		nested.Nest("subscribers["+former.ID+"]", problems)
-		return nested, nil
-	}
-	_, err := e.editSubscriber(deduced, former, false)
-	return nil, err
 }
 
 func (e *edit) deleteSubscriber(former stored) {

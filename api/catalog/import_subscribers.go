@@ -104,14 +104,10 @@ func (r *importRun) planSubscribers(ctx context.Context) error {
 	if len(r.problems) > 0 {
 		return nil
 	}
-	for _, former := range affected {
-		if _, outside := left[former.ID]; outside && !r.callbacks[former.ID] && len(r.problems) < spec.MaxProblems {
-			if err := r.planAbsentFromFile(former); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return r.planAbsentFromFile(slices.DeleteFunc(affected, func(former stored) bool {
+		_, outside := left[former.ID]
+		return !outside || r.callbacks[former.ID]
+	}))
 }
 
 // readPause finds a pause that still holds subscribers, of the namespace or of the import's set.
@@ -194,19 +190,23 @@ func (r *importRun) planCreation(deduced *spec.Deduced) error {
 	return err
 }
 
-// planAbsentFromFile deals with a subscriber that the file concerns but does not hold.
-func (r *importRun) planAbsentFromFile(former stored) error {
-	// Another namespace may have a set of the same name.
-	if spec.NamespaceOf(former.ID) == r.namespace && r.pruned(former.row.ImportSet) {
-		r.deleteSubscriber(former)
-		return nil
-	}
-	for _, id := range former.References {
-		if _, remains := r.configurations[id]; !remains {
-			return stillReferenced(id, []string{former.ID})
+// planAbsentFromFile deals with the subscribers that the file concerns but does not hold.
+func (r *importRun) planAbsentFromFile(absent []stored) error {
+	var inheriting []stored
+	for _, former := range absent {
+		// Another namespace may have a set of the same name.
+		if spec.NamespaceOf(former.ID) == r.namespace && r.pruned(former.row.ImportSet) {
+			r.deleteSubscriber(former)
+			continue
 		}
+		for _, id := range former.References {
+			if _, remains := r.configurations[id]; !remains {
+				return stillReferenced(id, []string{former.ID})
+			}
+		}
+		inheriting = append(inheriting, former)
 	}
-	problems, err := r.reinherit(former)
+	problems, err := r.reinherit(inheriting)
 	r.problems = append(r.problems, problems...)
 	return err
 }

@@ -187,3 +187,16 @@ func BenchmarkAmongTenThousandOfOneGroup(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkEditOfAConfiguration changes one that 100,000 started subscribers share.
+func BenchmarkEditOfAConfiguration(b *testing.B) {
+	f := newFixture(b)
+	for part := range 10 {
+		f.load(strings.ReplaceAll(tenThousand(), "id: s", fmt.Sprintf("id: p%d-s", part)), catalog.ImportOptions{})
+	}
+	f.column(`ANALYZE`)
+	for seconds := 2; b.Loop(); seconds++ {
+		edited := broker(fmt.Sprintf("%ds", seconds))
+		require.NoError(b, f.UpdateConfiguration(b.Context(), actor, "broker", []byte(edited), catalog.UpdateOptions{Restart: true}))
+	}
+}

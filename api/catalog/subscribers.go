@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/sourcegraph/conc/iter"
+
 	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/internal/setting"
@@ -20,15 +22,13 @@ func parseRows(rows []db.Subscriber, err error) ([]stored, error) {
 	if err != nil {
 		return nil, err
 	}
-	subscribers := make([]stored, len(rows))
-	for i, row := range rows {
-		subscribers[i].row = row
-		if subscribers[i].Subscriber, err = spec.StoredSubscriber(row.Document); err != nil {
-			return nil, err
+	return iter.MapErr(rows, func(row *db.Subscriber) (stored, error) {
+		subscriber, err := spec.StoredSubscriber(row.Document)
+		if err == nil {
+			subscriber.PlaceIn(spec.NamespaceOf(row.ID))
 		}
-		subscribers[i].PlaceIn(spec.NamespaceOf(row.ID))
-	}
-	return subscribers, nil
+		return stored{subscriber, *row}, err
+	})
 }
 
 func (e *edit) lockSubscribers(ctx context.Context, ids []string) ([]stored, error) {
