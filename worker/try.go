@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -21,6 +22,8 @@ import (
 const (
 	// peekTimeout, beyond any time to listen, is for a broker that does not answer.
 	peekTimeout = 8 * time.Second
+	// peekPatience lets a peek answer within a second, with fewer messages if need be.
+	peekPatience = 800 * time.Millisecond
 	// tryTimeout is for all the messages together, and sendTimeout takes its place when calls are made.
 	tryTimeout, sendTimeout = 10 * time.Second, time.Minute
 	// tryMemory bounds the sum of delivery.maxMessageBytes of the tries that decode at once.
@@ -78,7 +81,7 @@ func (w *trier) try(ctx context.Context, q wire.TryQuestion, hidden *secrets, se
 		if err != nil {
 			return fmt.Errorf("peeking at %s: %w", shown.Factory.Title, err)
 		}
-		messages, progress.Peek = found.Messages, &wire.Peeked{Live: found.Live, Note: hidden.scrub(found.Note)}
+		messages, progress.Peek = found.Messages, &wire.Peeked{Live: found.Live, Note: hidden.scrub(strings.Join(found.Remarks, "; "))}
 	}
 
 	limit := tryTimeout
@@ -123,9 +126,9 @@ func peek(ctx context.Context, plan *spec.Plan, sub drivers.Subscription, q wire
 	}
 	ctx, cancel := context.WithTimeout(ctx, peekTimeout+q.Wait)
 	defer cancel()
-	found := &drivers.Peek{From: drivers.Position(q.Position), Limit: q.Limit, MaxBytes: wire.MaxPeekBytes, Wait: q.Wait}
+	found := &drivers.Peek{From: drivers.Position(q.Position), Limit: q.Limit, MaxBytes: wire.MaxPeekBytes, Wait: q.Wait, Patience: peekPatience}
 	sub.BufferBytes = wire.MaxPeekBytes
-	if err := callDriver(sub.Log, func() error { return peeker.Peek(ctx, sub, found) }); err != nil {
+	if err := callDriver(sub.Log, func() error { return peeker.Peek(ctx, sub.ForPeek(), found) }); err != nil {
 		return nil, err
 	}
 	switch {

@@ -24,6 +24,8 @@ type Harness struct {
 	ConnectCode int
 	// Deadline is the longest of the deadlines of an Impatient broker.
 	Deadline time.Duration
+	// CannotPeek means that a peek at Broker.Topic must be refused, since it would disturb a consumer.
+	CannotPeek bool
 }
 
 // Need is what a case asks of a broker.
@@ -94,6 +96,8 @@ func Run(t *testing.T, h Harness) {
 		{"Seek", Plain, can.Seek, seek},
 		{"Forget", Plain, Forgets(h.Factory), forget},
 		{"Probe", Plain, true, probe},
+		{"PeekAtPositions", Plain, can.StartFrom, peekAtPositions},
+		{"PeekAtBrokerThatIsDown", Plain, remote, peekAtBrokerThatIsDown},
 		{"ConcurrentPublish", Plain, true, concurrentPublish},
 		{"UnconfirmedPublish", Plain, can.ConfirmedPublish && remote, unconfirmedPublish},
 	})
@@ -114,6 +118,7 @@ func RunPositions(t *testing.T, h Harness) {
 		{"KilledOwner", Plain, can.Keeps && !can.BuiltIn, killedOwner},
 		{"FrozenOwner", Plain, can.Keeps, frozenOwner},
 		{"ConnectionCut", Plain, !can.BuiltIn, connectionCut},
+		{"PeekDisturbsNobody", Plain, true, peekDisturbsNobody},
 		{"Lag", Plain, can.Lag, lag},
 	})
 }

@@ -30,7 +30,7 @@ func admin(t *testing.T, server *servers.RabbitMQBroker) *amqp.Channel {
 // shared server of the system's version, unless it is given another.
 func harness(own *servers.RabbitMQBroker, arguments amqp.Table) drivertest.Harness {
 	return drivertest.Harness{
-		Factory: rabbitmq.Factory, ConnectCode: -402, Deadline: 2 * time.Second,
+		Factory: rabbitmq.Factory, ConnectCode: -402, Deadline: 2 * time.Second, CannotPeek: true,
 		Broker: func(t *testing.T, need drivertest.Need) drivertest.Broker {
 			server := own
 			switch {
