@@ -1,5 +1,5 @@
 import { h, svg } from './dom.js';
-import { brief, dateTime } from './format.js';
+import { brief, count, dateTime, rate, rateUnit } from './format.js';
 
 const [width, height] = [600, 100];
 
@@ -25,23 +25,27 @@ function stretches(points, field) {
 }
 
 // chart draws series, each {field, label, tone}, of points that have a time and
-// those fields, oldest first. Pointing at it reads out a point.
-export function chart({ title, unit, series, points, since, until, least, absent }) {
+// those fields, oldest first. With isRate the fields are counts a second. The
+// readings, each {value, label, note, tone}, stand above it. Pointing at it or
+// tapping it reads out a point.
+export function chart({ title, caption, readings, series, points, since, until, isRate, absent }) {
   const period = until - since;
   const peak = Math.max(0, ...series.flatMap(({ field }) => points.map(point => point[field] ?? 0)));
-  const top = roundUp(Math.max(peak, least));
+  const { seconds, unit } = isRate ? rateUnit(peak) : { seconds: 1, unit: '' };
+  const shown = isRate ? rate : count;
+  const top = roundUp(Math.max(peak * seconds, 2));
   const x = point => (width * Math.max(point.time - since, 0) / period).toFixed(1);
-  const y = value => (height * (1 - value / top)).toFixed(1);
+  const y = value => (height * (1 - value * seconds / top)).toFixed(1);
 
-  const readout = point => series.map(({ field, label, tone }) =>
-    h(`span.reading.${tone}`, h('b', brief(point?.[field])), unit, ' ', label));
-  const point = event => {
+  const tell = (event, text) => { event.currentTarget.closest('figure').querySelector('.tip').dataset.text = text; };
+  const readOut = event => {
     const { left, width } = event.currentTarget.getBoundingClientRect();
     const time = since + period * (event.clientX - left) / width;
     const nearest = points.findLast(point => point.time <= time);
-    const tip = event.currentTarget.closest('figure').querySelector('.tip');
-    tip.dataset.text = nearest ? [dateTime(time), ...series.map(({ field, label }) => `${brief(nearest[field])}${unit} ${label}`)].join('\n') : '';
+    tell(event, nearest ? [dateTime(time), ...series.map(({ field, label }) => `${shown(nearest[field])} ${label}`)].join('\n') : '');
   };
+  // A finger leaves as it lifts, and what it tapped must stay readable.
+  const leave = event => event.pointerType === 'mouse' && tell(event, '');
   const lines = series.flatMap(({ field, tone }) => stretches(points, field).map(drawn => {
     const line = drawn.map(point => `${x(point)},${y(point[field])}`).join(' ');
     return svg('g', { class: tone },
@@ -49,14 +53,15 @@ export function chart({ title, unit, series, points, since, until, least, absent
       svg('polyline', { points: line }));
   }));
   return h('figure.card.chart',
-    h('figcaption', h('h2', title), h('.readings', readout(points.at(-1)))),
+    h('figcaption', h('h2', title, ' ', h('span.muted', caption)), h('.readings', readings.map(({ value, label, note, tone }) =>
+      h(`span.reading.${tone}`, h('b', count(value)), ' ', label, h('span.hint', note))))),
     h('.plot',
-      h('.scale', { 'aria-hidden': 'true' }, [top, top / 2, 0].map(value => h('span', brief(value)))),
+      h('.scale', { 'aria-hidden': 'true' }, h('span', brief(top), unit), h('span', brief(top / 2)), h('span', 0)),
       svg('svg', {
-        viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', role: 'img', onpointermove: point,
-        'aria-label': `${title} since ${dateTime(since)}; at most ${brief(peak)}${unit}`,
+        viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', role: 'img', onpointerdown: readOut, onpointermove: readOut, onpointerleave: leave,
+        'aria-label': `${title} since ${dateTime(since)}; at most ${shown(peak)}`,
       }, [0, height / 2, height].map(level => svg('line', { x1: 0, x2: width, y1: level, y2: level })), lines.reverse()),
-      h('.tip'),
+      h('.tip', { 'data-key': caption }),
       !lines.length && h('p.absent', absent),
       h('.times', { 'aria-hidden': 'true' }, [since, since + period / 2, until].map(time => h('span', clock(time, period))))));
 }

@@ -59,6 +59,8 @@ function patch(present, next) {
   for (const { name, value } of next.attributes) {
     if (present.getAttribute(name) !== value) present.setAttribute(name, value);
   }
+  // Once a box has been clicked, its attribute no longer sets it.
+  if (present.type === 'checkbox') present.checked = next.checked;
   for (const name of [...present.handlers, ...next.handlers]) present[name] = next[name];
   present.handlers = next.handlers;
   update(present, [...next.childNodes]);

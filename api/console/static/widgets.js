@@ -1,6 +1,6 @@
 // What the pages are built from.
 import { h, replace } from './dom.js';
-import { sentence } from './format.js';
+import { sentence, timeZone } from './format.js';
 import { lastAddressOf, returnTo } from './place.js';
 
 const tones = {
@@ -46,21 +46,34 @@ export function table(columns, rows, keyOf) {
   return h('table',
     h('thead', h('tr', shown.map(({ title, kind }) => h('th', { scope: 'col', class: kind }, title || h('span.unseen', 'Actions'))))),
     h('tbody', rows.map(row => h('tr', { 'data-key': keyOf?.(row) },
-      shown.map(({ title, cell, kind }) => h('td', { class: kind, 'data-title': title }, [cell(row)]))))));
+      shown.map(({ title, cell, kind }) => h('td', { class: kind, 'data-title': typeof title === 'string' && title }, [cell(row)]))))));
 }
 
 export const facts = pairs => h('dl.facts', pairs.filter(Boolean).map(([name, value]) => h('div', h('dt', name), h('dd', [value]))));
 
 export function differenceList(differences) {
   const side = (tag, value) => value !== undefined && h(tag, JSON.stringify(value));
-  return h('ul.differences', differences.map(({ path, before, after }) =>
-    h('li', h('span', path), ' ', side('del', before), ' ', side('ins', after))));
+  return h('ul.differences', differences.map(({ path, before, after, inherited }) => {
+    // Only a masked secret can change and look the same.
+    const change = JSON.stringify(before) === JSON.stringify(after)
+      ? [side('span', after), ' ', h('span.tag', 'secret changed')]
+      : [side('del', before), ' ', side('ins', after)];
+    return h('li', h('span', path), ' ', change, inherited && [' ', h('span.tag', 'inherited')]);
+  }));
 }
 
 export const labelled = (label, control, hint) => h('label.field', h('span.name', label), control, hint && h('span.hint', hint));
 
 export function checkbox(name, label, hint, attributes) {
   return h('label.check', h('input', { type: 'checkbox', name, ...attributes }), h('span', label, hint && h('span.hint', hint)));
+}
+
+// timeField takes a time in the browser's zone. It calls choose with that time in RFC 3339, or null.
+export function timeField(label, name, time, choose, attributes) {
+  const date = new Date(time ?? NaN);
+  const value = date.toJSON() && new Date(date - date.getTimezoneOffset() * 60_000).toJSON().slice(0, 19);
+  const onchange = ({ target }) => choose(new Date(target.value).toJSON());
+  return labelled([label, h('span.muted', ` (${timeZone()})`)], h('input', { type: 'datetime-local', name, value, step: 1, max: '9999-12-31T23:59', onchange, ...attributes }));
 }
 
 // searchBox calls search once typing pauses.
@@ -106,6 +119,12 @@ export async function attempt(control, work, report = toastFailure) {
 
 export function button(label, work, kind = '') {
   return h(`button${kind}`, { type: 'button', 'data-key': label, onclick: event => attempt(event.currentTarget, work) }, label);
+}
+
+// unavailable stands for a button that cannot be used now. It is not disabled, so
+// that a finger or a keyboard can ask for the cause too.
+export function unavailable(label, cause) {
+  return h('button', { type: 'button', 'aria-disabled': 'true', title: cause, onclick: () => toast(cause, 'info') }, label);
 }
 
 // open shows a modal dialog, which is removed when it closes.

@@ -2,19 +2,25 @@ import { getPage, path } from '../api.js';
 import { h } from '../dom.js';
 import { moment, plural } from '../format.js';
 import { differences } from '../json.js';
-import { badge, differenceList, empty, heading, pager, searchBox, table } from '../widgets.js';
+import { badge, button, differenceList, empty, heading, pager, searchBox, table, timeField } from '../widgets.js';
 
-const filters = { object: 'Object, such as subscribers/orders', actor: 'Actor', action: 'Action, such as update' };
+const filters = ['search', 'object', 'actor', 'action', 'since', 'until', 'after'];
 const mostUnfolded = 4;
 
 export function audit(page) {
-  const query = () => Object.fromEntries([...Object.keys(filters), 'after'].map(name => [name, page.query.get(name)]));
+  const query = () => Object.fromEntries(filters.map(name => [name, page.query.get(name)]));
+  const bound = (label, name) => timeField(label, name, query()[name], time => page.filter({ [name]: time }));
   const none = () => Object.values(query()).some(Boolean)
-    ? empty('No change matches', 'Each filter takes a whole value.')
+    ? empty('No change matches', 'Change the search or the period to see others.')
     : empty('No changes yet', 'Every change will be listed here, with who made it.');
+  // A link from another page may name one of these.
+  const only = name => query()[name] && h('p', `Only the ${name} `, h('b', query()[name]), ' ', button('Show all', () => page.filter({ [name]: null }), '.small'));
   page.show('Audit',
-    heading('Audit log', Object.entries(filters).map(([name, label]) => searchBox(label, query()[name], value => page.filter({ [name]: value })))),
-    page.live(() => getPage('audit', { ...query(), limit: 50 }), ({ items, next }) => [h('.card.audit', items.length ? list(items) : none()), pager(page, next)]));
+    heading('Audit log'),
+    h('.filters', searchBox('Search by object, actor or action', query().search, search => page.filter({ search })), bound('From', 'since'), bound('Until', 'until')),
+    page.live(() => getPage('audit', { ...query(), limit: 50 }), ({ items, next }) => [
+      ['object', 'actor', 'action'].map(only), h('.card.audit', items.length ? list(items) : none()), pager(page, next),
+    ]));
 }
 
 function list(entries) {
@@ -23,8 +29,8 @@ function list(entries) {
     { title: 'Actor', cell: ({ actor }) => actor },
     { title: 'Action', cell: ({ action }) => badge(action) },
     { title: 'Object', kind: 'title', cell: objectLink },
-    { title: 'Differences', kind: 'wide', cell({ before, after }) {
-      const found = differences(before, after);
+    { title: 'Differences', kind: 'wide', cell(entry) {
+      const found = entry.differences ?? differences(entry.before, entry.after);
       return found.length > mostUnfolded ? h('details', h('summary', plural(found.length, 'field')), differenceList(found)) : differenceList(found);
     } },
   ], entries, ({ id }) => id);

@@ -1,11 +1,12 @@
 import { get, getPage, path, request } from '../api.js';
 import { h } from '../dom.js';
-import { count } from '../format.js';
+import { count, plural } from '../format.js';
 import { pretty } from '../json.js';
 import { returnTo } from '../place.js';
 import { isAdmin } from '../session.js';
-import { ask, badge, button, card, crumb, empty, heading, linkButton, pager, searchBox, table, toast } from '../widgets.js';
+import { ask, badge, button, card, crumb, empty, heading, linkButton, pager, searchBox, table, toast, unavailable } from '../widgets.js';
 import { revisions } from './revisions.js';
+import { rollingEdit } from './rollout.js';
 
 const limit = 50;
 
@@ -43,12 +44,14 @@ export function configuration(page, id) {
       returnTo('#/configurations');
     },
   }));
+  const inUse = users => unavailable('Delete', `${id} is used by ${plural(users.length, 'subscriber')}. Edit or delete each first.`);
   page.show(id, crumb('#/configurations', 'Configurations'), page.live(load, ([{ body, headers }, users]) => [
-    heading(id, isAdmin() && [linkButton(`#/${route}/edit`, 'Edit'), !users.length && remove(headers.get('ETag'))]),
+    heading(id, isAdmin() && [linkButton(`#/${route}/edit`, 'Edit'), users.length ? inUse(users) : remove(headers.get('ETag'))]),
+    h('.notices', rollingEdit(users.map(({ state }) => state))),
     h('.columns',
       card('Settings', null, h('pre.document', pretty(body))),
       card('Used by', null, users.length ? usedBy(users) : empty('No subscriber', 'Choose it under Configurations when you edit one.'))),
-  ], 10), revisions(page, route));
+  ], 5), revisions(page, route));
 }
 
 // Those that are not running come first, since one of them halts a rolling edit.

@@ -1,25 +1,35 @@
-// What can be done to a subscriber. Each returns a button.
+// What can be done to a subscriber. Most return a button.
 import { path, post, request } from '../api.js';
-import { h } from '../dom.js';
-import { plural } from '../format.js';
+import { h, replace } from '../dom.js';
+import { listed, plural, sentence } from '../format.js';
 import { returnTo } from '../place.js';
 import { mayOperate } from '../session.js';
-import { ask, button, checkbox, labelled, toast, toneOf } from '../widgets.js';
+import { ask, button, checkbox, labelled, timeField, toast, toneOf, unavailable } from '../widgets.js';
 
-async function change(page, id, operation, body) {
-  const { state } = await post(path`subscribers/${id}/${operation}`, body);
-  toast(`${id} is ${state.phase}`, toneOf(state.phase));
+// change tries each subscriber, also after one was refused, and says what became of them.
+async function change(page, ids, operation, body) {
+  const results = await Promise.allSettled(ids.map(id => post(path`subscribers/${id}/${operation}`, body)));
+  const changed = results.map(({ value }) => value).filter(Boolean);
+  const failures = results.map(({ reason }) => reason).filter(Boolean);
+  const byPhase = [...Map.groupBy(changed, ({ state }) => state.phase)];
+  const told = byPhase.map(([phase, group]) => group.length === 1 ? `${group[0].id} is ${phase}` : `${plural(group.length, 'subscriber')} are ${phase}`);
+  if (changed.length) toast(told.join('; '), byPhase.length === 1 ? toneOf(byPhase[0][0]) : 'warn');
   await page.refresh();
+  if (!changed.length) throw failures[0];
+  if (failures.length) toast(`${plural(failures.length, 'subscriber')} did not ${operation}. ${sentence(failures[0].message)}`, 'bad');
 }
 
-export const start = (page, id, kind) => mayOperate() && button('Start', () => change(page, id, 'start'), kind);
+export const startEach = (page, ids) => change(page, ids, 'start');
 
-export const stop = (page, id) => mayOperate() && button('Stop', () => ask({
-  title: `Stop ${id}?`, verb: 'Stop',
-  text: 'It finishes the calls that it has begun. Other messages wait at the broker, if that keeps them.',
-  fields: checkbox('afterBatch', 'First finish every message already received'),
-  run: ({ afterBatch }) => change(page, id, 'stop', { closeAfterBatch: Boolean(afterBatch) }),
-}));
+export const stopEach = (page, ids) => ask({
+  title: `Stop ${ids.length === 1 ? ids[0] : plural(ids.length, 'subscriber')}?`, verb: 'Stop',
+  text: 'The calls that have begun are finished. Other messages wait at the broker, if that keeps them.',
+  fields: [ids.length > 1 && h('p', h('b', listed(ids))), checkbox('afterBatch', 'First finish every message already received')],
+  run: ({ afterBatch }) => change(page, ids, 'stop', { closeAfterBatch: Boolean(afterBatch) }),
+});
+
+export const start = (page, id, kind) => mayOperate() && button('Start', () => startEach(page, [id]), kind);
+export const stop = (page, id) => mayOperate() && button('Stop', () => stopEach(page, [id]));
 
 const changeEach = (verb, done, text) => page => mayOperate() && button(`${verb}…`, () => ask({
   title: `${verb} subscribers?`, verb, text, danger: verb === 'Pause',
@@ -37,8 +47,9 @@ export const resume = changeEach('Resume', 'Resumed', 'The subscribers that a pa
 const destinations = { earliest: 'The earliest message', latest: 'After the latest message', time: 'A time', position: 'A position at the broker' };
 
 export const seek = (page, id, started) => button('Seek', () => {
+  const inUTC = h('span.hint');
   const inputs = {
-    time: labelled('Time', h('input', { name: 'time', type: 'datetime-local', step: 1, required: true }), 'In this browser’s time zone.'),
+    time: h('div', timeField('Time', 'time', null, time => replace(inUTC, time && `That is ${time}`), { required: true }), inUTC),
     position: labelled('Position', h('input', { name: 'position', required: true }), 'In the broker’s own form, as its page in the manual gives it.'),
   };
   const slot = h('div', inputs.time);
@@ -48,7 +59,11 @@ export const seek = (page, id, started) => button('Seek', () => {
     title: `Seek ${id}`, verb: 'Seek', danger: true,
     text: `${started ? 'It restarts there' : 'It begins there at its next start'}. Going back delivers messages again; going forward leaves some out for good.`,
     fields: [labelled('Go to', h('select', { name: 'to', onchange }, options)), slot],
-    run: ({ to, time, position }) => change(page, id, 'seek', { position: time ? new Date(time).toISOString() : position ?? to }),
+    async run({ to, time, position = time ? new Date(time).toISOString() : to }) {
+      const { state } = await post(path`subscribers/${id}/seek`, { position });
+      if (state.seek?.doneAt) toast(`${id} is moved to ${position}`);
+      await page.refresh();
+    },
   });
 });
 
@@ -62,7 +77,7 @@ export const skip = (page, id, message) => button('Skip', () => ask({
   },
 }), '.small');
 
-export const remove = id => button('Delete', () => ask({
+export const remove = (id, started) => started ? unavailable('Delete', `${id} is started. Stop it first.`) : button('Delete', () => ask({
   title: `Delete ${id}?`, verb: 'Delete', danger: true,
   text: 'A subscriber that is later created with this id goes on where this one left off.',
   fields: checkbox('purge', 'Also delete its position at the broker, its dead letters and its history'),

@@ -1,10 +1,11 @@
 import { get, path } from '../api.js';
 import { h } from '../dom.js';
-import { brief, count, plural, sentence } from '../format.js';
-import { isAdmin } from '../session.js';
+import { count, plural, rate, sentence } from '../format.js';
+import { isAdmin, mayOperate } from '../session.js';
 import { badge, button, empty, heading, linkButton, searchBox, table, toneOf } from '../widgets.js';
 import { diagnose } from './diagnosis.js';
-import { pause, resume, start } from './operations.js';
+import { pause, resume, start, stop } from './operations.js';
+import { Selection } from './selection.js';
 
 const pageSize = 50;
 const usualPhases = ['failed', 'stalled', 'retrying', 'pending', 'running', 'stopped'];
@@ -13,13 +14,14 @@ export function overview(page) {
   const filters = () => Object.fromEntries(['search', 'phase', 'worker', 'offset'].map(name => [name, page.query.get(name)]));
   const search = searchBox('Search by id, broker or handler', filters().search, search => page.filter({ search }));
   const rateOf = rateMeter();
+  const selection = new Selection(page);
   const load = async () => {
     const found = await get('overview', { ...filters(), limit: pageSize });
     return { ...found, subscribers: rateOf(found.subscribers) };
   };
   page.show('Subscribers',
     heading('Subscribers', search, pause(page), resume(page), isAdmin() && linkButton('#/new-subscriber', 'New subscriber', '.primary')),
-    page.live(load, found => draw(page, found, filters()), 2));
+    page.live(load, found => draw(page, found, selection, filters()), 2));
 }
 
 // rateMeter adds the messages a second, over the last few readings of the counters.
@@ -32,12 +34,13 @@ function rateMeter() {
     return subscribers.map(subscriber => {
       const first = readings.find(reading => reading.delivered.has(subscriber.id));
       const added = subscriber.delivered - first.delivered.get(subscriber.id);
-      return { ...subscriber, rate: time - first.time > 1500 && added >= 0 ? 1000 * added / (time - first.time) : null };
+      return { ...subscriber, perSecond: time - first.time > 1500 && added >= 0 ? 1000 * added / (time - first.time) : null };
     });
   };
 }
 
-function draw(page, found, { search, phase, worker, offset }) {
+function draw(page, found, selection, { search, phase, worker, offset }) {
+  selection.keepTo(found.subscribers);
   const total = Object.values(found.phases).reduce((sum, n) => sum + n, 0);
   if (!total && !search && !worker) {
     return h('.card', empty('No subscribers yet', 'A subscriber reads a topic or a queue, and hands each message to your handler.',
@@ -54,24 +57,26 @@ function draw(page, found, { search, phase, worker, offset }) {
       [...phases].map(name => tile(name, sentence(name), found.phases[name] ?? 0, toneOf(name)))),
     worker && h('p', 'On the worker ', h('b', worker), ' ', button('Show all', () => page.filter({ worker: null }), '.small')),
     h('.card.subscribers', found.subscribers.length
-      ? list(page, found.subscribers)
+      ? list(page, found.subscribers, selection)
       : empty(phase === 'attention' ? 'Nothing needs attention' : 'No subscriber matches', 'Change the search or the filter to see others.')),
     pages(page, Number(offset), found.matches),
+    selection.bar,
   ];
 }
 
-function list(page, subscribers) {
+function list(page, subscribers, selection) {
   const rows = subscribers.map(subscriber => ({ ...subscriber, trouble: diagnose(page, subscriber) }));
   return table([
+    mayOperate() && selection.column,
     { title: 'Subscriber', kind: 'title', cell: ({ id, factory, handler }) => [
       h('a.clamp', { href: path`#/subscribers/${id}`, title: id }, id), h('.hint', `${factory} → ${handler}`),
     ] },
     { title: 'Phase', kind: 'phase', cell: ({ phase }) => badge(phase) },
     { title: 'Status', kind: 'wide', cell: status },
-    { title: '', kind: 'controls', cell: ({ id, trouble, started }) => trouble?.actions[0] ?? (!started && start(page, id)) },
-    { title: 'Rate', kind: 'number', cell: ({ rate, started }) => started && rate != null ? `${brief(rate)}/s` : '–' },
+    { title: '', kind: 'controls', cell: ({ id, trouble, started }) => [trouble?.actions.find(({ href }) => href), (started ? stop : start)(page, id)] },
+    { title: 'Rate', kind: 'number', cell: ({ perSecond, started }) => rate(started ? perSecond : null) },
     { title: 'Lag', kind: 'number', cell: ({ lag }) => count(lag) },
-    { title: 'Delivered', kind: 'number', cell: ({ delivered }) => count(delivered) },
+    { title: 'Delivered', kind: 'number', cell: ({ delivered, filtered }) => [count(delivered), filtered > 0 && h('span.hint', `${count(filtered)} filtered`)] },
   ], rows, ({ id }) => id);
 }
 

@@ -1,9 +1,11 @@
 // The revisions of a subscriber or a configuration: what changed, and going back.
-import { get, post } from '../api.js';
+import { get } from '../api.js';
 import { h, replace } from '../dom.js';
+import { cautionList, cautionsOf, changeList } from '../editor/changes.js';
 import { moment, sentence } from '../format.js';
 import { isAdmin } from '../session.js';
-import { ask, button, card, differenceList, labelled, open, table, toast } from '../widgets.js';
+import { button, card, differenceList, labelled, open, table, toast } from '../widgets.js';
+import { askWithPreview } from './consent.js';
 
 // revisions takes the route of the object. A deleted one has none.
 export function revisions(page, route) {
@@ -14,7 +16,7 @@ export function revisions(page, route) {
     { title: 'Actor', cell: ({ actor }) => actor },
     { title: 'Changed', kind: 'wide', cell: ({ differences = [] }) => differenceList(differences) },
     isAdmin() && { kind: 'tight', cell: ({ revision }) => revision !== kept[0].revision &&
-      button('Roll back', () => rollBack(page, route, kept[0].revision, revision), '.small') },
+      button('Roll back', () => rollBack(page, route, revision), '.small') },
   ], kept, ({ revision }) => revision)), 10);
 }
 
@@ -36,15 +38,12 @@ function compare(route, kept) {
   return show();
 }
 
-async function rollBack(page, route, present, revision) {
-  return ask({
-    title: `Roll back to revision ${revision}?`, verb: 'Roll back and restart', danger: true,
-    text: 'This is an edit like any other. The started subscribers that it changes restart.',
-    fields: await between(route, present, revision),
-    async run() {
-      await post(`${route}/rollback`, { revision }, { restart: true });
-      toast(`Rolled back to revision ${revision}`);
-      await page.refresh();
-    },
-  });
-}
+const rollBack = (page, route, revision) => askWithPreview({
+  route: `${route}/rollback`, body: { revision }, query: { restart: true },
+  question: ({ needsRestart }) => ({ title: `Roll back to revision ${revision}?`, verb: needsRestart ? 'Roll back and restart' : 'Roll back', danger: true }),
+  describe: report => report.changes.length ? [cautionList(cautionsOf(report)), h('.card.scrolling', changeList(report))] : h('p.muted', 'Nothing would change.'),
+  async done() {
+    toast(`Rolled back to revision ${revision}`);
+    await page.refresh();
+  },
+});

@@ -9,13 +9,15 @@ const views = ['Sources', 'Deduced', 'As written'];
 export function settings(page, id) {
   const load = async () => {
     const view = views.find(name => name === page.query.get('view')) ?? views[0];
-    if (view === 'Sources') return { view, origins: await get(path`subscribers/${id}/origins`) };
     const { state, ...written } = await get(path`subscribers/${id}`, { resolved: String(view === 'Deduced') });
-    return { view, written };
+    return { view, written, origins: view === 'Sources' && [...outsideConfig(written), ...await get(path`subscribers/${id}/origins`)] };
   };
   return page.live(load, ({ view, origins, written }) =>
     card('Settings', switcher('View', views, view, view => page.filter({ view })), origins ? sources(origins) : h('pre.document', pretty(written))));
 }
+
+// The origins cover only config, since nothing else can be inherited.
+const outsideConfig = ({ id, config, ...rest }) => Object.entries(rest).map(([path, value]) => ({ path, value }));
 
 function sources(origins) {
   return [table([

@@ -1,0 +1,49 @@
+package console_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/assert"
+
+	"subfleet/api/apitest"
+)
+
+func TestChartsAndHistoryShowWhatHappened(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, apitest.NoAuth)
+	s.addUnrunnable("orders", true)
+	// A message every five minutes for a day, every second one with a filtered one, and one short backlog.
+	s.Exec(`INSERT INTO throughput SELECT 'orders', date_trunc('minute', now()) - (5 * i + 2) * interval '1 minute', 1, i % 2, 0, 0,
+		CASE i WHEN 0 THEN 1000 END FROM generate_series(0, 287) i`)
+	worker := s.AddWorker("w")
+	worker.Report("orders", "retrying", `{"reasonCode": "handlerUnavailable", "reason": "the handler is down"}`)
+	worker.Report("orders", "retrying", `{"reasonCode": "brokerError", "reason": "the broker is down", "lag": 0}`)
+	b := openBrowser(t, s.URL)
+	readings := func() string { return strings.Join(b.texts(".reading"), " | ") }
+
+	b.visit("#/subscribers/orders")
+	b.sees("1,000 at most")
+	assert.Contains(t, readings(), "0 waiting now")
+	b.click("1 day")
+	b.sees("in the last day")
+	assert.Contains(t, readings(), "288 delivered12/h on average | 144 filtered6/h on average")
+	b.click("7 days")
+	b.sees("in the last 7 days")
+	assert.Contains(t, readings(), "288 delivered1.71/h on average")
+
+	b.click("1 day")
+	b.sees("in the last day")
+	b.do(chromedp.EmulateViewport(380, 800, chromedp.EmulateMobile, chromedp.EmulateTouch))
+	b.do(chromedp.TapXY(b.centreOf(".plot svg")))
+	b.waitFor(`getComputedStyle(document.querySelector('.tip'), '::before').content.includes('12/h delivered')`)
+
+	s.Exec(`UPDATE state_history SET time = now() - CASE reason_code WHEN 'brokerError' THEN interval '2 hours' ELSE interval '3 hours 58 minutes' END`)
+	s.Exec(`INSERT INTO worker_pulses VALUES ($1, now() - interval '75 seconds')`, worker.ID)
+	worker.Die()
+	s.Await(`SELECT count(*) = 0 FROM live_workers`)
+	b.click("History")
+	b.sees("Its worker was lost", "The broker is down", "The handler is down")
+	assert.Regexp(t, `^[1-3] min( \d+ s)? so far,1 h 58 min,1 h 58 min$`, strings.Join(b.texts("td[data-title=Lasted]"), ","))
+}
