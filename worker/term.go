@@ -53,9 +53,9 @@ type term struct {
 	// unsettled means that the fleet may have changed since the last balancing.
 	unsettled bool
 	// recheck asks for another round after recheckPause.
-	recheck               bool
-	nextAudit, nextSample time.Time
-	complaints            rate.Sometimes
+	recheck                          bool
+	nextAudit, nextSample, nextPulse time.Time
+	complaints                       rate.Sometimes
 }
 
 // serveTerm supervises until the lease is lost, or until shutdown has ended and
@@ -190,6 +190,7 @@ func (t *term) round(look, tick bool) error {
 		{look && inChild, "claiming isolated subscribers", t.claimSuspects},
 		{look, "reading redrives", t.followRedrives},
 		{look, "reading parked messages", t.tendParked},
+		{tick && len(t.replicas) > 0 && now.After(t.nextPulse), "writing its pulse", t.writePulse},
 		{tick, "measuring load", t.measureLoad},
 		{tick && !inChild, "balancing", t.balance},
 		{tick, "rolling edits on", t.advanceRollouts},

@@ -63,7 +63,7 @@ func TestFindingAndClearingABlockedMessage(t *testing.T) {
 	b.click("Workers")
 	b.sees("2 replicas")
 	b.click("Drain", "w1")
-	b.sees("the only active worker")
+	b.sees("will stop", "no other worker is active")
 	b.click("Drain")
 	b.sees("drained", "0 replicas")
 	b.click("Undrain")

@@ -24,7 +24,6 @@ func TestApplyIsTiedToItsPreviewAndCanBeRolledBack(t *testing.T) {
 	s.Do("POST import", fmt.Sprintf(file, "22")).Is(200)
 	b.click("Apply")
 	b.sees("the fleet changed after the preview")
-	b.click("Preview")
 	b.click("Apply")
 	b.sees("The file is imported")
 
@@ -32,7 +31,7 @@ func TestApplyIsTiedToItsPreviewAndCanBeRolledBack(t *testing.T) {
 	b.sees("delivery.concurrency 22 33")
 	b.click("Roll back", "11 22")
 	b.sees("delivery.concurrency 33 22")
-	b.click("Roll back and restart")
+	b.click("Roll back")
 	b.sees("Rolled back to revision 2")
 	assert.Contains(t, s.Do("GET configurations/careful").Body, `"concurrency":22`)
 }

@@ -11,17 +11,24 @@ const pageSize = 50;
 const usualPhases = ['failed', 'stalled', 'retrying', 'pending', 'running', 'stopped'];
 
 export function overview(page) {
-  const filters = () => Object.fromEntries(['search', 'phase', 'worker', 'offset'].map(name => [name, page.query.get(name)]));
+  const filters = () => Object.fromEntries(['search', 'phase', 'worker'].map(name => [name, page.query.get(name)]));
   const search = searchBox('Search by id, broker or handler', filters().search, search => page.filter({ search }));
   const rateOf = rateMeter();
   const selection = new Selection(page);
   const load = async () => {
-    const found = await get('overview', { ...filters(), limit: pageSize });
+    const found = await readPage(filters(), Number(page.query.get('offset')));
     return { ...found, subscribers: rateOf(found.subscribers) };
   };
   page.show('Subscribers',
     heading('Subscribers', search, pause(page), resume(page), isAdmin() && linkButton('#/new-subscriber', 'New subscriber', '.primary')),
     page.live(load, found => draw(page, found, selection, filters()), 2));
+}
+
+// readPage gives the last page if the list has shrunk to end before the one asked for.
+async function readPage(filters, offset) {
+  const found = await get('overview', { ...filters, offset, limit: pageSize });
+  const last = Math.max(Math.ceil(found.matches / pageSize) - 1, 0) * pageSize;
+  return !found.subscribers.length && offset > last ? readPage(filters, last) : { ...found, offset };
 }
 
 // rateMeter adds the messages a second, over the last few readings of the counters.
@@ -39,7 +46,7 @@ function rateMeter() {
   };
 }
 
-function draw(page, found, selection, { search, phase, worker, offset }) {
+function draw(page, found, selection, { search, phase, worker }) {
   selection.keepTo(found.subscribers);
   const total = Object.values(found.phases).reduce((sum, n) => sum + n, 0);
   if (!total && !search && !worker) {
@@ -59,7 +66,7 @@ function draw(page, found, selection, { search, phase, worker, offset }) {
     h('.card.subscribers', found.subscribers.length
       ? list(page, found.subscribers, selection)
       : empty(phase === 'attention' ? 'Nothing needs attention' : 'No subscriber matches', 'Change the search or the filter to see others.')),
-    pages(page, Number(offset), found.matches),
+    pages(page, found),
     selection.bar,
   ];
 }
@@ -85,7 +92,7 @@ function status({ trouble, reason, workers }) {
   return h('span.muted', sentence(reason) || workers.length > 0 && `On ${workers.length > 3 ? plural(workers.length, 'worker') : workers.join(', ')}`);
 }
 
-function pages(page, offset, matches) {
+function pages(page, { offset, matches }) {
   return (offset > 0 || matches > pageSize) && h('.pager',
     h('span.muted', `${count(Math.min(offset + 1, matches))}–${count(Math.min(offset + pageSize, matches))} of ${count(matches)}`),
     h('button', { disabled: offset <= 0, onclick: () => page.filter({ offset: Math.max(offset - pageSize, 0) || null }) }, 'Previous'),

@@ -2,7 +2,8 @@ import { get, path, post, withQuery } from '../api.js';
 import { h } from '../dom.js';
 import { ago, count, plural } from '../format.js';
 import { isAdmin } from '../session.js';
-import { ask, badge, button, empty, heading, table } from '../widgets.js';
+import { badge, button, empty, heading, table } from '../widgets.js';
+import { drain } from './drain.js';
 
 export function workers(page) {
   page.show('Workers', heading('Workers'), page.live(() => get('workers'), found => h('.card', found.length
@@ -12,15 +13,7 @@ export function workers(page) {
 
 function list(page, found) {
   const most = Math.max(1, ...found.map(({ load }) => load));
-  const isLast = found.filter(({ status }) => status === 'active').length === 1;
-  const change = (name, operation) => post(path`workers/${name}/${operation}`).then(() => page.refresh());
-  const drain = ({ name, replicas }) => button('Drain', () => ask({
-    title: `Drain ${name}?`, verb: 'Drain', danger: isLast,
-    text: isLast
-      ? 'It is the only active worker, so no other can take over its subscribers.'
-      : `It hands ${plural(replicas, 'replica')} to the other workers, and takes none until you undrain it.`,
-    run: () => change(name, 'drain'),
-  }));
+  const undrain = name => button('Undrain', () => post(path`workers/${name}/undrain`).then(() => page.refresh()));
   return table([
     { title: 'Worker', kind: 'title', cell: ({ name, version }) => [h('a', { href: withQuery('#/', { worker: name }) }, name), h('.hint', version)] },
     { title: 'Status', kind: 'phase', cell: ({ status }) => badge(status) },
@@ -31,7 +24,7 @@ function list(page, found) {
     { title: 'Labels', cell: ({ labels }) => Object.entries(labels).map(([key, value]) => h('span.tag', `${key}=${value}`)) },
     { title: 'Has', kind: 'wide', cell: abilities },
     { title: 'Started', kind: 'number', cell: ({ startedAt }) => startedAt && ago(startedAt) },
-    isAdmin() && { title: '', kind: 'controls', cell: worker => worker.status === 'active' ? drain(worker) : button('Undrain', () => change(worker.name, 'undrain')) },
+    isAdmin() && { title: '', kind: 'controls', cell: ({ name, status }) => status === 'active' ? drain(page, name) : undrain(name) },
   ], found, ({ name }) => name);
 }
 
