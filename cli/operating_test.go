@@ -68,7 +68,7 @@ func TestWorkersDrainAndSkip(t *testing.T) {
 	node, sh := startFleet(t)
 	worker := node.AddWorker("w1")
 	worker.Report("orders", "stalled", `{"blocked": [{"id": "m1"}]}`)
-	assert.Regexp(t, `w1 +active +1 +1 +test`, sh.run(0, "workers").out)
+	assert.Regexp(t, `w1 +active +1 +1 +10 +0% +test`, sh.run(0, "workers").out)
 
 	skipped := sh.meanwhile("skip", "orders", "m1")
 	worker.Answer("skip", `{}`)

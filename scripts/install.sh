@@ -17,6 +17,8 @@ debezium_version=3.3.1.Final
 oidc_provider_version=9.16.1
 lint_version=2.12.2
 rabbitmq4_version=4.2.5
+kubernetes_version=1.34.3
+etcd_version=3.4.16
 newest_servers='postgresql=18.6 redis-server=8.8.0 valkey-server=9.1.0'
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -47,6 +49,7 @@ maven         mvn              maven            maven            maven
 python        python3          python3          python           python
 node          node             nodejs           nodejs           node
 npm           npm              npm              nodejs           node
+systemd       systemd-analyze  systemd          -                -
 '
 
 say() { echo "install: $*" >&2; }
@@ -136,6 +139,16 @@ get_newest() {
 	echo "$folder"
 }
 
+# get_kubernetes gets an API server that can judge manifests, with its store and its client.
+get_kubernetes() {
+	local package
+	for package in kubernetes-server=$kubernetes_version kubernetes-client=$kubernetes_version etcd=$etcd_version; do
+		get_version "$package" "$cache/conda"
+	done
+	# A kubectl that the machine has may be too old for this server.
+	ln -sf "$cache/conda/kubernetes-client/bin/kubectl" "$cache/bin/kubectl"
+}
+
 get_sqlc() {
 	local version
 	version=$(awk '$1 == "github.com/sqlc-dev/sqlc" { print $2 }' "$root/tools/go.mod")
@@ -170,6 +183,8 @@ exec 9>"$cache/install.lock"
 if have flock; then flock 9; else perl -e 'open(my $lock, ">&=9"); flock($lock, 2) or die $!'; fi
 
 wanted=" $* "
+# The tests of the deployment examples run only on Linux.
+if [ "$(uname)" = Linux ]; then wanted=${wanted/ test / test systemd kubernetes }; fi
 wanted=${wanted/ test / postgres rabbitmq rabbitmq4 mosquitto mosquitto_pub redis redis-cli pgbouncer haproxy nginx kcat amqp-publish chromium python node oidc-provider nats stan kafka javac debezium }
 wanted=${wanted/ brokers / rabbitmq rabbitmq4 mosquitto redis nats stan kafka }
 wanted=${wanted/ kafka / java kafka }
@@ -185,6 +200,7 @@ for name in $wanted; do
 	kafka) from_maven kafka $kafka_version ;;
 	debezium) from_maven debezium $debezium_version ;;
 	rabbitmq4) get_version rabbitmq-server=$rabbitmq4_version "$cache/conda" ;;
+	kubernetes) get_kubernetes ;;
 	newest) get_newest ;;
 	*) grep -q "^$name " <<<"$packages" || { say "unknown program $name"; exit 2; } ;;
 	esac

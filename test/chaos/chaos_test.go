@@ -53,6 +53,7 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 		lane.ledger.Answer(unreliably)
 	}
 	sick := d.addSickLanes(count)
+	d.addSharedLanes()
 	// This one has a backlog, and is stopped just before each fault.
 	resting := d.newLane("jetstream", traffic.Broker(t, "jetstream", false))
 
@@ -76,6 +77,7 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 		d.order("start", resting.Name)
 	}
 	sick.finish(t)
+	d.finishShared()
 	d.finish()
 	assert.Zero(t, resting.ledger.AwaitAll().OutOfOrder)
 }

@@ -38,6 +38,8 @@ type deployment struct {
 	client   fleet.Client
 	workers  []*worker
 	lanes    []*lane
+	// shared are unordered lanes, whose replicas come and go.
+	shared []*lane
 }
 
 type worker struct {

@@ -33,6 +33,7 @@ var faults = []fault{
 	{"restart a broker", 2, restartBroker},
 	{"miss notifications", 3, missNotifications},
 	{"take a handler down", 4, failHandler},
+	{"add and remove replicas", 6, scaleAndKill},
 	{"kill -9 an API node", 2, killAPI},
 }
 

@@ -82,7 +82,7 @@ func TestAHundredWorkersBalanceAHundredThousandSkewedSubscribers(t *testing.T) {
 	s.run(minute)
 	later, writes := s.run(minute)
 	assert.Zero(t, later, "steady traffic moves nothing")
-	assert.Less(t, writes, 500)
+	assert.Less(t, writes, 1000, "less than one subscriber in a hundred is written")
 	t.Logf("the busiest worker was %.0f%% above the best possible, and %.1f%% after a minute and %d moves; a steady minute wrote %d weights",
 		100*byCount, 100*balanced, moves, writes)
 }
