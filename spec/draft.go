@@ -102,12 +102,16 @@ func (s *Subscriber) Draft(in AcceptOptions, use Use) (d *Draft, faults, remarks
 	d = &Draft{ID: s.ID, Replicas: max(s.Replicas, 1), Use: use}
 	_, problems := s.Accept(in)
 	keys := in.Keys.in(NamespaceOf(s.ID))
-	config, merged := s.mergeAnyway(in, keys)
+	config, foreign, merged := s.mergeAnyway(in, keys)
 	if !merged {
 		d.Omitted = allParts
 	}
 	noHandler := merged && config["handler"] == nil
 	d.omit(config, problems)
+	// Accept may leave these out once it has another reason to refuse, which would not stop a draft.
+	foreign = slices.DeleteFunc(foreign, func(p setting.Problem) bool { return !d.Has(partOf(pathInConfig(p.Path))) })
+	problems = append(problems, foreign...)
+	d.omit(config, foreign)
 	if len(problems) > 0 && in.Confinement != nil {
 		// Accept asks what is allowed only of a document that is otherwise valid.
 		var refused setting.Problems
@@ -130,19 +134,21 @@ func (s *Subscriber) Draft(in AcceptOptions, use Use) (d *Draft, faults, remarks
 	return d, faults, remarks
 }
 
-// mergeAnyway returns the merged and sealed config whatever its faults, or an empty one if there is none.
-func (s *Subscriber) mergeAnyway(in AcceptOptions, keys *Keyring) (config object, merged bool) {
+// mergeAnyway returns the merged and sealed config whatever its faults, or an empty one
+// if there is none. foreign are its uses of other namespaces' secrets.
+func (s *Subscriber) mergeAnyway(in AcceptOptions, keys *Keyring) (config object, foreign setting.Problems, merged bool) {
 	inherited, complete, _ := s.inherit(in.Configurations)
 	former, err := normaliseStored(in.FormerConfig)
 	if !complete || err != nil || s.config() == nil {
-		return object{}, false
+		return object{}, nil, false
 	}
 	sealed := *s
 	sealed.document = clone(s.document)
 	own, _ := sealed.own()
 	seal(sealed.config(), former, merge(inherited, own).values, keys)
 	own, _ = sealed.own()
-	return merge(inherited, own).values, true
+	foreign.Nest("config", checkOwnSecrets(own.values, NamespaceOf(s.ID), nil))
+	return merge(inherited, own).values, foreign, true
 }
 
 // pathInConfig is the normal path of a problem inside config, or "" for one outside.

@@ -174,3 +174,15 @@ func TestTheOtherHandlersShowTheirCalls(t *testing.T) {
 
 	assert.Contains(t, s.one(`{"handler": {"log": {}}}`, sample).Call.Values, wire.Value{Name: "body", Value: new(`{"n": 1.10}`)})
 }
+
+func TestOneFaultHidesNoUseOfAnotherNamespacesSecret(t *testing.T) {
+	s := newScene(t)
+	s.Do("PUT namespaces/team", `{"allow": {"destinations": ["127.0.0.1"]}}`).Is(201)
+	url, requests := newReceiver(t)
+	// The stray field's path ends as that of the secret does.
+	answer := s.InGroups("someone", "team:ADMIN").Do("POST namespaces/team/subscribers/try", `{"partial": true, "messages": [{"bodyBase64": "AAAAAAEA"}],
+		"subscriber": {"x.decoder.registry.password": 1, "config": {
+			"decoder": {"format": "avro", "registry": {"url": "`+url+`", "username": "u", "password": {"secret": "default/token"}}}}}}`)
+	assert.Empty(t, requests)
+	assert.Contains(t, pathsOf(apitest.Decode[wire.Trial](answer.Is(200)).Problems), "config.decoder.registry.password")
+}
