@@ -18,7 +18,11 @@ import (
 
 // bundleArguments name the files of an import, and the values of their variables.
 type bundleArguments struct {
-	Paths   []string `arg:"" name:"path" help:"YAML or JSON files, folders of them, or - for standard input."`
+	Paths []string `arg:"" name:"path" help:"YAML or JSON files, folders of them, or - for standard input."`
+	variableFlags
+}
+
+type variableFlags struct {
 	Var     []string `placeholder:"NAME=VALUE" sep:"none" env:"-" help:"Fill a variable inside the files' values. It outranks --var-file."`
 	VarFile []string `placeholder:"FILE" sep:"none" env:"-" help:"Take variables from a file of NAME=VALUE lines."`
 }
@@ -75,6 +79,10 @@ func (b bundleArguments) listFiles() (files []string, err error) {
 	return files, nil
 }
 
+func isDocumentFile(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+}
+
 // filesUnder leaves out hidden files and folders, such as .git and .github.
 func filesUnder(folder string) (files []string, err error) {
 	err = fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -85,7 +93,7 @@ func filesUnder(folder string) (files []string, err error) {
 		case hidden && entry.IsDir():
 			return fs.SkipDir
 		case hidden, entry.IsDir():
-		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+		case isDocumentFile(name):
 			files = append(files, path)
 		case entry.Type() == fs.ModeSymlink:
 			// To pass over it in silence would have --prune delete what it holds.
@@ -122,7 +130,7 @@ func (s *Session) readFile(path string) ([]byte, error) {
 }
 
 // variables quotes no value in its errors, since one may be a secret.
-func (b bundleArguments) variables(s *Session) (map[string]string, error) {
+func (b variableFlags) variables(s *Session) (map[string]string, error) {
 	variables := map[string]string{}
 	for _, path := range b.VarFile {
 		content, err := s.readFile(path)
