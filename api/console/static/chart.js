@@ -10,7 +10,10 @@ function roundUp(value) {
 }
 
 function clock(time, period) {
-  const parts = period > 2 * 86_400_000 ? { month: 'short', day: 'numeric' } : { hour: '2-digit', minute: '2-digit', hourCycle: 'h23' };
+  const day = 86_400_000;
+  const parts = period > 2 * day
+    ? { month: 'short', day: 'numeric' }
+    : { weekday: period >= day ? 'short' : undefined, hour: '2-digit', minute: '2-digit', hourCycle: 'h23' };
   return new Date(time).toLocaleString(undefined, parts);
 }
 

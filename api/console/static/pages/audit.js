@@ -30,7 +30,7 @@ function list(entries) {
     { title: 'Action', cell: ({ action }) => badge(action) },
     { title: 'Object', kind: 'title', cell: objectLink },
     { title: 'Differences', kind: 'wide', cell(entry) {
-      const found = entry.differences ?? differences(entry.before, entry.after);
+      const found = entry.differences ?? differences(entry.before ?? {}, entry.after ?? {});
       return found.length > mostUnfolded ? h('details', h('summary', plural(found.length, 'field')), differenceList(found)) : differenceList(found);
     } },
   ], entries, ({ id }) => id);

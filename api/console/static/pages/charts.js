@@ -69,9 +69,10 @@ export function charts({ state, history, live }) {
   const shared = { since: until - range.minutes * minute, until, points, caption: range.caption };
 
   const [first, last] = countedPeriod(history);
-  const reading = ({ field, label, tone }) => {
+  const reading = ({ field, label, singular = label, tone }) => {
     const value = throughput.reduce((sum, point) => sum + point[field], 0);
-    return { value, label, tone, note: live.length ? `${rate(live.at(-1)[field])} now` : `${rate(1000 * value / (last - first))} on average` };
+    const note = live.length ? `${rate(live.at(-1)[field])} now` : `${rate(1000 * value / (last - first))} on average`;
+    return { value, label: value === 1 ? singular : label, tone, note };
   };
   const rateChart = (title, ...series) => chart({ ...shared, title, series, isRate: true, readings: series.map(reading) });
   // A backlog may come and go between two readings, which only the history then knows.
@@ -82,5 +83,7 @@ export function charts({ state, history, live }) {
       ...shared, title: 'Lag', absent: 'No lag is reported', series: [{ field: 'lag', label: 'waiting', tone: 'info' }],
       readings: [{ value: state.lag, label: 'waiting now', tone: 'info', note: `${count(lags.length ? Math.max(...lags) : null)} at most` }],
     }),
-    rateChart('Failures', { field: 'failures', label: 'attempts', tone: 'warn' }, { field: 'deadLetters', label: 'dead letters', tone: 'bad' }));
+    rateChart('Failures',
+      { field: 'failures', label: 'attempts', singular: 'attempt', tone: 'warn' },
+      { field: 'deadLetters', label: 'dead letters', singular: 'dead letter', tone: 'bad' }));
 }

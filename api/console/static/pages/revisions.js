@@ -11,7 +11,7 @@ import { askWithPreview } from './consent.js';
 export function revisions(page, route) {
   const load = () => get(`${route}/revisions`).catch(failure => failure.status === 404 ? [] : Promise.reject(failure));
   return page.live(load, kept => kept.length > 0 && card('Revisions', kept.length > 1 && button('Compare', () => compare(route, kept)), table([
-    { title: 'Revision', kind: 'tight', cell: ({ revision }) => revision },
+    { title: 'Revision', kind: 'number', cell: ({ revision }) => revision },
     { title: 'Time', kind: 'tight', cell: ({ time }) => moment(time) },
     { title: 'Actor', cell: ({ actor }) => actor },
     { title: 'Changed', kind: 'wide', cell: ({ differences = [] }) => differenceList(differences) },
