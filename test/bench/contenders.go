@@ -62,12 +62,13 @@ func (trial *trial) startSubfleet(t servers.T, binary string, post fleet.Object,
 	}
 	check(t, json.Unmarshal([]byte(trial.Delivery), &delivery))
 
+	// The database is empty, so that each binary runs on its own schema.
 	var databaseURL string
 	if trial.scenario.fleet {
 		running.database = startDatabase(t)
 		databaseURL = running.database.url
 	} else {
-		databaseURL = servers.Database(t)
+		databaseURL = servers.EmptyDatabase(t)
 	}
 	env := []string{"SUBFLEET_DATABASE_URL=" + databaseURL, "SUBFLEET_ENCRYPTION_KEY=" + fleet.EncryptionKey, trust(t)}
 	address := fmt.Sprint("127.0.0.1:", servers.FreePort(t))

@@ -58,7 +58,9 @@ func startDatabase(t servers.T) *database {
 	conn, err := pgx.Connect(context.Background(), url)
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
-	return &database{url, conn}
+	_, err = conn.Exec(context.Background(), "CREATE DATABASE empty")
+	check(t, err)
+	return &database{strings.Replace(url, "/subfleet?", "/empty?", 1), conn}
 }
 
 func (d *database) checkpoint(t servers.T) {
