@@ -18,6 +18,7 @@ import (
 	"subfleet/handlers"
 	"subfleet/handlers/handlertest"
 	"subfleet/handlers/httphandler"
+	"subfleet/message"
 )
 
 func status(code int, headers ...string) string {
@@ -189,6 +190,23 @@ func TestIdleConnectionsAreClosed(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		assert.EqualValues(t, 2, ended.Load())
 	})
+}
+
+func TestSubscribersShareConnectionsOnlyWhereNothingDiffers(t *testing.T) {
+	url, requests := record(t)
+	peerOf := func(handler handlers.Handler) string { return post(t, handler, requests, message.Message{}).RemoteAddr }
+	first := open(t, url+"/orders")
+	shared := peerOf(first)
+	second := open(t, url+"/returns", settings{"bearerToken": "its own"})
+	assert.Equal(t, shared, peerOf(second))
+
+	team := handlertest.Env()
+	team.DialRules = "payments"
+	assert.NotEqual(t, shared, peerOf(openIn(t, team, url)), "another namespace")
+	assert.NotEqual(t, shared, peerOf(open(t, url, settings{"keepAlive": false})))
+
+	require.NoError(t, first.Close(t.Context()))
+	assert.Equal(t, shared, peerOf(second), "the connection outlasts the subscriber that opened it")
 }
 
 func TestTheEndOfTheContextClosesEveryConnection(t *testing.T) {

@@ -15,8 +15,9 @@ type destination struct {
 	route    *route
 	requests *builder
 	// tokens is nil without oauth2.
-	tokens *oauth.Source
-	idle   idleConnections
+	tokens      *oauth.Source
+	idle        *idleConnections
+	releaseIdle func()
 	// secrets are cleaned from replies before those are cut to length.
 	secrets setting.Scrubber
 }
@@ -36,6 +37,7 @@ func newDestination(c *Config, env handlers.Env) (*destination, error) {
 			return nil, fmt.Errorf("oauth2: %w", err)
 		}
 	}
+	d.idle, d.releaseIdle = acquireIdle(c, route)
 	d.secrets.AddURL(c.URL)
 	d.secrets.AddSecret(c.BearerToken)
 	for _, value := range c.Headers {
@@ -51,7 +53,7 @@ func newDestination(c *Config, env handlers.Env) (*destination, error) {
 
 // close leaves the connections that are in use. They are closed once they have lain idle.
 func (d *destination) close() {
-	d.idle.closeAll()
+	d.releaseIdle()
 	if d.tokens != nil {
 		d.tokens.Close()
 	}

@@ -171,7 +171,7 @@ func (h *handler) converse(x *exchange, c *connection) (err error) {
 	}
 	if unavailable {
 		// The handler's name may lead to another server by now.
-		x.to.idle.closeAll()
+		x.to.idle.Close()
 	}
 	return err
 }

@@ -2,9 +2,12 @@ package httphandler
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
+
+	"subfleet/drivers"
 )
 
 // A connection is closed after one to two of these periods without use: sooner
@@ -22,6 +25,25 @@ type idleConnections struct {
 	// untouched is how many, from the bottom, have lain there since the last sweep.
 	untouched int
 	sweeper   *time.Timer
+}
+
+var sharedIdle drivers.Pool[*idleConnections]
+
+// acquireIdle returns the stack of all subscribers of a namespace that reach one
+// server in the same way. A connection carries one call at a time and none waits
+// for one, so they cannot hold each other up.
+func acquireIdle(c *Config, r *route) (idle *idleConnections, release func()) {
+	// A server that is sent several requests at once may answer out of turn.
+	if c.Pipelining || !c.KeepAlive {
+		idle = new(idleConnections)
+		return idle, idle.Close
+	}
+	key := drivers.Connection{TLS: c.TLS}.PoolKey(r.env.DialRules, r.target.Scheme, r.target.Host, fmt.Sprint(r.proxy))
+	// Making a stack cannot fail.
+	idle, release, _ = sharedIdle.Acquire(context.Background(), key, func(context.Context) (*idleConnections, error) {
+		return new(idleConnections), nil
+	})
+	return idle, release
 }
 
 // take returns a connection that ends with ctx, or nil.
@@ -63,7 +85,11 @@ func (p *idleConnections) sweep() {
 	}
 }
 
-func (p *idleConnections) closeAll() {
+// Broken implements drivers.Pooled.
+func (*idleConnections) Broken() bool { return false }
+
+// Close closes the connections that are idle now. It implements drivers.Pooled.
+func (p *idleConnections) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closeOldest(len(p.stack))
