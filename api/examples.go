@@ -34,6 +34,7 @@ var exampleBodies = map[string]string{
 	"scaleSubscriber":    `{"replicas": 2}`,
 	"skip":               `{"id": "orders/0/42"}`,
 	"redrive":            `{"rate": 100}`,
+	"resend":             `{"body": "{\"total\": 19.5}"}`,
 	"retryParked":        `{}`,
 	"skipParked":         `{"ids": [1]}`,
 
@@ -56,6 +57,9 @@ var exampleParameters = map[string]string{
 	"rights/{right}": `"publish"`, "{right}/{topic}": `"orders"`,
 }
 
+// exampleQueries are by the operation's id and the parameter's name. A tail without a duration would never answer in full.
+var exampleQueries = map[string]string{"findMessage id": `"orders/0/42"`, "tail duration": `"1s"`}
+
 func addExamples(document *huma.OpenAPI) {
 	for path, item := range document.Paths {
 		for _, operation := range []*huma.Operation{item.Get, item.Post, item.Put, item.Patch, item.Delete} {
@@ -73,6 +77,9 @@ func addExamplesTo(operation *huma.Operation, path string) {
 		}
 	}
 	for i, parameter := range operation.Parameters {
+		if value, known := exampleQueries[strings.TrimSuffix(operation.OperationID, "InNamespace")+" "+parameter.Name]; known && parameter.In == "query" {
+			parameter.Example = json.RawMessage(value)
+		}
 		for place, value := range exampleParameters {
 			if parameter.In == "path" && strings.HasSuffix(place, "/{"+parameter.Name+"}") && strings.Contains(path, place) {
 				// Operations share their parameters.

@@ -39,7 +39,7 @@ func readExamples(t *testing.T, document apitest.Answer) (examples []example) {
 			for _, parameter := range operation.Parameters {
 				if value := strings.Trim(string(parameter.Example), `"`); parameter.In == "path" && value != "" {
 					e.path = strings.Replace(e.path, "{"+parameter.Name+"}", value, 1)
-				} else if parameter.In == "query" && parameter.Required {
+				} else if parameter.In == "query" && (parameter.Required || e.method == "GET" && parameter.Name == "duration") {
 					assert.NotEmpty(t, value, "%s has no example of %s", e.id, parameter.Name)
 					e.path += "?" + parameter.Name + "=" + value
 				}
@@ -127,6 +127,7 @@ func TestEachExampleWorksAsItIsShown(t *testing.T) {
 		fillWithMessages(node, subscriber)
 		tryTheRest("GET")
 		tryTheRest("PUT")
+		try("resend")
 		tryTheRest("POST")
 		node.Exec(`DELETE FROM redrives`)
 		holders := []string{"deleteBusClient", "deleteBusTopic", "deleteSubscriber", "deleteConfiguration"}

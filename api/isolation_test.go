@@ -83,6 +83,9 @@ var namespacedRoutes = map[string]probe{
 	"GET /subscribers/{id}/redrives/{redrive}":            {},
 	"POST /subscribers/{id}/redrives/{redrive}/cancel":    {},
 
+	"GET /subscribers/{id}/tail":     {query: "?duration=1ms"},
+	"GET /subscribers/{id}/messages": {query: "?id=m1"},
+
 	"GET /subscribers/{id}/parked":          {reveals: true},
 	"GET /subscribers/{id}/parked/{n}":      {reveals: true},
 	"GET /subscribers/{id}/parked/{n}/body": {reveals: true},

@@ -34,6 +34,8 @@ type Commands struct {
 	Rollback  rollbackCommand  `cmd:"" group:"Subscribers" help:"Go back to an earlier revision."`
 	Delete    deleteCommand    `cmd:"" group:"Subscribers" help:"Delete stopped subscribers, unused configurations or empty namespaces."`
 
+	Tail        tailCommand        `cmd:"" group:"Operating" help:"Follow a sample of live messages, with their outcomes."`
+	Find        findCommand        `cmd:"" group:"Operating" help:"Say where one message is."`
 	DeadLetters deadLettersCommand `cmd:"" group:"Operating" help:"Search, count, read and purge dead letters."`
 	Parked      parkedCommand      `cmd:"" group:"Operating" help:"List, read, retry and skip parked messages."`
 	Redrive     redriveCommand     `cmd:"" group:"Operating" help:"Deliver dead letters again."`

@@ -62,6 +62,24 @@ func sendJSON[Body any](ctx context.Context, s *Session, r request, body Body) (
 
 // send returns the body of a successful answer.
 func (s *Session) send(ctx context.Context, r request) ([]byte, error) {
+	answer, err := s.open(ctx, s.http, r)
+	if err != nil {
+		return nil, err
+	}
+	return readAnswer(answer)
+}
+
+func readAnswer(answer io.ReadCloser) ([]byte, error) {
+	defer answer.Close()
+	body, err := io.ReadAll(answer)
+	if err != nil {
+		return nil, failf(exitUnavailable, "reading the API's answer: %s", err)
+	}
+	return body, nil
+}
+
+// open is send for a body that is read as it comes.
+func (s *Session) open(ctx context.Context, client *http.Client, r request) (io.ReadCloser, error) {
 	server, err := url.Parse(strings.TrimSuffix(strings.TrimSuffix(s.server, "/"), wire.Prefix))
 	if err != nil || server.Host == "" {
 		return nil, failf(exitFailed, "--server is not a URL such as http://127.0.0.1:8080")
@@ -82,17 +100,16 @@ func (s *Session) send(ctx context.Context, r request) ([]byte, error) {
 	if r.ifMatch != "" {
 		outgoing.Header.Set("If-Match", r.ifMatch)
 	}
-	response, err := s.http.Do(outgoing)
+	response, err := client.Do(outgoing)
 	if err != nil {
 		return nil, failf(exitUnavailable, "cannot reach the API (%s); check --server", err)
 	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		return nil, failf(exitUnavailable, "reading the API's answer: %s", err)
-	}
 	if response.StatusCode < http.StatusMultipleChoices {
-		return body, nil
+		return response.Body, nil
+	}
+	body, err := readAnswer(response.Body)
+	if err != nil {
+		return nil, err
 	}
 	var answer wire.Error
 	if json.Unmarshal(body, &answer) != nil || answer.Message == "" {

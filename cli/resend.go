@@ -17,7 +17,7 @@ type resendCommand struct {
 }
 
 func (c *resendCommand) Run(ctx context.Context, s *Session) error {
-	request := wire.ResendRequest{Body: (*wire.BodyText)(c.Body)}
+	request := wire.ResendRequest{Body: c.Body}
 	var err error
 	if c.File == "-" {
 		request.BodyBase64, err = io.ReadAll(s.in)

@@ -12,6 +12,9 @@ import (
 func (w *Worker) answerQuestions(ctx context.Context, lease *db.Lease) (stop func()) {
 	server := ask.NewServer(w.queries, w.Log)
 	wire.Try.Handle(server, w.newTrier().answer)
+	wire.AskTail.Handle(server, w.answerTail)
+	wire.AskReplicas.Handle(server, w.findInReplicas)
+	wire.AskBroker.Handle(server, w.findAtBroker)
 
 	ctx, stop = context.WithCancel(context.WithoutCancel(ctx))
 	id := w.registration.ID

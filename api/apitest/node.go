@@ -86,8 +86,13 @@ func NoAuth(options *api.Options) { options.Auth = auth.Settings{Disabled: true}
 
 // Token returns a token that the node accepts.
 func (n *Node) Token(name string, role auth.Role, groups ...string) string {
+	return n.TokenFor(time.Hour, name, role, groups...)
+}
+
+// TokenFor returns a token that expires after its lifetime.
+func (n *Node) TokenFor(lifetime time.Duration, name string, role auth.Role, groups ...string) string {
 	token, err := auth.Sign(n.privateKey, auth.Grant{
-		Caller: auth.Caller{Name: name, Role: role, Groups: groups}, Audience: auth.DefaultAudience, Lifetime: time.Hour,
+		Caller: auth.Caller{Name: name, Role: role, Groups: groups}, Audience: auth.DefaultAudience, Lifetime: lifetime,
 	})
 	require.NoError(n.t, err)
 	return token

@@ -85,7 +85,7 @@ func (c *Catalog) Resend(ctx context.Context, actor, id string, letter int64, re
 		}
 		resend := db.MakeResendParams{ID: action.Redrive, Letter: letter, Body: request.BodyBase64, Uncompressed: request.Body != nil}
 		if request.Body != nil {
-			if resend.Body, err = e.encodeCorrection(ctx, id, letter, string(*request.Body)); err != nil {
+			if resend.Body, err = e.encodeCorrection(ctx, id, letter, *request.Body); err != nil {
 				return err
 			}
 		}

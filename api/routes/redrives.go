@@ -1,13 +1,10 @@
 package routes
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
-	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -76,7 +73,6 @@ func resendSchema() *huma.Schema {
 				"It is written in the letter's character set, and not compressed."},
 			"bodyBase64": {Type: huma.TypeString, ContentEncoding: "base64", Description: "Its exact bytes, to which the letter's content encoding applies."},
 		},
-		Examples: []any{map[string]string{"body": `{"currency": "EUR"}`}},
 	}
 }
 
@@ -87,14 +83,9 @@ func (s *server) resend(ctx context.Context, in *struct {
 	RawBody []byte
 },
 ) (*acceptedRedrive, error) {
-	var request wire.ResendRequest
-	decoder := json.NewDecoder(bytes.NewReader(in.RawBody))
-	decoder.DisallowUnknownFields()
-	if !json.Valid(in.RawBody) || !utf8.Valid(in.RawBody) {
-		return nil, rest.Errorf(http.StatusBadRequest, `the request is not JSON in UTF-8, such as {"body": "the corrected text"}`)
-	}
-	if decoder.Decode(&request) != nil {
-		return nil, rest.Errorf(http.StatusBadRequest, "the request takes only body, or bodyBase64 in base64")
+	request, err := wire.ParseResend(in.RawBody)
+	if err != nil {
+		return nil, rest.Errorf(http.StatusBadRequest, `the request is not JSON such as {"body": "the corrected text"}: %s`, err)
 	}
 	id, err := s.catalog.Resend(ctx, actor(ctx), in.ID, in.Letter, request)
 	if err != nil {

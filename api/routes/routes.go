@@ -33,6 +33,8 @@ func Mount(router *rest.Router, queries *db.Queries, writes *catalog.Catalog, cl
 	s.routeParked()
 	s.routeTasks()
 	s.routeTry()
+	s.routeTail()
+	s.routeFind()
 	s.routeHistory()
 	s.routeWorkers()
 	s.routeAudit()

@@ -2,7 +2,9 @@ package wire
 
 import (
 	"encoding/json"
+	"errors"
 	"time"
+	"unicode/utf8"
 )
 
 // DeadLetter is a message that was given up.
@@ -84,20 +86,22 @@ const MaxResendBytes = 176 << 20
 
 // ResendRequest is the body with which a dead letter is to be delivered. It has one of the two fields.
 type ResendRequest struct {
-	Body       *BodyText `json:"body,omitempty"`
-	BodyBase64 []byte    `json:"bodyBase64,omitzero"`
+	Body       *string `json:"body,omitempty"`
+	BodyBase64 []byte  `json:"bodyBase64,omitzero"`
 }
 
-// BodyText is a JSON string, or the exact text of any other JSON value.
-type BodyText string
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (b *BodyText) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
-		return json.Unmarshal(data, (*string)(b))
+// ParseResend reads a request whose body, like a sample's, may be any JSON in place of its text.
+func ParseResend(data []byte) (request ResendRequest, err error) {
+	written := struct {
+		*ResendRequest
+		Body json.RawMessage `json:"body"`
+	}{ResendRequest: &request}
+	if !utf8.Valid(data) {
+		return request, errors.New("it is not UTF-8; give such a body as bodyBase64")
 	}
-	*b = BodyText(data)
-	return nil
+	err = DecodeStrictly(data, &written)
+	request.Body = asText(written.Body)
+	return request, err
 }
 
 // Redrive is the progress of delivering dead letters again.

@@ -29,6 +29,7 @@ const (
 // The delivery engine reports these.
 const (
 	ReasonHandlerUnavailable ReasonCode = "handlerUnavailable"
+	ReasonHandlerFails       ReasonCode = "handlerFails"
 	ReasonHandlerHangs       ReasonCode = "handlerHangs"
 	ReasonDecoderUnavailable ReasonCode = "decoderUnavailable"
 	ReasonKeysBlocked        ReasonCode = "keysBlocked"

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"subfleet/message"
+	"subfleet/message/charset"
 )
 
 // DecodeStrictly reads one JSON value, and refuses a field that into does not have.
@@ -41,6 +42,11 @@ func ParseSample(data []byte) (sample Sample, err error) {
 	sample.Body, sample.Key = asText(written.Body), asText(written.Key)
 	if sample.Headers, err = parseHeaders(written.Headers); err != nil {
 		return sample, fmt.Errorf("headers: %w", err)
+	}
+	if sample.BodyText != nil && sample.Body == nil && sample.BodyBase64 == nil {
+		if sample.BodyBase64, err = charset.Encode(sample.Charset, *sample.BodyText); err != nil {
+			return sample, fmt.Errorf("bodyText: %w", err)
+		}
 	}
 	switch {
 	case sample.Truncated:

@@ -84,6 +84,7 @@ func (f *Feed) afterStore(items []*item, stored bool) {
 			if !f.Redrive {
 				e.counters.DeadLetters++
 			}
+			e.announce(it, outcomeDeadLetter, now)
 			it.trouble.stored()
 			e.finish(it, now)
 		case it.abandoned() || f.ctx.Err() != nil:

@@ -85,6 +85,7 @@ type Engine struct {
 	bufferCharge int
 
 	counters            Counters
+	watchers            watchers
 	began, lastProgress time.Time
 }
 

@@ -275,11 +275,7 @@ func (f *Feed) admit(items []*item) {
 		f.held.add(1, it.size)
 		bytes += it.size
 		if it.filtered {
-			e.counters.Filtered++
-			if f.OnFiltered != nil {
-				f.OnFiltered(it.Receipt)
-			}
-			e.finish(it, now)
+			e.finishFiltered(it, now)
 			continue
 		}
 		if it.trouble != nil {

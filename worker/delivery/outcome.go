@@ -34,6 +34,7 @@ func (e *Engine) conclude(c *caller, now time.Time) {
 		switch {
 		case result.Outcome == handlers.Done && !q.broken:
 			e.counters.Delivered++
+			e.announce(it, outcomeDelivered, now)
 			e.outage.succeeded(it, now)
 			e.finish(it, now)
 			continue
@@ -53,6 +54,9 @@ func (e *Engine) conclude(c *caller, now time.Time) {
 			if !q.broken {
 				e.fail(it, *result, suspects > 1, c.started, now)
 				q.broken = result.Outcome != handlers.Rejected || !it.trouble.givenUp
+				if !it.trouble.givenUp {
+					e.announce(it, outcomeFailed, now)
+				}
 			}
 		}
 		if it.abandoned() && (it.log.lost || it.trouble == nil || !it.trouble.givenUp) {
@@ -85,6 +89,15 @@ func (e *Engine) conclude(c *caller, now time.Time) {
 // of its batch apart.
 func singlesOut(result handlers.Result) bool {
 	return result.Outcome == handlers.Done || result.Outcome == handlers.Rejected
+}
+
+func (e *Engine) finishFiltered(it *item, now time.Time) {
+	e.counters.Filtered++
+	e.announce(it, outcomeFiltered, now)
+	if heard := it.log.feed.OnFiltered; heard != nil {
+		heard(it.Receipt)
+	}
+	e.finish(it, now)
 }
 
 // finish removes an item that needs nothing more, and has it acknowledged.

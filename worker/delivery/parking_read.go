@@ -159,8 +159,7 @@ func (p *parking) load(k *parkedKey, it *item, stored *Parked, now time.Time) {
 	it.sequence, it.received, it.keyHash = e.sequence, stored.Received, k.hash
 	p.adopt(k, it, stored.Place)
 	if it.filtered {
-		e.counters.Filtered++
-		e.finish(it, now)
+		e.finishFiltered(it, now)
 		return
 	}
 	if stored.Cause != "" || stored.Skip || it.trouble != nil {

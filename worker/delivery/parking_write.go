@@ -239,6 +239,7 @@ func (p *parking) stopStoring(it *item, stored bool) {
 		p.engine.drop(it)
 		return
 	}
+	p.engine.announce(it, outcomeParked, time.Now())
 	it.log.finish(it)
 	p.engine.release(it)
 }

@@ -128,6 +128,9 @@ func (e *Engine) diagnose(s *Status, still time.Duration) {
 		s.Reason, s.Detail = "the handler is unavailable: "+last.Cause, answer(last)+" (last tried: message "+e.outage.lastUnavailable+")"
 	case s.BlockedKeys > 0:
 		s.ReasonCode, s.Reason = wire.ReasonKeysBlocked, "messages that failed hold their keys; see blocked"
+		if s.BlockedKeys >= outageStreak && e.outage.failedInARow >= outageStreak {
+			s.ReasonCode, s.Reason = wire.ReasonHandlerFails, "the handler fails one message after another, so the fault is probably its own and not theirs"
+		}
 		if len(s.Blocked) > 0 {
 			s.Detail = s.Blocked[0].LastAnswer
 		}
@@ -148,7 +151,7 @@ func (e *Engine) diagnose(s *Status, still time.Duration) {
 func (e *Engine) blocked() (oldest []Blocked, count int) {
 	var items []*item
 	for it := range e.troubled {
-		if it.leads() && (it.trouble.blamed || it.trouble.undeliverable) {
+		if it.blocks() {
 			items = append(items, it)
 		}
 	}
@@ -161,6 +164,9 @@ func (e *Engine) blocked() (oldest []Blocked, count int) {
 	}
 	return oldest, len(items)
 }
+
+// blocks reports whether the item holds its key by a fault of its own.
+func (it *item) blocks() bool { return it.leads() && (it.trouble.blamed || it.trouble.undeliverable) }
 
 // leads reports whether the item has failed, is first in its key, and is not parked.
 func (it *item) leads() bool {

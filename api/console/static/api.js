@@ -1,6 +1,7 @@
 // The REST API, as whoever is signed in.
 import { h } from './dom.js';
 import { exchange, Failure } from './http.js';
+import { parse } from './json.js';
 import { credentials, namespace, renew, session } from './session.js';
 
 // path`subscribers/${id}` escapes what is put into it.
@@ -40,6 +41,19 @@ export async function getPage(route, query) {
   const { body, headers } = await request('GET', route, { query });
   const link = headers.get('Link')?.match(/<(.*)>/)[1];
   return { items: body, next: link && new URL(link).searchParams.get('after') };
+}
+
+// readLines yields the JSON lines of an answer, as many at a time as have come, until the signal.
+export async function* readLines(route, query, signal) {
+  const { body } = await request('GET', route, { query, until: signal });
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  for (let unfinished = ''; ;) {
+    const { value, done } = await reader.read().catch(() => ({ done: true }));
+    if (done) return;
+    const lines = (unfinished + value).split('\n');
+    unfinished = lines.pop();
+    yield lines.map(line => parse(line));
+  }
 }
 
 export async function download(route, query, name) {

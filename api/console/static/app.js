@@ -20,7 +20,7 @@ const sections = [
     [/^#\/$/, overview],
     [/^#\/new-subscriber$/, editorOf('subscriber'), 'admin'],
     [/^#\/subscribers\/([^/]+)\/edit$/, editorOf('subscriber'), 'admin'],
-    [/^#\/subscribers\/([^/]+)\/(dead-letters|parked)$/, subscriber, 'admin'],
+    [/^#\/subscribers\/([^/]+)\/(dead-letters|parked|tail|find)$/, subscriber, 'admin'],
     [/^#\/subscribers\/([^/]+)(?:\/(settings|history))?$/, subscriber],
   ] },
   { href: '#/configurations', label: 'Configurations', routes: [

@@ -19,12 +19,14 @@ let clockError = 0;
 // now is the node's time, since a laptop's clock may be off.
 export const now = () => Date.now() + clockError;
 
-// exchange returns {body, headers}; with raw, the body is a Blob. Every failure is a Failure.
-export async function exchange(method, address, { body, headers, raw, timeout = patience } = {}) {
+// exchange returns {body, headers}; with raw, the body is a Blob. With until, it is a
+// stream that lasts until that signal. Every failure is a Failure.
+export async function exchange(method, address, { body, headers, raw, until, timeout = patience } = {}) {
   let response, content;
   try {
     const payload = body === undefined || typeof body === 'string' || body instanceof Blob ? body : JSON.stringify(body);
-    response = await fetch(address, { method, headers, body: payload, signal: AbortSignal.timeout(timeout) });
+    response = await fetch(address, { method, headers, body: payload, signal: until ?? AbortSignal.timeout(timeout) });
+    if (until && response.ok) return { body: response.body, headers: response.headers };
     content = await (raw && response.ok ? response.blob() : response.text());
   } catch {
     throw new Failure(0, 'the API does not answer');

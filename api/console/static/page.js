@@ -30,6 +30,9 @@ export class Page {
     replace(this.root, content);
   }
 
+  // signal is aborted when the visit ends.
+  get signal() { return this.#left.signal; }
+
   get fullAddress() { return withQuery(this.address, Object.fromEntries(this.query)); }
 
   // scrollTo waits until the page has its height.

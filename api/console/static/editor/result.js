@@ -60,7 +60,7 @@ function pairs(all) {
   return given.length > 0 && h('dl.pairs', given.map(([name, value]) => [h('dt', name), h('dd', [value])]));
 }
 
-function callOf(call) {
+export function callOf(call) {
   const values = (call.values ?? []).map(({ name, type, value }) => [name, [value ?? h('i', 'NULL'), type && h('span.tag', type)]]);
   return [h('code', call.summary), block(call.statement), pairs([['key', textOf(call, 'key')], ...headersOf(call), ...values]), block(textOf(call, 'body'))];
 }

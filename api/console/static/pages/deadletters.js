@@ -4,9 +4,12 @@ import { h } from '../dom.js';
 import { ago, count, plural, sentence } from '../format.js';
 import { ask, badge, button, card, empty, labelled, pager, searchBox, table, toast } from '../widgets.js';
 import { bodyPreview, openLetter, shown } from './letter.js';
+import { correct } from './resend.js';
 
 export function deadLetters(page, id) {
   const route = path`subscribers/${id}/dead-letters`;
+  const showCorrection = page.dialog('correct', async number => correct(page, id, await get(route + path`/${number}`)));
+  const showLetter = page.dialog('letter', number => openLetter(page, id, number, showCorrection));
   const load = async () => {
     const [cause, text, after] = ['cause', 'text', 'after'].map(name => page.query.get(name) ?? undefined);
     const [causes, letters] = await Promise.all([
@@ -16,7 +19,7 @@ export function deadLetters(page, id) {
   };
   const draw = ({ cause, text, causes, letters }) => {
     if (!causes.length) {
-      return h('.card', text ? empty('No dead letter matches', 'The search minds case.') : empty('No dead letters', 'A message that is given up will be kept here.'));
+      return h('.card', text ? empty('No dead letter matches', 'The search minds case, and takes a message id whole.') : empty('No dead letters', 'A message that is given up will be kept here.'));
     }
     // What arrives after this page was drawn has not been seen, and is spared.
     const until = new Date(Math.max(...causes.map(({ last }) => Date.parse(last))) + 1).toISOString();
@@ -36,20 +39,20 @@ export function deadLetters(page, id) {
         { title: 'Last', kind: 'number', cell: ({ last }) => ago(last) },
         { title: '', kind: 'controls', cell: row => actions(row.count, row.cause) },
       ], causes, row => row.cause)),
-      card(cause ?? 'Oldest first', cause && button('Show every cause', () => page.filter({ cause: null }), '.small'), list(page, route, letters.items)),
+      card(cause ?? 'Oldest first', cause && button('Show every cause', () => page.filter({ cause: null }), '.small'), list(letters.items, showLetter)),
       pager(page, letters.next),
     ];
   };
   return [
     redrives(page, id),
-    searchBox('Search in bodies and answers', page.query.get('text'), text => page.filter({ text })),
+    searchBox('Search in bodies, keys and answers, or for a message id', page.query.get('text'), text => page.filter({ text })),
     page.live(load, draw, 10),
   ];
 }
 
-function list(page, route, letters) {
+function list(letters, showLetter) {
   return table([
-    { title: 'Letter', kind: 'tight', cell: ({ id }) => button(`#${id}`, () => openLetter(page, route, id), '.link') },
+    { title: 'Letter', kind: 'tight', cell: ({ id }) => button(`#${id}`, () => showLetter(id), '.link') },
     { title: 'Given up', kind: 'tight', cell: ({ time }) => ago(time) },
     { title: 'Key', cell: letter => h('code.clamp', shown(letter, 'key')?.slice(0, 100)) },
     { title: 'Body', kind: 'wide', cell: bodyPreview },
@@ -67,8 +70,10 @@ function redrive(page, route, selection) {
     text: ['This hands ', scope(selection), ' to the handler again. A letter is removed only after it succeeds.'],
     fields: labelled('Messages a second', h('input', { name: 'rate', type: 'number', min: 0.001, step: 'any', placeholder: 'No limit' })),
     async run({ rate }) {
-      await post(`${route}/redrive`, { filter: selection.filter, rate: Number(rate) });
+      const { total } = await post(`${route}/redrive`, { filter: selection.filter, rate: Number(rate) });
       await page.refresh();
+      if (!total) throw new Error('none of them was redriven: a running redrive has them, or they are gone');
+      if (total < selection.n) toast(`Only ${count(total)} of ${count(selection.n)} are redriven; a running redrive has the others, or they are gone`, 'warn');
     },
   });
 }
@@ -88,7 +93,8 @@ function purge(page, route, selection) {
 function redrives(page, id) {
   const route = path`subscribers/${id}/redrives`;
   let running = 0;
-  return page.live(() => get(route, { limit: 20 }), found => {
+  // One that found nothing to deliver is of no interest.
+  return page.live(async () => (await get(route, { limit: 20 })).filter(({ total }) => total > 0), found => {
     const stillRunning = found.filter(({ status }) => status === 'running');
     if (stillRunning.length < running) page.refresh();
     running = stillRunning.length;
@@ -96,11 +102,17 @@ function redrives(page, id) {
     return found.length > 0 && card('Redrives', null, table([
       { title: 'Begun', kind: 'tight', cell: ({ createdAt }) => ago(createdAt) },
       { title: 'Status', cell: ({ status, failed }) => badge(status, status === 'done' && failed ? 'warn' : undefined) },
-      { title: 'Progress', kind: 'wide', cell: ({ total, succeeded, failed, waiting }) => [
-        h('progress', { max: total || 1, value: succeeded + failed, 'aria-label': 'Progress' }),
-        h('.hint', `${count(succeeded)} of ${count(total)} delivered`, failed > 0 && `, ${count(failed)} failed again`, waiting && `. ${sentence(waiting)}.`),
-      ] },
+      { title: 'Progress', kind: 'wide', cell: progress },
       { title: '', kind: 'controls', cell: redrive => redrive.status === 'running' && cancel(redrive) },
     ], found.filter((redrive, i) => i < 3 || redrive.status === 'running'), redrive => redrive.id));
   }, 1);
+}
+
+function progress({ total, succeeded, filtered, failed, waiting, letter, answer }) {
+  return [
+    h('progress', { max: total, value: succeeded + failed, 'aria-label': 'Progress' }),
+    h('.hint', letter && `Letter #${letter}, corrected: `, `${count(succeeded - filtered)} of ${count(total)} delivered`,
+      filtered > 0 && `, ${count(filtered)} dropped by the filter`, failed > 0 && `, ${count(failed)} failed again`, waiting && `. ${sentence(waiting)}.`),
+    answer && h('.hint.answer', answer),
+  ];
 }

@@ -32,6 +32,15 @@ export function diagnose(page, { id, phase, reason = '', reasonCode, blockedMess
   if (['handlerNotOpened', 'handlerUnavailable', 'handlerHangs'].includes(reasonCode)) {
     return found('Bring it back, or correct its settings. Delivery then resumes.', [forAdmin(`${home}/edit?section=handler`, 'Check handler')]);
   }
+  if (reasonCode === 'handlerFails') {
+    return found('Mend the handler. The messages wait, and are tried again.',
+      [forAdmin(`${home}/edit?section=handler`, 'Check handler'), forAdmin(`${home}/tail`, 'See its answers'), forAdmin(`${home}/parked`, 'Review parked messages')],
+      sentence(reason), inTrouble ? toneOf(phase) : 'warn');
+  }
+  if (reasonCode === 'filterDropsAll') {
+    return found('What it drops is acknowledged. If the filter is wrong, correct it and seek back.',
+      [forAdmin(`${home}/edit?section=delivery`, 'Check filter'), forAdmin(`${home}/tail?outcome=filtered`, 'See what it drops')], sentence(reason), 'warn');
+  }
   if (reasonCode === 'parkingFull') {
     return found('Nothing is lost: the backlog waits at the broker.', [forAdmin(`${home}/parked`, 'Review parked messages'), forAdmin(`${home}/edit`, 'Edit settings')]);
   }

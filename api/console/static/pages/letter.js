@@ -1,9 +1,9 @@
 // One stored message, with its attempts and its payload as text, JSON or hex.
-import { download, get, post, request } from '../api.js';
+import { download, get, path, post, request } from '../api.js';
 import { h, update } from '../dom.js';
 import { count, moment, plural } from '../format.js';
 import { indent } from '../json.js';
-import { ask, button, facts, open, switcher, table, toast } from '../widgets.js';
+import { ask, button, facts, notice, open, switcher, table, toast } from '../widgets.js';
 
 // A browser lays out more than this slowly. The download has all of it.
 const mostCharacters = 500_000;
@@ -28,15 +28,17 @@ function hexDump(bytes) {
   return lines.join('\n');
 }
 
+const clip = text => ({ text: text.slice(0, mostCharacters), cut: text.length > mostCharacters });
+
 // views returns the forms that suit the body, the best first, each as {text, cut}.
-function views({ body, bodyBase64, size }) {
+function views({ body, bodyBase64, bodyText, size }) {
   const bytes = bodyBase64 ? fromBase64(bodyBase64.slice(0, 4 * mostCharacters)) : new TextEncoder().encode(body?.slice(0, mostHexBytes));
-  const clip = text => ({ text: text.slice(0, mostCharacters), cut: text.length > mostCharacters });
   const Hex = { text: hexDump(bytes.subarray(0, mostHexBytes)), cut: size > mostHexBytes };
-  if (bodyBase64) return { Hex, Text: clip(new TextDecoder().decode(bytes)) };
-  const plain = { Text: clip(body ?? ''), Hex };
+  if (bodyBase64 && bodyText == null) return { Hex, Text: clip(new TextDecoder().decode(bytes)) };
+  const text = bodyText ?? body ?? '';
+  const plain = { Text: clip(text), Hex };
   try {
-    return plain.Text.cut ? plain : { JSON: clip(indent(body ?? '')), ...plain };
+    return plain.Text.cut ? plain : { JSON: clip(indent(text)), ...plain };
   } catch {
     return plain;
   }
@@ -46,27 +48,28 @@ function payload(letter) {
   const forms = views(letter);
   const element = h('.stack');
   const draw = name => update(element,
-    h('.toolbar', h('h3', 'Body ', h('span.muted', letter.body == null && !letter.size ? 'null' : plural(letter.size, 'byte'))), switcher('Form', Object.keys(forms), name, draw)),
+    h('.toolbar', h('h3', 'Body ', h('span.muted', letter.body == null && !letter.size ? 'null' : plural(letter.size, 'byte'), letter.charset && ` of ${letter.charset}`)), switcher('Form', Object.keys(forms), name, draw)),
     h(name === 'Hex' ? 'pre.payload.hex' : 'pre.payload', { tabindex: 0 }, forms[name].text),
-    forms[name].cut && h('p.hint', 'This is its beginning. The download has all of it.'));
+    (forms[name].cut || letter.truncated) && h('p.hint', 'This is its beginning.', !letter.truncated && letter.id && ' The download has all of it.'));
   draw(Object.keys(forms)[0]);
   return element;
 }
 
-export function bodyPreview({ body, size }) {
-  return body == null ? h('span.muted', size ? `binary, ${plural(size, 'byte')}` : 'none') : h('code.clamp', body.slice(0, 300));
+export function bodyPreview({ body, bodyText = body, size }) {
+  return bodyText == null ? h('span.muted', size ? `binary, ${plural(size, 'byte')}` : 'none') : h('code.clamp', bodyText.slice(0, 300));
 }
 
-// describeStored draws what dead letters and parked messages have in common, after their own facts.
+// describeStored draws what every message has, after their own facts.
 export function describeStored(message, ownFacts) {
   const part = (label, name) => shown(message, name) && [label, h('code', shown(message, name))];
   return [
     message.cause && h('.notice.bad', h('div', h('strong', message.cause), message.detail && h('pre', message.detail))),
     facts([
-      ...ownFacts, message.publishedAt && ['Published', moment(message.publishedAt)], ['Attempts', count(message.attempts)],
+      ...ownFacts, message.publishedAt && ['Published', moment(message.publishedAt)], message.attempts != null && ['Attempts', count(message.attempts)],
       part('Topic', 'topic'), part('Key', 'key'), part('Message id', 'messageId'), part('Content type', 'contentType'),
+      part('Content encoding', 'contentEncoding'),
     ]),
-    message.attemptLog.length > 0 && [h('h3', 'Last calls'), table([
+    message.attemptLog?.length > 0 && [h('h3', 'Last calls'), table([
       { title: 'Called', kind: 'tight', cell: ({ time }) => moment(time) },
       { title: 'Took', kind: 'number', cell: ({ duration }) => duration },
       { title: 'Answer', kind: 'wide', cell: ({ answer }) => answer },
@@ -76,8 +79,9 @@ export function describeStored(message, ownFacts) {
   ];
 }
 
-export async function openLetter(page, letters, id) {
-  const route = `${letters}/${id}`;
+export async function openLetter(page, id, number, showCorrection) {
+  const letters = path`subscribers/${id}/dead-letters`;
+  const route = letters + path`/${number}`;
   const letter = await get(route);
   const finish = async text => {
     dialog.close();
@@ -85,13 +89,18 @@ export async function openLetter(page, letters, id) {
     await page.refresh();
   };
   const remove = () => ask({
-    title: `Delete dead letter #${id}?`, text: 'It is deleted for good.', verb: 'Delete', danger: true,
+    title: `Delete dead letter #${number}?`, text: 'It is deleted for good.', verb: 'Delete', danger: true,
     run: () => request('DELETE', route).then(() => finish('1 dead letter deleted')),
   });
-  const dialog = open(`Dead letter #${id}`, h('.stack',
+  const dialog = open(`Dead letter #${number}`, h('.stack',
+    letter.redrive && notice('info', 'A running redrive has this letter. Wait for it, or cancel it, to do anything else with the letter.'),
     describeStored(letter, [['Given up', moment(letter.time)]]),
     h('.actions.end',
-      button('Delete', remove),
-      button('Download', () => download(`${route}/body`, {}, `dead-letter-${id}.bin`)),
-      button('Redrive', () => post(`${letters}/redrive`, { ids: [id] }).then(() => finish('The redrive has begun')), '.primary'))), '.large');
+      !letter.redrive && button('Delete', remove),
+      button('Download', () => download(`${route}/body`, {}, `dead-letter-${number}.bin`)),
+      !letter.redrive && [
+        button('Correct and resend', () => showCorrection(number).then(() => dialog.close())),
+        button('Redrive', () => post(`${letters}/redrive`, { ids: [letter.id] }).then(() => finish('The redrive has begun')), '.primary'),
+      ])), '.large');
+  return dialog;
 }

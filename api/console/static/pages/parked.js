@@ -9,6 +9,7 @@ const routeOf = id => path`subscribers/${id}/parked`;
 
 export function parked(page, id) {
   const route = routeOf(id);
+  const show = page.dialog('parked', number => openParked(page, id, Number(number)));
   const load = async () => {
     const [key, blocking, after] = ['key', 'blocking', 'after'].map(name => page.query.get(name) ?? undefined);
     return { key, blocking, messages: await getPage(route, { key, blocking, after, limit: 25 }) };
@@ -23,7 +24,7 @@ export function parked(page, id) {
     const actions = key
       ? [button('Retry this key now', () => retry(page, route, { key }), '.primary'), button('Skip this key', () => skipKey(page, route, key))]
       : button('Retry all now', () => retry(page, route, {}), '.primary');
-    return [h('.toolbar', which), card('Oldest first', actions, list(page, id, messages.items)), pager(page, messages.next)];
+    return [h('.toolbar', which), card('Oldest first', actions, list(page, messages.items, show)), pager(page, messages.next)];
   };
   return [searchBox('Find a key', page.query.get('key'), key => page.filter({ key })), page.live(load, draw, 2)];
 }
@@ -33,12 +34,12 @@ function next({ skipping, retryAt }) {
   return retryAt ? moment(retryAt) : h('span.muted', 'In turn');
 }
 
-function list(page, id, messages) {
+function list(page, messages, show) {
   const keyCell = message => message.orderingKey
     ? h('button.link.clamp', { onclick: () => page.filter({ key: message.orderingKey }) }, message.orderingKey.slice(0, 100))
     : h('code.clamp', shown(message, 'orderingKey')?.slice(0, 100));
   return table([
-    { title: 'Message', kind: 'tight', cell: message => button(`#${message.id}`, () => openParked(page, id, message.id), '.link') },
+    { title: 'Message', kind: 'tight', cell: message => button(`#${message.id}`, () => show(message.id), '.link') },
     { title: 'Received', kind: 'tight', cell: ({ time }) => ago(time) },
     { title: 'Key', cell: keyCell },
     { title: 'Body', kind: 'wide', cell: bodyPreview },
@@ -77,4 +78,5 @@ export async function openParked(page, id, number) {
       button('Skip', () => skip(page, route, { ids: [number] }, `Skip parked message #${number}?`, 'It becomes a dead letter, and its key goes on.', close)),
       button('Download', () => download(`${route}/${number}/body`, {}, `parked-${number}.bin`)),
       message.retryAt && button('Retry now', () => retry(page, route, { ids: [number] }).then(close), '.primary'))), '.large');
+  return dialog;
 }

@@ -8,17 +8,20 @@ import { badge, crumb, heading, linkButton, notice, tabs } from '../widgets.js';
 import { activity } from './activity.js';
 import { deadLetters } from './deadletters.js';
 import { diagnose } from './diagnosis.js';
+import { find } from './find.js';
 import { history } from './history.js';
 import { remove, seek, start, stop } from './operations.js';
 import { parked } from './parked.js';
 import { scale } from './scale.js';
 import { settings } from './settings.js';
+import { tail } from './tail.js';
 
 export async function subscriber(page, id, tab) {
   const described = await getSettings();
   const home = path`#/subscribers/${id}`;
   const links = () => tabs('Subscriber', [
-    [home, 'Activity'], isAdmin() && [`${home}/parked`, 'Parked'], isAdmin() && [`${home}/dead-letters`, 'Dead letters'],
+    [home, 'Activity'], isAdmin() && [`${home}/tail`, 'Tail'], isAdmin() && [`${home}/find`, 'Find'],
+    isAdmin() && [`${home}/parked`, 'Parked'], isAdmin() && [`${home}/dead-letters`, 'Dead letters'],
     [`${home}/settings`, 'Settings'], [`${home}/history`, 'History'],
   ], page.address);
   const read = () => get(path`subscribers/${id}`);
@@ -33,7 +36,7 @@ export async function subscriber(page, id, tab) {
   return page.show(id, crumb('#/', 'Subscribers'),
     page.live(readIfAny, found => found ? top(found) : heading([id, badge('deleted')]), 2),
     links(),
-    { 'dead-letters': deadLetters, parked, settings, history }[tab](page, id));
+    { 'dead-letters': deadLetters, parked, tail, find, settings, history }[tab](page, id));
 }
 
 function summary(page, found, broker) {
