@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"subfleet/internal/wait"
 	"subfleet/message"
@@ -153,6 +154,22 @@ func (b *Inbox) Err() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.err
+}
+
+// AwaitEmpty returns once nothing more is to come, as complete reports, and
+// Receive has returned all that did.
+func (b *Inbox) AwaitEmpty(ctx context.Context, complete func() bool) error {
+	for wait.Sleep(ctx, 5*time.Millisecond) {
+		isComplete := complete()
+		switch held, _ := b.Held(); {
+		case held > 0:
+		case isComplete:
+			return nil
+		case b.Err() != nil:
+			return b.Err()
+		}
+	}
+	return ctx.Err()
 }
 
 // Held returns what Receive has not returned yet.

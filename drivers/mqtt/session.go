@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -31,11 +32,14 @@ type session struct {
 	ready, failed chan struct{}
 	markReady     func()
 	failure       error
+	// answers counts the broker's answers to pings.
+	answers atomic.Int64
+	// lastID is guarded by the turn at the writer.
+	lastID uint16
 
 	// The rest belongs to the reading goroutine.
 	skips              skipWatch
 	received, pingedAt int64
-	lastID             uint16
 	unconfirmed        map[uint16][]string
 	note               note
 	// pastHead means that a message or a SUBACK has come.
@@ -105,6 +109,7 @@ func (s *session) read() (err error) {
 		case packets.SUBACK:
 			err = s.confirm(p)
 		case packets.PINGRESP:
+			s.answers.Add(1)
 			if len(s.unconfirmed) == 0 {
 				s.markReady()
 			}

@@ -59,9 +59,7 @@ func (s *subscriber) subscribe(ctx context.Context) (drivers.Consumer, error) {
 		next = note{}
 	}
 
-	// The inbox is generous, because brokers drop what they cannot send.
-	const leastInbox = 8192
-	c := &consumer{Inbox: drivers.NewRationedInbox(max(s.Window, leastInbox), s.Buffer)}
+	c := s.newConsumer()
 	err = c.open(ctx, s, link, next, change)
 	everShared := s.topics.sharesAll() || slices.ContainsFunc(next.Removed, isShared)
 	if err == nil && s.Replica == 0 && everShared && !s.topics.CleanSession {
@@ -72,6 +70,12 @@ func (s *subscriber) subscribe(ctx context.Context) (drivers.Consumer, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+func (s *subscriber) newConsumer() *consumer {
+	// The inbox is generous, because brokers drop what they cannot send.
+	const leastInbox = 8192
+	return &consumer{Inbox: drivers.NewRationedInbox(max(s.Window, leastInbox), s.Buffer)}
 }
 
 // checkSharing refuses shared filters on a broker that has none. RabbitMQ would

@@ -3,15 +3,9 @@ package nats
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/nats-io/nats.go"
-
-	"subfleet/internal/wait"
 )
-
-// withdrawPoll is how often Withdraw looks whether all has been received.
-const withdrawPoll = 5 * time.Millisecond
 
 // Rescale implements drivers.Rescaler. A replica that was alone joins the queue
 // group on the same connection, since a new subscription would miss messages.
@@ -31,15 +25,7 @@ func (c *consumer) Withdraw(ctx context.Context) error {
 			return err
 		}
 	}
-	for wait.Sleep(ctx, withdrawPoll) {
-		if slices.ContainsFunc(open, (*nats.Subscription).IsValid) {
-			continue
-		}
-		if held, _ := c.inbox.Held(); held == 0 {
-			return nil
-		}
-	}
-	return ctx.Err()
+	return c.inbox.AwaitEmpty(ctx, func() bool { return !slices.ContainsFunc(open, (*nats.Subscription).IsValid) })
 }
 
 func (c *consumer) listSubscriptions() []*nats.Subscription {

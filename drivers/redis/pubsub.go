@@ -82,6 +82,8 @@ type listener struct {
 	log      *slog.Logger
 	stop     context.CancelFunc
 	running  sync.WaitGroup
+	// unsubscribed means that the server has confirmed the end of every subscription.
+	unsubscribed atomic.Bool
 }
 
 // Subscribe implements drivers.Config.
@@ -162,7 +164,8 @@ func (l *listener) read(ctx context.Context, subscriptions int, subscribed func(
 		}
 		switch reply := reply.(type) {
 		case *redis.Subscription:
-			if confirmed = reply.Count == subscriptions; confirmed {
+			if l.unsubscribed.Store(reply.Count == 0); reply.Count == subscriptions {
+				confirmed = true
 				subscribed()
 			}
 		case *redis.Message:

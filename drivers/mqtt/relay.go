@@ -1,0 +1,90 @@
+package mqtt
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"subfleet/drivers"
+)
+
+// Legs implements drivers.Relayer.
+func (c *Config3) Legs() []drivers.Leg { return legsOf(c.subscriber) }
+
+// Legs implements drivers.Relayer.
+func (c *Config5) Legs() []drivers.Leg { return legsOf(c.subscriber) }
+
+// legsOf goes by way of a stand-in, since a broker ends a client's connection as soon
+// as another has its id. Neither leg takes the retained messages again.
+func legsOf(subscriberOf func(drivers.Subscription) *subscriber) []drivers.Leg {
+	leg := func(subscribe func(*subscriber, context.Context) (drivers.Consumer, error)) drivers.Leg {
+		return func(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
+			s := subscriberOf(sub)
+			s.topics = new(*s.topics)
+			s.topics.Retained = retainedNever
+			return subscribe(s, ctx)
+		}
+	}
+	return []drivers.Leg{leg((*subscriber).standIn), leg((*subscriber).subscribe)}
+}
+
+// standIn subscribes under a client id of its own, which leaves nothing at the broker.
+func (s *subscriber) standIn(ctx context.Context) (drivers.Consumer, error) {
+	link, err := s.connect(ctx, randomClientID(), true)
+	if err != nil {
+		return nil, err
+	}
+	wanted, _ := s.topics.filters(s.Subscription)
+	c := s.newConsumer()
+	if err := c.open(ctx, s, link, note{}, filterChange{subscribe: wanted}); err != nil {
+		c.abandon()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Shares implements drivers.Runner.
+func (c *consumer) Shares() bool {
+	return slices.ContainsFunc(c.sessions[0].change.subscribe, isShared)
+}
+
+// unfinishedPatience is how long Withdraw waits for messages that hold back the broker's queue.
+const unfinishedPatience = 5 * time.Second
+
+// Withdraw implements drivers.Withdrawer. It leaves a session that keeps messages as it is.
+func (c *consumer) Withdraw(ctx context.Context) error {
+	s := c.sessions[0]
+	if s.sub.topics.traits().Lossy == "" {
+		return nil
+	}
+	if err := s.send(func(w *bufio.Writer) error { return s.writeUnsubscribe(w, s.change.subscribe) }); err != nil {
+		return err
+	}
+	// The broker sends what it has queued only as earlier messages are acknowledged. It has
+	// none left once it answers a ping, sent with all acknowledged, ahead of any message.
+	for began := time.Now(); ; {
+		before, acknowledged := s.acks.progress()
+		answers := s.answers.Load()
+		if err := s.send(s.writePing); err != nil {
+			return err
+		}
+		if err := c.AwaitEmpty(ctx, func() bool { return s.answers.Load() > answers }); err != nil {
+			return err
+		}
+		if after, _ := s.acks.progress(); acknowledged && after == before {
+			return nil
+		}
+		if time.Since(began) > unfinishedPatience {
+			return errors.New("unfinished messages keep the broker from sending what it has queued")
+		}
+	}
+}
+
+// progress counts the messages that have come, and says whether all are acknowledged.
+func (a *pendingAcks) progress() (received int64, acknowledged bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.sequence, len(a.queue) == 0
+}

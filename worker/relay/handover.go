@@ -1,0 +1,154 @@
+package relay
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"subfleet/drivers"
+	"subfleet/message"
+)
+
+const (
+	// margin is how much sooner one connection may get a message than another.
+	margin = 250 * time.Millisecond
+	// catchUpMargins is how long a handover waits for a moment with no backlog.
+	catchUpMargins = 8
+	connectTimeout = 30 * time.Second
+	closeTimeout   = 5 * time.Second
+	retryAfter     = 5 * time.Second
+)
+
+func (r *Relay) follow(ctx context.Context, renewed <-chan drivers.Relayer, onFailure func(error)) {
+	var settings drivers.Relayer
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case settings = <-renewed:
+		case <-retry:
+		}
+		retry = nil
+		for _, leg := range settings.Legs() {
+			if err := r.inTurn(ctx, func() error { return r.handOver(ctx, leg) }); err != nil {
+				if ctx.Err() == nil {
+					onFailure(err)
+				}
+				retry = time.After(retryAfter)
+				break
+			}
+		}
+	}
+}
+
+// handOver leaves the current runner as it is if it fails.
+func (r *Relay) handOver(ctx context.Context, leg drivers.Leg) error {
+	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	consumer, err := leg(connecting, r.sub)
+	if err != nil {
+		return err
+	}
+	former := r.current.Load()
+	next := newRunner(consumer.(drivers.Runner), former.firstPartition+partitionsPerRunner)
+	if !former.Shares() && !next.Shares() {
+		defer former.given.Store(nil)
+		if next.copies, err = runTogether(ctx, former, next); err != nil {
+			next.close(ctx)
+			return err
+		}
+	}
+	if err := former.Withdraw(ctx); err != nil {
+		r.sub.Events.Gap(0, "the connection with the former secret ended before all its messages had come: "+err.Error())
+	}
+	// The lock makes sure that the former runner's last messages were noted.
+	next.receiving.Lock()
+	r.settling.Lock()
+	r.current.Store(next)
+	r.settling.Unlock()
+	former.relieve()
+	former.receiving.Lock()
+	defer former.receiving.Unlock()
+	next.receiving.Unlock()
+	former.close(ctx)
+	return nil
+}
+
+// close has no use for an error, since the broker keeps nothing of the runner.
+func (r *runner) close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	_ = r.Close(ctx, drivers.Moving)
+}
+
+// runTogether drops what next receives for a while, since former gets that too. It
+// returns what will tell the copies among the messages that follow.
+func runTogether(ctx context.Context, former, next *runner) (*overlap, error) {
+	copies := &overlap{balance: map[uint64]int{}}
+	// Only once its backlog is gone are the former runner's messages sure to reach next.
+	for waited, caughtUp := 0, false; !caughtUp; waited++ {
+		held, _ := former.Held()
+		if err := copies.discard(ctx, next); err != nil || waited == catchUpMargins {
+			return nil, err
+		}
+		caughtUp = held == 0
+	}
+	former.given.Store(copies)
+	return copies, copies.discard(ctx, next)
+}
+
+// overlap tells which messages both runners got. They have no ids, so it goes by their
+// content. Where equal messages leave a doubt, one is repeated and none is lost.
+type overlap struct {
+	mu sync.Mutex
+	// balance is how often the former runner gave a message, less how often the next one dropped it.
+	balance map[uint64]int
+}
+
+var seed = maphash.MakeSeed()
+
+func fingerprint(msg *message.Message) uint64 {
+	return maphash.Comparable(seed, [2]uint64{maphash.String(seed, msg.Topic), maphash.Bytes(seed, msg.Body)})
+}
+
+func (o *overlap) add(messages []message.Message, change int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for i := range messages {
+		o.balance[fingerprint(&messages[i])] += change
+	}
+}
+
+// countRepeats counts those at the start that the former runner gave.
+func (o *overlap) countRepeats(messages []message.Message) int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for i := range messages {
+		content := fingerprint(&messages[i])
+		if o.balance[content] <= 0 {
+			return i
+		}
+		o.balance[content]--
+	}
+	return len(messages)
+}
+
+// discard drops a runner's messages for one margin.
+func (o *overlap) discard(ctx context.Context, from *runner) error {
+	during, cancel := context.WithTimeout(ctx, margin)
+	defer cancel()
+	messages := make([]message.Message, 256)
+	for during.Err() == nil {
+		n, err := from.Receive(during, messages)
+		if err == nil {
+			o.add(messages[:n], -1)
+			err = dismiss(ctx, from, messages[:n])
+		}
+		if err != nil && during.Err() == nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
