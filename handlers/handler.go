@@ -80,6 +80,11 @@ type Env struct {
 	// Allowed, if not nil, says whether the replica is still this worker's. The
 	// engine asks before each call, and a handler may ask again before it writes.
 	Allowed func(now time.Time) bool
+	// Restart, if not nil, has the replica start afresh as in a move, with a new
+	// Handler. It does not wait. It is nil where a restart would lose messages.
+	Restart func(reason string)
+	// CountPartitions asks the broker about a topic. It is nil where topics have no partitions.
+	CountPartitions func(ctx context.Context, topic string) (int, error)
 	// ProgramsDir is the only folder that programs are run from.
 	ProgramsDir string
 	// ProgramCodes are those of the subscriber's broker. A program that refuses

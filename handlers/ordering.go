@@ -13,6 +13,9 @@ type Keyer interface {
 	// the engine waits and asks again, so a bad message gets the zero Place and
 	// is left to Handle.
 	Place(ctx context.Context, msg *message.Decoded) (Place, error)
+	// KeyRule differs wherever Place would key a message differently. Parked messages are
+	// keyed again unless they were stored under the same rule, and always if it is not known.
+	KeyRule(ctx context.Context) (rule string, known bool)
 }
 
 // Place is where a message stands in the order of delivery.

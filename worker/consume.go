@@ -74,6 +74,7 @@ func (r *replica) runConnection(engine *delivery.Engine, plan *spec.Plan) (err e
 		return err
 	}
 	cancel()
+	consumer = r.relayed(consumer, plan, sub)
 	lag := newLagWatch(r.stopping, consumer, r.log)
 	if again := r.connected(lag); again && traits.Lossy != "" {
 		feed.Gap(0, "the broker kept nothing while the subscriber was disconnected or moving")

@@ -2,9 +2,11 @@ package worker
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"subfleet/db"
 	"subfleet/drivers"
@@ -20,9 +22,27 @@ func (r *replica) parkingStore(plan *spec.Plan) delivery.ParkingStore {
 	}
 	return parking.NewStore(parking.Options{
 		Database: r.worker.Database, Subscriber: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch,
-		KeyRule: fmt.Sprintf("%s %s %q", plan.Delivery.Ordering, plan.Kind.Name, plan.Delivery.Key),
+		KeyRule: r.keyRule(plan),
 		Scrub:   r.scrub, InTurn: r.worker.bulkWrite,
 	})
+}
+
+// keyRuleTimeout keeps a handler's destination that is down from holding up the connection.
+const keyRuleTimeout = time.Second
+
+// keyRule differs wherever the keys of parked messages would.
+func (r *replica) keyRule(plan *spec.Plan) string {
+	rule := fmt.Sprintf("%s %s %q", plan.Delivery.Ordering, plan.Kind.Name, plan.Delivery.Key)
+	if r.keyer == nil || plan.Delivery.Ordering != spec.OrderByKey || plan.Delivery.Key != "" {
+		return rule
+	}
+	ctx, cancel := context.WithTimeout(r.stopping, keyRuleTimeout)
+	defer cancel()
+	own, known := r.keyer.KeyRule(ctx)
+	if !known {
+		own = rand.Text()
+	}
+	return rule + " " + own
 }
 
 // lane names the replica's parked messages on a broker without partitions.

@@ -8,9 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"subfleet/drivers"
 	"subfleet/handlers"
+	"subfleet/internal/egress"
 	"subfleet/internal/wait"
+	"subfleet/message/prepare"
 	"subfleet/spec"
+	"subfleet/worker/relay"
 )
 
 // secretsInterval is how often a replica looks at its secret files. A change counts
@@ -43,7 +47,7 @@ func (w *Worker) currentSecrets(files map[string]string) map[string]string {
 }
 
 // followSecrets puts replaced secret files into use, until stop is called.
-func (r *replica) followSecrets(handler handlers.Handler) (stop func()) {
+func (r *replica) followSecrets(handler handlers.Handler, steps *prepare.Steps, dial egress.Dial) (stop func()) {
 	r.mu.Lock()
 	inUse := r.secretFiles
 	r.mu.Unlock()
@@ -59,8 +63,8 @@ func (r *replica) followSecrets(handler handlers.Handler) (stop func()) {
 				continue
 			}
 			tried = seen
-			if err := r.renewSecrets(handler, inUse, seen); err != nil {
-				r.logPaced(slog.LevelWarn, "a replaced secret file cannot be used, so the former secret stays in use", "error", r.scrub(err.Error()))
+			if err := r.renewSecrets(handler, steps, dial, inUse, seen); err != nil {
+				r.keepFormerSecret(err)
 			} else {
 				inUse = seen
 			}
@@ -73,7 +77,7 @@ func (r *replica) followSecrets(handler handlers.Handler) (stop func()) {
 }
 
 // renewSecrets disturbs the subscriber as little as the change allows.
-func (r *replica) renewSecrets(handler handlers.Handler, formerFiles, files map[string]string) error {
+func (r *replica) renewSecrets(handler handlers.Handler, steps *prepare.Steps, dial egress.Dial, formerFiles, files map[string]string) error {
 	former, err := r.loadWith(formerFiles)
 	if err != nil {
 		return err
@@ -82,10 +86,7 @@ func (r *replica) renewSecrets(handler handlers.Handler, formerFiles, files map[
 	if err != nil {
 		return err
 	}
-	// A broker that keeps nothing would lose what comes during a restart. Its
-	// connection has logged in already, and the next one reads the files anew.
-	restart := !reflect.DeepEqual(former.Broker, plan.Broker) && plan.Broker.Traits().Lossy == "" ||
-		!reflect.DeepEqual(former.Decoder, plan.Decoder) || !reflect.DeepEqual(former.KeyDecoder, plan.KeyDecoder)
+	restart := false
 	if !reflect.DeepEqual(former.Handler, plan.Handler) {
 		if renewer, renews := handler.(handlers.Renewer); !renews {
 			restart = true
@@ -93,10 +94,44 @@ func (r *replica) renewSecrets(handler handlers.Handler, formerFiles, files map[
 			return err
 		}
 	}
+	if !reflect.DeepEqual(former.Decoder, plan.Decoder) || !reflect.DeepEqual(former.KeyDecoder, plan.KeyDecoder) {
+		renewed, err := plan.OpenSteps(dial)
+		if err != nil {
+			return err
+		}
+		steps.TakeDecoders(renewed)
+	}
+	switch relayer, relays := plan.Broker.(drivers.Relayer); {
+	case reflect.DeepEqual(former.Broker, plan.Broker):
+	case plan.Broker.Traits().Lossy == "":
+		restart = true
+	case relays:
+		// A restart would lose what comes meanwhile.
+		select {
+		case <-r.renewedBroker:
+		default:
+		}
+		r.renewedBroker <- relayer
+	}
 	if restart {
 		r.stop(handOver("it restarts with a changed secret"))
 	}
 	return nil
+}
+
+func (r *replica) keepFormerSecret(err error) {
+	r.logPaced(slog.LevelWarn, "a replaced secret file cannot be used, so the former secret stays in use", "error", r.scrub(err.Error()))
+}
+
+// relayed lets a consumer of a broker that keeps nothing change to replaced secrets.
+func (r *replica) relayed(consumer drivers.Consumer, plan *spec.Plan, sub drivers.Subscription) drivers.Consumer {
+	r.mu.Lock()
+	hasFiles := len(r.secretFiles) > 0
+	r.mu.Unlock()
+	if runner, runs := consumer.(drivers.Runner); runs && hasFiles && plan.Broker.Traits().Lossy != "" {
+		return relay.New(runner, sub, r.renewedBroker, r.keepFormerSecret)
+	}
+	return consumer
 }
 
 // loadWith reads the subscriber's settings with the given content of its secret files.

@@ -56,8 +56,11 @@ type replica struct {
 	claim     db.TakeClaimsRow
 	claimedAt time.Time
 	log       *slog.Logger
-	// confinement belongs to the replica's goroutine.
+	// confinement and keyer, which may be nil, belong to the replica's goroutine.
 	confinement *spec.Confinement
+	keyer       handlers.Keyer
+	// renewedBroker holds the settings, with replaced secrets, that the connection is to change to.
+	renewedBroker chan drivers.Relayer
 	// ctx ends when the replica is aborted; stopping also when it is to drain.
 	ctx, stopping  context.Context
 	abort, askStop context.CancelCauseFunc
@@ -91,6 +94,7 @@ func newReplica(w *Worker, claim db.TakeClaimsRow) *replica {
 		log:       w.Log.With("subscriber", claim.SubscriberID),
 		ended:     make(chan struct{}),
 	}
+	r.renewedBroker = make(chan drivers.Relayer, 1)
 	r.deadLetterLog.Interval = reminderInterval
 	r.replicas.Store(claim.Replicas)
 	r.traffic.written = max(claim.Weight, placement.QuietWeight)
@@ -177,7 +181,8 @@ func (r *replica) runHandler() error {
 	}
 	r.outlivesLease.Store(plan.Delivery.OnDatabaseLoss == "continue")
 	stopOnError := plan.Delivery.OnConnectionError == "stop"
-	steps, err := plan.OpenSteps(r.worker.env(plan, r.log).Dial)
+	dial := r.worker.env(plan, r.log).Dial
+	steps, err := plan.OpenSteps(dial)
 	if err != nil {
 		return because(wire.ReasonSettingsUnusable, err)
 	}
@@ -192,10 +197,10 @@ func (r *replica) runHandler() error {
 		ID: r.key.subscriber, Replica: int(r.key.replica), Broker: plan.Factory.ID, Handler: plan.Kind.Name,
 	})
 	callSeconds := r.worker.metrics.callSeconds.WithLabelValues(plan.Kind.Name)
-	keyer, _ := handler.(handlers.Keyer)
+	r.keyer, _ = handler.(handlers.Keyer)
 	engine := delivery.New(r.ctx, delivery.Options{
 		Settings: plan.Delivery, Replicas: r.replicaCount(), Window: window(plan),
-		Handler: traced, Keyer: keyer, Steps: steps, Memory: r.worker.memory,
+		Handler: traced, Keyer: r.keyer, Steps: steps, Memory: r.worker.memory,
 		Allowed: r.allowed,
 		OnCall: func(took time.Duration) {
 			callSeconds.Observe(took.Seconds())
@@ -211,7 +216,7 @@ func (r *replica) runHandler() error {
 	r.mu.Unlock()
 	defer r.engineEnded()
 	defer r.oldFeeds.Wait()
-	defer r.followSecrets(handler)()
+	defer r.followSecrets(handler, steps, dial)()
 
 	var told string
 	return r.keepTrying(func() error {
@@ -235,6 +240,12 @@ func (r *replica) openHandler(plan *spec.Plan) (handlers.Handler, error) {
 	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, r.replicas.Load(), r.log)
 	env := r.worker.handlerEnv(plan, sub)
 	env.Allowed = r.allowed
+	if plan.Broker.Traits().Lossy == "" {
+		env.Restart = func(reason string) { r.stop(handOver(reason)) }
+	}
+	if counter, counts := plan.Broker.(drivers.PartitionCounter); counts {
+		env.CountPartitions = func(ctx context.Context, topic string) (int, error) { return counter.CountPartitions(ctx, sub, topic) }
+	}
 	handler, err := plan.Handler.Open(ctx, env)
 	switch codes := plan.Factory.ProgramCodes; {
 	case errors.Is(err, handlers.ErrStartRefused):

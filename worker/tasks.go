@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"subfleet/db"
@@ -127,16 +128,26 @@ func (w *Worker) askBroker(ctx context.Context, task db.TakeTasksRow, hidden *se
 	return "", w.queries.EraseDriverNotes(ctx, sub.Subscriber)
 }
 
-// probe tries the broker and the handler's destination, and names the faults of both.
+// probe tries the handler's destination, the schema registries and the broker, and names
+// the faults of all. It tries them at once, so that a silent one leaves the others their time.
 func (w *Worker) probe(ctx context.Context, plan *spec.Plan, sub drivers.Subscription) (position string, err error) {
-	var handlerFault error
-	if prober, ok := plan.Handler.(handlers.Prober); ok {
-		if err := prober.Probe(ctx, w.handlerEnv(plan, sub)); err != nil {
-			handlerFault = fmt.Errorf("handler.%s: %w", plan.Kind.Name, err)
-		}
+	var faults [4]error
+	var probing sync.WaitGroup
+	try := func(place int, setting string, probe func() error) {
+		probing.Go(func() {
+			if err := callDriver(sub.Log, probe); err != nil {
+				faults[place] = fmt.Errorf("%s: %w", setting, err)
+			}
+		})
 	}
-	position, err = plan.Broker.Probe(ctx, sub)
-	return position, errors.Join(handlerFault, err)
+	if prober, ok := plan.Handler.(handlers.Prober); ok {
+		try(0, "handler."+plan.Kind.Name, func() error { return prober.Probe(ctx, w.handlerEnv(plan, sub)) })
+	}
+	try(1, "decoder.registry", func() error { return plan.Decoder.Probe(ctx, sub.Dial) })
+	try(2, "keyDecoder.registry", func() error { return plan.KeyDecoder.Probe(ctx, sub.Dial) })
+	position, faults[3] = plan.Broker.Probe(ctx, sub)
+	probing.Wait()
+	return position, errors.Join(faults[:]...)
 }
 
 func (w *Worker) skip(ctx context.Context, subscriber, messageID string) error {

@@ -39,7 +39,11 @@ func (b *batch) bindAll(ctx context.Context, conn *pgx.Conn, all []*message.Deco
 		t := b.tables[target]
 		if refused == nil && t == nil && missing[target] == nil {
 			var err error
-			t, err = b.handler.tableOf(ctx, conn, target)
+			if t, err = b.handler.tableOf(ctx, conn, target); err == nil {
+				if err := b.handler.checkOrder(target, t); err != nil {
+					return err
+				}
+			}
 			if obstacle, ok := errors.AsType[*postgres.Obstacle](err); ok && b.name != nil {
 				missing[target] = waitFor(obstacle)
 			} else if err != nil {
@@ -52,8 +56,8 @@ func (b *batch) bindAll(ctx context.Context, conn *pgx.Conn, all []*message.Deco
 		case refused != nil:
 		case t == nil:
 			refused = missing[target]
-		case e.action == truncate && b.handler.spansPartitions(all[i].Topic):
-			refused = rejection("unordered truncate", "the topic has several partitions, so it is not known which rows came before this truncate; empty the table by hand, and skip the message")
+		case e.action == truncate:
+			b.changes[i], refused = change{table: t, action: truncate}, b.handler.refuseTruncate(ctx, all[i])
 		default:
 			b.changes[i], refused = b.bind(t, &e)
 		}

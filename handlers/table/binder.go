@@ -105,9 +105,6 @@ func (b *binder) keyOf(msg *message.Decoded) expression.Value {
 
 func (b *binder) bind(t *table, e *event) (change, *refusal) {
 	c := change{table: t, action: e.action}
-	if e.action == truncate {
-		return c, nil
-	}
 	used := len(b.cells)
 	b.cells = append(b.cells, make([]cell, len(t.columns))...)
 	c.cells = b.cells[used:]

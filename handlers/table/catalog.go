@@ -63,10 +63,12 @@ type columnEntry struct {
 	Constraints []string
 }
 
-// versionOf changes whenever a column or the primary key of the table does.
+// versionOf changes whenever a column, a unique index or an exclusion of the table does,
+// or a foreign key from it or to it, which is a trigger on both sides.
 const versionOf = `(
 SELECT concat(t::oid, ' ', (SELECT sum(xmin::text::bigint) FROM pg_attribute WHERE attrelid = t), ' ',
-              (SELECT indexrelid FROM pg_index WHERE indrelid = t AND indisprimary))
+              (SELECT sum(indexrelid::bigint * (1 + indisprimary::int)) FROM pg_index WHERE indrelid = t AND (indisunique OR indisexclusion)), ' ',
+              (SELECT sum(tgconstraint::bigint) FROM pg_trigger WHERE tgrelid = t))
 FROM to_regclass($1) t)`
 
 const tableQuery = `

@@ -109,7 +109,7 @@ func (c *Config) open(env handlers.Env) (*Handler, error) {
 		return nil, err
 	}
 	writer.Overwrites = true
-	return newHandler(m, writer, env.Log), nil
+	return newHandler(m, writer, env), nil
 }
 
 // Probe implements handlers.Prober.

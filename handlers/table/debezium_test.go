@@ -1,15 +1,15 @@
 package table_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"subfleet/handlers"
 	"subfleet/handlers/handlertest"
-	"subfleet/message"
+	"subfleet/handlers/table"
 	"subfleet/test/postgrestest"
 )
 
@@ -20,7 +20,7 @@ func changeEvent(op, after string) string { return fmt.Sprintf(`{"op": %q, "afte
 func TestAUnitOrScaleIsNeverGuessed(t *testing.T) {
 	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY, at timestamp, clock time, price numeric(6, 2), photo bytea)")
 	handler := open(d, settings{"envelope": "debezium"})
-	for column, value := range map[string]string{"at": "1701011212000", "clock": "1000", "price": `"1234"`} {
+	for column, value := range map[string]string{"at": "1701011212000", "clock": "1000", "price": `"1234"`, "photo": `"cafe"`} {
 		result := send(t, handler, changeEvent("c", fmt.Sprintf(`{"id": 1, %q: %s}`, column, value)))[0]
 		assert.Equal(t, waiting, result.Outcome)
 		assert.Contains(t, result.Detail, "set handler.table.encodings."+column)
@@ -51,16 +51,22 @@ func TestATombstoneAloneDeletesAndOtherMessagesAreRefused(t *testing.T) {
 
 func TestATruncateIsABarrierAndNeedsOnePartition(t *testing.T) {
 	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES t); INSERT INTO t VALUES (1)")
-	handler, truncate := open(d, settings{"envelope": "debezium"}), changeEvent("t", "null")
-	place := func(partition int32, body string) handlers.Place {
-		place, err := handler.Place(t.Context(), handlertest.Message(message.Message{Topic: "orders.eu", Body: []byte(body), Position: message.Position{Partition: partition}}))
-		require.NoError(t, err)
-		return place
-	}
-	assert.True(t, place(0, truncate).Barrier)
+	env, partitions, failure := d.Env(), 1, error(nil)
+	env.CountPartitions = func(context.Context, string) (int, error) { return partitions, failure }
+	handler := handlertest.Open(t, table.Kind, withDefaults(settings{"envelope": "debezium"}), env).(*table.Handler)
+	truncate := changeEvent("t", "null")
+	assert.True(t, placeOf(t, handler, truncate).Barrier)
+	assert.False(t, placeOf(t, handler, changeEvent("c", `{"id": 4}`)).Barrier)
 	mustSend(t, handler, changeEvent("c", `{"id": 2}`), truncate, changeEvent("c", `{"id": 3}`))
-	assert.False(t, place(1, changeEvent("c", `{"id": 4}`)).Barrier)
+
+	redriven := call(truncate)
+	redriven.Messages[0].Redriven = true
+	handler.Handle(t.Context(), redriven)
+	assert.Equal(t, "unordered truncate", redriven.Results[0].Cause)
+	partitions = 2
 	assert.Equal(t, "unordered truncate", send(t, handler, truncate)[0].Cause)
+	partitions, failure = 0, errors.New("the broker is away")
+	assert.Equal(t, waiting, send(t, handler, truncate)[0].Outcome)
 	assert.Equal(t, "(3)", d.Rows("t"))
 }
 

@@ -25,18 +25,16 @@ type Handler struct {
 	tables *lru.Cache[name, *table]
 	orders *lru.Cache[name, *order]
 	rows   rowLocks
-	// partitions holds, by topic, the one partition that its events came from, or several.
-	partitions *lru.Cache[string, int32]
+	// These are from handlers.Env, and may be nil.
+	restart         func(reason string)
+	countPartitions func(ctx context.Context, topic string) (int, error)
 }
 
-const several = -1
-
-func newHandler(m *mapping, writer *postgres.Writer, log *slog.Logger) *Handler {
-	h := &Handler{mapping: m, writer: writer, log: log}
+func newHandler(m *mapping, writer *postgres.Writer, env handlers.Env) *Handler {
+	h := &Handler{mapping: m, writer: writer, log: env.Log, restart: env.Restart, countPartitions: env.CountPartitions}
 	// These fail only for a size below 1.
 	h.tables, _ = lru.New[name, *table](maxTables)
 	h.orders, _ = lru.New[name, *order](maxTables)
-	h.partitions, _ = lru.New[string, int32](maxTables)
 	return h
 }
 

@@ -26,9 +26,11 @@ const (
 type order struct {
 	// table is the latest that the name has found, or nil.
 	table *table
-	// sharedKey, if not empty, is the key of all rows. The first table that is found
-	// settles it, since messages under a new key would pass those under the old ones.
-	sharedKey  string
+	// sharedKey, if not empty, is the key of all rows. Messages under a new key would pass
+	// those under the old ones, so only a restart changes it: that keys them all again.
+	sharedKey string
+	// rule names the key: the shared one, or else the table and its key columns.
+	rule       string
 	formerKeys []string
 	// missedAt is when the name last found no table that can be used.
 	missedAt time.Time
@@ -36,9 +38,6 @@ type order struct {
 
 // Place implements handlers.Keyer. The broker's key is not trusted to be the row's.
 func (h *Handler) Place(ctx context.Context, msg *message.Decoded) (handlers.Place, error) {
-	if h.debezium != nil {
-		h.notePartition(msg)
-	}
 	if h.Mode == modeInsert {
 		return handlers.Place{}, nil
 	}
@@ -48,11 +47,11 @@ func (h *Handler) Place(ctx context.Context, msg *message.Decoded) (handlers.Pla
 	if refused != nil || e.action == nothing || e.action == truncate {
 		return handlers.Place{Barrier: e.action == truncate}, nil
 	}
-	o, err := h.orderOf(ctx, target)
+	o, changed, err := h.orderOf(ctx, target)
 	if err != nil {
 		return handlers.Place{}, err
 	}
-	place := handlers.Place{Key: o.sharedKey, FormerKeys: o.formerKeys}
+	place := handlers.Place{Key: o.sharedKey, FormerKeys: o.formerKeys, Barrier: changed}
 	if place.Key == "" {
 		if c, refused := b.bind(o.table, &e); refused == nil && !c.key.isAbsent() {
 			place.Key = b.rowName(&c)
@@ -61,23 +60,38 @@ func (h *Handler) Place(ctx context.Context, msg *message.Decoded) (handlers.Pla
 	return place, nil
 }
 
-func (h *Handler) orderOf(ctx context.Context, given name) (*order, error) {
+// KeyRule implements handlers.Keyer. Only the messages know the tables of a nameExpression.
+func (h *Handler) KeyRule(ctx context.Context) (rule string, known bool) {
+	if h.Mode == modeInsert || h.name != nil {
+		return "", h.Mode == modeInsert
+	}
+	o, _, err := h.orderOf(ctx, h.fixedName)
+	if err != nil {
+		return "", false
+	}
+	return o.rule, true
+}
+
+// orderOf reports a change only where the replica cannot restart. The caller must then
+// see that the earlier messages finish first.
+func (h *Handler) orderOf(ctx context.Context, given name) (o *order, changed bool, err error) {
 	earlier, seen := h.orders.Get(given)
 	t, known := h.tables.Get(given)
 	if seen && (known && t == earlier.table || !known && time.Since(earlier.missedAt) < lookAgainAfter) {
-		return earlier, nil
+		return earlier, false, nil
 	}
-	var err error
 	if !known {
 		t, err = h.lookUp(ctx, given)
 	}
 	// A missing table among many must not hold up the others.
 	if _, missing := errors.AsType[*postgres.Obstacle](err); err != nil && (!missing || h.name == nil) {
-		return nil, err
+		return nil, false, err
 	}
-	o := h.newOrder(given, t)
+	o = h.newOrder(given, t)
 	if seen && earlier.table != nil {
-		*o = *earlier
+		if changed = t != nil && !earlier.serves(o) && h.restart == nil; !changed {
+			*o = *earlier
+		}
 	}
 	if t == nil {
 		o.missedAt = time.Now()
@@ -85,7 +99,24 @@ func (h *Handler) orderOf(ctx context.Context, given name) (*order, error) {
 		o.table = t
 	}
 	h.orders.Add(given, o)
-	return o, nil
+	return o, changed, nil
+}
+
+// serves reports whether its keys keep all the order that needed does.
+func (o *order) serves(needed *order) bool {
+	return o.rule == needed.rule || o.sharedKey != "" && needed.sharedKey == ""
+}
+
+// checkOrder keeps messages from being written to a table that has come to need other
+// keys than they were given, as when it gained a unique index.
+func (h *Handler) checkOrder(given name, t *table) error {
+	o, seen := h.orders.Peek(given)
+	if !seen || o.table == nil || h.restart == nil || o.serves(h.newOrder(given, t)) {
+		return nil
+	}
+	reason := "it restarts to order its messages anew, since the keys of " + t.sql + " have changed"
+	h.restart(reason)
+	return &postgres.Obstacle{Cause: "changed keys", Remedy: reason}
 }
 
 // newOrder takes nil for a table that is missing.
@@ -104,6 +135,13 @@ func (h *Handler) newOrder(given name, t *table) *order {
 	case t.rowsInteract:
 		o.sharedKey = t.sql
 	}
+	if o.rule = o.sharedKey; o.rule == "" {
+		o.rule = t.sql
+		for _, i := range t.key {
+			o.rule += " " + t.columns[i].sql
+		}
+		o.rule += " by row"
+	}
 	return o
 }
 
@@ -119,14 +157,20 @@ func (h *Handler) lookUp(ctx context.Context, given name) (t *table, err error) 
 	return t, nil
 }
 
-func (h *Handler) notePartition(msg *message.Decoded) {
-	first, known, _ := h.partitions.PeekOrAdd(msg.Topic, msg.Position.Partition)
-	if known && first != several && first != msg.Position.Partition {
-		h.partitions.Add(msg.Topic, several)
+// refuseTruncate returns nil only if it is known which rows came before the truncate.
+func (h *Handler) refuseTruncate(ctx context.Context, msg *message.Decoded) *refusal {
+	const remedy = "so it is not known which rows came before this truncate; empty the table by hand, and skip the message"
+	if msg.Redriven {
+		return rejection("unordered truncate", "it has left its place in the stream, "+remedy)
 	}
-}
-
-func (h *Handler) spansPartitions(topic string) bool {
-	partition, _ := h.partitions.Peek(topic)
-	return partition == several
+	if h.countPartitions == nil {
+		return nil
+	}
+	switch count, err := h.countPartitions(ctx, msg.Topic); {
+	case err != nil:
+		return waitFor(&postgres.Obstacle{Cause: "unknown partitions", Remedy: "a truncate needs the number of its topic's partitions: " + err.Error()})
+	case count > 1:
+		return rejection("unordered truncate", "the topic has %d partitions, "+remedy, count)
+	}
+	return nil
 }

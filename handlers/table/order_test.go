@@ -48,6 +48,37 @@ func TestRowsThatDependOnEachOtherShareAKey(t *testing.T) {
 	}
 }
 
+func TestATableThatComesToNeedOtherKeysTakesNothingUnderTheOldOnes(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE other (id int PRIMARY KEY)")
+	const body = `{"id": 7, "n": 7}`
+	for alteration, given := range map[string]settings{
+		"CREATE UNIQUE INDEX ON t (n)":                              nil,
+		"ALTER TABLE t ADD FOREIGN KEY (n) REFERENCES t":            nil,
+		"ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n)": nil,
+		"ALTER TABLE other ADD FOREIGN KEY (id) REFERENCES t":       {"nameExpression": `"t"`},
+	} {
+		d.Run("DROP TABLE IF EXISTS t CASCADE; CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL)")
+		env, restarts := d.Env(), 0
+		env.Restart = func(string) { restarts++ }
+		restarting, lossy := handlertest.Open(t, table.Kind, withDefaults(given), env).(*table.Handler), open(d, given)
+		placeOf(t, restarting, body)
+		placeOf(t, lossy, body)
+		rule, _ := restarting.KeyRule(t.Context())
+
+		d.Run(alteration)
+		assert.Equal(t, interrupted, send(t, restarting, body)[0].Outcome, alteration)
+		assert.Equal(t, handlers.Unavailable, send(t, restarting, body)[0].Outcome, alteration)
+		assert.Equal(t, 1, restarts, alteration)
+		assert.Empty(t, d.Rows("t"), alteration)
+		next, known := open(d, given).KeyRule(t.Context())
+		assert.True(t, next != rule || !known, alteration)
+
+		send(t, lossy, body)
+		assert.True(t, placeOf(t, lossy, body).Barrier, alteration)
+		assert.False(t, placeOf(t, lossy, body).Barrier, alteration)
+	}
+}
+
 func TestTablesThatAForeignKeyJoinsShareAKey(t *testing.T) {
 	d := postgrestest.New(t, "CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES parent); CREATE TABLE apart (id int PRIMARY KEY)")
 	handler := open(d, settings{"nameExpression": "json.to"})

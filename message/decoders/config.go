@@ -79,7 +79,9 @@ func (c *Config) Open(dial egress.Dial) (Decoder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the %s decoder: %w", format.Name, err)
 	}
-	return &decoder{reader: opened, outputType: format.Type, compression: c.Compression}, nil
+	d := &decoder{outputType: format.Type, compression: c.Compression}
+	d.reader.Store(&opened)
+	return d, nil
 }
 
 // Probe says what would keep the decoder from getting any schema.

@@ -3,6 +3,7 @@ package decoders
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"subfleet/internal/egress"
 	"subfleet/internal/setting"
@@ -45,7 +46,7 @@ var rawFormat = Format{
 
 // decoder does what is the same for every format.
 type decoder struct {
-	reader
+	reader                  atomic.Pointer[reader]
 	outputType, compression string
 }
 
@@ -54,7 +55,7 @@ func (d *decoder) Decode(ctx context.Context, in Input) (out Output, err error) 
 		if in.Data, err = inflate(in, d.compression); err != nil {
 			return out, err
 		}
-		out, err = d.read(ctx, in)
+		out, err = d.reader.Load().read(ctx, in)
 	}
 	if len(out.Data) > in.MaxBytes {
 		return Output{}, ErrTooLarge
@@ -63,8 +64,18 @@ func (d *decoder) Decode(ctx context.Context, in Input) (out Output, err error) 
 	return out, err
 }
 
-func (d *decoder) Close() {
-	if d.close != nil {
-		d.close()
+func (d *decoder) Close() { d.reader.Load().release() }
+
+func (r *reader) release() {
+	if r.close != nil {
+		r.close()
+	}
+}
+
+// Replace makes one decoder of Config.Open read as another does, which then needs no
+// Close. It does nothing for nil.
+func Replace(running, with Decoder) {
+	if d, isOpen := running.(*decoder); isOpen {
+		d.reader.Swap(with.(*decoder).reader.Load()).release()
 	}
 }

@@ -138,6 +138,13 @@ func expressionFailed(setting string, err error) Result {
 	return Result{Refusal: &Refusal{Cause: setting + " failed", Setting: setting, Decoded: true, Err: err}}
 }
 
+// TakeDecoders goes on with those of the same settings with other secrets, while messages
+// are being decoded. renewed needs no Close.
+func (s *Steps) TakeDecoders(renewed *Steps) {
+	decoders.Replace(s.Decoder, renewed.Decoder)
+	decoders.Replace(s.KeyDecoder, renewed.KeyDecoder)
+}
+
 // Close closes the decoders.
 func (s *Steps) Close() {
 	for _, decoder := range []decoders.Decoder{s.Decoder, s.KeyDecoder} {

@@ -101,7 +101,7 @@ func copyConfig(t *testing.T, format string, kafka *servers.KafkaBroker, registr
 	case "bare":
 		table["encodings"] = fleet.Object{
 			"price": "decimal(4)", "cash": "decimal(2)", "prices": "decimal(2)", "clock": "microseconds", "clock3": "milliseconds",
-			"local": "microseconds", "local3": "milliseconds", "moments": "microseconds",
+			"local": "microseconds", "local3": "milliseconds", "moments": "microseconds", "bytes": "base64",
 		}
 	case "avro":
 		decoder := fleet.Object{"format": "avro", "registry": fleet.Object{"url": registry}}

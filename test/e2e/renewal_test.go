@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"crypto/tls"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,7 +15,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/sr"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
 
+	"subfleet/message"
 	"subfleet/test/fleet"
 	"subfleet/test/servers"
 	"subfleet/test/traffic"
@@ -76,12 +81,16 @@ func TestABrokersReplacedLoginIsUsedWithNoMessageFailed(t *testing.T) {
 	writeSecrets(t, dir, map[string]string{"user": "former", "password": "password-1"})
 	s := newScene(t, 1, "--secrets-dir", dir)
 	broker := servers.NewRedis(t, "user former on >password-1 ~* &* +@all", "user renewed on >password-2 ~* &* +@all")
-	l := &lane{traffic.NewStream(t, "redis-streams", broker), traffic.NewLedger(t, 4), s}
-	config := l.config(nil)
-	config["brokerConfig"].(object)["brokerConnection"] = object{"urls": []string{broker.URL}, "username": file("user"), "password": file("password")}
-	s.Create(l.Name, config)
-	stop := l.SendSteadily(l.Stream, 50)
-	l.AwaitDelivered(1)
+	stops := map[*lane]func(){}
+	for _, factory := range []string{"redis-streams", "redis-pubsub"} {
+		l := &lane{traffic.NewStream(t, factory, broker), traffic.NewLedger(t, 4), s}
+		config := l.config(nil)
+		config["brokerConfig"].(object)["brokerConnection"] = object{"urls": []string{broker.URL}, "username": file("user"), "password": file("password")}
+		s.Create(l.Name, config)
+		s.AwaitPhase(l.Name, "running")
+		stops[l] = l.SendSteadily(l.Stream, 50)
+		l.AwaitDelivered(1)
+	}
 
 	writeSecrets(t, dir, map[string]string{"user": "renewed", "password": "password-2"})
 	client := redis.NewClient(&redis.Options{Addr: broker.Addr, Username: broker.Username, Password: broker.Password})
@@ -90,6 +99,55 @@ func TestABrokersReplacedLoginIsUsedWithNoMessageFailed(t *testing.T) {
 		clients := client.ClientList(t.Context()).Val()
 		return strings.Contains(clients, "user=renewed") && !strings.Contains(clients, "user=former")
 	})
-	stop()
-	l.assertUndisturbed(t)
+	for l, stop := range stops {
+		stop()
+		l.assertUndisturbed(t)
+	}
+}
+
+// The secret is the broker's address, so that two proxies show which one is in use.
+func TestABrokerThatKeepsNothingGetsAReplacedSecretWithNoMessageLost(t *testing.T) {
+	dir := t.TempDir()
+	cases := map[string]object{
+		"nats": {}, "nats in a group": {"queueGroup": "g"}, "redis-pubsub": {},
+		"mqtt3": {"cleanSession": true, "clientId": "device"}, "mqtt5": {"qos": 0}, "mqtt5 shared": {"cleanSession": true, "shared": true},
+	}
+	newScene(t, 1, "--secrets-dir", dir).onEach(slices.Collect(maps.Keys(cases)), func(t *testing.T, s *scene, name string) {
+		l := s.plan(strings.Fields(name)[0], 4)
+		maps.Copy(l.Topic, cases[name])
+		former, renewed := l.Broker.Proxy(t), l.Broker.Proxy(t)
+		writeSecrets(t, dir, map[string]string{l.Name: former.URL})
+		config := l.config(nil)
+		config["brokerConfig"].(object)["brokerConnection"].(object)["urls"] = []object{file(l.Name)}
+		s.Create(l.Name, config)
+		s.AwaitPhase(l.Name, "running")
+		stop := l.SendSteadily(l.Stream, 100)
+		l.AwaitDelivered(1)
+
+		writeSecrets(t, dir, map[string]string{l.Name: renewed.URL})
+		fleet.Eventually(t, "only the new address", func() bool { return former.Connections() == 0 && renewed.Connections() == 1 })
+		l.AwaitDelivered(l.Tally().Delivered + 100)
+		stop()
+		l.assertUndisturbed(t)
+	})
+}
+
+func TestARegistrysReplacedTokenIsUsedWithNoRestart(t *testing.T) {
+	dir := t.TempDir()
+	writeSecrets(t, dir, map[string]string{"token": "token-1"})
+	s := newScene(t, 1, "--secrets-dir", dir)
+	registry := srfake.New(srfake.WithAuth("Bearer token-2"))
+	defer registry.Close()
+	registry.SeedSchema("numbers", 1, 1, sr.Schema{Schema: `"long"`})
+	stream, handler := traffic.NewStream(t, "nats", servers.NATS(t)), newRecorder(t, http.StatusOK)
+	config := stream.Config(handler.url, object{"ordering": "none"})
+	config["decoder"] = object{"format": "avro", "registry": object{"url": registry.URL(), "bearerToken": file("token")}}
+	s.Create(stream.Name, config)
+	s.AwaitPhase(stream.Name, "running")
+	require.NoError(t, stream.Publish(t.Context(), message.Message{Body: []byte("\x00\x00\x00\x00\x01\x0e")}))
+
+	writeSecrets(t, dir, map[string]string{"token": "token-2"})
+	state := s.Await(stream.Name, "the message's end", func(state fleet.State) bool { return state.Delivered+state.Gaps > 0 })
+	require.Zero(t, state.Gaps)
+	assert.Equal(t, "7", string(handler.await(t, 1)[0].body))
 }

@@ -178,3 +178,49 @@ func TestValidationNamesWhatADatabaseHandlerLacks(t *testing.T) {
 		assert.Contains(t, string(answer), want)
 	}
 }
+
+func TestAParkedChangeIsNotOvertakenOnceRowsDependOnEachOther(t *testing.T) {
+	whole := newTableScene(t)
+	whole.onEach([]string{"running", "stopped"}, func(t *testing.T, own *scene, during string) {
+		s := tableScene{own, postgrestest.Connect(t, whole.target.URL)}
+		stream := s.stream("jetstream")
+		id := stream.Name
+		s.target.Run("CREATE TABLE " + id + " (id int PRIMARY KEY, email text)")
+		s.Create(id, into(stream, "table", object{"name": id}))
+		// The second change of row 1 waits for a column.
+		s.publish(stream, "", `{"id": 1, "email": "a"}`, `{"id": 1, "email": "b", "age": 7}`, `{"id": 3}`)
+		s.awaitRows(id, "(1,a) (3,)")
+		s.Await(id, "a parked change", func(state fleet.State) bool { return state.Parked == 1 })
+
+		if during == "stopped" {
+			s.Do("POST subscribers/"+id+"/stop", nil)
+			s.AwaitPhase(id, "stopped")
+		}
+		s.target.Run("ALTER TABLE " + id + " ADD UNIQUE (email)")
+		s.publish(stream, "", `{"id": 2, "email": "a"}`)
+		if during == "stopped" {
+			s.Do("POST subscribers/"+id+"/start", nil)
+		}
+		fleet.Eventually(t, "the parked change to have the key of the whole table", func() bool {
+			require.Zero(t, s.State(id).DeadLetters)
+			return strings.Contains(string(s.Do("GET subscribers/"+id+"/parked", nil)), `"orderingKey":"public.`+id+`"`)
+		})
+
+		s.target.Run("ALTER TABLE " + id + " ADD age int")
+		s.Do("POST subscribers/"+id+"/parked/retry", nil)
+		s.awaitRows(id, "(1,b,7) (2,a,) (3,,)")
+	})
+}
+
+func TestTheFirstTruncateOfATopicWithSeveralPartitionsIsRefused(t *testing.T) {
+	s := newTableScene(t)
+	stream := s.stream("kafka")
+	s.target.Run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+	s.publish(stream, "", `{"op": "t"}`)
+	config := into(stream, "table", object{"name": "t", "envelope": "debezium"})
+	config["delivery"] = object{"retry": object{"onRejected": "deadLetter"}}
+	s.Create("copy", config)
+	s.Await("copy", "the truncate's end", func(state fleet.State) bool { return state.DeadLetters+state.Delivered > 0 })
+	assert.Equal(t, "(1)", s.target.Rows("t"))
+	assert.Contains(t, string(s.Do("GET subscribers/copy/dead-letters", nil)), "has 4 partitions")
+}

@@ -17,6 +17,8 @@ type placeFunc func(*message.Decoded) (handlers.Place, error)
 
 func (f placeFunc) Place(_ context.Context, m *message.Decoded) (handlers.Place, error) { return f(m) }
 
+func (placeFunc) KeyRule(context.Context) (string, bool) { return "", true }
+
 func withKeyer(f placeFunc) func(*Options) { return func(o *Options) { o.Keyer = f } }
 
 func TestABarrierIsHandledAlone(t *testing.T) {

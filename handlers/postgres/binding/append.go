@@ -86,7 +86,7 @@ func bytesOf(value expression.Value, form StringForm) ([]byte, error) {
 	text, err := value.AppendText(nil)
 	switch {
 	case err != nil || value.Kind() != expression.KindString:
-	case form == Base64 || form == Undeclared:
+	case form == Base64:
 		if text, err = base64.StdEncoding.AppendDecode(nil, text); err != nil {
 			err = errors.New("is not base64")
 		}

@@ -40,8 +40,8 @@ func (t *Type) appendDebezium(dst []byte, value expression.Value, as Encoding) (
 			return dst, false, nil //nolint:nilerr // What is not base64 is a plain number.
 		}
 		err = ErrUnknownScale
-	case kind == expression.KindString && as.Strings == JSONText && t.family == bytea:
-		// The schema says string, so the connector's binary.handling.mode is base64 or hex.
+	case kind == expression.KindString && (as.Strings == JSONText || as.Strings == Undeclared) && t.family == bytea:
+		// "cafe" is both base64 and hex, by the connector's binary.handling.mode.
 		err = ErrUnknownBytes
 	case kind == expression.KindMap && t.family == point:
 		dst, err = appendPoint(dst, value)
