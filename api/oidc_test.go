@@ -90,7 +90,7 @@ func TestOIDCSignInRolesAndKeyRotation(t *testing.T) {
 	node.With("Authorization", provider.signIn(t, "guest-1", "sales")).Do("GET me").Fails(403)
 	node.Do("GET me").Fails(401)
 
-	for claim, cause := range map[string]string{"aud": "audience", "iss": "different provider"} {
+	for claim, cause := range map[string]string{"aud": "audience", "iss": "and this node trusts"} {
 		claims := jwt.MapClaims{"iss": provider.Issuer(), "aud": provider.ClientID, "sub": "1", "groups": []string{"platform"}, "exp": time.Now().Add(time.Hour).Unix()}
 		claims[claim] = "other"
 		token, err := provider.Keypair.SignJWT(claims)

@@ -60,16 +60,20 @@ func newScene(t *testing.T, adjust ...func(*api.Options)) *scene {
 	return s
 }
 
-func (s *scene) startWorker(name string) {
+func (s *scene) startWorker(name string, adjust ...func(*worker.Options)) {
 	s.t.Helper()
 	pool, err := db.Connect(s.t.Context(), s.database, worker.PoolSize)
 	require.NoError(s.t, err)
 	keys, err := spec.NewKeyring([]string{apitest.EncryptionKey})
 	require.NoError(s.t, err)
-	node := worker.New(worker.Options{
+	options := worker.Options{
 		Name: name, Version: "dev", Database: pool, Keys: keys, Dial: new(net.Dialer).DialContext,
 		MessageMemory: 16 << 20, HistoryRetention: time.Hour, Log: slog.New(slog.DiscardHandler),
-	})
+	}
+	for _, change := range adjust {
+		change(&options)
+	}
+	node := worker.New(options)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(s.t, node.Run(ctx)) })

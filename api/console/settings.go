@@ -20,6 +20,8 @@ type settings struct {
 	Delivery field    `json:"delivery"`
 	// Objects holds, by kind, the settings outside a broker, a handler and the above.
 	Objects map[string]field `json:"objects"`
+	// SharedNames are the settings that make a copy share the messages of its original.
+	SharedNames []string `json:"sharedNames"`
 	// ClassNames tell which broker one of AMBSS's factory ids means.
 	ClassNames []spec.ClassName `json:"classNames"`
 }
@@ -57,7 +59,7 @@ var kindNames = map[setting.Kind]string{
 
 func describeSettings() settings {
 	all := settings{Decoder: describe(setting.ShapeOf(&decoders.Config{})), Delivery: describe(setting.ShapeOf(&spec.Delivery{}))}
-	all.ClassNames = spec.ClassNames
+	all.ClassNames, all.SharedNames = spec.ClassNames, spec.SharedNames()
 	all.Objects = map[string]field{
 		"subscriber": describe(spec.SubscriberShape()), "configuration": describe(spec.ConfigurationShape()),
 		"namespace": describe(setting.ShapeOf(&spec.Namespace{})), "topic": describe(setting.ShapeOf(&bus.Topic{})), "client": describeClient(),

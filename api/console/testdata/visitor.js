@@ -9,6 +9,8 @@ const has = selector => visible(selector).length > 0;
 const holds = (selector, value) => visible(selector).some(control => control.value === value);
 const isLoaded = () => has('h1, .empty') && !has('.loading');
 const hasProblem = (path, text) => visible('.field').some(field => field.dataset.path === path && field.querySelector('.problem').innerText.includes(text));
+const hasEffect = (path, text) => !has('.trying') && visible('.field').some(field => field.dataset.path === path && field.querySelector('.effect').innerText.includes(text));
+const unfold = () => has('form') && [...document.querySelectorAll('form details')].every(more => more.open = true);
 
 // Finding and clicking are one step, so that a refresh cannot come between them.
 const click = (label, inRow) => {

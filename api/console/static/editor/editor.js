@@ -1,12 +1,15 @@
 // The page on which any object is created or edited, as a form or as JSON.
-import { getSettings, post } from '../api.js';
+import { getSettings } from '../api.js';
 import { h, replace, update } from '../dom.js';
 import { dropDraft, keepDraft, readDraft, restoredNotice } from '../drafts.js';
 import { plural, sentence } from '../format.js';
 import { Failure } from '../http.js';
 import { parseObject, pretty } from '../json.js';
+import { session } from '../session.js';
 import { attempt, button, crumb, heading, notice, switcher, toast } from '../widgets.js';
 import { reconcile } from './conflict.js';
+import { connectionTest } from './connection.js';
+import { sharingOf } from './copy.js';
 import { Draft } from './draft.js';
 import { form } from './form.js';
 import { kinds, readConfigurations, readStored } from './kinds.js';
@@ -21,6 +24,7 @@ import { shapeOf } from './shapes.js';
 export const editorOf = kind => (page, id) => edit(page, kind, id);
 
 async function edit(page, kind, id) {
+  if (kind === 'namespace' && session.caller.role !== 'ADMIN') throw new Failure(403, 'a namespace is edited by an ADMIN of the whole fleet');
   const source = id ?? page.query.get('copy');
   const name = id ? `the ${kind} ${id}` : source ? `a copy of ${source}` : `a new ${kind}`;
   const kept = readDraft(name);
@@ -31,9 +35,10 @@ async function edit(page, kind, id) {
     kind === 'subscriber' ? readConfigurations(source).catch(unlessKept(readConfigurations)) : new Map(),
     source && readStored(kind, source).catch(unlessKept(() => kept.stored)),
   ]);
+  const sharing = !id && source && kind === 'subscriber' ? await sharingOf(source, settings).catch(unlessKept(() => null)) : null;
   const { id: _, ...unnamed } = read?.document ?? kinds[kind].blank ?? {};
   const stored = id ? read : { document: unnamed };
-  const editor = new Editor(page, { kind, id, name, settings, stored, draft: new Draft(copyOf(stored.document), kind, configurations) });
+  const editor = new Editor(page, { kind, id, name, settings, stored, sharing, draft: new Draft(copyOf(stored.document), kind, configurations) });
   editor.show(kept);
   document.getElementById(`section-${page.query.get('section')}`)?.scrollIntoView();
 }
@@ -73,6 +78,7 @@ class Editor {
     this.draw(kept?.json);
     page.root.classList.add('editor', preview ? 'with-preview' : 'alone');
     page.show(title, id && pageOf ? crumb(pageOf(id), id) : crumb(...list), heading(title, this.modes), restored,
+      this.sharing && notice('warn', this.sharing.caution),
       h('.workbench', this.body, preview?.element),
       h('.dock', this.connection, this.outcome, h('.actions',
         action(id ? 'Save' : 'Create', () => this.save(false), '.primary'),
@@ -134,17 +140,15 @@ class Editor {
     this.keep();
   }
 
+  // An edit removes the test from the page, so its answer is never shown for other settings.
   async test() {
     this.report(null);
-    const waiting = notice('info', 'A worker is connecting to the broker…');
-    replace(this.connection, waiting);
-    try {
-      const { connection, warnings = [] } = await post('subscribers/validate', this.read(), { connect: true });
-      // An edit has removed the notice, and the answer is then about other settings.
-      if (waiting.isConnected) replace(this.connection, warnings.map(({ message }) => notice('warn', sentence(message))), connectionNotice(connection));
-    } finally {
-      waiting.remove();
-    }
+    const { element, done } = connectionTest(this.read());
+    replace(this.connection, element);
+    const failure = await done;
+    if (!failure?.problems?.length || !element.isConnected) return;
+    element.remove();
+    this.report(failure);
   }
 
   async save(andStart) {
@@ -154,9 +158,10 @@ class Editor {
     this.report(null);
     // A started subscriber acknowledges messages, so only the button that says so starts one.
     if (preview && !stored.etag) document.startOnCreation = andStart && undefined;
-    const details = andStart ? () => startingPosition(document) : null;
+    const details = andStart ? () => connectionTest(document).element : null;
+    const cautions = [this.sharing?.isKeptBy(this.draft) && this.sharing.caution, ...await preview?.cautions(andStart) ?? []];
     try {
-      if (!await save(kind, stored, document, { cautions: await preview?.cautions(andStart) ?? [], details })) return;
+      if (!await save(kind, stored, document, { cautions, details })) return;
     } catch (failure) {
       if (failure instanceof Overtaken) return this.catchUp(document, failure.current);
       throw failure;
@@ -174,7 +179,7 @@ class Editor {
       });
       return replace(this.outcome, notice('bad', h('div', h('strong', `Someone deleted ${this.id}, so nothing was saved`)), createAgain));
     }
-    const merged = await reconcile(this.id, this.stored.document, document, current.document);
+    const merged = await reconcile(this.id, this.shape, this.stored.document, document, current.document);
     if (!merged) return;
     this.stored = current;
     this.draft.document = copyOf(merged);
@@ -197,19 +202,4 @@ class Editor {
     replace(this.outcome, notice('bad', h('div', h('strong', summary), unplaced.map(({ path, cause }) => h('p', path && [h('code', path), ' '], cause)))));
     this.body.querySelector('[aria-invalid]')?.focus();
   }
-}
-
-function connectionNotice({ error, position }) {
-  return error
-    ? notice('bad', h('div', h('strong', 'The connection failed'), h('p', sentence(error))))
-    : notice('good', h('div', h('strong', 'The settings are valid, and a worker reached the broker'), position && h('p', `Starting position: ${position}`)));
-}
-
-// startingPosition fills itself in, so that a broker that is down does not hold up the question.
-function startingPosition(document) {
-  const element = h('div', { 'aria-live': 'polite' }, notice('info', 'A worker is asking the broker where it would start…'));
-  post('subscribers/validate', document, { connect: true })
-    .then(({ connection }) => connection, failure => ({ error: failure.message }))
-    .then(connection => replace(element, connectionNotice(connection)));
-  return element;
 }

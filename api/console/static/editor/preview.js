@@ -39,6 +39,13 @@ export class Preview {
     this.#use({ ...this.samples, messages: [...messages, ...this.samples.messages] });
   }
 
+  #remove(isRemoved) {
+    const messages = this.samples.messages.filter(message => !isRemoved(message));
+    this.#use({ messages, source: messages.length ? this.samples.source : undefined });
+    // The button that had the focus is gone.
+    this.element.focus({ preventScroll: true });
+  }
+
   #use(samples) {
     this.samples = samples;
     this.editor.keep();
@@ -90,19 +97,19 @@ export class Preview {
   #show(trial) {
     const { subscriber, results, problems = [], failure } = this.#trial = trial;
     const { body, draft } = this.editor;
+    const { messages } = this.samples;
     this.#markStale(false);
     // A field that is still empty is work to come, and no mistake.
     const isGiven = ({ path = '' }) => valueAt(subscriber, path.split('[')[0].split('.')) != null;
     const unplaced = subscriber ? [...showProblems(body, problems.filter(isGiven)), ...problems.filter(problem => !isGiven(problem))] : [];
-    const hasFilter = draft.get(['config', 'delivery', 'filter']) ?? draft.inherited(['config', 'delivery', 'filter']);
-    showEffects(body, effectsOf(results, hasFilter));
+    const isSet = name => draft.get(['config', 'delivery', name]) ?? draft.inherited(['config', 'delivery', name]);
+    showEffects(body, effectsOf(results, isSet));
     const summary = failure ? 'These could not be tried' : summaryOf(results);
     this.shortcut.textContent = summary || 'Try it on messages';
-    const remove = i => this.#use({ ...this.samples, messages: this.samples.messages.toSpliced(i, 1) });
-    update(this.list, results.map((result, i) => resultOf(result, { subscriber: !problems.length && subscriber, remove: () => remove(i) })));
+    update(this.list, results.map((result, i) => resultOf(result, { subscriber: !problems.length && subscriber, remove: () => this.#remove(other => other === messages[i]) })));
     if (!results.length) return replace(this.status, h('p.muted', 'Peek at the broker, or paste a message, to see what becomes of it as you type. That acknowledges nothing, and calls no handler.'));
     update(this.status,
-      h('p.tally', summary, button('Clear', () => this.#use({ messages: [] }), '.link')),
+      h('p.tally', summary, button('Clear', () => this.#remove(() => true), '.link')),
       failure && notice('bad', h('div', sentence(failure.message)), button('Try again', () => this.refresh(0))),
       warningOf(results) && notice('warn', warningOf(results)),
       subscriber && this.samples.source && this.samples.source !== sourceOf(subscriber) &&
@@ -118,6 +125,6 @@ export class Preview {
     const acknowledges = 'Once it runs, it acknowledges every message that it delivers or that its filter drops.';
     if (failure) return [`The samples could not be tried: ${failure.message}.`, starts && acknowledges];
     if (!starts) return [warningOf(results)];
-    return [warningOf(results) || (results.length ? `Of the samples, ${summaryOf(results)}.` : 'It has not been tried on any message.'), acknowledges];
+    return [warningOf(results), results.length ? `Of the samples, ${summaryOf(results)}.` : 'It has not been tried on any message.', acknowledges];
   }
 }

@@ -13,13 +13,13 @@ export function resultOf(result, { subscriber, remove }) {
   const { message, json, text, jsonKey, outcome, key, error, setting, call } = result;
   const decoded = json === undefined ? text : JSON.stringify(json);
   const answer = h('.outcome', { 'aria-live': 'polite' });
-  return h(`details.result.${outcome ?? 'untold'}`,
+  return h(`details.result.${outcome ?? 'untold'}`, { 'data-key': message.messageId ?? textOf(message, 'body')?.slice(0, 300) },
     h('summary',
       badge(...outcomes[outcome] ?? ['not known', 'idle']),
       line(decoded ?? textOf(message, 'body') ?? 'null'),
       call && line(`→ ${call.summary}`, '.muted'),
       call && call.body !== message.body && line(textOf(call, 'body'), '.muted'),
-      error && h('span.problem.clamp', sentence(error))),
+      error && h('span.problem.clamp', error)),
     h('.stack',
       step('Message', pairs([
         ['id', textOf(message, 'messageId')], ['topic', textOf(message, 'topic')], ['key', textOf(message, 'key')],
@@ -28,7 +28,7 @@ export function resultOf(result, { subscriber, remove }) {
       decoded != null && indented(decoded) !== indented(message.body) && step('Decoded', block(decoded)),
       jsonKey != null && jsonKey !== message.key && step('Decoded key', block(pretty(jsonKey))),
       key && step('Kept in order by the key', block(key)),
-      error && step(setting ? `Fails in ${setting}` : 'Fails', h('p.problem', sentence(error))),
+      error && step(setting ? `Fails in ${setting}` : 'Fails', h('p.problem', error)),
       call && step(`What the ${call.handler} handler gets`, callOf(call)),
       answer,
       h('.actions',
@@ -62,7 +62,7 @@ function pairs(all) {
 
 export function callOf(call) {
   const values = (call.values ?? []).map(({ name, type, value }) => [name, [value ?? h('i', 'NULL'), type && h('span.tag', type)]]);
-  return [h('code', call.summary), block(call.statement), pairs([['key', textOf(call, 'key')], ...headersOf(call), ...values]), block(textOf(call, 'body'))];
+  return [h('code', call.summary), call.statement !== call.summary && block(call.statement), pairs([['key', textOf(call, 'key')], ...headersOf(call), ...values]), block(textOf(call, 'body'))];
 }
 
 // send calls the handler with the very subscriber and message that the dialog shows.

@@ -5,7 +5,7 @@ import { sentence } from '../format.js';
 import { attempt, button, labelled, notice } from '../widgets.js';
 import { showProblems } from './notes.js';
 
-const positions = [['', 'What it would get next'], ['latest', 'The newest'], ['earliest', 'The oldest'], ['other', 'From a time or position…']];
+const positions = [['latest', 'The newest'], ['', 'What it would get next'], ['earliest', 'The oldest'], ['other', 'From a time or position…']];
 
 // sourceOf changes with the settings that say which messages a subscriber reads.
 export const sourceOf = ({ config }) => JSON.stringify([config?.$ref, config?.factory, config?.brokerConfig]);
@@ -26,17 +26,12 @@ export function sources(editor, { peeked, pasted }) {
     const subscriber = editor.read();
     const asked = { position: (other.hidden ? position.value : other.value.trim()) || undefined, limit: Number(limit.value), wait };
     const { results, peek: { live, note } = {} } = await post('subscribers/try', { subscriber, peek: asked, partial: true });
-    const showNewest = () => {
-      position.value = 'latest';
-      return peek();
-    };
     const told = [!results.length && 'No message was found.', live && 'These are heard as they are published.', note && `${sentence(note)}.`].filter(Boolean);
-    replace(said, told.length > 0 && notice('idle', h('div', told.join(' ')),
-      live ? action('Listen for 10 s', () => peek('10s')) : !results.length && !asked.position && action('Show the newest', showNewest)));
+    replace(said, told.length > 0 && notice('idle', h('div', told.join(' ')), live && action('Listen for 10 s', () => peek('10s'))));
     if (results.length) peeked(results.map(({ message }) => message), sourceOf(subscriber));
   }
 
-  return [h('.peek', position, limit, action('Peek', peek, '.primary'), other), said, pasteForm(pasted)];
+  return [h('.peek', position, limit, action('Peek', () => peek(), '.primary'), other), said, pasteForm(pasted)];
 }
 
 function pasteForm(pasted) {
@@ -47,11 +42,14 @@ function pasteForm(pasted) {
     const shared = { key: key.value || undefined, topic: topic.value || undefined, headers: readHeaders(headers.value) };
     pasted(bodiesOf(body.value).map(text => ({ ...shared, body: text })));
     body.value = '';
+    details.open = false;
+    details.firstChild.focus();
   };
-  return h('details', h('summary', 'Paste a message'), h('.stack.paste',
+  const details = h('details', h('summary', 'Paste a message'), h('.stack.paste',
     labelled('Body', body, 'JSON objects on lines of their own are several messages.'),
     h('.pair', labelled('Key', key), labelled('Topic', topic)), labelled('Headers', headers, 'One a line.'),
     h('.actions', button('Add', add))));
+  return details;
 }
 
 function bodiesOf(text) {

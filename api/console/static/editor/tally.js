@@ -1,5 +1,5 @@
 // The results of a try, in counts and sentences.
-import { count, plural, sentence } from '../format.js';
+import { count, plural } from '../format.js';
 
 const withOutcome = (results, outcome) => results.filter(result => result.outcome === outcome);
 const share = (part, all) => `${count(part.length)} of ${count(all.length)}`;
@@ -19,21 +19,22 @@ export function warningOf(results) {
   if (!results.length || results.some(({ outcome }) => !outcome || outcome === 'call')) return null;
   return withOutcome(results, 'filtered').length === results.length
     ? 'The filter drops every sample. A dropped message is acknowledged, and never reaches the handler.'
-    : `No sample would reach the handler: ${summaryOf(results)}.`;
+    : 'No sample would reach the handler.';
 }
 
-// effectsOf gives the notes for the fields, as showEffects takes them.
-export function effectsOf(results, hasFilter) {
+// effectsOf gives the notes for the fields, as showEffects takes them. isSet tells
+// whether a setting of delivery is given.
+export function effectsOf(results, isSet) {
   if (!results.some(({ outcome }) => outcome)) return [];
   const dropped = withOutcome(results, 'filtered');
   const keyed = results.filter(({ key }) => key);
   const failed = Map.groupBy(results.filter(({ setting }) => setting), ({ setting }) => setting);
   return [
-    hasFilter && { path: 'config.delivery.filter', tone: dropped.length === results.length ? 'warn' : 'info', text: `${share(dropped, results)} would be dropped.` },
-    keyed.length > 0 && { path: 'config.delivery.key', tone: 'info', text: `${plural(new Set(keyed.map(({ key }) => key)).size, 'key')} among ${plural(keyed.length, 'message')}.` },
+    isSet('filter') && { path: 'config.delivery.filter', tone: dropped.length === results.length ? 'warn' : 'info', text: `${share(dropped, results)} would be dropped.` },
+    isSet('key') && { path: 'config.delivery.key', tone: 'info', text: `${plural(new Set(keyed.map(({ key }) => key)).size, 'key')} among ${plural(keyed.length, 'message')}.` },
     // A decoder fails as a whole, and its format is the field that stands for it.
     ...[...failed].map(([setting, some]) => ({
-      path: setting.replace(/ecoder$/, '$&.format'), tone: 'bad', text: `Fails on ${share(some, results)}. ${sentence(some[0].error)}`,
+      path: setting.replace(/ecoder$/, '$&.format'), tone: 'bad', text: `Fails on ${share(some, results)}: ${some[0].error}`,
     })),
   ].filter(Boolean);
 }

@@ -4,6 +4,7 @@ import { h, replace } from '../dom.js';
 import { dropDraft, keepDraft, readDraft, restoredNotice } from '../drafts.js';
 import { cautionList, cautionsOf, changeList, mostRows } from '../editor/changes.js';
 import { count, plural, sentence } from '../format.js';
+import { loading } from '../page.js';
 import { isAdmin } from '../session.js';
 import { attempt, button, card, checkbox, empty, heading, labelled, linkButton, notice, table } from '../widgets.js';
 
@@ -55,6 +56,8 @@ export function importFile(page) {
 
   async function preview(why) {
     const asked = edits;
+    // The Apply of an earlier preview must not be pressed while this one is under way.
+    replace(result, h('.card', loading()));
     try {
       // The problems of a single file have no name, and lead to its lines in the text.
       const sent = files?.length > 1 ? files : [{ content: files?.[0].content ?? await base64(new Blob([text.value])) }];
