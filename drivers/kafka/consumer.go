@@ -26,7 +26,7 @@ type consumer struct {
 	surveyClient *kgo.Client
 	found        survey
 	sizer        *fetchSizer
-	inflater     *inflater
+	fetchBound   *fetchBound
 	log          *slog.Logger
 	// replicas is their present number.
 	replicas atomic.Int32
@@ -58,6 +58,7 @@ type consumer struct {
 	topicIDs map[string]kadm.TopicID
 	// compacted has the topics whose clean-up policy is known.
 	compacted map[string]bool
+	tails     map[*partition]*tail
 	// owned is what is being read. numbered also has what is being drained.
 	owned      map[partitionID]*partition
 	numbered   map[int32]*partition
@@ -94,7 +95,7 @@ func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 		return nil, err
 	}
 	con := &consumer{
-		inflater: inflater, compacted: map[string]bool{},
+		fetchBound: &fetchBound{inflater: inflater}, compacted: map[string]bool{},
 		log: sub.Log, idsNote: map[string]string{}, topicIDs: map[string]kadm.TopicID{},
 		begun: newLatch(), joined: newLatch(), positioned: newLatch(),
 		moved: wait.NewSignal(), committing: make(chan struct{}, 1),
@@ -103,7 +104,8 @@ func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 	con.replicas.Store(int32(sub.Replicas))
 	con.membership, con.endMembership = context.WithCancelCause(context.Background())
 	con.reading, con.fail = context.WithCancelCause(con.membership)
-	con.sizer = &fetchSizer{bufferBytes: sub.Buffer, log: sub.Log, fail: con.fail}
+	bufferBytes := func() int { return min(sub.Buffer(), inflater.limit) }
+	con.sizer = &fetchSizer{bufferBytes: bufferBytes, log: sub.Log, fail: con.fail}
 	outside, err := c.openGroup(ctx, sub, con.fetchOptions(&c.Topic)...)
 	if err != nil {
 		con.endMembership(err)
@@ -129,7 +131,7 @@ func (c *consumer) fetchOptions(settings *subscribeTopic) []kgo.Opt {
 		kgo.FetchMaxBytes(firstFetch),
 		// A partition that becomes ready waits for the fetch in flight to end.
 		kgo.FetchMaxWait(500 * time.Millisecond),
-		kgo.WithDecompressor(c.inflater),
+		kgo.WithDecompressor(c.fetchBound),
 		kgo.BrokerMaxReadBytes(int32(settings.MaxBatchBytes) + 2*largestFetch),
 		kgo.MetadataMaxAge(settings.MetadataRefresh.Std()),
 		kgo.WithHooks(c.sizer),

@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"encoding/binary"
+	"errors"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -11,10 +13,6 @@ import (
 const (
 	recordBytes = int(unsafe.Sizeof(kgo.Record{})) + 8
 	headerBytes = int(unsafe.Sizeof(kgo.RecordHeader{}))
-	// On the wire a record has at least 7 bytes, and a header 2.
-	leastRecordBytes, leastHeaderBytes = 7, 2
-	// mostGrowth bounds the memory that one byte of a batch can take.
-	mostGrowth = 2 + max(recordBytes/leastRecordBytes, headerBytes/leastHeaderBytes)
 )
 
 // inflater holds a compressed batch to a number of bytes of memory. The client
@@ -37,12 +35,44 @@ func newInflater(limit int) (*inflater, error) {
 
 // Decompress implements kgo.Decompressor.
 func (i *inflater) Decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
-	records, err := i.codecs.Decompress(compressed, codec)
-	if err == nil && len(records) > i.limit/mostGrowth && memoryOf(records) > i.limit {
-		return nil, kgo.ErrMaxDecompress
+	records, _, err := i.inflate(compressed, codec)
+	return records, err
+}
+
+func (i *inflater) inflate(compressed []byte, codec kgo.CompressionCodecType) (records []byte, memory int, err error) {
+	if records, err = i.codecs.Decompress(compressed, codec); err != nil {
+		return nil, 0, err
+	}
+	if memory = memoryOf(records); memory > i.limit {
+		return nil, 0, kgo.ErrMaxDecompress
+	}
+	return records, memory, nil
+}
+
+// errFetchFull ends a partition's part of a fetch. The client keeps the batches
+// before it, and asks for the rest again.
+var errFetchFull = errors.New("the batches that were fetched fill subscribeTopic.maxBatchBytes")
+
+// fetchBound holds all batches that wait to be polled to the inflater's limit.
+// Fetches are sized by how well earlier batches compressed, which later ones may outdo by far.
+type fetchBound struct {
+	*inflater
+	unpolled atomic.Int64
+}
+
+// Decompress implements kgo.Decompressor.
+func (b *fetchBound) Decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	if b.unpolled.Load() > int64(b.limit) {
+		return nil, errFetchFull
+	}
+	records, memory, err := b.inflate(compressed, codec)
+	if b.unpolled.Add(int64(memory)) > int64(b.limit) && err == nil {
+		return nil, errFetchFull
 	}
 	return records, err
 }
+
+func (b *fetchBound) polled() { b.unpolled.Store(0) }
 
 // memoryOf is what the client holds once it has parsed a batch's records. It
 // stops at what is no record, such as a message in the format before Kafka 0.11.

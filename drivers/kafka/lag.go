@@ -29,6 +29,16 @@ func (c *consumer) Lag(ctx context.Context) (lag int64, err error) {
 	if err != nil {
 		return 0, err
 	}
+	endOf := func(p *partition) int64 {
+		end, _ := ends.Lookup(p.topic, p.index)
+		return end.At
+	}
+	c.mu.Lock()
+	standing := c.standingTails(endOf)
+	c.mu.Unlock()
+	for p, from := range standing {
+		c.lookAtTail(ctx, p, from, endOf(p))
+	}
 	if lag, _ = c.backlog(nil, ends); lag == 0 {
 		return 0, nil
 	}
@@ -52,13 +62,22 @@ func (c *consumer) backlog(firsts, ends kadm.Offsets) (count int64, longBehind k
 	for id, p := range c.owned {
 		first, _ := firsts.Lookup(id.topic, id.index)
 		end, _ := ends.Lookup(id.topic, id.index)
-		unfetched := max(end.At-max(p.fetched.offset, first.At), 0)
+		from := max(p.fetched.offset, first.At)
+		if t := c.tails[p]; t != nil && t.fetched == p.fetched.offset {
+			from = max(from, t.emptyUntil)
+		}
+		unfetched := max(end.At-from, 0)
 		if unfetched == 0 {
 			p.caughtUp = time.Now()
 		} else if time.Since(p.caughtUp) > uncompactedFor {
 			longBehind.Add(id.topic, id.index)
 		}
-		count += int64(len(p.queue)) + unfetched
+		count += unfetched
+		for _, record := range p.queue {
+			if !record.Attrs.IsControl() {
+				count++
+			}
+		}
 	}
 	return count, longBehind
 }

@@ -122,6 +122,9 @@ func (c *consumer) refill(ctx context.Context) {
 	c.mu.Unlock()
 
 	fetches := source.PollFetches(ctx)
+	if len(fetches) > 0 && ctx.Err() == nil {
+		c.fetchBound.polled()
+	}
 	fetches.EachError(c.fetchFailed)
 	c.report(c.enqueue(fetches))
 }
@@ -201,6 +204,8 @@ func (c *consumer) fetchFailed(topic string, index int32, err error) {
 	switch {
 	case topic == "":
 		// The poll was interrupted, or OnGroupManageError has the cause.
+	case errors.Is(err, errFetchFull):
+		// It comes with the next fetch.
 	case truncated:
 		c.truncated(loss)
 	case inflates:

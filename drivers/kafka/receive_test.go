@@ -3,6 +3,7 @@ package kafka
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"os/exec"
 	"strings"
 	"testing"
@@ -334,4 +335,35 @@ func TestTimestampThatWrappedRoundIsLeftOut(t *testing.T) {
 	for day := range int64(1000) {
 		assert.Zero(t, timeOf((millis+day*86_400_000)*1000))
 	}
+}
+
+func TestAFetchOfManyBatchesStaysWithinMaxBatchBytes(t *testing.T) {
+	const limit, size, count = 2 << 20, 512 << 10, 120
+	s := newScene(t, 2)
+	s.SubscribeTopic["maxBatchBytes"] = "2MiB"
+	// Records that do not compress make the fetches large, and those that follow shrink to nothing.
+	writer := outsider(t, s.server, kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	for partition := range 2 {
+		records := numbered(s.Name, partition, 0, 1+count/2)
+		for _, record := range records {
+			record.Value = make([]byte, size)
+		}
+		_, _ = rand.Read(records[0].Value)
+		s.produce(writer, records)
+	}
+	r := s.Subscribe()
+	c, most, next := r.Consumer.(*consumer), int64(0), map[int32]int64{}
+	for range count + 2 {
+		at := r.Take(1)[0].Position
+		require.Equal(t, next[at.Partition], at.Offset)
+		next[at.Partition]++
+		held := c.buffered()
+		c.mu.Lock()
+		for _, p := range c.waiting {
+			held += int64(len(p.queue))
+		}
+		c.mu.Unlock()
+		most = max(most, held*size)
+	}
+	assert.LessOrEqual(t, most, int64(3*limit))
 }
