@@ -49,6 +49,9 @@ func (a *acknowledger) settle(acks drivers.Acks) error {
 		}
 		a.provisional = false
 	}
+	// They are counted first, since the broker may act on them before this returns, or fails.
+	a.count(acks.Prefix)
+	a.count(acks.Ahead)
 	if count := len(acks.Prefix); count > 0 {
 		if err := a.channel.Ack(uint64(acks.Prefix[count-1].Offset), true); err != nil {
 			return err
@@ -59,8 +62,6 @@ func (a *acknowledger) settle(acks drivers.Acks) error {
 			return err
 		}
 	}
-	a.count(acks.Prefix)
-	a.count(acks.Ahead)
 	if a.transactional {
 		if err := a.awaitAnswer(a.channel.TxCommit); err != nil {
 			return err

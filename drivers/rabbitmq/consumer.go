@@ -19,6 +19,7 @@ type consumer struct {
 	link     *link
 	inbox    *drivers.Inbox
 	acks     acknowledger
+	backlog  backlog
 	prefetch int
 	note     note
 	running  sync.WaitGroup
@@ -112,7 +113,7 @@ func (c *consumer) acknowledge(ctx context.Context, acks drivers.Acks) error {
 // consumers to mean that every message is back in the queue.
 func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	defer c.running.Wait()
-	next := note{Queue: c.note.Queue, Prefetch: c.nextPrefetch(), lastConsumer: c.afterClose(false)}
+	next := note{Queue: c.note.Queue, Prefetch: c.nextPrefetch(), Waiting: c.leftWaiting(), lastConsumer: c.afterClose(false)}
 	defer func() { c.saveNote(context.WithoutCancel(ctx), next) }()
 	c.inbox.Fail(drivers.ErrClosed)
 	defer c.link.breakWhenDone(ctx)()

@@ -12,6 +12,7 @@ import (
 // prefetch has left the queue and is unread. The lag is then given only if that
 // cannot change it by more than a hundredth.
 func (c *consumer) Lag(ctx context.Context) (int64, error) {
+	delivered := c.acks.delivered.Load()
 	state, err := c.queueState(ctx)
 	if err != nil {
 		return 0, err
@@ -20,6 +21,7 @@ func (c *consumer) Lag(ctx context.Context) (int64, error) {
 		// A quorum queue without a leader claims to be empty, and forgets even this consumer.
 		return 0, drivers.ErrLagUnknown
 	}
+	c.observeBacklog(state, delivered)
 	held, _ := c.inbox.Held()
 	lag := int64(state.Messages + held)
 	if c.heldWhenFull.Load() == 0 {

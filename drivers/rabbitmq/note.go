@@ -13,6 +13,8 @@ type note struct {
 	Queue string `json:"queue"`
 	// Prefetch, unless it is 0, is as many messages as fit into memory.
 	Prefetch int `json:"prefetch,omitempty"`
+	// Waiting is the least that a consumer left in the queue when it closed.
+	Waiting int64 `json:"waiting,omitempty"`
 	lastConsumer
 }
 

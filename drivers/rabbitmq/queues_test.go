@@ -91,7 +91,10 @@ func TestWildcardOnADirectExchangeIsRefused(t *testing.T) {
 	}
 	onBothVersions(t, nil, func(t *testing.T, s *drivertest.Scene, server *servers.RabbitMQBroker) {
 		require.NoError(t, admin(t, server).ExchangeDeclare(s.Name, "direct", false, false, false, false, nil))
-		for _, exchange := range []string{s.Name, "amq.direct"} {
+		alternate := amqp.Table{"alternate-exchange": "amq.fanout"}
+		require.NoError(t, admin(t, server).ExchangeDeclare(s.Name+"a", "direct", true, false, false, false, alternate))
+		require.NoError(t, admin(t, server).ExchangeDeclare(s.Name+"t", "topic", true, false, false, false, alternate))
+		for _, exchange := range []string{s.Name, s.Name + "a", "amq.direct"} {
 			s.SubscribeTopic["exchange"] = object{"name": exchange}
 			_, err := s.Worker().TrySubscribe()
 			drivertest.RequireFatal(t, err, "subscribeTopic.bindings")
@@ -105,8 +108,10 @@ func TestWildcardOnADirectExchangeIsRefused(t *testing.T) {
 		s.Subscribe().Close(drivers.Leaving)
 
 		delete(s.SubscribeTopic, "bindings")
-		s.SubscribeTopic["exchange"] = object{"name": "amq.fanout"}
-		s.Subscribe()
+		for _, exchange := range []string{"amq.fanout", "amq.headers", s.Name + "t"} {
+			s.SubscribeTopic["exchange"] = object{"name": exchange}
+			s.Subscribe().Close(drivers.Leaving)
+		}
 	})
 }
 

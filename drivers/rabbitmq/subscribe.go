@@ -64,11 +64,23 @@ func (c *consumer) declare(ctx context.Context) error {
 // join starts to consume. With order on, it is the queue's only consumer.
 func (c *consumer) join(ctx context.Context) error {
 	if !c.sub.Ordered {
+		unwatched := c.note
+		unwatched.Waiting = 0
+		c.saveNote(ctx, unwatched)
 		return c.consume(false)
 	}
-	if err := c.awaitTurn(ctx); err != nil {
-		return err
+	left := c.note.Waiting
+	before, err := c.awaitTurn(ctx)
+	if err == nil {
+		err = c.consumeAlone()
 	}
+	if err == nil {
+		c.compareBacklog(ctx, left, before)
+	}
+	return err
+}
+
+func (c *consumer) consumeAlone() error {
 	if err := c.consume(true); !hasReplyCode(err, amqp.AccessRefused) {
 		return err
 	}

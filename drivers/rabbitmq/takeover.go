@@ -37,8 +37,8 @@ type lastConsumer struct {
 	Discounted int `json:"discounted,omitempty"`
 }
 
-// awaitTurn returns once no other consumer can hold messages of the queue.
-func (c *consumer) awaitTurn(ctx context.Context) error {
+// awaitTurn returns the queue's state once no other consumer can hold its messages.
+func (c *consumer) awaitTurn(ctx context.Context) (amqp.Queue, error) {
 	const margin = time.Second
 	giveUp := time.Now().Add(4*c.config.Connection.Heartbeat.Std() + margin)
 	if deadline, ok := ctx.Deadline(); ok && deadline.Add(-margin).Before(giveUp) {
@@ -53,21 +53,22 @@ func (c *consumer) awaitTurn(ctx context.Context) error {
 		state, err := c.config.Topic.Queue.state(c.link)
 		switch {
 		case err != nil:
-			return err
+			return state, err
 		case next.allows(state, failed, wait):
 			if state.Consumers > 0 {
 				c.sub.Log.Warn("taking the queue's other consumers for subfleet's own on a failed node", "consumers", state.Consumers)
 			}
 			next.lastConsumer = lastConsumer{Node: c.link.address, Discounted: state.Consumers}
+			next.Waiting = 0
 			c.saveNote(ctx, next)
-			return nil
+			return state, nil
 		case time.Now().Before(giveUp):
 		case failed && state.Consumers <= next.Discounted+1:
 			c.saveNote(ctx, next)
-			return drivers.Errorf(codeConsume, "waiting for the cluster to give up on the node %s, whose consumer may hold messages "+
+			return state, drivers.Errorf(codeConsume, "waiting for the cluster to give up on the node %s, whose consumer may hold messages "+
 				"of the queue %q; that takes up to %s, which follows from brokerConnection.netTickTime", next.Node, state.Name, wait)
 		default:
-			return drivers.Errorf(codeConsume, "the queue %q has %d other consumers, so order cannot be kept: stop them, or set delivery.ordering "+
+			return state, drivers.Errorf(codeConsume, "the queue %q has %d other consumers, so order cannot be kept: stop them, or set delivery.ordering "+
 				"to none; another fleet needs a queue of its own, as --fleet-name does not rename queues", state.Name, state.Consumers)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -69,21 +70,29 @@ func (t *Topic) checkWildcards(l *link) error {
 }
 
 // isDirect learns the type of an existing exchange by declaring it again, which
-// changes nothing and succeeds only if all its properties are equal.
+// changes nothing. The broker compares the type first, and refuses for the first
+// property that differs. So two declarations that differ only in durable get the
+// same refusal, unless their type is the right one.
 func (e Exchange) isDirect(l *link) bool {
 	if e.Type != "" && !e.Passive || l.try(e.find) != nil {
 		return e.Type == amqp.ExchangeDirect
 	}
-	// The usual types come first, since the broker logs each refusal.
-	for _, lifetime := range [][2]bool{{true, false}, {false, false}, {false, true}, {true, true}} {
-		e.Durable, e.AutoDelete = lifetime[0], lifetime[1]
-		for _, e.Type = range []string{amqp.ExchangeTopic, amqp.ExchangeFanout, amqp.ExchangeDirect} {
-			if err := l.try(e.create); !hasReplyCode(err, amqp.PreconditionFailed) {
-				return err == nil && e.Type == amqp.ExchangeDirect
-			}
-		}
+	// The usual exchange comes first, since the broker logs each refusal.
+	e.Type, e.Durable, e.AutoDelete = amqp.ExchangeTopic, true, false
+	if err := l.try(e.create); !hasReplyCode(err, amqp.PreconditionFailed) {
+		return e.Name == "amq.direct"
 	}
-	return false
+	e.Type = amqp.ExchangeDirect
+	var refusals []string
+	for _, e.Durable = range []bool{true, false} {
+		err := l.try(e.create)
+		refusal, refused := errors.AsType[*amqp.Error](err)
+		if !refused || refusal.Code != amqp.PreconditionFailed {
+			return err == nil
+		}
+		refusals = append(refusals, refusal.Reason)
+	}
+	return refusals[0] != refusals[1]
 }
 
 // try runs a call on a channel of its own, since a refusal closes the channel.
