@@ -22,6 +22,8 @@ type checkpoint struct {
 	Waiting int64 `json:"waiting"`
 	// End followed the stream's last sequence when a sole reader without a filter left.
 	End uint64 `json:"end,omitempty"`
+	// Unseen is zero without a filter.
+	Unseen unseen `json:"unseen,omitzero"`
 }
 
 const (

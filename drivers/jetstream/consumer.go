@@ -30,6 +30,7 @@ type consumer struct {
 	replies    string
 	cumulative bool
 	window     int
+	unseen     *unseenWatch
 	// alive ends with Close.
 	alive context.Context
 	end   context.CancelFunc
@@ -69,14 +70,18 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 		return nil, err
 	}
 	lost, cause := d.lostWhileAway()
-	newFrom := d.firstNewSequence()
+	newFrom, removedUnseen := d.firstNewSequence(), d.removedUnseen()
 	if err := d.takeOver(ctx); err != nil {
 		return nil, err
 	}
 	if cause != "" {
 		sub.Events.Gap(lost, cause)
 	}
-	d.saveCheckpoint(ctx, d.openingCheckpoint())
+	if removedUnseen {
+		sub.Events.Gap(0, unseenCause)
+	}
+	unseen := d.newUnseenWatch()
+	d.saveCheckpoint(ctx, unseen.notedIn(d.openingCheckpoint()))
 	if err := d.markAsOurs(ctx); err != nil {
 		return nil, err
 	}
@@ -88,6 +93,7 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 		cumulative: d.info.Config.AckPolicy == jetstream.AckAllPolicy,
 		window:     d.window(),
 		progress:   newProgress(d, newFrom),
+		unseen:     unseen,
 	}
 	reader.pulls = newPuller(d, c.Connection.apiPrefix(), reader.replies+"pull")
 	reader.acks = newAcks(d)
@@ -186,6 +192,7 @@ func (c *consumer) Lag(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, coded(fmt.Errorf("asking for the backlog: %w", err))
 	}
+	c.lookAtUnseen(ctx, false)
 	held, _ := c.inbox.Held()
 	return int64(found.CachedInfo().NumPending) + int64(held), nil
 }
@@ -219,11 +226,13 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 		defer cancel()
 	}
 	err := c.awaitConfirmation(atServer)
+	c.lookAtUnseen(atServer, true)
 	if c.progress.sole {
 		_ = c.subscription.Unsubscribe()
-		c.durable.saveCheckpoint(ctx, c.closingCheckpoint(atServer, err == nil))
+		c.durable.saveCheckpoint(ctx, c.unseen.notedIn(c.closingCheckpoint(atServer, err == nil)))
 	} else {
 		c.handBack(ctx)
+		c.durable.saveCheckpoint(ctx, c.unseen.notedIn(c.durable.checkpoint))
 	}
 	_ = c.presence.Unsubscribe()
 	c.inbox.Fail(drivers.ErrClosed)

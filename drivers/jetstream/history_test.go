@@ -181,3 +181,54 @@ func TestPanicInACallbackFailsOneSubscription(t *testing.T) {
 	s.Send(5, 6)
 	neighbour.Expect(5, 6)
 }
+
+func TestRemovalsThatAFilterMayHaveMatchedAreAGap(t *testing.T) {
+	for name, c := range map[string]struct {
+		replicas int
+		crash    bool
+	}{"Stop": {replicas: 1}, "SeveralReplicas": {replicas: 2}, "Crash": {replicas: 1, crash: true}} {
+		t.Run(name, func(t *testing.T) {
+			s, _ := setup{stream: js.StreamConfig{MaxMsgs: 4}}.shared(t)
+			wanted := s.PublishTo
+			s.SubscribeTopic["subjects"] = []string{wanted}
+			worker := func() *drivertest.Worker {
+				w := s.Worker()
+				w.Subscription.Replicas, w.Subscription.Ordered = c.replicas, c.replicas == 1
+				return w
+			}
+			leave := func(w *drivertest.Worker, r *drivertest.Reader) {
+				if r.ExpectLag(0); c.crash {
+					w.Network.Kill()
+				} else {
+					r.Close(drivers.Leaving)
+				}
+			}
+			first, second, third := worker(), worker(), worker()
+			r := first.Subscribe()
+			s.PublishTo = s.Name + ".other"
+			s.Send(0, 10)
+			leave(first, r)
+			leave(second, second.Resubscribe())
+			require.Empty(t, append(first.Gaps(), second.Gaps()...), "the subscriber was there when those went")
+
+			s.PublishTo = wanted
+			s.Send(0, 10)
+			third.Resubscribe().Close(drivers.Leaving)
+			assert.ElementsMatch(t, []string{"6", "7", "8", "9"}, drivertest.Bodies(third.Subscribe().Take(4)))
+			require.Len(t, third.Gaps(), 1)
+			assert.Contains(t, third.Gaps()[0].Cause, "may have matched")
+		})
+	}
+}
+
+func TestRemovalsAheadOfAFilteredReaderThatIsStuckAreAGap(t *testing.T) {
+	s, _ := setup{stream: js.StreamConfig{MaxMsgs: 4}}.shared(t)
+	s.SubscribeTopic["subjects"] = []string{s.PublishTo}
+	w := s.Worker()
+	w.Subscription.Window = 1
+	r := w.Subscribe()
+	s.Send(0, 1)
+	s.Send(1, 10)
+	r.ExpectLag(5)
+	require.Len(t, w.Gaps(), 1)
+}

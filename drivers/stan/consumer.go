@@ -35,6 +35,9 @@ type consumer struct {
 	taken []message.Message
 	// previous is the last sequence that was sent for the first time.
 	previous uint64
+	// wasFull means that it left a member of a group with all that the server allows it.
+	wasFull   bool
+	checkedAt time.Time
 	// checkpoint is as the subscription found it; see also idsNote.
 	checkpoint   checkpoint
 	idsCarryTime bool
@@ -127,9 +130,10 @@ func (c *consumer) arrive(m *stan.Msg) {
 		}
 		c.finishedBefore.Store(m.Sequence)
 	}
-	if !m.Redelivered && c.topic.QueueGroup == "" {
-		if c.previous != 0 && m.Sequence > c.previous+1 {
-			c.explainJump(c.previous+1, m.Sequence)
+	if !m.Redelivered {
+		if err := c.checkJump(m); err != nil {
+			c.fail(&drivers.Error{Code: codeLost, Err: err})
+			return
 		}
 		c.previous = m.Sequence
 	}
@@ -159,18 +163,22 @@ func bodyOf(m *stan.Msg) []byte {
 	return m.Data
 }
 
-// explainJump tells messages that the channel's limits removed from those that
+// checkJump tells messages that the channel's limits removed from those that
 // NATS dropped on the way, which only a new subscription brings again.
-func (c *consumer) explainJump(from, to uint64) {
-	first, err := c.peek(c.alive, c.topic.Channel, stan.StartAtSequence(from), requestTimeout)
-	switch {
-	case err != nil:
-		c.fail(drivers.Errorf(codeLost, "looking for message %d of channel %s: %w", from, c.topic.Channel, err))
-	case first.Sequence < to:
-		c.fail(drivers.Errorf(codeLost, "message %d of channel %s was dropped on its way", first.Sequence, c.topic.Channel))
-	default:
-		c.reportGap(from, to)
+func (c *consumer) checkJump(m *stan.Msg) error {
+	if c.topic.QueueGroup != "" {
+		return c.checkMemberJump(m)
 	}
+	if c.previous == 0 || m.Sequence <= c.previous+1 {
+		return nil
+	}
+	removed, err := c.removedBetween(c.previous+1, m.Sequence)
+	if removed {
+		c.reportGap(c.previous+1, m.Sequence)
+	} else if err == nil {
+		err = fmt.Errorf("a message of channel %s before %d was dropped on its way", c.topic.Channel, m.Sequence)
+	}
+	return err
 }
 
 func (c *consumer) reportGap(from, to uint64) {

@@ -55,15 +55,20 @@ func (c *consumer) compareWithCheckpoint(m *stan.Msg) error {
 		c.idsCarryTime = true
 		c.sub.Events.Gap(0, fmt.Sprintf("channel %s was lost or deleted and made again, and whatever was unread went with it", c.topic.Channel))
 	case last.Next != 0 && m.Sequence > last.Next:
-		oldest, err := c.peek(c.alive, c.topic.Channel, stan.StartAtSequence(last.Next), requestTimeout)
+		removed, err := c.removedBetween(last.Next, m.Sequence)
 		if err != nil {
-			return fmt.Errorf("looking for message %d of channel %s: %w", last.Next, c.topic.Channel, err)
+			return err
 		}
-		if oldest.Sequence >= m.Sequence {
+		if removed {
 			c.reportGap(last.Next, m.Sequence)
 		}
+	case last.Next == 0:
+		if err := c.checkSinceLastReach(m); err != nil {
+			return err
+		}
 	}
-	c.save(c.alive, checkpoint{Sequence: m.Sequence, Time: m.Timestamp})
+	c.save(c.alive, c.topic.noteName(c.sub), checkpoint{Sequence: m.Sequence, Time: m.Timestamp})
+	c.saveReach(c.alive, reach{Sequence: m.Sequence, Open: true})
 	return nil
 }
 
@@ -82,12 +87,13 @@ func (c *consumer) saveCheckpoint(ctx context.Context) {
 			now.Next = now.Sequence + 1
 		}
 	}
-	c.save(ctx, now)
+	c.save(ctx, c.topic.noteName(c.sub), now)
+	c.saveReach(ctx, reach{Sequence: now.Sequence})
 }
 
 // save fails nothing, since a subscriber may be set to read on without PostgreSQL.
-func (c *consumer) save(ctx context.Context, now checkpoint) {
-	if err := c.sub.Notes.Save(ctx, c.topic.noteName(c.sub), now); err != nil && ctx.Err() == nil {
+func (c *consumer) save(ctx context.Context, name string, note any) {
+	if err := c.sub.Notes.Save(ctx, name, note); err != nil && ctx.Err() == nil {
 		c.sub.Log.Warn("what the channel's limits remove before the next subscription may be miscounted", "error", err)
 	}
 }
@@ -96,6 +102,9 @@ func (c *consumer) save(ctx context.Context, now checkpoint) {
 func (s *subscribeTopic) forgetNext(ctx context.Context, sub drivers.Subscription) error {
 	var last checkpoint
 	if _, err := sub.Notes.Load(ctx, s.noteName(sub), &last); err != nil {
+		return err
+	}
+	if err := s.forgetReaches(ctx, sub); err != nil {
 		return err
 	}
 	last.Next = 0

@@ -2,6 +2,7 @@ package stan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -84,7 +85,7 @@ func (c *config) Forget(ctx context.Context, sub drivers.Subscription) error {
 	if err := c.deleteDurable(ctx, sub); err != nil {
 		return err
 	}
-	return sub.Notes.Erase(ctx, c.Topic.noteName(sub))
+	return errors.Join(c.Topic.forgetReaches(ctx, sub), sub.Notes.Erase(ctx, c.Topic.noteName(sub)))
 }
 
 func (c *config) deleteDurable(ctx context.Context, sub drivers.Subscription) error {
