@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -135,13 +136,30 @@ func (k kafkaCluster) Probe(ctx context.Context, stream string, up []*Broker) er
 }
 
 func (k kafkaCluster) Whole(ctx context.Context, stream string) error {
-	return k.use(ctx, nil, func(_ *kgo.Client, admin *kadm.Client) error {
+	return k.use(ctx, nil, func(client *kgo.Client, admin *kadm.Client) error {
 		partitions, err := partitionsOf(ctx, admin, stream)
 		for _, partition := range partitions {
 			if len(partition.ISR) < clusterNodes {
 				return fmt.Errorf("%s/%d has only the replicas %v in sync", partition.Topic, partition.Partition, partition.ISR)
 			}
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		return stockProducerIDs(ctx, client)
 	})
+}
+
+// stockProducerIDs succeeds once every broker can give out a producer id. A broker
+// gets its first ids from the controller only when it is asked for one. If the
+// controller had just frozen, the sender would wait for that, and not the subscriber.
+func stockProducerIDs(ctx context.Context, client *kgo.Client) (failures error) {
+	for id := 1; id <= clusterNodes; id++ {
+		response, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(ctx, client.Broker(id))
+		if err == nil {
+			err = kerr.ErrorForCode(response.ErrorCode)
+		}
+		failures = errors.Join(failures, err)
+	}
+	return failures
 }
