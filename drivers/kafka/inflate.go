@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"sync/atomic"
@@ -31,12 +32,6 @@ func newInflater(limit int) (*inflater, error) {
 	}
 	defer lender.Close()
 	return &inflater{lender.OptValue(kgo.WithDecompressor).(kgo.Decompressor), limit}, nil
-}
-
-// Decompress implements kgo.Decompressor.
-func (i *inflater) Decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
-	records, _, err := i.inflate(compressed, codec)
-	return records, err
 }
 
 func (i *inflater) inflate(compressed []byte, codec kgo.CompressionCodecType) (records []byte, memory int, err error) {
@@ -72,7 +67,14 @@ func (b *fetchBound) Decompress(compressed []byte, codec kgo.CompressionCodecTyp
 	return records, err
 }
 
-func (b *fetchBound) polled() { b.unpolled.Store(0) }
+// poll is the client's PollFetches, and makes room for further batches.
+func (b *fetchBound) poll(ctx context.Context, client *kgo.Client) kgo.Fetches {
+	fetches := client.PollFetches(ctx)
+	if len(fetches) > 0 && ctx.Err() == nil {
+		b.unpolled.Store(0)
+	}
+	return fetches
+}
 
 // memoryOf is what the client holds once it has parsed a batch's records. It
 // stops at what is no record, such as a message in the format before Kafka 0.11.

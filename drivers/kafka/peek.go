@@ -31,7 +31,7 @@ func (c *config) Peek(ctx context.Context, sub drivers.Subscription, peek *drive
 	defer fail(nil)
 	// This consumer never joins. It lends its limits on memory, and its way of making ids.
 	con := &consumer{
-		inflater: inflater, sizer: &fetchSizer{bufferBytes: sub.Buffer, log: sub.Log, fail: fail}, membership: ctx,
+		fetchBound: &fetchBound{inflater: inflater}, sizer: &fetchSizer{bufferBytes: sub.Buffer, log: sub.Log, fail: fail}, membership: ctx,
 		idsNote: map[string]string{}, topicIDs: map[string]kadm.TopicID{},
 	}
 	if con.group, err = c.openGroup(ctx, sub, con.fetchOptions(&c.Topic)...); err != nil {
@@ -126,13 +126,13 @@ func (c *consumer) peekRecords(ctx context.Context, peek *drivers.Peek, starts, 
 	for len(open) > 0 && !peek.OutOfTime() {
 		// A partition's last offsets may hold nothing that a fetch returns, so no poll is endless.
 		polling, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-		fetches := client.PollFetches(polling)
+		fetches := c.fetchBound.poll(polling, client)
 		cancel()
 		if ctx.Err() != nil {
 			return failure(context.Cause(ctx), "fetching")
 		}
 		for _, failed := range fetches.Errors() {
-			if !errors.Is(failed.Err, context.DeadlineExceeded) {
+			if !errors.Is(failed.Err, context.DeadlineExceeded) && !errors.Is(failed.Err, errFetchFull) {
 				return failure(failed.Err, "fetching from %s/%d", failed.Topic, failed.Partition)
 			}
 		}

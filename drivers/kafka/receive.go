@@ -121,10 +121,7 @@ func (c *consumer) refill(ctx context.Context) {
 	c.poll = current
 	c.mu.Unlock()
 
-	fetches := source.PollFetches(ctx)
-	if len(fetches) > 0 && ctx.Err() == nil {
-		c.fetchBound.polled()
-	}
+	fetches := c.fetchBound.poll(ctx, source)
 	fetches.EachError(c.fetchFailed)
 	c.report(c.enqueue(fetches))
 }
