@@ -25,6 +25,8 @@ type Commands struct {
 	Diff      diffCommand      `cmd:"" group:"Subscribers" help:"Show what importing files would change."`
 	Export    exportCommand    `cmd:"" group:"Subscribers" help:"Print every configuration and subscriber as YAML."`
 	Validate  validateCommand  `cmd:"" group:"Subscribers" help:"Check files, and store nothing."`
+	Peek      peekCommand      `cmd:"" group:"Subscribers" help:"Show the messages at a subscriber's broker, moving no position."`
+	Try       tryCommand       `cmd:"" group:"Subscribers" help:"Show what a subscriber would make of messages, and send nothing unless asked."`
 	Start     startCommand     `cmd:"" group:"Subscribers" help:"Start subscribers."`
 	Stop      stopCommand      `cmd:"" group:"Subscribers" help:"Stop subscribers."`
 	Scale     scaleCommand     `cmd:"" group:"Subscribers" help:"Set a subscriber's number of replicas, without restarting those that stay."`

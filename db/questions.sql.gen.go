@@ -206,10 +206,10 @@ const sweepQuestions = `-- name: SweepQuestions :many
 WITH expired AS (
     DELETE FROM questions WHERE id IN (SELECT e.id FROM questions e WHERE e.expires_at <= now() FOR UPDATE SKIP LOCKED)
 )
-SELECT q.id FROM questions q WHERE q.worker_id = $1 AND q.expires_at > now()
+SELECT q.id FROM questions q WHERE q.worker_id = $1 AND q.taken AND q.expires_at > now()
 `
 
-// It removes every expired question, and lists those of one worker that are still asked.
+// It removes every expired question, and lists those that one worker has taken and that are still asked.
 func (q *Queries) SweepQuestions(ctx context.Context, workerID int32) ([]int64, error) {
 	rows, err := q.db.Query(ctx, sweepQuestions, workerID)
 	if err != nil {

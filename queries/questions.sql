@@ -40,11 +40,11 @@ WHERE id = (SELECT q.id FROM questions q WHERE q.worker_id = $1 AND NOT q.taken 
 RETURNING id, kind, handshake, ciphertext;
 
 -- name: SweepQuestions :many
--- It removes every expired question, and lists those of one worker that are still asked.
+-- It removes every expired question, and lists those that one worker has taken and that are still asked.
 WITH expired AS (
     DELETE FROM questions WHERE id IN (SELECT e.id FROM questions e WHERE e.expires_at <= now() FOR UPDATE SKIP LOCKED)
 )
-SELECT q.id FROM questions q WHERE q.worker_id = $1 AND q.expires_at > now();
+SELECT q.id FROM questions q WHERE q.worker_id = $1 AND q.taken AND q.expires_at > now();
 
 -- name: AddAnswer :one
 -- It gives no row if the question was withdrawn, and false while too much is unread.

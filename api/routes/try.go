@@ -90,6 +90,9 @@ func (s *trier) chooseWorker(ctx context.Context, draft *spec.Draft, partial boo
 	if !errors.Is(err, ask.ErrNoWorker) {
 		return worker, err
 	}
+	if _, err := s.asker.Able(ctx, nil); errors.Is(err, ask.ErrNoWorker) {
+		return worker, rest.Errorf(http.StatusServiceUnavailable, "a try runs on a worker, and no active worker of this release is running")
+	}
 	lack, err := s.describeLack(ctx, needs)
 	if err != nil {
 		return worker, err

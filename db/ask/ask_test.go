@@ -129,6 +129,17 @@ func TestAnAskerThatFreezesLeavesNothingAndNothingWasEverReadable(t *testing.T) 
 	}
 }
 
+func TestAQuestionThatWasTakenAndLostEnds(t *testing.T) {
+	s := newScene(t)
+	worker := s.addWorker("one", func(_ context.Context, question string, send func(string) error) error { return send(question) })
+	_, err := s.pool.Exec(t.Context(), "ALTER TABLE questions ALTER taken SET DEFAULT true")
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, err = echo.AskOne(ctx, s.asker, worker, "hello")
+	assert.ErrorIs(t, err, ask.ErrGone)
+}
+
 func TestAWorkerStopsWhenItsAskerLeavesAndAnAskerWhenItsWorkerDies(t *testing.T) {
 	s := newScene(t)
 	ended := make(chan struct{}, 2)

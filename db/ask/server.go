@@ -132,6 +132,10 @@ func (s *serving) sweep(ctx context.Context) error {
 			delete(s.open, id)
 		}
 	}
+	// One that was taken in a former term, or by a query whose reply was lost, must not be waited for.
+	if lost := slices.DeleteFunc(stillAsked, func(id int64) bool { return s.open[id] != nil }); len(lost) > 0 {
+		return s.queries.WithdrawQuestions(ctx, lost)
+	}
 	return nil
 }
 

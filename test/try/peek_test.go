@@ -14,7 +14,7 @@ import (
 	"subfleet/test/traffic"
 )
 
-func brokerOnly(t *testing.T, stream *traffic.Stream, url string) string {
+func brokerOnly(t testing.TB, stream *traffic.Stream, url string) string {
 	return toJSON(t, fleet.Object{
 		"factory": fleet.Object{"id": stream.Factory.ID}, "brokerConnection": stream.Connection(url), "subscribeTopic": stream.Topic,
 		"delivery": fleet.Object{"filter": "json.card != ''"},

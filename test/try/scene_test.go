@@ -29,7 +29,7 @@ func TestMain(m *testing.M) { servers.Main(m) }
 
 type scene struct {
 	*apitest.Node
-	t   *testing.T
+	t   testing.TB
 	url string
 	// warehouse is the worker's pool of that name.
 	warehouse *postgrestest.Database
@@ -39,6 +39,10 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	t.Parallel()
+	return startScene(t)
+}
+
+func startScene(t testing.TB) *scene {
 	s := &scene{t: t, url: servers.Database(t), folder: t.TempDir()}
 	s.Node = apitest.StartOn(t, s.url)
 	s.warehouse = postgrestest.Connect(t, s.url)
@@ -91,7 +95,7 @@ func (s *scene) send(config, sample string) wire.TryResult {
 	return s.try(config, `"send": true, "messages": [`+sample+`]`).Results[0]
 }
 
-func toJSON(t *testing.T, value any) string {
+func toJSON(t testing.TB, value any) string {
 	text, err := json.Marshal(value)
 	require.NoError(t, err)
 	return string(text)
