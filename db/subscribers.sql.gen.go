@@ -698,7 +698,8 @@ func (q *Queries) ResealTask(ctx context.Context, arg ResealTaskParams) error {
 
 const seekSubscriber = `-- name: SeekSubscriber :exec
 UPDATE subscribers
-SET seek = $1::text, generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
+SET seek = $1::text, last_seek = NULL,
+    generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
 WHERE id = $2
 `
 

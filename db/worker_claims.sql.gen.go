@@ -68,12 +68,14 @@ func (q *Queries) EndSubscriber(ctx context.Context, arg EndSubscriberParams) er
 }
 
 const finishSeek = `-- name: FinishSeek :execrows
-UPDATE subscribers s SET seek = NULL
-WHERE s.id = $1 AND s.generation = $2 AND EXISTS (
-    SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.replica = $3 AND c.epoch = $4 AND c.worker_id IS NOT NULL)
+UPDATE subscribers s
+SET seek = NULL, last_seek = CASE WHEN $1::boolean THEN jsonb_build_object('position', s.seek, 'doneAt', now()) END
+WHERE s.id = $2 AND s.generation = $3 AND EXISTS (
+    SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.replica = $4 AND c.epoch = $5 AND c.worker_id IS NOT NULL)
 `
 
 type FinishSeekParams struct {
+	Moved        bool
 	SubscriberID string
 	Generation   int64
 	Replica      int32
@@ -82,6 +84,7 @@ type FinishSeekParams struct {
 
 func (q *Queries) FinishSeek(ctx context.Context, arg FinishSeekParams) (int64, error) {
 	result, err := q.db.Exec(ctx, finishSeek,
+		arg.Moved,
 		arg.SubscriberID,
 		arg.Generation,
 		arg.Replica,

@@ -154,7 +154,8 @@ WHERE namespace_of(id) = @namespace::text AND ending ->> 'reasonCode' = 'paused'
 
 -- name: SeekSubscriber :exec
 UPDATE subscribers
-SET seek = @position::text, generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
+SET seek = @position::text, last_seek = NULL,
+    generation = nextval('revisions'), held_config = NULL, held_needs = NULL, rollout = NULL
 WHERE id = @id;
 
 -- name: ResealSubscribers :exec

@@ -83,6 +83,7 @@ SELECT @actor::text, 'stop', 'subscribers/' || id, '{"started": true}',
 FROM ended;
 
 -- name: FinishSeek :execrows
-UPDATE subscribers s SET seek = NULL
+UPDATE subscribers s
+SET seek = NULL, last_seek = CASE WHEN @moved::boolean THEN jsonb_build_object('position', s.seek, 'doneAt', now()) END
 WHERE s.id = @subscriber_id AND s.generation = @generation AND EXISTS (
     SELECT FROM claims c WHERE c.subscriber_id = s.id AND c.replica = @replica AND c.epoch = @epoch AND c.worker_id IS NOT NULL);

@@ -170,7 +170,7 @@ func (r *replica) seek(ctx context.Context, plan *spec.Plan, sub drivers.Subscri
 		}
 	}
 	cleared, err := r.worker.queries.FinishSeek(ctx, db.FinishSeekParams{
-		SubscriberID: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch, Generation: r.claim.Generation,
+		SubscriberID: r.key.subscriber, Replica: r.key.replica, Epoch: r.claim.Epoch, Generation: r.claim.Generation, Moved: failure == nil,
 	})
 	if err != nil || cleared == 0 {
 		// Other replicas may be starting by now, so the table must say what is left to do.

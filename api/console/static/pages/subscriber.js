@@ -4,7 +4,7 @@ import { h } from '../dom.js';
 import { brokerOf } from '../editor/draft.js';
 import { sentence } from '../format.js';
 import { isAdmin } from '../session.js';
-import { badge, crumb, heading, linkButton, notice, tabs } from '../widgets.js';
+import { badge, crumb, heading, linkButton, notice, tabs, unavailable } from '../widgets.js';
 import { activity } from './activity.js';
 import { deadLetters } from './deadletters.js';
 import { diagnose } from './diagnosis.js';
@@ -50,16 +50,17 @@ function summary(page, found, broker) {
       isAdmin() && [
         linkButton(path`#/subscribers/${id}/edit`, 'Edit'),
         scale(page, found),
-        (!broker || broker.seek) && seek(page, id, started),
+        !broker || broker.seek ? seek(page, id, started) : unavailable('Seek', `${broker.title} has no positions to go to.`),
         linkButton(withQuery('#/new-subscriber', { copy: id }), 'Duplicate'),
-        !started && remove(id),
+        remove(id, started),
       ]),
     h('.notices',
       trouble
         ? notice(trouble.tone,
           h('div', h('strong', trouble.problem), state.errorCode != null && h('span.tag', `code ${state.errorCode}`), answer && h('pre', answer), h('p', trouble.advice)),
           h('.actions', trouble.actions))
-        : state.reason && notice('info', sentence(state.reason)),
+        : state.reason && notice(state.rollingEdit?.halted ? 'warn' : 'info', sentence(state.reason)),
+      state.seek && !state.seek.doneAt && notice('info', `A seek to ${state.seek.position} waits until ${started ? 'a worker can carry it out' : 'its next start'}.`),
       state.warning && notice('idle', sentence(state.warning))),
   ];
 }
