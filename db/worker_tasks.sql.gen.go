@@ -47,6 +47,20 @@ func (q *Queries) FinishTask(ctx context.Context, arg FinishTaskParams) error {
 	return err
 }
 
+const passTaskOn = `-- name: PassTaskOn :exec
+UPDATE tasks SET worker_id = $1::integer WHERE id = $2
+`
+
+type PassTaskOnParams struct {
+	WorkerID int32
+	ID       int64
+}
+
+func (q *Queries) PassTaskOn(ctx context.Context, arg PassTaskOnParams) error {
+	_, err := q.db.Exec(ctx, passTaskOn, arg.WorkerID, arg.ID)
+	return err
+}
+
 const takeTasks = `-- name: TakeTasks :many
 UPDATE tasks SET worker_id = $1::integer
 WHERE id IN (
@@ -60,7 +74,7 @@ WHERE id IN (
     LIMIT $4
     FOR UPDATE SKIP LOCKED
 )
-RETURNING id, kind, subscriber_id, config, replicas, message_id
+RETURNING id, kind, subscriber_id, config, replicas, message_id, needs
 `
 
 type TakeTasksParams struct {
@@ -77,6 +91,7 @@ type TakeTasksRow struct {
 	Config       json.RawMessage
 	Replicas     int32
 	MessageID    string
+	Needs        []string
 }
 
 func (q *Queries) TakeTasks(ctx context.Context, arg TakeTasksParams) ([]TakeTasksRow, error) {
@@ -100,6 +115,7 @@ func (q *Queries) TakeTasks(ctx context.Context, arg TakeTasksParams) ([]TakeTas
 			&i.Config,
 			&i.Replicas,
 			&i.MessageID,
+			&i.Needs,
 		); err != nil {
 			return nil, err
 		}

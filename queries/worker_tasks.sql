@@ -11,7 +11,10 @@ WHERE id IN (
     LIMIT @most
     FOR UPDATE SKIP LOCKED
 )
-RETURNING id, kind, subscriber_id, config, replicas, message_id;
+RETURNING id, kind, subscriber_id, config, replicas, message_id, needs;
+
+-- name: PassTaskOn :exec
+UPDATE tasks SET worker_id = @worker_id::integer WHERE id = @id;
 
 -- name: FinishTask :exec
 UPDATE tasks SET result = $2 WHERE id = $1;

@@ -112,6 +112,12 @@ func TestAWorkerDoesNotClaimWhatItsRulesForbid(t *testing.T) {
 	time.Sleep(1500 * time.Millisecond)
 	assert.Equal(t, 2, s.count("SELECT sum(epoch)::integer FROM claims"))
 
+	// A test of the connection that falls to the wrong worker goes on to the right one.
+	s.count(`INSERT INTO tasks (kind, subscriber_id, config, needs, worker_id)
+		SELECT 'probe', s.id, config, needs, w.id FROM subscribers s, workers w WHERE s.id = 'second' AND w.name = 'elsewhere' RETURNING 1`)
+	fleet.Eventually(t, "the test's result", func() bool { return s.count("SELECT count(result) FROM tasks") == 1 })
+	assert.Equal(t, 1, s.count("SELECT count(*) FROM tasks WHERE result ->> 'position' <> ''"))
+
 	// The previous release searches a worker's abilities as an ascending list.
 	var abilities, needs []string
 	require.NoError(t, s.pool.QueryRow(t.Context(), "SELECT abilities, needs FROM workers, subscribers WHERE name = 'elsewhere' LIMIT 1").Scan(&abilities, &needs))

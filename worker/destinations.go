@@ -10,8 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"subfleet/db"
 	"subfleet/internal/destinations"
 	"subfleet/spec"
+	"subfleet/worker/placement"
 )
 
 // A worker lists its rules on destinations among its abilities, so that every
@@ -97,4 +99,32 @@ func (w *Worker) obstacle(rules *destinations.Rules, wanted []spec.Destination) 
 		return fmt.Sprintf("%s, the host of %s, is %s", destination.Hosts[len(destination.Hosts)-1], destination.Path, rule)
 	}
 	return ""
+}
+
+// passOnForbidden gives the tasks that this worker's rules forbid to a worker that
+// suits them, and returns the rest. One that no worker suits stays, and fails with the cause.
+func (t *term) passOnForbidden(ctx context.Context, tasks []db.TakeTasksRow) (kept []db.TakeTasksRow, err error) {
+	if len(tasks) == 0 || len(t.AllowDestinations)+len(t.DenyDestinations) == 0 {
+		return tasks, nil
+	}
+	fleet, err := t.readFleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	fleet.rules.add(t.registration.ID, t.registration.Abilities)
+	wanted := make([][]spec.Destination, len(tasks))
+	for i, task := range tasks {
+		wanted[i] = t.destinationsOf(task.Config)
+	}
+	t.resolveAhead(ctx, fleet.rules, wanted)
+	for i, task := range tasks {
+		claim := placement.Claim{Needs: task.Needs, AllowedOn: t.allowedOn(fleet.rules, wanted[i])}
+		other := fleet.Place([]placement.Claim{claim}, nil)[0]
+		if other == 0 || claim.AllowedOn(t.registration.ID) {
+			kept = append(kept, task)
+		} else if err := t.queries.PassTaskOn(ctx, db.PassTaskOnParams{ID: task.ID, WorkerID: other}); err != nil {
+			return kept, err
+		}
+	}
+	return kept, nil
 }

@@ -38,6 +38,9 @@ func (t *term) takeTasks(ctx context.Context) error {
 	}
 	tasks, err := t.queries.TakeTasks(ctx, params)
 	t.recheck = t.recheck || len(tasks) == taskBatch
+	if err == nil {
+		tasks, err = t.passOnForbidden(ctx, tasks)
+	}
 	for _, task := range tasks {
 		t.mu.Lock()
 		t.tasks[task.ID] = struct{}{}

@@ -35,6 +35,11 @@ func (s *subscriber) subscribe(ctx context.Context) (drivers.Consumer, error) {
 			return nil, err
 		}
 	}
+	if loaded && former.ClientID == "" {
+		if err := s.enlist(ctx); err != nil {
+			return nil, err
+		}
+	}
 	link, err := s.connect(ctx, s.ownClientID(), s.topics.CleanSession)
 	if err != nil {
 		return nil, err
@@ -102,10 +107,17 @@ func (s *subscriber) checkSharing(ctx context.Context, filters []string) error {
 // behind. The broker would go on queueing their share of the messages for nobody.
 func (s *subscriber) adoptRemovedReplicas(ctx context.Context, c *consumer, change filterChange) error {
 	c.adoptsFrom = max(s.Replicas, 1)
+	highest, err := s.highestEnlisted(ctx)
+	if err != nil {
+		s.Log.Warn("looking for removed replicas' sessions without the record of them", "error", err)
+	}
 	for replica := c.adoptsFrom; ; replica++ {
 		link, err := s.resume(ctx, replica)
-		if link == nil {
+		if err != nil || link == nil && replica >= highest {
 			return err
+		}
+		if link == nil {
+			continue
 		}
 		// The numbering in its note would look like a loss if the replica came back.
 		if err := s.Notes.Erase(ctx, noteName(replica)); err != nil {
@@ -145,7 +157,11 @@ func (s *subscriber) forget(ctx context.Context) error {
 	if s.topics.ClientID != "" {
 		return nil
 	}
-	end := max(s.Replicas, 1)
+	highest, err := s.highestEnlisted(ctx)
+	if err != nil {
+		return err
+	}
+	end := max(s.Replicas, highest+1)
 	for ; ; end++ {
 		link, err := s.resume(ctx, end)
 		if err != nil {
@@ -165,7 +181,7 @@ func (s *subscriber) forget(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return s.Notes.Erase(ctx, replicasNote)
 }
 
 // probe uses a client id of its own, since asking for the stored session would
