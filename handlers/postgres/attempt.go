@@ -148,7 +148,7 @@ func (a *attempt) commit(ctx context.Context, messages []int) (culprit int, err 
 		return NoMessage, errInterrupted
 	}
 	// With records, a late write is a repeat, and has no effect anyway.
-	if a.Overwrites && a.allowed != nil && a.records == nil {
+	if a.Overwrites && a.allowed != nil && a.records == nil || slices.ContainsFunc(statements, isCopy) {
 		culprit, err = transactAsOwner(ctx, a.conn.PgConn(), statements, a.allowed)
 	} else {
 		culprit, err = transact(ctx, a.conn.PgConn(), statements)

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ type Statement struct {
 	Types   []uint32
 	Params  [][]byte
 	Formats []int16
+	// Rows, if not nil, is what a COPY FROM STDIN reads.
+	Rows []byte
 	// Message is the index of the one message that it writes, or NoMessage.
 	Message int
 	// Guard means that it fails on purpose, through Assertion, when the
@@ -51,11 +54,11 @@ var opening = []Statement{
 	{SQL: fmt.Sprint("SET LOCAL idle_in_transaction_session_timeout = ", db.LeaseTerm.Milliseconds()), Message: NoMessage},
 }
 
-// transactAsOwner commits only if the replica is still this worker's once the rows
-// are locked. However late that commit arrives, a successor's writes come after it.
+// transactAsOwner commits only if the replica is still this worker's once the rows are
+// locked. However late that commit arrives, a successor's writes come after it. allowed may be nil.
 func transactAsOwner(ctx context.Context, conn *pgconn.PgConn, statements []Statement, allowed func(time.Time) bool) (culprit int, err error) {
-	culprit, err = send(ctx, conn, slices.Concat(opening, statements))
-	if err == nil && !allowed(time.Now()) {
+	culprit, err = sendAndCopy(ctx, conn, slices.Concat(opening, statements))
+	if err == nil && allowed != nil && !allowed(time.Now()) {
 		err = errInterrupted
 	}
 	if err != nil {
@@ -64,6 +67,22 @@ func transactAsOwner(ctx context.Context, conn *pgconn.PgConn, statements []Stat
 		return culprit, err
 	}
 	return NoMessage, conn.Exec(ctx, "COMMIT").Close()
+}
+
+func isCopy(s Statement) bool { return s.Rows != nil }
+
+// sendAndCopy needs an open transaction, since COPY cannot be a part of a pipeline.
+func sendAndCopy(ctx context.Context, conn *pgconn.PgConn, statements []Statement) (culprit int, err error) {
+	for at := slices.IndexFunc(statements, isCopy); at >= 0; at = slices.IndexFunc(statements, isCopy) {
+		if culprit, err = send(ctx, conn, statements[:at]); err != nil {
+			return culprit, err
+		}
+		if _, err = conn.CopyFrom(ctx, bytes.NewReader(statements[at].Rows), statements[at].SQL); err != nil {
+			return statements[at].Message, err
+		}
+		statements = statements[at+1:]
+	}
+	return send(ctx, conn, statements)
 }
 
 // send has the statements parsed anew each time, so that they work behind a pooler.

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"hash/maphash"
+	"math"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -30,13 +32,16 @@ func (b *batch) bindAll(ctx context.Context, conn *pgx.Conn, all []*message.Deco
 	b.changes, b.Refusals, b.tables = make([]change, len(all)), postgres.Refusals{}, map[name]*table{}
 	b.reset()
 	missing := map[name]*refusal{}
+	var t *table
 	for _, i := range messages {
 		e, target, refused := b.open(all[i])
 		b.changes[i].action = nothing
 		if refused == nil && e.action == nothing {
 			continue
 		}
-		t := b.tables[target]
+		if t == nil || t.given != target {
+			t = b.tables[target]
+		}
 		if refused == nil && t == nil && missing[target] == nil {
 			var err error
 			if t, err = b.handler.tableOf(ctx, conn, target); err == nil {
@@ -148,6 +153,8 @@ type tablePart struct {
 type keyedChange struct {
 	*change
 	message int
+	// head is the start of the key, which settles most comparisons without a look at the text.
+	head uint64
 }
 
 func (p *tablePart) add(c *change, message int) {
@@ -157,7 +164,7 @@ func (p *tablePart) add(c *change, message int) {
 	case insert:
 		p.inserts = append(p.inserts, c)
 	default:
-		p.keyed = append(p.keyed, keyedChange{c, message})
+		p.keyed = append(p.keyed, keyedChange{change: c, message: message})
 	}
 }
 
@@ -165,7 +172,13 @@ func (p *tablePart) add(c *change, message int) {
 // are sorted by key, so that other replicas lock rows in the same order.
 func (b *batch) reduce(changes []keyedChange) (deletes, writes []*change) {
 	keyOf := func(c keyedChange) []byte { return b.text[c.key.start:c.key.end] }
+	for i := range changes {
+		changes[i].head = headOf(keyOf(changes[i]))
+	}
 	slices.SortFunc(changes, func(x, y keyedChange) int {
+		if x.head != y.head {
+			return cmp.Compare(x.head, y.head)
+		}
 		return cmp.Or(bytes.Compare(keyOf(x), keyOf(y)), x.message-y.message)
 	})
 	writes = make([]*change, 0, len(changes))
@@ -186,6 +199,16 @@ func (b *batch) reduce(changes []keyedChange) (deletes, writes []*change) {
 		}
 	}
 	return deletes, writes
+}
+
+// headOf sorts as the key does. A key begins with a length of four bytes, of which one mostly says all.
+func headOf(key []byte) uint64 {
+	if binary.BigEndian.Uint32(key) >= math.MaxUint8 {
+		return math.MaxUint64
+	}
+	var head [8]byte
+	copy(head[:], key[3:])
+	return binary.BigEndian.Uint64(head[:])
 }
 
 // overlay is the one change that does what two do. It alters neither, since

@@ -127,26 +127,28 @@ func (b *binder) bindRow(c *change, e *event) *refusal {
 	if e.isTombstone && e.row.Kind() != expression.KindMap && len(t.key) == 1 && t.columns[t.key[0]].expression == nil {
 		return b.bindCell(c, t.key[0], e.row, e)
 	}
+	var refused *refusal
 	next := 0
-	for name, value := range e.row.Members() {
+	b.in.Members(e.row, func(name []byte, value expression.Value) bool {
 		// Members mostly come in the order of the columns.
 		i, known := next, true
-		if i >= len(t.columns) || t.columns[i].Name != name {
-			i, known = t.byName[name]
+		if i >= len(t.columns) || t.columns[i].Name != string(name) {
+			i, known = t.byName[string(name)]
 		}
 		if !known {
-			if keysOnly || b.OnUnknownField == ignoreFields || value.Kind() == expression.KindNull || b.usedMembers[name] || name == branchMember {
-				continue
+			if !keysOnly && b.OnUnknownField != ignoreFields && value.Kind() != expression.KindNull && !b.usedMembers[string(name)] && string(name) != branchMember {
+				refused = refuseField(t, string(name), value, e)
 			}
-			return refuseField(t, name, value, e)
+			return refused == nil
 		}
 		next = i + 1
-		if column := &t.columns[i]; column.expression != nil || column.Generated && !column.InKey || keysOnly && !column.InKey {
-			continue
+		if column := &t.columns[i]; column.expression == nil && (column.InKey || !column.Generated && !keysOnly) {
+			refused = b.bindCell(c, i, value, e)
 		}
-		if refused := b.bindCell(c, i, value, e); refused != nil {
-			return refused
-		}
+		return refused == nil
+	})
+	if refused != nil {
+		return refused
 	}
 	for _, i := range t.computed {
 		if keysOnly && !t.columns[i].InKey {
@@ -260,10 +262,11 @@ func (b *binder) bindKey(c *change, e *event) *refusal {
 
 // rowName is the key of a change as users see it, such as "public.customers 17".
 func (b *binder) rowName(c *change) string {
-	name := []byte(c.table.sql)
+	name := append(b.scratch[:0], c.table.sql...)
 	for key := b.textOf(c.key); len(key) > 0; {
 		end := 4 + binary.BigEndian.Uint32(key)
 		name, key = append(append(name, ' '), key[4:end]...), key[end:]
 	}
+	b.scratch = name
 	return string(name)
 }

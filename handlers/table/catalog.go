@@ -36,6 +36,8 @@ type table struct {
 	hasForeignKeys bool
 	// deletesCascade means that a delete may change rows that the subscriber also writes.
 	deletesCascade bool
+	// takesCopy means that COPY does what INSERT would. It knows no rules, policies or views.
+	takesCopy bool
 }
 
 type column struct {
@@ -64,11 +66,13 @@ type columnEntry struct {
 }
 
 // versionOf changes whenever a column, a unique index or an exclusion of the table does,
-// or a foreign key from it or to it, which is a trigger on both sides.
+// or a foreign key from it or to it, which is a trigger on both sides, or when it gains
+// its first rule or policy.
 const versionOf = `(
 SELECT concat(t::oid, ' ', (SELECT sum(xmin::text::bigint) FROM pg_attribute WHERE attrelid = t), ' ',
               (SELECT sum(indexrelid::bigint * (1 + indisprimary::int)) FROM pg_index WHERE indrelid = t AND (indisunique OR indisexclusion)), ' ',
-              (SELECT sum(tgconstraint::bigint) FROM pg_trigger WHERE tgrelid = t))
+              (SELECT sum(tgconstraint::bigint) FROM pg_trigger WHERE tgrelid = t), ' ',
+              (SELECT relhasrules OR relrowsecurity FROM pg_class WHERE oid = t))
 FROM to_regclass($1) t)`
 
 const tableQuery = `
@@ -79,7 +83,8 @@ SELECT format('%I.%I', n.nspname, c.relname), c.relname::text, ` + versionOf + `
            SELECT FROM pg_index i JOIN pg_constraint k ON k.conrelid = i.indrelid AND k.contype = 'p'
            WHERE i.indrelid = c.oid AND (i.indisexclusion OR i.indisunique AND NOT (i.indkey::int2[])[0:i.indnkeyatts - 1] @> k.conkey)),
        EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND c.oid IN (conrelid, confrelid)),
-       EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd') AND (conrelid = c.oid OR $2))
+       EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd') AND (conrelid = c.oid OR $2)),
+       c.relkind IN ('r', 'p') AND NOT c.relhasrules AND NOT c.relrowsecurity
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p', 'v', 'f')
   AND n.nspname NOT IN ('pg_catalog', 'information_schema') AND c.relname <> '` + postgres.RecordsTable + `'`
@@ -109,7 +114,7 @@ func (m *mapping) load(ctx context.Context, conn *pgx.Conn, given name) (*table,
 		if errors.Is(err, pgx.ErrNoRows) {
 			t.version.Subject = given.sql(fold)
 			err = conn.QueryRow(ctx, tableQuery, pgx.QueryExecModeExec, t.version.Subject, m.name != nil).Scan(
-				&t.sql, &t.bareName, &t.version.Text, &t.keyIsDeferrable, &t.isReferenced, &t.rowsInteract, &t.hasForeignKeys, &t.deletesCascade)
+				&t.sql, &t.bareName, &t.version.Text, &t.keyIsDeferrable, &t.isReferenced, &t.rowsInteract, &t.hasForeignKeys, &t.deletesCascade, &t.takesCopy)
 		}
 	}
 	if errors.Is(err, pgx.ErrNoRows) {

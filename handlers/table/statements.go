@@ -1,6 +1,7 @@
 package table
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -27,7 +28,7 @@ func (b *batch) appendStatements(statements []postgres.Statement, part *tablePar
 	}
 	for _, rows := range groupByDefaults(t, append(writes, part.inserts...)) {
 		set := newRowSet(t, rows)
-		statement := b.statement(set, set.writeSQL())
+		statement := b.writing(set)
 		if rows[0].action == update {
 			statement.OnResult = func(updated int64) {
 				if missing := int64(len(rows)) - updated; missing > 0 {
@@ -47,7 +48,8 @@ func (b *batch) appendStatements(statements []postgres.Statement, part *tablePar
 // statement can ask for a column's default only for all its rows.
 func groupByDefaults(t *table, rows []*change) (groups [][]*change) {
 	places := map[string]int{}
-	var shape []byte
+	var shape, lastShape []byte
+	var at int
 	for _, row := range rows {
 		shape = append(shape[:0], row.action...)
 		for i := range t.columns {
@@ -55,10 +57,13 @@ func groupByDefaults(t *table, rows []*change) (groups [][]*change) {
 				shape = binary.BigEndian.AppendUint16(shape, uint16(i))
 			}
 		}
-		at, known := places[string(shape)]
-		if !known {
-			at, groups = len(groups), append(groups, nil)
-			places[string(shape)] = at
+		if !bytes.Equal(shape, lastShape) {
+			var known bool
+			if at, known = places[string(shape)]; !known {
+				at, groups = len(groups), append(groups, nil)
+				places[string(shape)] = at
+			}
+			lastShape = append(lastShape[:0], shape...)
 		}
 		groups[at] = append(groups[at], row)
 	}
@@ -191,10 +196,18 @@ func (s *rowSet) givenOrStored(i int, c *column) string {
 	return fmt.Sprintf("given.c%d", i)
 }
 
+// written are the columns that an insert names.
+func (s *rowSet) written() []int {
+	return slices.DeleteFunc(slices.Clone(s.sent), func(i int) bool { return s.columns[i].Generated })
+}
+
+func (s *rowSet) names(columns []int) string {
+	return s.list(columns, ", ", func(_ int, c *column) string { return c.sql })
+}
+
 func (s *rowSet) insertSQL(from string) string {
-	written := slices.DeleteFunc(slices.Clone(s.sent), func(i int) bool { return s.columns[i].Generated })
-	return fmt.Sprintf("INSERT INTO %s AS stored (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s", s.sql,
-		s.list(written, ", ", func(_ int, c *column) string { return c.sql }),
+	written := s.written()
+	return fmt.Sprintf("INSERT INTO %s AS stored (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s", s.sql, s.names(written),
 		s.list(written, ", ", func(i int, _ *column) string { return fmt.Sprintf("c%d", i) }), from)
 }
 
@@ -202,7 +215,7 @@ func (s *rowSet) onConflict() string {
 	if s.keyIsDeferrable {
 		return ""
 	}
-	target := " ON CONFLICT (" + s.list(s.key, ", ", func(_ int, c *column) string { return c.sql }) + ")"
+	target := " ON CONFLICT (" + s.names(s.key) + ")"
 	assignments := s.assignments(func(i int, c *column) string {
 		if slices.Contains(s.partial, i) {
 			// This is reached only if another writer has just inserted the row.

@@ -39,6 +39,25 @@ func (in *Input) JSON() (Value, error) { return valueOrError((*variables)(in).pa
 // JSONKey is the key, as the variable jsonKey gives it.
 func (in *Input) JSONKey() (Value, error) { return valueOrError((*variables)(in).key()) }
 
+// Members is Value.Members for a part of the message. It copies no name, and does not
+// scan the payload's own object a second time. visit must not evaluate an expression.
+func (in *Input) Members(of Value, visit func(name []byte, value Value) (more bool)) {
+	if root := &in.root; root.indexed && !root.sorted && len(of.text) > 0 && &of.text[0] == &root.source.text[0] {
+		for _, part := range root.members {
+			if name, _ := jsonscan.Unquoted(nil, part.Name.Of(of.text)); !visit(name, of.part(part.Value)) {
+				return
+			}
+		}
+	} else if of.text != nil && of.text[0] == '{' {
+		for parts := jsonscan.Walk(of.text); parts.More(); {
+			part := parts.Next()
+			if name, _ := jsonscan.Unquoted(nil, part.Name.Of(of.text)); !visit(name, of.part(part.Value)) {
+				return
+			}
+		}
+	}
+}
+
 func valueOrError(value ref.Val) (Value, error) {
 	if err, failed := value.(*types.Err); failed {
 		return Value{}, explain(err)

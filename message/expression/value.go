@@ -76,6 +76,9 @@ func (v Value) digits() []byte {
 }
 
 func (v Value) meaning() message.Meaning {
+	if len(v.marks) == 0 {
+		return message.Plain
+	}
 	i, marked := slices.BinarySearchFunc(v.marks, v.at, func(m message.Mark, at uint32) int { return cmp.Compare(m.At, at) })
 	if !marked {
 		return message.Plain

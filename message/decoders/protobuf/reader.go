@@ -72,7 +72,11 @@ func (r *reader) members(m *Message, found frame) {
 		f, s := &m.fields[i], &found.slots[i]
 		if s.present || !f.hasPresence {
 			r.Raw(f.written)
-			r.field(f, s, found.data)
+			if s.present && !f.repeated {
+				r.value(f, s.last)
+			} else {
+				r.field(f, s, found.data)
+			}
 			r.Comma()
 		} else if f.required {
 			r.Fail(errors.New("it is required, and absent"))

@@ -55,13 +55,10 @@ func (r *reader) scan(m *Message, data []byte) frame {
 	clear(slots)
 	for rest := data; len(rest) > 0; {
 		start := len(data) - len(rest)
-		number, wireType, size := protowire.ConsumeTag(rest)
-		if size < 0 {
-			r.malformed(size)
-			break
-		}
+		var number protowire.Number
+		var wireType protowire.Type
 		var value wireValue
-		if value, rest = r.consume(number, wireType, rest[size:]); rest == nil {
+		if number, wireType, value, rest = r.next(rest); rest == nil {
 			break
 		}
 		index := m.indexOf(number)
@@ -126,6 +123,26 @@ func (r *reader) merge(s *slot, data []byte) {
 	r.spare -= len(data)
 }
 
+// next reads a tag and its value. It returns nil as the rest if it fails.
+func (r *reader) next(data []byte) (number protowire.Number, wireType protowire.Type, value wireValue, rest []byte) {
+	// Most tags have one byte, and so have most lengths and small numbers.
+	size := 1
+	if number, wireType = protowire.DecodeTag(uint64(data[0])); data[0] >= 0x80 || number < protowire.MinValidNumber {
+		if number, wireType, size = protowire.ConsumeTag(data); size < 0 {
+			r.malformed(size)
+			return 0, 0, value, nil
+		}
+	} else if len(data) > 1 && data[1] < 0x80 {
+		if end := 2 + int(data[1]); wireType == protowire.BytesType && end <= len(data) {
+			return number, wireType, wireValue{data: data[2:end]}, data[end:]
+		} else if wireType == protowire.VarintType {
+			return number, wireType, wireValue{number: uint64(data[1])}, data[2:]
+		}
+	}
+	value, rest = r.consume(number, wireType, data[size:])
+	return number, wireType, value, rest
+}
+
 // consume reads the value after a tag. It returns nil as the rest if it fails.
 func (r *reader) consume(number protowire.Number, wireType protowire.Type, data []byte) (value wireValue, rest []byte) {
 	var size int
@@ -164,9 +181,8 @@ func (r *reader) malformed(code int) {
 func (r *reader) each(f *field, s *slot, data []byte, write func(wireValue)) {
 	for at, more := s.firstRun, s.present; more; at, more = r.runs[at].next, r.runs[at].next != 0 {
 		for rest := data[r.runs[at].start:r.runs[at].end]; len(rest) > 0 && r.OK(); {
-			number, wireType, size := protowire.ConsumeTag(rest)
-			var value wireValue
-			if value, rest = r.consume(number, wireType, rest[size:]); wireType == f.wireType {
+			number, wireType, value, after := r.next(rest)
+			if rest = after; wireType == f.wireType {
 				write(value)
 				continue
 			}
