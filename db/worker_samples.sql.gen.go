@@ -56,8 +56,8 @@ FROM (
            unnest($9::bigint[]) AS dead_letters, unnest($10::bigint[]) AS gaps,
            unnest($11::bigint[]) AS lag, unnest($12::bigint[]) AS highest_lag, unnest($13::boolean[]) AS busy
 ) r
-JOIN claims c ON (c.subscriber_id, c.replica, c.epoch, c.generation) = (r.subscriber_id, r.replica, r.epoch, r.generation)
-WHERE c.worker_id = $14::integer
+WHERE (SELECT (c.worker_id, c.epoch, c.generation) = ($14::integer, r.epoch, r.generation)
+       FROM claims c WHERE c.subscriber_id = r.subscriber_id AND c.replica = r.replica)
 ON CONFLICT (subscriber_id, replica, epoch) DO UPDATE
 SET minute = excluded.minute, delivered = excluded.delivered, filtered = excluded.filtered, failures = excluded.failures,
     dead_letters = excluded.dead_letters, gaps = excluded.gaps, lag = excluded.lag, highest_lag = excluded.highest_lag, busy = excluded.busy
@@ -82,6 +82,8 @@ type WriteSamplesParams struct {
 
 // Leaves out the claims that the worker no longer holds. It locks no claim,
 // since even a row lock is written to the WAL. A lag of -1 is unknown.
+// Not a join: with statistics from before the claims were taken, the planner
+// would go through all the samples for each claim.
 func (q *Queries) WriteSamples(ctx context.Context, arg WriteSamplesParams) error {
 	_, err := q.db.Exec(ctx, writeSamples,
 		arg.SubscriberIds,

@@ -11,8 +11,10 @@ FROM (
            unnest(@dead_letters::bigint[]) AS dead_letters, unnest(@gaps::bigint[]) AS gaps,
            unnest(@lags::bigint[]) AS lag, unnest(@highest_lags::bigint[]) AS highest_lag, unnest(@busy::boolean[]) AS busy
 ) r
-JOIN claims c ON (c.subscriber_id, c.replica, c.epoch, c.generation) = (r.subscriber_id, r.replica, r.epoch, r.generation)
-WHERE c.worker_id = @worker_id::integer
+-- Not a join: with statistics from before the claims were taken, the planner
+-- would go through all the samples for each claim.
+WHERE (SELECT (c.worker_id, c.epoch, c.generation) = (@worker_id::integer, r.epoch, r.generation)
+       FROM claims c WHERE c.subscriber_id = r.subscriber_id AND c.replica = r.replica)
 ON CONFLICT (subscriber_id, replica, epoch) DO UPDATE
 SET minute = excluded.minute, delivered = excluded.delivered, filtered = excluded.filtered, failures = excluded.failures,
     dead_letters = excluded.dead_letters, gaps = excluded.gaps, lag = excluded.lag, highest_lag = excluded.highest_lag, busy = excluded.busy;
