@@ -83,7 +83,7 @@ bench-scale:
 # Renews the CPU profile that guides the compiler.
 profile:
 	rm -rf bin/profiles
-	$(MAKE) bench-speed PGO=off ARGS='--contenders subfleet --scenarios single,batch,keyed --runs 2 --profile bin/profiles --profile-seconds 1'
+	$(MAKE) bench-speed PGO=off ARGS='--contenders subfleet --scenarios single,batch,keyed,large,https --runs 1 --profile bin/profiles --profile-seconds 2'
 	go tool pprof -proto -output $(PROFILE) bin/profiles/*
 
 # make chaos FAULTS=1000 SEED=7

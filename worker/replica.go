@@ -15,6 +15,7 @@ import (
 	"subfleet/drivers"
 	"subfleet/handlers"
 	"subfleet/internal/wait"
+	"subfleet/message/prepare"
 	"subfleet/spec"
 	"subfleet/worker/delivery"
 	"subfleet/worker/placement"
@@ -193,6 +194,31 @@ func (r *replica) runHandler() error {
 	}
 	defer r.closing("the handler", handler.Close)
 
+	engine := r.startEngine(plan, steps, handler)
+	defer r.engineEnded()
+	defer r.oldFeeds.Wait()
+	defer r.followSecrets(handler, steps, dial)()
+
+	var told string
+	return r.keepTrying(func() error {
+		err := fatalIf(stopOnError, r.consume(engine, plan))
+		plan = nil
+		listener, listens := handler.(handlers.ErrorListener)
+		if listens && err != nil && r.stopping.Err() == nil && err.Error() != told {
+			told = err.Error()
+			code, fatal := drivers.Classify(err)
+			ctx, cancel := context.WithTimeout(r.stopping, closeTimeout)
+			defer cancel()
+			listener.OnError(ctx, code, r.scrub(told), fatal)
+		}
+		return err
+	})
+}
+
+// startEngine is apart from runHandler, whose frame stays on the stack for as long
+// as the replica runs. Go halves a stack only if under a quarter of it is in use,
+// so a few hundred bytes there cost each idle subscriber 8 KiB.
+func (r *replica) startEngine(plan *spec.Plan, steps *prepare.Steps, handler handlers.Handler) *delivery.Engine {
 	traced := r.worker.Tracer.Wrap(handler, tracing.Subscriber{
 		ID: r.key.subscriber, Replica: int(r.key.replica), Broker: plan.Factory.ID, Handler: plan.Kind.Name,
 	})
@@ -214,24 +240,7 @@ func (r *replica) runHandler() error {
 	r.mu.Lock()
 	engine.SetReplicas(r.replicaCount())
 	r.mu.Unlock()
-	defer r.engineEnded()
-	defer r.oldFeeds.Wait()
-	defer r.followSecrets(handler, steps, dial)()
-
-	var told string
-	return r.keepTrying(func() error {
-		err := fatalIf(stopOnError, r.consume(engine, plan))
-		plan = nil
-		listener, listens := handler.(handlers.ErrorListener)
-		if listens && err != nil && r.stopping.Err() == nil && err.Error() != told {
-			told = err.Error()
-			code, fatal := drivers.Classify(err)
-			ctx, cancel := context.WithTimeout(r.stopping, closeTimeout)
-			defer cancel()
-			listener.OnError(ctx, code, r.scrub(told), fatal)
-		}
-		return err
-	})
+	return engine
 }
 
 func (r *replica) openHandler(plan *spec.Plan) (handlers.Handler, error) {
