@@ -72,11 +72,11 @@ func (c *getCommand) Run(ctx context.Context, s *Session) error {
 }
 
 func subscriberTable(t *table, all []subscriber) {
-	t.row("ID", "PHASE", "WORKERS", "LAG", "DELIVERED", "DEAD-LETTERED", "REASON")
+	t.row("ID", "PHASE", "WORKERS", "LAG", "DELIVERED", "FILTERED", "DEAD-LETTERED", "REASON")
 	for _, one := range all {
 		state := one.State
 		t.row(one.ID, state.Phase, orDash(shorten(strings.Join(state.Workers, ","), 40)), optionalNumber(state.Lag),
-			number(state.Delivered), number(state.DeadLetters), shorten(cmp.Or(state.Reason, state.ErrorMessage), 100))
+			number(state.Delivered), number(state.Filtered), number(state.DeadLetters), shorten(cmp.Or(state.Reason, state.ErrorMessage), 100))
 	}
 }
 

@@ -1,5 +1,20 @@
 -- +goose Up
 
+-- What each replica's filters have dropped and passed. A message that passed was
+-- delivered, failed or given up.
+CREATE VIEW filter_counts AS
+SELECT c.subscriber_id, c.replica, c.wanted AND c.filter_hash IS NOT NULL AS filtering, c.filtered_before, c.passed_before,
+       c.filtered + u.filtered AS filtered, c.delivered + c.failures + c.dead_letters + u.passed AS passed
+FROM claims c CROSS JOIN LATERAL (
+    SELECT coalesce(sum(n.filtered), 0) AS filtered, coalesce(sum(n.delivered + n.failures + n.dead_letters), 0) AS passed
+    FROM unrecorded_counts n WHERE n.subscriber_id = c.subscriber_id AND n.replica = c.replica
+) u;
+
+-- The started subscribers whose present filter has dropped messages, and passed none.
+CREATE VIEW filters_dropping_all AS
+SELECT subscriber_id FROM filter_counts WHERE filtering
+GROUP BY subscriber_id HAVING sum(filtered - filtered_before) > 0 AND sum(passed - passed_before) = 0;
+
 -- The state that users read. It goes by live locks, since a dead worker
 -- reports nothing, and shows the worst of a subscriber's replicas.
 CREATE OR REPLACE VIEW subscriber_states AS
@@ -33,6 +48,7 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
             THEN 'it runs its former settings until the rolling edit reaches it'
             ELSE 'it runs its former settings: the rolling edit has halted, since '
                  || coalesce(halt.shown_id, 'a subscriber of another namespace') || ' does not run with it' END
+        WHEN 'filterDropsAll' THEN 'its filter has dropped every message so far'
         WHEN 'noWorker' THEN 'no worker is running'
         WHEN 'waitingForWorker' THEN 'waiting for a worker to claim it'
         WHEN 'workersDraining' THEN 'every worker that can run it is draining'
@@ -118,7 +134,8 @@ CROSS JOIN LATERAL (
     SELECT CASE
         WHEN p.phase <> 'pending' THEN CASE
             WHEN coalesce(s.ending, c.report) ? 'reason' THEN coalesce(s.ending, c.report) ->> 'reasonCode'
-            WHEN s.held_config IS NOT NULL THEN 'rollingEdit' END
+            WHEN s.held_config IS NOT NULL THEN 'rollingEdit'
+            WHEN p.phase = 'running' AND (SELECT true FROM filters_dropping_all f WHERE f.subscriber_id = s.id) THEN 'filterDropsAll' END
         WHEN NOT EXISTS (SELECT FROM live) THEN 'noWorker'
         ELSE coalesce((
             SELECT CASE WHEN draining THEN 'workersDraining' ELSE 'waitingForWorker' END FROM live

@@ -17,7 +17,8 @@ WITH RECURSIVE with_letters (id) AS (
                     THEN array_position('{failed,stalled,retrying,pending}'::text[], t.phase)
                 WHEN t.phase = 'running' AND s.id IN (
                     SELECT subscriber_id FROM claims WHERE subscriber_id BETWEEN @prefix::text AND @beyond::text AND report ? 'blocked'
-                    UNION ALL SELECT subscriber_id FROM parking_lanes WHERE messages > 0 AND blocked_keys > 0) THEN 5
+                    UNION ALL SELECT subscriber_id FROM parking_lanes WHERE messages > 0 AND blocked_keys > 0
+                    UNION ALL SELECT subscriber_id FROM filters_dropping_all WHERE subscriber_id BETWEEN @prefix::text AND @beyond::text) THEN 5
                 WHEN s.id IN (SELECT id FROM with_letters) THEN 6
                 ELSE 6 + array_position('{stopping,starting,running,stopped}'::text[], t.phase) END AS rank
     FROM subscribers s JOIN subscriber_states t ON t.id = s.id
@@ -40,7 +41,7 @@ SELECT jsonb_build_object(
         SELECT coalesce(jsonb_agg(jsonb_build_object(
             'id', substr(r.id, length(@prefix::text) + 1), 'phase', r.phase, 'started', r.started, 'reason', r.reason,
             'reasonCode', r.reason_code, 'errorCode', r.error_code,
-            'factory', r.factory, 'handler', r.handler, 'workers', r.workers, 'lag', r.lag, 'delivered', r.delivered,
+            'factory', r.factory, 'handler', r.handler, 'workers', r.workers, 'lag', r.lag, 'delivered', r.delivered, 'filtered', r.filtered,
             'blockedMessages', CASE WHEN r.phase IN ('running', 'retrying', 'stalled') THEN r.blocked_keys END,
             'storedDeadLetters', (SELECT count(*) FROM (
                 SELECT FROM dead_letters d WHERE d.subscriber_id BETWEEN r.id AND r.id ORDER BY d.subscriber_id LIMIT @max_letters::integer) letters)

@@ -42,6 +42,7 @@ type Glance struct {
 	Workers           []string   `json:"workers"`
 	Lag               *int64     `json:"lag,omitempty"`
 	Delivered         int64      `json:"delivered"`
+	Filtered          int64      `json:"filtered"`
 	BlockedMessages   int64      `json:"blockedMessages" doc:"state.blockedKeys."`
 	StoredDeadLetters int64      `json:"storedDeadLetters" doc:"Counted up to 1,000."`
 }

@@ -10,6 +10,7 @@ const (
 	ReasonWaitingForWorker ReasonCode = "waitingForWorker"
 	ReasonWorkersDraining  ReasonCode = "workersDraining"
 	ReasonNoSuitableWorker ReasonCode = "noSuitableWorker"
+	ReasonFilterDropsAll   ReasonCode = "filterDropsAll"
 	ReasonRollingEdit      ReasonCode = "rollingEdit"
 )
 

@@ -59,7 +59,7 @@ func publishBodies(t *testing.T, stream *traffic.Stream, bodies ...string) {
 }
 
 func TestFindFollowsAMessageOnEachBroker(t *testing.T) {
-	newScene(t, 1).onEach([]string{"kafka", "jetstream", "redis-streams", "rabbitmq"}, func(t *testing.T, s *scene, factory string) {
+	newScene(t, 1).onEach([]string{"kafka", "jetstream", "redis-streams", "nats"}, func(t *testing.T, s *scene, factory string) {
 		l, handler := s.plan(factory, 1), newPicky(t)
 		awaitPlace := func(id string, place wire.Place) (found wire.Whereabouts) {
 			t.Helper()
@@ -77,7 +77,7 @@ func TestFindFollowsAMessageOnEachBroker(t *testing.T) {
 		assert.Len(t, awaitPlace(handler.idOf(t, "invalid"), wire.PlaceDeadLetter).DeadLetters, 1)
 		held := awaitPlace(handler.idOf(t, "poison"), wire.PlaceInFlight).InFlight
 		assert.Equal(t, []any{"worker-0", new("poison")}, []any{held.Worker, held.Body})
-		if factory == "rabbitmq" {
+		if factory == "nats" {
 			assert.Contains(t, awaitPlace(handler.idOf(t, "fine"), wire.PlaceUnknown).Detail, "cannot be asked about one message")
 			return
 		}
@@ -96,7 +96,7 @@ func TestFindFollowsAMessageOnEachBroker(t *testing.T) {
 func TestAResendRemovesTheLetterOnlyIfItIsDelivered(t *testing.T) {
 	s := newScene(t, 1)
 	l, handler := s.plan("redis-streams", 1), newPicky(t)
-	s.Create(l.Name, l.Config(handler.url, object{"filter": `body != "unwanted"`}))
+	s.Create(l.Name, l.Config(handler.url, object{"key": "body", "filter": `body != "unwanted"`}))
 	s.AwaitPhase(l.Name, "running")
 	publishBodies(t, l.Stream, "invalid")
 	l.await("a dead letter", func(state fleet.State) bool { return state.DeadLetters == 1 })

@@ -97,3 +97,27 @@ SELECT (NOT filter ? 'cause' OR letter.cause = filter ->> 'cause')
                substring(lower(encode(letter.content_type, 'escape')) FROM 'charset="?([^";[:space:]]+)'), ''), 'base64') IN letter.body) > 0)
 $$;
 -- +goose StatementEnd
+
+-- A replica's counts when it first ran its present filter, so that a filter that
+-- drops everything shows even if the one before it did not.
+ALTER TABLE claims
+    -- Null if it has no filter.
+    ADD COLUMN filter_hash bigint,
+    ADD COLUMN filtered_before bigint NOT NULL DEFAULT 0,
+    ADD COLUMN passed_before bigint NOT NULL DEFAULT 0;
+
+-- +goose StatementBegin
+CREATE FUNCTION note_filter() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT hashtextextended(nullif(coalesce(s.held_config, s.config) #>> '{delivery,filter}', ''), 0) INTO NEW.filter_hash
+    FROM subscribers s WHERE s.id = NEW.subscriber_id;
+    IF NEW.filter_hash <> OLD.filter_hash OR NEW.filter_hash IS NOT NULL AND OLD.filter_hash IS NULL THEN
+        SELECT f.filtered, f.passed INTO NEW.filtered_before, NEW.passed_before
+        FROM filter_counts f WHERE f.subscriber_id = NEW.subscriber_id AND f.replica = NEW.replica;
+    END IF;
+    RETURN NEW;
+END $$;
+-- +goose StatementEnd
+
+CREATE TRIGGER note_filter BEFORE UPDATE OF generation ON claims
+FOR EACH ROW WHEN (OLD.generation <> NEW.generation) EXECUTE FUNCTION note_filter();
