@@ -87,10 +87,7 @@ func (b *browser) peek(ctx context.Context, peek *drivers.Peek, from drivers.Pos
 		return err
 	}
 	return b.scan(ctx, "xrange", start, last.String(), func(entry any) bool {
-		id := item(entry, 0)
-		msg := newMessage(list(item(entry, 1)), b.topic.BodyField)
-		msg.ID, msg.Topic, msg.Time = b.stream+"/"+text(id)+b.idSuffix, b.stream, idOf(id).time(time.Now())
-		return peek.Merge(b.stream, msg)
+		return peek.Merge(b.stream, b.message(entry, b.topic.BodyField, b.idSuffix, time.Now()))
 	})
 }
 

@@ -171,6 +171,13 @@ func (r *reader) deliverInOrder(ctx context.Context, entries []any) error {
 	return r.deliver(ctx, entries)
 }
 
+// message is an entry of the group's stream, without a receipt.
+func (g *group) message(entry any, bodyField, idSuffix string, now time.Time) message.Message {
+	id, msg := item(entry, 0), newMessage(list(item(entry, 1)), bodyField)
+	msg.ID, msg.Topic, msg.Time = g.stream+"/"+text(id)+idSuffix, g.stream, idOf(id).time(now)
+	return msg
+}
+
 // deliver puts entries into the inbox.
 func (r *reader) deliver(ctx context.Context, entries []any) error {
 	var trimmed []string
@@ -183,8 +190,7 @@ func (r *reader) deliver(ctx context.Context, entries []any) error {
 			trimmed = append(trimmed, id)
 			continue
 		}
-		msg := newMessage(fields, r.topic.BodyField)
-		msg.ID, msg.Topic, msg.Time = r.stream+"/"+id+r.idSuffix, r.stream, idOf(item(entry, 0)).time(now)
+		msg := r.message(entry, r.topic.BodyField, r.idSuffix, now)
 		msg.Receipt = message.Receipt{Partition: r.partition, Ref: id}
 		r.unsettled.Add(1)
 		if !r.inbox.Put(msg) {

@@ -144,16 +144,20 @@ func (c *consumer) arrive(m *stan.Msg) {
 	}
 	c.mu.Unlock()
 	c.arrived.Add(1)
-	msg := message.Message{
-		ID: c.id(m), Topic: m.Subject, Position: message.Position{Offset: int64(m.Sequence), Known: true},
-		Time: time.Unix(0, m.Timestamp), Receipt: message.Receipt{Offset: int64(m.Sequence)},
-	}
+	msg := c.withoutBody(m)
 	// The server cannot be told to pause. Past the bound, of which taken has the
 	// other half, the body is left out here and read again in its turn.
 	if _, held := c.inbox.Held(); held <= c.sub.Buffer()/2 {
 		msg.Body = bodyOf(m)
 	}
 	c.inbox.Put(msg)
+}
+
+func (c *consumer) withoutBody(m *stan.Msg) message.Message {
+	return message.Message{
+		ID: c.id(m), Topic: m.Subject, Position: message.Position{Offset: int64(m.Sequence), Known: true},
+		Time: time.Unix(0, m.Timestamp), Receipt: message.Receipt{Offset: int64(m.Sequence)},
+	}
 }
 
 func bodyOf(m *stan.Msg) []byte {

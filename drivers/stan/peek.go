@@ -10,7 +10,6 @@ import (
 	"github.com/nats-io/stan.go"
 
 	"subfleet/drivers"
-	"subfleet/message"
 )
 
 // emptyAfter is how long the last message may take to come. An empty channel says nothing.
@@ -90,10 +89,8 @@ func (c *consumer) readUpTo(ctx context.Context, start stan.SubscriptionOption, 
 	for err == nil {
 		select {
 		case m := <-arrived:
-			msg := message.Message{
-				ID: c.id(m), Topic: m.Subject, Body: bodyOf(m), Time: time.Unix(0, m.Timestamp),
-				Position: message.Position{Offset: int64(m.Sequence), Known: true},
-			}
+			msg := c.withoutBody(m)
+			msg.Body = bodyOf(m)
 			if !peek.Add(msg) || m.Sequence >= last {
 				return nil
 			}
