@@ -20,17 +20,15 @@ import (
 type batch struct {
 	*binder
 	postgres.Refusals
-	handler *Handler
-	// changes has one for each message of the call.
-	changes  []change
+	handler  *Handler
 	tables   map[name]*table
 	mayAlter bool
 }
 
 // bindAll fills in the changes and the refusals. It fails if no message can be written.
 func (b *batch) bindAll(ctx context.Context, conn *pgx.Conn, all []*message.Decoded, messages []int) error {
-	b.changes, b.Refusals, b.tables = make([]change, len(all)), postgres.Refusals{}, map[name]*table{}
 	b.reset()
+	b.changes, b.Refusals, b.tables = append(b.changes, make([]change, len(all))...), postgres.Refusals{}, map[name]*table{}
 	missing := map[name]*refusal{}
 	var t *table
 	for _, i := range messages {
@@ -133,6 +131,10 @@ func (b *batch) Statements(messages []int) (statements []postgres.Statement) {
 		})
 		if at < open {
 			at, parts = len(parts), append(parts, &tablePart{table: c.table})
+			if at == 0 && !c.key.isAbsent() {
+				// Mostly there is no other.
+				parts[0].keyed = make([]keyedChange, 0, len(messages))
+			}
 		}
 		parts[at].add(c, i)
 	}

@@ -34,6 +34,8 @@ type binder struct {
 	// text holds the values of all cells, after one byte that keeps the zero cell unused.
 	text  []byte
 	cells []cell
+	// changes has one for each message of a call.
+	changes []change
 	// keysOnly leaves out all but the primary key.
 	keysOnly bool
 	scratch  []byte
@@ -43,7 +45,8 @@ type binder struct {
 
 func (b *binder) reset() {
 	b.in.Reset(nil)
-	b.text, b.cells = append(b.text[:0], 0), b.cells[:0]
+	clear(b.changes)
+	b.text, b.cells, b.changes = append(b.text[:0], 0), b.cells[:0], b.changes[:0]
 }
 
 func (b *binder) textOf(c cell) []byte {

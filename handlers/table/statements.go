@@ -61,7 +61,9 @@ func groupByDefaults(t *table, rows []*change) (groups [][]*change) {
 			var known bool
 			if at, known = places[string(shape)]; !known {
 				at, groups = len(groups), append(groups, nil)
-				places[string(shape)] = at
+				if places[string(shape)] = at; at == 0 {
+					groups[0] = make([]*change, 0, len(rows))
+				}
 			}
 			lastShape = append(lastShape[:0], shape...)
 		}
