@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"subfleet/api/wire"
 	"subfleet/internal/setting"
@@ -64,6 +65,12 @@ func reportTable(t *table, report wire.Report) {
 		}
 		t.row(line)
 		differenceRows(t, change.Differences)
+		for _, queue := range change.Discards {
+			t.row(fmt.Sprintf("    discards the queue on %s, with %d waiting", queue.Topic, queue.Messages))
+		}
+		if len(change.Reaches) > 0 {
+			t.row("    restarts " + strings.Join(change.Reaches, ", "))
+		}
 	}
 	warningRows(t, report.Warnings)
 	if report.SecretsUncompared {

@@ -27,6 +27,7 @@ func TestAdministeringTheBus(t *testing.T) {
 	b.click("Create")
 	b.until("hasProblem", "id", "exists already")
 	b.click("Cancel")
+	b.click("Discard")
 
 	b.click("Clients")
 	b.click("New client")
@@ -38,7 +39,8 @@ func TestAdministeringTheBus(t *testing.T) {
 	b.sees("billing is created", "receives")
 	hash := apitest.Value[string](s.Node, `SELECT password_hash FROM bus_clients`)
 	assert.NotEmpty(t, hash)
-	assert.Less(t, s.Do("POST bus/topics/"+url.PathEscape(topic)+"/messages", "hello").Status, 300)
+	publish := func() { s.Do("POST bus/topics/"+url.PathEscape(topic)+"/messages", "hello").Is(200) }
+	publish()
 	b.click("Edit", "billing")
 	b.fill("name", "Billing team")
 	b.click("Save")
@@ -48,10 +50,19 @@ func TestAdministeringTheBus(t *testing.T) {
 
 	b.click("Purge", "billing")
 	b.sees("the next 1 message")
+	publish()
 	b.click("Purge")
-	s.Await(`SELECT depth = 0 FROM bus_subscriptions`)
+	b.lacks("Purge this queue?")
+	assert.Equal(t, 1, apitest.Value[int](s.Node, `SELECT depth FROM bus_subscriptions`), "the later message stays")
 	b.click("Clients")
 	b.click("Delete", "receives")
+	b.sees("This discards the 1 message")
+	publish()
+	b.click("Delete")
+	b.sees("Nothing was deleted, since its queues now hold 2 messages")
+	b.click("Cancel")
+	b.click("Delete", "receives")
+	b.sees("This discards the 2 messages")
 	b.click("Delete")
 	b.sees("No clients yet")
 }

@@ -13,7 +13,7 @@ func TestTwoEditsOfOneObjectAreBothShownAndBothKept(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, apitest.NoAuth)
 	s.addOrders()
-	s.Do("POST import", `{configurations: [{id: base, delivery: {concurrency: 2}}], namespaces: [{id: team, groups: {USER: [a]}}],
+	s.Do("POST import?set=git", `{configurations: [{id: base, delivery: {concurrency: 2}}], namespaces: [{id: team, groups: {USER: [a]}}],
   bus: {topics: [{id: t, public: true}, {id: u}, {id: v}], clients: [{id: c, rights: {publish: [t]}}]}}`).Is(200)
 	b := openBrowser(t, s.URL)
 	b.until("isLoaded")
@@ -68,12 +68,16 @@ func TestTwoEditsOfOneObjectAreBothShownAndBothKept(t *testing.T) {
 		}
 	}
 
+	for _, member := range []string{"id: base", "id: t\n", "id: c\n"} {
+		assert.Contains(t, s.Do("GET export?set=git").Body, member, "an edit leaves it in its set")
+	}
+
 	b.visit("#/subscribers/orders/edit")
 	b.fill(passwordField, "hush")
 	b.fill("config.handler.http.url", "http://app/mine")
 	s.Do("PUT subscribers/orders", strings.Replace(s.Do("GET subscribers/orders").Body, `"http":{"url":"http://app/orders"}`, `"log":{}`, 1)).Is(204)
 	b.click("Save")
-	b.sees("You both changed config.handler", `password "********" "********"`)
+	b.sees("You both changed config.handler", `password "********" secret changed`)
 	b.lacks("hush")
 
 	b.visit("#/configurations/base/edit")

@@ -84,6 +84,7 @@ func TestTheFormLosesNothingAndSavesWhatItShows(t *testing.T) {
 	b.click("Save")
 	b.until("hasProblem", "config.factory.id", "the valid ones are")
 	b.click("Cancel")
+	b.click("Discard")
 	b.sees("Throughput")
 
 	b.visit("#/configurations/kindless/edit")

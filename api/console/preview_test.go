@@ -145,7 +145,7 @@ func TestThePreviewOfPastedMessagesIsNeverStaleAndSendsOnlyWhenAsked(t *testing.
 	b.waitFor(`heldTries === 1 && has('.results.stale') && sees('Trying…') && !document.querySelector('.send:enabled')`)
 	b.fill(filterField, `json.n == 1 && headers.region == "eu"`)
 	evaluate[bool](b, "letTriesGo()")
-	b.sees("1 of 2 would be delivered, 1 of 2 would be dropped")
+	b.sees("1 of 2 would be delivered, 1 dropped")
 	assert.NotContains(t, evaluate[[]string](b, "[...tallies]"), "2 of 2 would be dropped")
 
 	b.fill("config.handler.http.body", `{"n": json.n`)
@@ -195,4 +195,14 @@ func TestThePreviewOfPastedMessagesIsNeverStaleAndSendsOnlyWhenAsked(t *testing.
 	b.click("Add")
 	b.fill("config.decoder.format", "json")
 	b.until("hasEffect", "config.decoder.format", "Fails on 1 of 3")
+
+	s.AddDeadLetters("orders", "HTTP 422", 2)
+	b.fill(filterField, "false")
+	b.fill("config.decoder.format", "")
+	b.fill("which", "letters")
+	b.click("Peek")
+	b.sees("2 of 2 would be dropped")
+	b.click("Save")
+	b.until("has", "dialog .cautions")
+	assert.Contains(t, b.texts(".cautions")[0], "The filter drops every sample")
 }

@@ -119,7 +119,7 @@ func TestAnEditOutlastsItsToken(t *testing.T) {
 	b := openBrowser(t, s.URL)
 	b.fill("token", "a.b.c")
 	b.click("Sign in")
-	b.sees("The token is not valid")
+	b.sees("The token is not valid: it cannot be read as a JWT")
 	b.signIn("Bearer " + s.Token("admin-1", auth.Admin))
 
 	b.visit("#/new-configuration")

@@ -6,7 +6,7 @@ import { plural, sentence } from '../format.js';
 import { Failure } from '../http.js';
 import { parseObject, pretty } from '../json.js';
 import { session } from '../session.js';
-import { attempt, button, crumb, heading, notice, switcher, toast } from '../widgets.js';
+import { ask, attempt, button, crumb, heading, notice, switcher, toast } from '../widgets.js';
 import { reconcile } from './conflict.js';
 import { connectionTest } from './connection.js';
 import { sharingOf } from './copy.js';
@@ -76,6 +76,7 @@ class Editor {
     const action = (label, work, style = '') => h(`button${style}`, { onclick: event => attempt(event.currentTarget, work, failure => this.report(failure)) }, label);
     const restored = kept && this.restore(kept);
     this.draw(kept?.json);
+    this.keep();
     page.root.classList.add('editor', preview ? 'with-preview' : 'alone');
     page.show(title, id && pageOf ? crumb(pageOf(id), id) : crumb(...list), heading(title, this.modes), restored,
       this.sharing && notice('warn', this.sharing.caution),
@@ -84,7 +85,7 @@ class Editor {
         action(id ? 'Save' : 'Create', () => this.save(false), '.primary'),
         preview && !id && action('Create and start', () => this.save(true)),
         preview && action('Test connection', () => this.test()),
-        action('Cancel', () => this.leave(id), '.quiet'),
+        action('Cancel', () => this.cancel(), '.quiet'),
         preview?.shortcut)));
   }
 
@@ -151,14 +152,16 @@ class Editor {
     this.report(failure);
   }
 
-  async save(andStart) {
+  async save(isToStart) {
     const { kind, stored, preview } = this;
     const document = this.read();
     if (!document.id) throw new Failure(400, 'it needs an id', [{ path: 'id', cause: 'is required' }]);
     this.report(null);
+    // In the JSON view, desired can say what the button does.
+    const andStart = isToStart || document.desired === 'started';
     // A started subscriber acknowledges messages, so only the button that says so starts one.
     if (preview && !stored.etag) document.startOnCreation = andStart && undefined;
-    const details = andStart ? () => connectionTest(document).element : null;
+    const details = () => andStart ? connectionTest(document).element : preview?.untried();
     const cautions = [this.sharing?.isKeptBy(this.draft) && this.sharing.caution, ...await preview?.cautions(andStart) ?? []];
     try {
       if (!await save(kind, stored, document, { cautions, details })) return;
@@ -186,6 +189,11 @@ class Editor {
     this.draw(this.json && pretty(merged));
     this.changed();
     replace(this.outcome, notice('info', 'The editor now has their changes and yours. Check them, and save.'));
+  }
+
+  cancel() {
+    const leave = () => this.leave(this.id);
+    return readDraft(this.name) ? ask({ title: 'Discard your changes?', verb: 'Discard', danger: true, run: leave }) : leave();
   }
 
   leave(id) {

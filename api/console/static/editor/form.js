@@ -132,7 +132,8 @@ export function form(draft, settings, isNew) {
       if (next) draft.refit(at('brokerConfig'), next.settings);
       draft.set(at('factory', 'id'), id);
     };
-    return section('broker', 'Broker', chooser(at('factory', 'id'), 'Kind', settings.brokers, own, inherited, choose),
+    const hidden = !chosen && draft.get(at('brokerConfig')) && h('p.hint', 'It has settings for a broker, which stay as they are. Choose a kind, or see them in the JSON view.');
+    return section('broker', 'Broker', [chooser(at('factory', 'id'), 'Kind', settings.brokers, own, inherited, choose), hidden],
       chosen?.settings, at('brokerConfig'), brokerTemplates[chosen?.id]);
   }
 

@@ -118,6 +118,12 @@ export class Preview {
         unplaced.map(({ path, cause }) => h('p', h('code', path), ' ', cause))));
   }
 
+  // untried is a notice if the filter has changed, and no message has been through it.
+  untried() {
+    const [before, now] = [this.editor.stored, this.editor.draft].map(({ document }) => valueAt(document, ['config', 'delivery', 'filter']));
+    return now && now !== before && !this.samples.messages.length && notice('warn', 'The new filter has not been tried on any message. What it drops is acknowledged.');
+  }
+
   // cautions are what to tell the user before the subscriber is saved.
   async cautions(starts) {
     await this.#settle();

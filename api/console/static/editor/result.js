@@ -3,6 +3,7 @@ import { post } from '../api.js';
 import { h, replace } from '../dom.js';
 import { moment, sentence } from '../format.js';
 import { indent, pretty } from '../json.js';
+import { shown } from '../pages/letter.js';
 import { ask, badge, button, notice } from '../widgets.js';
 
 const outcomes = { call: ['delivered', 'good'], filtered: ['dropped', 'idle'], deadLetter: ['dead letter', 'bad'], waits: ['waits', 'warn'] };
@@ -13,35 +14,34 @@ export function resultOf(result, { subscriber, remove }) {
   const { message, json, text, jsonKey, outcome, key, error, setting, call } = result;
   const decoded = json === undefined ? text : JSON.stringify(json);
   const answer = h('.outcome', { 'aria-live': 'polite' });
-  return h(`details.result.${outcome ?? 'untold'}`, { 'data-key': message.messageId ?? textOf(message, 'body')?.slice(0, 300) },
+  return h(`details.result.${outcome ?? 'untold'}`, { 'data-key': message.messageId ?? shown(message, 'body')?.slice(0, 300) },
     h('summary',
       badge(...outcomes[outcome] ?? ['not known', 'idle']),
-      line(decoded ?? textOf(message, 'body') ?? 'null'),
+      line(decoded ?? shown(message, 'body') ?? 'null'),
       call && line(`→ ${call.summary}`, '.muted'),
-      call && call.body !== message.body && line(textOf(call, 'body'), '.muted'),
+      call && call.body !== message.body && line(shown(call, 'body'), '.muted'),
       error && h('span.problem.clamp', error)),
     h('.stack',
       step('Message', pairs([
-        ['id', textOf(message, 'messageId')], ['topic', textOf(message, 'topic')], ['key', textOf(message, 'key')],
+        ['id', shown(message, 'messageId')], ['topic', shown(message, 'topic')], ['key', shown(message, 'key')],
         ['time', message.publishedAt && moment(message.publishedAt)], ...headersOf(message),
-      ]), block(textOf(message, 'body'))),
+      ]), block(message.bodyText ?? shown(message, 'body'))),
       decoded != null && indented(decoded) !== indented(message.body) && step('Decoded', block(decoded)),
       jsonKey != null && jsonKey !== message.key && step('Decoded key', block(pretty(jsonKey))),
       key && step('Kept in order by the key', block(key)),
       error && step(setting ? `Fails in ${setting}` : 'Fails', h('p.problem', error)),
       call && step(`What the ${call.handler} handler gets`, callOf(call)),
+      (result.truncated || message.truncated) && h('p.hint', message.truncated ? 'This is only the beginning of the message, so the whole may fare otherwise.' : 'A part was too large to show whole.'),
       answer,
       h('.actions',
-        call && h('button.small.send', { type: 'button', disabled: !subscriber, onclick: event => send(subscriber, result, event.target.parentNode.previousSibling) }, 'Send it for real…'),
+        call && h('button.small.send', { type: 'button', disabled: !subscriber || message.truncated, onclick: event => send(subscriber, result, event.target.parentNode.previousSibling) }, 'Send it for real…'),
         button('Remove', remove, '.small.quiet'))));
 }
 
 const line = (text, style = '') => text != null && h(`code.line${style}`, text.slice(0, 300));
 const step = (title, ...content) => h('section.step', h('h3', title), content);
 
-// textOf reads a field, or its twin for bytes that are not text.
-const textOf = (object, name) => object[name] ?? (object[`${name}Base64`] && `base64 ${object[`${name}Base64`]}`);
-const headersOf = ({ headers = [] }) => headers.map(header => [textOf(header, 'name'), textOf(header, 'value') ?? 'null']);
+const headersOf = ({ headers = [] }) => headers.map(header => [shown(header, 'name'), shown(header, 'value') ?? 'null']);
 
 function indented(text) {
   try {
@@ -62,7 +62,7 @@ function pairs(all) {
 
 export function callOf(call) {
   const values = (call.values ?? []).map(({ name, type, value }) => [name, [value ?? h('i', 'NULL'), type && h('span.tag', type)]]);
-  return [h('code', call.summary), call.statement !== call.summary && block(call.statement), pairs([['key', textOf(call, 'key')], ...headersOf(call), ...values]), block(textOf(call, 'body'))];
+  return [h('code', call.summary), call.statement !== call.summary && block(call.statement), block(shown(call, 'body')), pairs([['key', shown(call, 'key')], ...headersOf(call), ...values])];
 }
 
 // send calls the handler with the very subscriber and message that the dialog shows.

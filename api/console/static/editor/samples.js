@@ -1,5 +1,5 @@
-// Where the preview's messages come from: a peek at the broker, or the user's own.
-import { post } from '../api.js';
+// Where the preview's messages come from: a peek at the broker, dead letters, or the user's own.
+import { get, path, post } from '../api.js';
 import { h, replace } from '../dom.js';
 import { sentence } from '../format.js';
 import { attempt, button, labelled, notice } from '../widgets.js';
@@ -15,14 +15,23 @@ export function sources(editor, { peeked, pasted }) {
   const said = h('.outcome', { 'aria-live': 'polite' });
   const other = h('input', { name: 'position', 'aria-label': 'Time or position', placeholder: 'such as 2030-01-31T08:00:00Z', hidden: true });
   const position = h('select', { name: 'which', 'aria-label': 'Which messages', onchange: () => { other.hidden = position.value !== 'other'; } },
-    positions.map(([value, label]) => h('option', { value }, label)));
+    [...positions, ...editor.id ? [['letters', 'Its dead letters']] : []].map(([value, label]) => h('option', { value }, label)));
   const limit = h('select', { name: 'limit', 'aria-label': 'How many' }, [10, 25, 100].map(most => h('option', most)));
 
   const fail = failure => replace(said, notice('bad', showProblems(editor.body, failure.problems ?? []).length < failure.problems?.length
     ? 'Correct the marked settings first.' : sentence(failure.message)));
   const action = (label, work, style = '') => h(`button${style}`, { type: 'button', onclick: event => attempt(event.currentTarget, work, fail) }, label);
 
+  async function readLetters() {
+    const route = path`subscribers/${editor.id}/dead-letters`;
+    const listed = await get(route, { limit: limit.value });
+    const letters = await Promise.all(listed.map(letter => letter.truncated ? get(`${route}/${letter.id}`) : letter));
+    replace(said, !letters.length && notice('idle', 'It has no dead letters.'));
+    if (letters.length) peeked(letters.map(({ id, time, cause, detail, attempts, redrive, attemptLog, ...message }) => message));
+  }
+
   async function peek(wait) {
+    if (position.value === 'letters') return readLetters();
     const subscriber = editor.read();
     const asked = { position: (other.hidden ? position.value : other.value.trim()) || undefined, limit: Number(limit.value), wait };
     const { results, peek: { live, note } = {} } = await post('subscribers/try', { subscriber, peek: asked, partial: true });

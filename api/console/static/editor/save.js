@@ -48,7 +48,7 @@ export async function save(kind, stored, document, { cautions, details }) {
   for (let attempt = 1; ; attempt++) {
     const report = await plan(kind, document, stored.etag);
     const all = [...cautions, extra?.caution, ...cautionsOf(report)].filter(Boolean);
-    if (all.length && !await consent(document.id, report, [attempt > 1 && 'The fleet changed while you were looking. This is what happens now.', ...all].filter(Boolean), details?.())) return false;
+    if (all.length && !await consent(document.id, report, [attempt > 1 && 'The fleet changed while you were looking. This is what happens now.', ...all].filter(Boolean), details())) return false;
     try {
       await send(kind, document, { plan: report.plan, restart: report.needsRestart });
     } catch (failure) {

@@ -5,13 +5,14 @@ const withOutcome = (results, outcome) => results.filter(result => result.outcom
 const share = (part, all) => `${count(part.length)} of ${count(all.length)}`;
 
 const fates = [
-  ['call', 'would be delivered'], ['filtered', 'would be dropped'], ['deadLetter', 'would be dead letters'],
-  ['waits', 'would wait'], [undefined, 'cannot be told yet'],
+  ['call', 'delivered'], ['filtered', 'dropped'], ['deadLetter', 'given up'], ['waits', 'kept waiting'],
 ];
 
 export function summaryOf(results) {
-  return fates.map(([outcome, fate]) => [withOutcome(results, outcome), fate]).filter(([some]) => some.length > 0)
-    .map(([some, fate]) => `${share(some, results)} ${fate}`).join(', ');
+  const untold = withOutcome(results, undefined);
+  const told = fates.map(([outcome, fate]) => [withOutcome(results, outcome), fate]).filter(([some]) => some.length > 0)
+    .map(([some, fate], i) => i ? `${count(some.length)} ${fate}` : `${share(some, results)} would be ${fate}`);
+  return [...told, ...untold.length ? [`${share(untold, results)} cannot be told yet`] : []].join(', ');
 }
 
 // warningOf is a sentence if no sample would reach the handler.
