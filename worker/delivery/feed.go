@@ -72,6 +72,9 @@ type Feed struct {
 	// barrier means that the message prepared last must be handled alone.
 	barrier bool
 
+	// reportedSize is a copy of typicalSize that the engine's lock guards.
+	reportedSize int
+
 	// settling makes calls of Settle take turns, and guards acks and detached.
 	// It is taken before the engine's lock.
 	settling sync.Mutex
@@ -208,6 +211,7 @@ func (f *Feed) awaitRoom(ctx context.Context) (int, error) {
 		if f.full = room == 0; f.full {
 			e.dispatch(time.Now())
 		}
+		f.reportedSize = f.typicalSize
 		fitting := 1 + e.allowance()/f.typicalSize/4
 		e.mu.Unlock()
 		if room > 0 {

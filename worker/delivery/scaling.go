@@ -29,7 +29,7 @@ func (e *Engine) Capacity() Capacity {
 		if f.Redrive || f.consumer == nil {
 			continue
 		}
-		c.MessageSize = f.typicalSize
+		c.MessageSize = f.reportedSize
 		if f.ByPartition && f.parking != nil {
 			c.Partitions = len(f.parking.lanes) - f.parking.adopted()
 		}
@@ -48,7 +48,7 @@ func (e *Engine) SetReplicas(replicas int) (mustDrain bool) {
 	for f := range e.feeds {
 		if p := f.parking; p != nil && f.ctx.Err() == nil {
 			p.divideLimit()
-			p.advance(time.Now())
+			p.wakeBy(time.Now())
 			mustDrain = mustDrain || added && !f.ByPartition && p.adopted() > 0
 		}
 	}
