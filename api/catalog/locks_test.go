@@ -48,13 +48,7 @@ func superviseOnce(ctx context.Context, q *db.Queries, worker int32) error {
 	if err != nil {
 		return err
 	}
-	r := db.ReportClaimsParams{WorkerID: worker}
-	for _, claim := range own {
-		r.SubscriberIds, r.Replicas = append(r.SubscriberIds, claim.SubscriberID), append(r.Replicas, claim.Replica)
-		r.Epochs, r.Generations = append(r.Epochs, claim.Epoch), append(r.Generations, claim.Generation)
-		r.Releases, r.Phases = append(r.Releases, !claim.Current), append(r.Phases, "running")
-		r.Reports = append(r.Reports, json.RawMessage(`{}`))
-	}
+	r := reportOn(own, worker)
 	ones := slices.Repeat([]int64{1}, len(own))
 	if err := q.WriteSamples(ctx, db.WriteSamplesParams{
 		WorkerID: worker, SubscriberIds: r.SubscriberIds, Replicas: r.Replicas, Epochs: r.Epochs, Generations: r.Generations,
@@ -155,4 +149,47 @@ func TestAnImportLocksClaimsInTheOrderOfTheirKey(t *testing.T) {
 	assert.NoError(t, err, "the import deleted b before it locked a")
 	assert.NoError(t, worker.Rollback(ctx))
 	importing.Wait()
+}
+
+func reportOn(own []db.ListOwnClaimsRow, worker int32) db.ReportClaimsParams {
+	r := db.ReportClaimsParams{WorkerID: worker}
+	for _, claim := range own {
+		r.SubscriberIds, r.Replicas = append(r.SubscriberIds, claim.SubscriberID), append(r.Replicas, claim.Replica)
+		r.Epochs, r.Generations = append(r.Epochs, claim.Epoch), append(r.Generations, claim.Generation)
+		r.Releases, r.Phases = append(r.Releases, !claim.Current), append(r.Phases, "running")
+		r.Reports = append(r.Reports, json.RawMessage(`{}`))
+	}
+	return r
+}
+
+// SKIP LOCKED does wait if a row's writer commits at just the wrong instant, which random changes seldom hit.
+func TestAReportLocksClaimsInTheOrderOfTheirKey(t *testing.T) {
+	t.Parallel()
+	f, ctx := newFixture(t), t.Context()
+	f.load(`subscribers: [{id: a, replicas: 8, config: {factory: {id: nats}, subscribeTopic: {subjects: [s]}, handler: {log: {}},
+  delivery: {ordering: none}}}]`, catalog.ImportOptions{})
+	exec := func(sql string) {
+		_, err := f.pool.Exec(ctx, sql)
+		require.NoError(t, err, sql)
+	}
+	var worker int32
+	require.NoError(t, f.pool.QueryRow(ctx, `INSERT INTO workers (name, version, abilities) VALUES ('w', '', '{}') RETURNING id`).Scan(&worker))
+	for replica := 7; replica >= 0; replica-- {
+		exec(fmt.Sprintf(`UPDATE claims SET worker_id = %d WHERE replica = %d`, worker, replica))
+	}
+	own, err := db.New(f.pool).ListOwnClaims(ctx, worker)
+	require.NoError(t, err)
+	slices.SortFunc(own, func(a, b db.ListOwnClaimsRow) int { return int(b.Replica - a.Replica) })
+
+	// With an earlier snapshot the report fails at a claim that has changed. The
+	// claims that it had locked by then keep the id of its transaction.
+	reporting, err := f.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
+	require.NoError(t, err)
+	defer reporting.Rollback(ctx)
+	var transaction string
+	require.NoError(t, reporting.QueryRow(ctx, `SELECT pg_current_xact_id()::xid::text`).Scan(&transaction))
+	exec(`UPDATE claims SET phase_since = now() WHERE replica = 3`)
+	_, err = db.New(reporting).ReportClaims(ctx, reportOn(own, worker))
+	require.ErrorContains(t, err, "SQLSTATE 40001")
+	assert.Equal(t, []string{"0", "1", "2"}, f.column(`SELECT replica::text FROM claims WHERE xmax::text = '`+transaction+`' ORDER BY replica`))
 }

@@ -29,8 +29,10 @@ type consumer struct {
 	// replies is the prefix of the subjects that the server answers on.
 	replies    string
 	cumulative bool
-	window     int
-	unseen     *unseenWatch
+	// limitsDeliveries means that the server gives a message up after max_deliver.
+	limitsDeliveries bool
+	window           int
+	unseen           *unseenWatch
 	// alive ends with Close.
 	alive context.Context
 	end   context.CancelFunc
@@ -88,12 +90,13 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 	reader := &consumer{
 		durable: d,
 		// The pull requests keep it within bounds.
-		inbox:      drivers.NewInbox(math.MaxInt, math.MaxInt),
-		replies:    conn.NewInbox() + ".",
-		cumulative: d.info.Config.AckPolicy == jetstream.AckAllPolicy,
-		window:     d.window(),
-		progress:   newProgress(d, newFrom),
-		unseen:     unseen,
+		inbox:            drivers.NewInbox(math.MaxInt, math.MaxInt),
+		replies:          conn.NewInbox() + ".",
+		cumulative:       d.info.Config.AckPolicy == jetstream.AckAllPolicy,
+		window:           d.window(),
+		limitsDeliveries: d.info.Config.MaxDeliver > 0,
+		progress:         newProgress(d, newFrom),
+		unseen:           unseen,
 	}
 	reader.pulls = newPuller(d, c.Connection.apiPrefix(), reader.replies+"pull")
 	reader.acks = newAcks(d)
@@ -153,6 +156,9 @@ func (c *consumer) acceptMessage(msg *nats.Msg) error {
 		received.Time = time.Unix(0, int64(delivery.storedAt))
 		received.Position = message.Position{Offset: int64(delivery.streamSequence), Known: true}
 		received.Receipt = message.Receipt{Offset: int64(delivery.streamSequence), Ref: msg.Reply}
+		if c.limitsDeliveries {
+			received.Receipt.Returns = int32(delivery.attempt - 1)
+		}
 		c.inbox.Put(received)
 	}
 	if c.pulls.count(msg.Size(), delivery.pending) {

@@ -1,7 +1,9 @@
 package jetstream_test
 
 import (
+	"strconv"
 	"testing"
+	"time"
 
 	js "github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
@@ -231,4 +233,19 @@ func TestRemovalsAheadOfAFilteredReaderThatIsStuckAreAGap(t *testing.T) {
 	s.Send(1, 10)
 	r.ExpectLag(5)
 	require.Len(t, w.Gaps(), 1)
+}
+
+func TestARedeliveryThatSpendsMaxDeliverIsMarkedForParking(t *testing.T) {
+	for limit, returns := range map[int]int32{3: 1, -1: 0} {
+		t.Run(strconv.Itoa(limit), func(t *testing.T) {
+			s, _ := setup{existing: &js.ConsumerConfig{AckPolicy: js.AckExplicitPolicy, MaxDeliver: limit, AckWait: time.Second}}.shared(t)
+			w := s.Worker()
+			w.Subscription.Ordered = false
+			s.Send(0, 1)
+			r := w.Subscribe()
+			assert.Zero(t, r.Expect(0, 1)[0].Receipt.Returns)
+			r.Close(drivers.Moving)
+			assert.Equal(t, returns, w.Subscribe().Expect(0, 1)[0].Receipt.Returns)
+		})
+	}
 }
