@@ -36,13 +36,13 @@ func (w *Worker) ExpectPeek(from drivers.Position, limit, first, end int) []mess
 
 // PeekUnderTraffic peeks at three messages while it sends the numbers from first on,
 // and returns the number after the last that it sent.
-func (s *Scene) PeekUnderTraffic(first int) (peek *drivers.Peek, end int, err error) {
+func (s *Scene) PeekUnderTraffic(from drivers.Position, first int) (peek *drivers.Peek, end int, err error) {
 	w, done := s.Worker(), make(chan struct{})
 	var peeking sync.WaitGroup
 	defer peeking.Wait()
 	peeking.Go(func() {
 		defer close(done)
-		peek, err = w.Peek("", 3)
+		peek, err = w.Peek(from, 3)
 	})
 	for end = first; ; {
 		s.Send(end, end+1)
@@ -62,7 +62,7 @@ func peekDisturbsNobody(s *Scene) {
 	s.Publish(message.Message{Body: []byte("0"), ContentType: s.contentType()})
 	s.Send(1, 3)
 	held, gaps := r.Expect(0, 3), w.Gaps()
-	peek, end, err := s.PeekUnderTraffic(3)
+	peek, end, err := s.PeekUnderTraffic("", 3)
 	held = append(held, r.Expect(3, end)...)
 	r.Ack(held)
 	s.Send(end, end+1)

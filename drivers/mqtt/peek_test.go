@@ -14,7 +14,7 @@ func TestAPeekTakesNeitherTheClientIDNorAShareOfTheMessages(t *testing.T) {
 		s := h.Scene(t, drivertest.Plain)
 		s.SubscribeTopic["clientId"], s.SubscribeTopic["shared"] = s.Name, true
 		r := s.Subscribe()
-		peek, end, err := s.PeekUnderTraffic(0)
+		peek, end, err := s.PeekUnderTraffic("", 0)
 		require.NoError(t, err)
 		assert.Len(t, peek.Messages, 3)
 		r.Expect(0, end)

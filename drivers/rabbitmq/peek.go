@@ -16,6 +16,10 @@ import (
 const readingTakes = "reading a queue takes its messages from its consumers, and handing them back marks them as redelivered, " +
 	"which in a quorum queue also spends their delivery limit and changes their order"
 
+// atExchange is the one position of a peek. The user must ask for it, since AMQP does not
+// tell whether a policy or a publisher depends on a message being unroutable.
+const atExchange drivers.Position = "exchange"
+
 // copyingTypes are the types of exchange that give each matching queue a copy.
 // Others, such as a consistent hash, would divert messages to a new queue.
 var copyingTypes = []string{amqp.ExchangeTopic, amqp.ExchangeFanout, amqp.ExchangeDirect, amqp.ExchangeHeaders}
@@ -24,10 +28,13 @@ var copyingTypes = []string{amqp.ExchangeTopic, amqp.ExchangeFanout, amqp.Exchan
 // on an exclusive one with the same bindings, which ends with its connection.
 func (c *Config) Peek(ctx context.Context, sub drivers.Subscription, peek *drivers.Peek) error {
 	if len(c.Topic.bindings()) == 0 {
-		return fmt.Errorf("%w: %s; with subscribeTopic.exchange or bindings, a peek listens for new ones", drivers.ErrCannotPeek, readingTakes)
+		return fmt.Errorf("%w: %s; with subscribeTopic.exchange or bindings, the position %q listens for new ones",
+			drivers.ErrCannotPeek, readingTakes, atExchange)
 	}
-	if err := peek.CheckLive(readingTakes); err != nil {
-		return err
+	if peek.From != atExchange {
+		return fmt.Errorf("%w: %s. The position %q listens for new ones on a passing queue instead. Use it only if the subscriber's queue is bound already, "+
+			"or nobody relies on unroutable messages: those that it matches are neither returned to their publisher nor sent to an alternate exchange",
+			drivers.ErrCannotPeek, readingTakes, atExchange)
 	}
 	inbox := drivers.NewInbox(peek.Limit, peek.MaxBytes)
 	l, err := c.Connection.dial(ctx, sub.Env, sub.ReplicaName()+"-peek", func(msg message.Message) { inbox.Offer(msg) })

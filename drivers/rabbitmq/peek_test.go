@@ -22,7 +22,11 @@ func TestAPeekListensAtTheExchangeAndLeavesAQuorumQueueAlone(t *testing.T) {
 		s.Send(0, 3)
 		delete(s.Broker.Connection, "exchange")
 
-		peek, end, err := s.PeekUnderTraffic(3)
+		for _, from := range []drivers.Position{"", drivers.Latest} {
+			_, err := s.Worker().Peek(from, 1)
+			require.ErrorIs(t, err, drivers.ErrCannotPeek, "it binds no queue unasked")
+		}
+		peek, end, err := s.PeekUnderTraffic("exchange", 3)
 		require.NoError(t, err)
 		assert.True(t, peek.Live)
 		assert.Len(t, peek.Messages, 3)
@@ -40,11 +44,11 @@ func TestAPeekBindsNoExchangeThatItWouldChange(t *testing.T) {
 	require.NoError(t, channel.ExchangeDeclare(s.Name+"diverting", amqp.ExchangeTopic, true, false, false, false, amqp.Table{"alternate-exchange": "amq.fanout"}))
 	for _, name := range []string{"passing", "diverting"} {
 		s.SubscribeTopic["exchange"] = object{"name": s.Name + name}
-		_, err := s.Worker().Peek("", 1)
+		_, err := s.Worker().Peek("exchange", 1)
 		assert.ErrorIs(t, err, drivers.ErrCannotPeek, name)
 	}
 	s.SubscribeTopic["exchange"] = object{"name": s.Name + "missing"}
-	_, err := s.Worker().Peek("", 1)
+	_, err := s.Worker().Peek("exchange", 1)
 	require.ErrorContains(t, err, "NOT_FOUND")
 	assert.Error(t, channel.ExchangeDeclarePassive(s.Name+"missing", amqp.ExchangeTopic, true, false, false, false, nil), "a peek creates no exchange")
 }
