@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"subfleet/api/wire"
@@ -16,8 +15,6 @@ import (
 	"subfleet/spec"
 	"subfleet/worker/delivery"
 )
-
-const lagTimeout = 5 * time.Second
 
 // consume reads from the broker, until that fails or the replica stops. It
 // reads the settings again unless it is given a plan that is fresh.
@@ -47,34 +44,11 @@ func (r *replica) runConnection(engine *delivery.Engine, plan *spec.Plan) (err e
 	}
 	connection, endConnection := r.beginConnection()
 	defer endConnection()
-	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, int32(connection.replicas), r.log)
-	sub.MaxReplicas = int(r.claim.MaxReplicas)
-	ctx, cancel := context.WithTimeout(r.stopping, connectTimeout)
-	defer cancel()
-	if err := r.seek(ctx, plan, sub); err != nil {
-		return err
-	}
-	if err := r.joinLanes(ctx, plan); err != nil {
-		return because(wire.ReasonDatabaseError, fmt.Errorf("taking over the parked messages of removed replicas: %w", err))
-	}
-	pruner, stopPruning := r.startPruning(plan, sub)
-	defer stopPruning()
-	feed := engine.NewFeed(delivery.Source{
-		Store: r.storeDeadLetters, OnGap: r.gap, Observer: pruner, Parking: r.parkingStore(plan), Lane: r.lane(),
-		ByPartition: traits.Sharing == drivers.ByPartition, Lossy: traits.Lossy != "",
-	})
-	sub.Events = feed
-	var consumer drivers.Consumer
-	err = callDriver(r.log, func() (err error) {
-		consumer, err = plan.Broker.Subscribe(ctx, sub)
-		return err
-	})
+	feed, consumer, stopPruning, err := r.subscribe(engine, plan, int32(connection.replicas))
 	if err != nil {
-		feed.Close()
 		return err
 	}
-	cancel()
-	consumer = r.relayed(consumer, plan, sub)
+	defer stopPruning()
 	lag := newLagWatch(r.stopping, consumer, r.log)
 	if again := r.connected(lag); again && traits.Lossy != "" {
 		feed.Gap(0, "the broker kept nothing while the subscriber was disconnected or moving")
@@ -104,6 +78,37 @@ func (r *replica) runConnection(engine *delivery.Engine, plan *spec.Plan) (err e
 		return callDriver(r.log, func() error { return consumer.Close(ctx, order.departure) })
 	})
 	return err
+}
+
+// subscribe is apart from runConnection for the same reason as startEngine.
+func (r *replica) subscribe(engine *delivery.Engine, plan *spec.Plan, replicas int32) (feed *delivery.Feed, consumer drivers.Consumer, stopPruning func(), err error) {
+	traits := plan.Broker.Traits()
+	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, replicas, r.log)
+	sub.MaxReplicas = int(r.claim.MaxReplicas)
+	ctx, cancel := context.WithTimeout(r.stopping, connectTimeout)
+	defer cancel()
+	if err := r.seek(ctx, plan, sub); err != nil {
+		return nil, nil, nil, err
+	}
+	if err := r.joinLanes(ctx, plan); err != nil {
+		return nil, nil, nil, because(wire.ReasonDatabaseError, fmt.Errorf("taking over the parked messages of removed replicas: %w", err))
+	}
+	pruner, stopPruning := r.startPruning(plan, sub)
+	feed = engine.NewFeed(delivery.Source{
+		Store: r.storeDeadLetters, OnGap: r.gap, Observer: pruner, Parking: r.parkingStore(plan), Lane: r.lane(),
+		ByPartition: traits.Sharing == drivers.ByPartition, Lossy: traits.Lossy != "",
+	})
+	sub.Events = feed
+	err = callDriver(r.log, func() (err error) {
+		consumer, err = plan.Broker.Subscribe(ctx, sub)
+		return err
+	})
+	if err != nil {
+		feed.Close()
+		stopPruning()
+		return nil, nil, nil, err
+	}
+	return feed, r.relayed(consumer, plan, sub), stopPruning, nil
 }
 
 // callDriver turns a panic in a call of a driver into that call's error.
@@ -187,43 +192,4 @@ func (r *replica) gap(count int64, cause string) {
 	r.lastGap = cause
 	r.mu.Unlock()
 	r.logPaced(slog.LevelWarn, "messages were lost before delivery", "count", count, "cause", cause)
-}
-
-// lagWatch asks a consumer for its backlog, one question at a time.
-type lagWatch struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	lagger drivers.Lagger
-	log    *slog.Logger
-	// asking is held while the broker is asked, and for good after close.
-	asking sync.Mutex
-}
-
-func newLagWatch(ctx context.Context, consumer drivers.Consumer, log *slog.Logger) *lagWatch {
-	watch := &lagWatch{log: log}
-	watch.ctx, watch.cancel = context.WithCancel(ctx)
-	watch.lagger, _ = consumer.(drivers.Lagger)
-	return watch
-}
-
-// ask calls answer later, with what the broker says.
-func (l *lagWatch) ask(answer func(lag int64, known bool)) {
-	if l.lagger == nil || !l.asking.TryLock() {
-		return
-	}
-	go func() {
-		defer l.asking.Unlock()
-		// Without an answer the lag is unknown, which needs no new connection.
-		defer drivers.Recover(l.log, func(error) {})
-		ctx, cancel := context.WithTimeout(l.ctx, lagTimeout)
-		defer cancel()
-		if lag, err := l.lagger.Lag(ctx); l.ctx.Err() == nil {
-			answer(lag, err == nil)
-		}
-	}()
-}
-
-func (l *lagWatch) close() {
-	l.cancel()
-	l.asking.Lock()
 }

@@ -182,18 +182,6 @@ func (r *replica) lagAnswered(lag int64, known bool) {
 	r.setLag(lag)
 }
 
-// recent returns the lag if the consumer knows it without asking. l may be nil.
-func (l *lagWatch) recent() (lag int64, known bool) {
-	if l == nil || l.ctx.Err() != nil {
-		return 0, false
-	}
-	if lagger, ok := l.lagger.(drivers.RecentLagger); ok {
-		defer drivers.Recover(l.log, func(error) {})
-		lag, known = lagger.RecentLag()
-	}
-	return lag, known
-}
-
 // setLag takes in the broker's backlog. r.mu must be held.
 func (r *replica) setLag(lag int64) {
 	if r.key.replica > 0 && r.traits.Sharing == drivers.ByMessage {
