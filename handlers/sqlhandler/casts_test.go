@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"subfleet/handlers"
+	"subfleet/test/postgrestest"
+	"subfleet/test/servers"
 )
 
 const done, rejected = handlers.Done, handlers.Rejected
@@ -92,4 +94,11 @@ func TestARoutineGetsItsParameterExactly(t *testing.T) {
 		assert.Equal(t, want, d.Text("SELECT v FROM t"), statement)
 		assert.Equal(t, want == "NULL", outcome == rejected, statement)
 	}
+}
+
+func TestCastsAreFoundBehindPgBouncer(t *testing.T) {
+	direct := newDatabase(t, "CREATE TABLE t (v numeric(10, 2))")
+	d := database{postgrestest.Connect(t, servers.ThroughPgBouncer(t, direct.URL, "transaction"))}
+	assert.Equal(t, outcomes{rejected, done}, handle(t, d.open("INSERT INTO t VALUES ($1)", "json"), "1.005", "2.50"))
+	assert.Equal(t, "off", d.Text("current_setting('debug_print_rewritten')"))
 }
