@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -58,6 +59,14 @@ func TestFromABrokersAddressToAFilteredAndReshapedSubscriber(t *testing.T) {
 	b.until("isLoaded")
 
 	b.visit("#/new-subscriber")
+	b.fill("config.factory.id", "rabbitmq")
+	b.fill("config.brokerConfig.subscribeTopic.queue.name", "orders")
+	b.fill(urlsField, "amqp://127.0.0.1:"+strconv.Itoa(servers.FreePort(t)))
+	b.click("Peek")
+	b.until("has", "[name=sample]")
+	b.click("Paste a message")
+	b.fill("config.brokerConfig.subscribeTopic.queue.name", "")
+
 	b.fill("config.factory.id", "redis-streams")
 	b.fill(urlsField, stream.URL)
 	b.fill("config.brokerConfig.brokerConnection.username", servers.Username)

@@ -18,8 +18,15 @@ export function sources(editor, { peeked, pasted }) {
     [...positions, ...editor.id ? [['letters', 'Its dead letters']] : []].map(([value, label]) => h('option', { value }, label)));
   const limit = h('select', { name: 'limit', 'aria-label': 'How many' }, [10, 25, 100].map(most => h('option', most)));
 
-  const fail = failure => replace(said, notice('bad', showProblems(editor.body, failure.problems ?? []).length < failure.problems?.length
-    ? 'Correct the marked settings first.' : sentence(failure.message)));
+  const paste = pasteForm(pasted);
+
+  function fail({ status, message, problems = [] }) {
+    const isMarked = showProblems(editor.body, problems).length < problems.length;
+    replace(said, notice('bad', isMarked ? 'Correct the marked settings first.' : sentence(message)));
+    // These messages cannot be peeked at, so pasting one is the way on.
+    if (status === 409) paste.open = true;
+  }
+
   const action = (label, work, style = '') => h(`button${style}`, { type: 'button', onclick: event => attempt(event.currentTarget, work, fail) }, label);
 
   async function readLetters() {
@@ -40,7 +47,7 @@ export function sources(editor, { peeked, pasted }) {
     if (results.length) peeked(results.map(({ message }) => message), sourceOf(subscriber));
   }
 
-  return [h('.peek', position, limit, action('Peek', () => peek(), '.primary'), other), said, pasteForm(pasted)];
+  return [h('.peek', position, limit, action('Peek', () => peek(), '.primary'), other), said, paste];
 }
 
 function pasteForm(pasted) {
