@@ -136,8 +136,8 @@ func TestExampleAChangeStreamDrivesARESTAPI(t *testing.T) {
 	state := s.Await("customers-to-crm", "five calls", func(state fleet.State) bool { return state.Delivered == 5 || state.Failures+state.DeadLetters > 0 })
 	assert.Zero(t, state.Failures+state.DeadLetters, "%+v", state)
 	assert.Equal(t, map[string][]string{
-		"9007199254740993": {`PUT{"credit":90071992547409.93,"name":"Zoë"}`},
-		"2":                {`PUT{"credit":1.50,"name":"Two"}`, `PUT{"credit":0.00,"name":"Second"}`, "DELETE"},
+		"9007199254740993": {`PUT{"name":"Zoë","credit":90071992547409.93}`},
+		"2":                {`PUT{"name":"Two","credit":1.50}`, `PUT{"name":"Second","credit":0.00}`, "DELETE"},
 		"3":                {"DELETE"},
 	}, calls.read())
 }
@@ -169,7 +169,7 @@ func TestExampleCustomersGetSignedWebhooks(t *testing.T) {
 
 	s.Await("webhooks-acme", "its two events", func(state fleet.State) bool { return state.Delivered == 2 })
 	assert.Equal(t, map[string][]string{"acme": {
-		`{"data":{"order":7,"total":12.50},"type":"order.paid"}`, `{"data":{"order":7,"total":12.50},"type":"order.shipped"}`,
+		`{"type":"order.paid","data":{"order":7,"total":12.50}}`, `{"type":"order.shipped","data":{"order":7,"total":12.50}}`,
 	}}, calls.read())
 	down := s.Await("webhooks-globex", "a failed call", func(state fleet.State) bool { return state.Failures > 0 })
 	assert.Zero(t, down.Delivered+down.DeadLetters, "its event waits for it")
