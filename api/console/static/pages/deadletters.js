@@ -45,7 +45,7 @@ export function deadLetters(page, id) {
   };
   return [
     redrives(page, id),
-    searchBox('Search in bodies, keys and answers, or for a message id', page.query.get('text'), text => page.filter({ text })),
+    searchBox('Search in bodies, keys and ids', page.query.get('text'), text => page.filter({ text })),
     page.live(load, draw, 10),
   ];
 }

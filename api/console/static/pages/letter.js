@@ -69,13 +69,13 @@ export function describeStored(message, ownFacts) {
       part('Topic', 'topic'), part('Key', 'key'), part('Message id', 'messageId'), part('Content type', 'contentType'),
       part('Content encoding', 'contentEncoding'),
     ]),
+    message.headers.length > 0 && [h('h3', 'Headers'), h('pre.payload', message.headers.map(header => `${shown(header, 'name')}: ${shown(header, 'value') ?? ''}`).join('\n'))],
+    payload(message),
     message.attemptLog?.length > 0 && [h('h3', 'Last calls'), table([
       { title: 'Called', kind: 'tight', cell: ({ time }) => moment(time) },
       { title: 'Took', kind: 'number', cell: ({ duration }) => duration },
       { title: 'Answer', kind: 'wide', cell: ({ answer }) => answer },
     ], message.attemptLog)],
-    message.headers.length > 0 && [h('h3', 'Headers'), h('pre.payload', message.headers.map(header => `${shown(header, 'name')}: ${shown(header, 'value') ?? ''}`).join('\n'))],
-    payload(message),
   ];
 }
 

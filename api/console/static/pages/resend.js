@@ -40,7 +40,7 @@ export function correct(page, id, letter) {
     clearTimeout(timer);
     timer = setTimeout(show, pauseInTyping, changed);
   };
-  const text = h('textarea.code', { name: 'body', rows: 10, spellcheck: 'false', oninput() {
+  const text = h('textarea.code', { name: 'body', rows: 8, spellcheck: 'false', oninput() {
     file.value = '';
     change({ body: text.value.replaceAll('\n', lineBreak) });
   } });
@@ -75,8 +75,8 @@ export function correct(page, id, letter) {
       ? `The original is ${plural(letter.size, 'byte')} that are not text. Download and correct it, then choose the file.`
       : letter.charset && `It is sent in ${letter.charset}.`),
     labelled('Or a file with its exact bytes', file),
-    preview, outcome,
-    h('.actions.end', h('span.hint', 'The original stays until this succeeds.'), button('Resend', send, '.primary'))), '.large');
+    h('.actions.end', h('span.hint', 'The original stays until this succeeds.'), button('Resend', send, '.primary')),
+    outcome, preview), '.large');
   text.focus();
   show(correction);
   return dialog;
