@@ -16,6 +16,8 @@ type reader struct {
 	// keysLoaded counts the keys that are in the engine or being read, and
 	// slowLoaded the slow ones among them.
 	keysLoaded, slowLoaded int
+	// sawSkips means that an operator has marked a key at some time.
+	sawSkips bool
 }
 
 // queueForReading has a key read when it is due, if that is what it needs.
@@ -239,6 +241,7 @@ func (p *parking) readRequests(ctx context.Context) error {
 		for _, key := range keys {
 			if k := l.keys[keyHash(key.Hash)]; k != nil {
 				k.due, k.marked = min(k.due, rankOf(key.RetryAt)), key.Skips
+				p.sawSkips = p.sawSkips || key.Skips
 			}
 		}
 		l.requestsRead = requests

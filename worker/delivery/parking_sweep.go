@@ -140,6 +140,10 @@ func (p *parking) sweep(now time.Time) {
 // findWaiters also puts back the stored messages that have to wait again.
 func (p *parking) findWaiters(now time.Time) (failed, hung []waiter) {
 	e := p.engine
+	if p.feed.held.count == 0 && e.waiting.Len() == 0 && !p.sawSkips {
+		// Nothing is there to park or put back, and a drain has many messages to look through.
+		return nil, nil
+	}
 	for it := range e.troubled {
 		q := it.queue
 		if q == nil || q.head != it || q.busy > 0 || q.behind != nil {
