@@ -81,7 +81,7 @@ func TestGetDescribeAndFormats(t *testing.T) {
 		`{"reason": "stuck", "lag": 9007199254740993, "blocked": [{"id": "m1", "key": "true", "age": "5s", "attempts": 3, "lastAnswer": "HTTP 500"}]}`)
 
 	for _, args := range [][]string{{"get"}, {"get", "subscribers"}, {"get", "orders"}, {"get", "subscriber", "orders"}, {"get", "--match", `or\w+`, "--phase", "stalled"}} {
-		assert.Regexp(t, `^ID +PHASE.*\norders +stalled +w1 +9007199254740993 +0 +0 +stuck\n$`, sh.run(0, args...).out)
+		assert.Regexp(t, `^ID +PHASE.*\norders +stalled +w1 +9007199254740993 +0 +0 +0 +stuck\n$`, sh.run(0, args...).out)
 	}
 	assert.JSONEq(t, `[]`, sh.run(0, "get", "--phase", "running", "-o", "json").out)
 	assert.Regexp(t, `stream +brokerConfig, factory`, sh.run(0, "get", "configurations").out)
