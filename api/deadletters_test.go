@@ -226,8 +226,10 @@ func TestTextIsFoundHoweverItIsWritten(t *testing.T) {
 		"Zürich": {1, 2, 3, 4, 5}, `"Zürich 😀/<"`: {1, 2, 3}, `a"b`: {7}, "Z.rich": nil, "(": nil,
 		"ey-3": {3}, "m4": {4}, "m": nil, strings.Repeat("😀", 500): nil,
 	} {
-		assert.Equal(t, want, letterIDs(node.Do("GET "+letters+"?text="+url.QueryEscape(text))), text)
+		assert.Equal(t, want, letterIDs(node.Do("GET "+letters+"?search="+url.QueryEscape(text))), text)
 	}
+	assert.Empty(t, letterIDs(node.Do("GET "+letters+"?text=ey-3")), "a purge by text must not take letters for their key")
+	node.Do("GET "+letters+"?text=a&search=b").Fails(400, "search")
 	listed := apitest.Decode[[]wire.DeadLetter](node.Do("GET " + letters))
 	assert.Equal(t, []*string{nil, new("Zürich"), new("Zürich"), nil}, []*string{listed[2].BodyText, listed[3].BodyText, listed[4].BodyText, listed[5].BodyText})
 	assert.Equal(t, []byte(stored[3].body), listed[3].BodyBase64)

@@ -41,22 +41,24 @@ func (c *condition) Decode(ctx *kong.DecodeContext) error {
 // letterSelection is a subscriber and a filter on its dead letters.
 type letterSelection struct {
 	subscriberArgument
-	Cause condition `placeholder:"TEXT" help:"Only letters with this cause."`
-	Text  condition `placeholder:"TEXT" help:"Only letters with this text in the body, the key or the handler's answer, or with this message id."`
-	Key   condition `env:"-" placeholder:"TEXT" help:"Only letters with this key."`
-	Topic condition `placeholder:"TEXT" help:"Only letters from this topic."`
+	Cause  condition `placeholder:"TEXT" help:"Only letters with this cause."`
+	Text   condition `placeholder:"TEXT" help:"Only letters with this text in the body or the handler's answer."`
+	Search condition `placeholder:"TEXT" help:"As --text, and also letters with this text in the key, or with this message id."`
+	Key    condition `env:"-" placeholder:"TEXT" help:"Only letters with this key."`
+	Topic  condition `placeholder:"TEXT" help:"Only letters from this topic."`
 	period
 }
 
 func (l letterSelection) filter() wire.DeadLetterFilter {
 	return wire.DeadLetterFilter{
-		Cause: string(l.Cause), Text: string(l.Text), Key: string(l.Key), Topic: string(l.Topic), Since: l.Since.at, Until: l.Until.at,
+		Cause: string(l.Cause), Text: string(l.Text), Search: string(l.Search),
+		Key: string(l.Key), Topic: string(l.Topic), Since: l.Since.at, Until: l.Until.at,
 	}
 }
 
 func (l letterSelection) narrow(r request) request {
 	filter := l.filter()
-	return l.period.narrow(r).with("cause", filter.Cause).with("text", filter.Text).with("key", filter.Key).with("topic", filter.Topic)
+	return l.period.narrow(r).with("cause", filter.Cause).with("text", filter.Text).with("search", filter.Search).with("key", filter.Key).with("topic", filter.Topic)
 }
 
 type listLettersCommand struct {

@@ -87,8 +87,8 @@ SELECT (NOT filter ? 'cause' OR letter.cause = filter ->> 'cause')
    AND (NOT filter ? 'since' OR letter.created_at >= (filter ->> 'since')::timestamptz)
    AND (NOT filter ? 'until' OR letter.created_at < (filter ->> 'until')::timestamptz)
    AND (NOT filter ? 'text' OR strpos(letter.detail, filter ->> 'text') > 0
-        OR letter.message_id = convert_to(filter ->> 'text', 'UTF8')
-        OR position(convert_to(filter ->> 'text', 'UTF8') IN letter.key) > 0
+        OR filter ? 'search' AND (letter.message_id = convert_to(filter ->> 'search', 'UTF8')
+            OR position(convert_to(filter ->> 'search', 'UTF8') IN letter.key) > 0)
         OR position(convert_to(filter ->> 'text', 'UTF8') IN letter.body) > 0
         -- Latin-1 makes a character of each byte but NUL, which no JSON holds.
         OR CASE WHEN filter ? 'escaped' AND position('\x5c'::bytea IN letter.body) > 0 AND position('\x00'::bytea IN letter.body) = 0

@@ -32,6 +32,10 @@ type letterFilter struct {
 
 // EncodeFilter checks a filter on a subscriber's letters, and writes it as the queries take it.
 func (c *Catalog) EncodeFilter(ctx context.Context, id string, f wire.DeadLetterFilter) (json.RawMessage, error) {
+	if f.Text != "" && f.Search != "" {
+		return nil, refuse(Invalid, "search: finds all that text does; give one of them")
+	}
+	f.Text += f.Search
 	if text := strings.Join([]string{f.Cause, f.Text, f.Key, f.Topic}, " "); db.CleanText(text) != text {
 		return nil, refuse(Invalid, "filter: holds a NUL; select such letters by id")
 	}
@@ -81,7 +85,7 @@ func escapedPattern(text string) string {
 
 // maskFilter hides the conditions that quote a payload, for the audit log.
 func maskFilter(f wire.DeadLetterFilter) wire.DeadLetterFilter {
-	for _, quote := range []*string{&f.Text, &f.Key} {
+	for _, quote := range []*string{&f.Text, &f.Search, &f.Key} {
 		if *quote != "" {
 			*quote = setting.Mask
 		}

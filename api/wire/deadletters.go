@@ -52,12 +52,13 @@ type Header struct {
 // DeadLetterFilter selects the letters that meet all of its conditions. The SQL
 // function dead_letter_matches reads it as JSON.
 type DeadLetterFilter struct {
-	Cause string    `json:"cause,omitempty" query:"cause" minLength:"1" doc:"The whole cause."`
-	Text  string    `json:"text,omitempty" query:"text" minLength:"1" doc:"A part of the body, the key or the handler's answer, or the whole message id. Case matters."`
-	Key   string    `json:"key,omitempty" query:"key" minLength:"1" doc:"The whole key."`
-	Topic string    `json:"topic,omitempty" query:"topic" minLength:"1" doc:"The whole topic."`
-	Since time.Time `json:"since,omitzero" query:"since" doc:"Given up at this time or later."`
-	Until time.Time `json:"until,omitzero" query:"until" doc:"Given up before this time."`
+	Cause  string    `json:"cause,omitempty" query:"cause" minLength:"1" doc:"The whole cause."`
+	Text   string    `json:"text,omitempty" query:"text" minLength:"1" doc:"A part of the body or of the handler's answer. Case matters."`
+	Search string    `json:"search,omitempty" query:"search" minLength:"1" doc:"As text, or a part of the key, or the whole message id."`
+	Key    string    `json:"key,omitempty" query:"key" minLength:"1" doc:"The whole key."`
+	Topic  string    `json:"topic,omitempty" query:"topic" minLength:"1" doc:"The whole topic."`
+	Since  time.Time `json:"since,omitzero" query:"since" doc:"Given up at this time or later."`
+	Until  time.Time `json:"until,omitzero" query:"until" doc:"Given up before this time."`
 }
 
 // CauseCount is how many dead letters have one cause.

@@ -13,7 +13,7 @@ export function deadLetters(page, id) {
   const load = async () => {
     const [cause, text, after] = ['cause', 'text', 'after'].map(name => page.query.get(name) ?? undefined);
     const [causes, letters] = await Promise.all([
-      request('GET', `${route}/causes`, { query: { text } }), getPage(route, { cause, text, after, limit: 25 }),
+      request('GET', `${route}/causes`, { query: { search: text } }), getPage(route, { cause, search: text, after, limit: 25 }),
     ]);
     return { cause, text, causes: causes.body, letters };
   };
@@ -25,7 +25,7 @@ export function deadLetters(page, id) {
     const until = new Date(Math.max(...causes.map(({ last }) => Date.parse(last))) + 1).toISOString();
     const all = causes.reduce((sum, row) => sum + row.count, 0);
     const actions = (n, cause, suffix = '') => {
-      const selection = { n, filter: { cause, text, until } };
+      const selection = { n, filter: { cause, search: text, until } };
       return [button(`Redrive${suffix}`, () => redrive(page, route, selection), suffix ? '.primary' : '.small'),
         button(`Purge${suffix}`, () => purge(page, route, selection), suffix ? '' : '.small')];
     };
@@ -60,7 +60,7 @@ function list(letters, showLetter) {
   ], letters, ({ id }) => id);
 }
 
-function scope({ n, filter: { cause, text } }) {
+function scope({ n, filter: { cause, search: text } }) {
   return [plural(n, 'dead letter'), cause && [' with the cause ', h('b', cause)], text && [', holding ', h('code', text)]];
 }
 
