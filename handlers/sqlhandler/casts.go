@@ -2,7 +2,7 @@ package sqlhandler
 
 import (
 	"context"
-	"regexp"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -26,9 +26,19 @@ const versionOf = `concat($1::oid[]::regclass[], (SELECT sum(xmin::text::bigint)
 // printTrees also writes to the server's log, so the casts are read only when they may have changed.
 const printTrees = "SET LOCAL client_min_messages = log; SET LOCAL debug_pretty_print = off; SET LOCAL debug_print_rewritten = on"
 
-func readCasts(ctx context.Context, conn *pgx.Conn, statement string) (*casts, error) {
+// silenceLog keeps the tree out of the server's log, if the role may ask for that.
+func silenceLog(conn *pgx.Conn) string {
+	may := "has_parameter_privilege('log_min_messages', 'SET')"
+	if strings.HasPrefix(conn.PgConn().ParameterStatus("server_version"), "14") {
+		// That right cannot be granted before version 15.
+		may = "current_setting('is_superuser')::bool"
+	}
+	return "SELECT set_config('log_min_messages', 'fatal', true) WHERE " + may
+}
+
+func readCasts(ctx context.Context, conn *pgx.Conn, statement string, oids []uint32) (*casts, error) {
 	// The transaction keeps the tables locked until their version is read.
-	tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN; " + printTrees})
+	tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN; " + silenceLog(conn) + "; " + printTrees})
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +54,7 @@ func readCasts(ctx context.Context, conn *pgx.Conn, statement string) (*casts, e
 	found := querytree.Read(tree)
 	c := &casts{all: found.Casts, version: postgres.Version{SQL: versionOf}}
 	if found.Opaque {
-		c.all, err = castsOfCall(ctx, conn, statement)
+		c.all, err = castsOfCall(ctx, conn, statement, oids)
 	} else if len(found.Relations) > 0 {
 		err = tx.QueryRow(ctx, "SELECT $1::oid[]::text, "+versionOf, pgx.QueryExecModeExec, found.Relations).Scan(&c.version.Subject, &c.version.Text)
 	}
@@ -76,34 +86,6 @@ func printedTree(ctx context.Context, conn *pgconn.PgConn, statement string) (tr
 	// Replies may be left, which the connection's next user must not read.
 	_ = conn.Close(ctx)
 	return "", err
-}
-
-var (
-	calledProcedure = regexp.MustCompile(`(?im)^\s*CALL\s+([^(]+?)\s*\(`)
-	// castArgument matches an argument such as $1::numeric, but none that names a scale.
-	castArgument = regexp.MustCompile(`(\$\d+)\s*::[\w\s."\[\]]+([,)])`)
-)
-
-// castsOfCall finds the types that a procedure declares, by parsing the call without
-// its casts. Where several have one name, the casts are what chooses among them.
-func castsOfCall(ctx context.Context, conn *pgx.Conn, statement string) (all []querytree.Cast, err error) {
-	called, bare := calledProcedure.FindStringSubmatch(statement), castArgument.ReplaceAllString(statement, "$1$2")
-	if called == nil || bare == statement {
-		return nil, nil
-	}
-	var isOnly bool
-	if err := conn.QueryRow(ctx, "SELECT to_regproc($1) IS NOT NULL", pgx.QueryExecModeExec, called[1]).Scan(&isOnly); err != nil || !isOnly {
-		return nil, err
-	}
-	parsed, err := conn.PgConn().Prepare(ctx, "", bare, nil)
-	if err != nil {
-		// A statement that needs its casts computes with those values.
-		return nil, ctx.Err()
-	}
-	for i, oid := range parsed.ParamOIDs {
-		all = append(all, querytree.Cast{Parameter: i, Type: oid, Modifier: -1})
-	}
-	return all, nil
 }
 
 func (c *casts) isOutdated(ctx context.Context, conn *pgx.Conn) bool {

@@ -1,6 +1,8 @@
 package sqlhandler_test
 
 import (
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -87,6 +89,7 @@ func TestARoutineGetsItsParameterExactly(t *testing.T) {
 		// PostgreSQL ignores the scale in a parameter's declaration.
 		"CALL scaled($1)": value, "CALL either($1::numeric)": value, "CALL pay($1::numeric(10, 2))": "1.00",
 		"CALL pay($1)": "NULL", "CALL pay(v => $1::numeric)": "NULL", "CALL measure($1)": "NULL",
+		"CALL measure(CAST($1 AS numeric))": "NULL", "/* why */ CALL measure($1::numeric)": "NULL",
 		"CALL measure($1 :: numeric)": "NULL", "SELECT paid($1)": "NULL", "SELECT paid(v => $1::numeric)": "NULL", "SELECT * FROM measured($1::numeric)": "NULL",
 	} {
 		owner.Run("TRUNCATE t")
@@ -96,9 +99,48 @@ func TestARoutineGetsItsParameterExactly(t *testing.T) {
 	}
 }
 
+func TestAnOverloadedProcedureNeverRoundsUnasked(t *testing.T) {
+	d, _ := withFewRights(t, `CREATE TABLE t (v text);
+		CREATE PROCEDURE measure(v real) LANGUAGE sql AS 'INSERT INTO t VALUES (v)';
+		CREATE PROCEDURE measure(v text) LANGUAGE sql AS 'INSERT INTO t VALUES (v)';
+		CREATE PROCEDURE measure(v numeric, w real) LANGUAGE sql AS 'INSERT INTO t VALUES (w)';
+		CREATE PROCEDURE measure(v text, w numeric, note text DEFAULT '') LANGUAGE sql AS 'INSERT INTO t VALUES (w)'`)
+	for _, statement := range []string{"CALL measure($1::numeric)", "CALL measure(v => CAST($1 AS numeric))", "CALL measure(1, $1::numeric)"} {
+		assert.NotEqual(t, outcomes{done}, handle(t, d.open(statement, "json"), "1.00000000005"), statement)
+	}
+	assert.Equal(t, "0", d.Text("SELECT count(*) FROM t"))
+	assert.Equal(t, outcomes{rejected, done}, handle(t, d.open("CALL measure($1::real)", "json"), "1.00000000005", "1.5"))
+	assert.Equal(t, outcomes{done}, handle(t, d.open("CALL measure($1::text, $2::numeric)", "json", "json"), "1.00000000005"))
+	assert.Equal(t, "(1.00000000005) (1.5)", d.Rows("t"))
+}
+
 func TestCastsAreFoundBehindPgBouncer(t *testing.T) {
 	direct := newDatabase(t, "CREATE TABLE t (v numeric(10, 2))")
 	d := database{postgrestest.Connect(t, servers.ThroughPgBouncer(t, direct.URL, "transaction"))}
 	assert.Equal(t, outcomes{rejected, done}, handle(t, d.open("INSERT INTO t VALUES ($1)", "json"), "1.005", "2.50"))
 	assert.Equal(t, "off", d.Text("current_setting('debug_print_rewritten')"))
+}
+
+func TestTheServersLogGetsNoValueAndAtMostOneTree(t *testing.T) {
+	server := servers.NewPostgres(t)
+	owner := database{postgrestest.Connect(t, server.Database(t))}
+	limited, role := owner.AsNewRole()
+	owner.Run("CREATE TABLE t (v text); GRANT INSERT ON t TO " + role)
+	const statement = "INSERT INTO t VALUES ($1)"
+	start := func() {
+		handler := database{limited}.open(statement, "json")
+		var calls sync.WaitGroup
+		for range 4 {
+			calls.Go(func() { assert.Equal(t, outcomes{done}, handle(t, handler, `"confidential"`)) })
+		}
+		calls.Wait()
+	}
+	start()
+	assert.Equal(t, 1, strings.Count(server.Log(), ":commandType 3"))
+	assert.NotContains(t, server.Log(), "confidential")
+
+	before := strings.Count(server.Log(), "parse tree")
+	owner.Run("GRANT SET ON PARAMETER log_min_messages TO " + role)
+	start()
+	assert.Equal(t, before, strings.Count(server.Log(), "parse tree"))
 }

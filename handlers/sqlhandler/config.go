@@ -69,7 +69,7 @@ func (c *Config) open(env handlers.Env) (*Handler, error) {
 		return nil, fmt.Errorf("in handler.sql: %w", problems)
 	}
 	writer, err := postgres.NewWriter(env, c.Pool, c.ExactlyOnce)
-	return &Handler{writer: writer, statement: c.Statement, params: params, round: c.Round}, err
+	return &Handler{writer: writer, statement: c.Statement, params: params, round: c.Round, describing: make(chan struct{}, 1)}, err
 }
 
 // Probe implements handlers.Prober.

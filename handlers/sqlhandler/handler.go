@@ -23,6 +23,8 @@ type Handler struct {
 	params    []*expression.Program
 	round     bool
 	known     atomic.Pointer[parameters]
+	// describing is held while known is looked at or made.
+	describing chan struct{}
 }
 
 // Close implements handlers.Handler.

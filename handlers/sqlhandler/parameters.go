@@ -39,6 +39,13 @@ func (h *Handler) describe(ctx context.Context, conn *pgx.Conn) (*parameters, er
 		return nil, fmt.Errorf("%w: it has %d parameters, and params has %d", postgres.ErrStatement, len(parsed.ParamOIDs), len(h.params))
 	}
 	p := &parameters{oids: parsed.ParamOIDs, casts: &casts{}, loaded: time.Now()}
+	// Calls that start together would each read the casts, and each write to the server's log.
+	select {
+	case h.describing <- struct{}{}:
+		defer func() { <-h.describing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	switch known := h.known.Load(); {
 	case known != nil && slices.Equal(known.oids, p.oids):
 		if time.Since(known.loaded) < binding.MaxAge {
@@ -46,7 +53,7 @@ func (h *Handler) describe(ctx context.Context, conn *pgx.Conn) (*parameters, er
 		}
 		p.casts = known.casts
 	case !h.round && len(p.oids) > 0:
-		if p.casts, err = readCasts(ctx, conn, h.statement); err != nil {
+		if p.casts, err = readCasts(ctx, conn, h.statement, p.oids); err != nil {
 			return nil, err
 		}
 	}

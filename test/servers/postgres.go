@@ -64,6 +64,12 @@ func NewPostgres(t T, settings ...string) *Postgres {
 	return p
 }
 
+// Log is all that the server has written.
+func (p *Postgres) Log() string {
+	log, _ := os.ReadFile(filepath.Join(p.config.Dir, embedded.LogName)) // A missing one is empty.
+	return string(log)
+}
+
 func preparePostgres(t T, settings []string) *Postgres {
 	t.Helper()
 	p := &Postgres{config: embedded.Config{
