@@ -30,8 +30,6 @@ type Statement struct {
 	// Guard means that it fails on purpose, through Assertion, when the
 	// transaction must be tried again.
 	Guard bool
-	// OnResult, if not nil, hears how many rows it touched.
-	OnResult func(rows int64)
 }
 
 // Assertion is an SQL expression that fails unless the condition holds. Plain SQL
@@ -130,8 +128,6 @@ func readResults(pipeline *pgconn.Pipeline, statements []Statement) (culprit int
 			return s.Message, err
 		case tag.String() == "":
 			return NoMessage, fmt.Errorf("%w: it is empty", ErrStatement)
-		case s.OnResult != nil:
-			s.OnResult(tag.RowsAffected())
 		}
 	}
 	return NoMessage, nil

@@ -36,8 +36,11 @@ type table struct {
 	hasForeignKeys bool
 	// deletesCascade means that a delete may change rows that the subscriber also writes.
 	deletesCascade bool
-	// takesCopy means that COPY does what INSERT would. It knows no rules, policies or views.
+	// takesCopy means that COPY does what INSERT would. It knows no rules, policies or views,
+	// and takes a bare number in an interval for the column's last unit.
 	takesCopy bool
+	// showsOrder means that a sequence or a trigger can tell in which order rows were inserted.
+	showsOrder bool
 }
 
 type column struct {
@@ -84,7 +87,10 @@ SELECT format('%I.%I', n.nspname, c.relname), c.relname::text, ` + versionOf + `
            WHERE i.indrelid = c.oid AND (i.indisexclusion OR i.indisunique AND NOT (i.indkey::int2[])[0:i.indnkeyatts - 1] @> k.conkey)),
        EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND c.oid IN (conrelid, confrelid)),
        EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd') AND (conrelid = c.oid OR $2)),
-       c.relkind IN ('r', 'p') AND NOT c.relhasrules AND NOT c.relrowsecurity
+       c.relkind IN ('r', 'p') AND NOT c.relhasrules AND NOT c.relrowsecurity,
+       c.relkind IN ('v', 'f') OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attidentity <> '')
+           OR EXISTS (SELECT FROM pg_attrdef WHERE adrelid = c.oid AND pg_get_expr(adbin, adrelid) ~ '(nextval|clock_timestamp|uuidv7)\(')
+           OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p', 'v', 'f')
   AND n.nspname NOT IN ('pg_catalog', 'information_schema') AND c.relname <> '` + postgres.RecordsTable + `'`
@@ -114,7 +120,7 @@ func (m *mapping) load(ctx context.Context, conn *pgx.Conn, given name) (*table,
 		if errors.Is(err, pgx.ErrNoRows) {
 			t.version.Subject = given.sql(fold)
 			err = conn.QueryRow(ctx, tableQuery, pgx.QueryExecModeExec, t.version.Subject, m.name != nil).Scan(
-				&t.sql, &t.bareName, &t.version.Text, &t.keyIsDeferrable, &t.isReferenced, &t.rowsInteract, &t.hasForeignKeys, &t.deletesCascade, &t.takesCopy)
+				&t.sql, &t.bareName, &t.version.Text, &t.keyIsDeferrable, &t.isReferenced, &t.rowsInteract, &t.hasForeignKeys, &t.deletesCascade, &t.takesCopy, &t.showsOrder)
 		}
 	}
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -154,6 +160,7 @@ func (m *mapping) addColumn(t *table, entry columnEntry, valueType *binding.Type
 	if c.expression != nil {
 		t.computed = append(t.computed, len(t.columns))
 	}
+	t.takesCopy = t.takesCopy && !valueType.DropsFields()
 	t.byName[c.Name], t.columns = len(t.columns), append(t.columns, c)
 }
 

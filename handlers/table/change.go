@@ -30,6 +30,8 @@ type change struct {
 	cells []cell
 	// key is the same for changes of one row. It is empty for an insert.
 	key cell
+	// queue is the same for messages that must keep their order.
+	queue uint64
 }
 
 // cell is a value's place in a binder's text. The zero cell is an absent value.

@@ -3,6 +3,7 @@ package table_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,4 +57,36 @@ func TestALargeBatchObeysConstraintsAndRules(t *testing.T) {
 	assert.Equal(t, interrupted, send(t, handler, bodies[151:]...)[0].Outcome)
 	mustSend(t, handler, bodies[151:]...)
 	assert.Equal(t, "0 149", d.Text("(SELECT count(*) FROM t) || ' ' || (SELECT count(*) FROM elsewhere)"))
+}
+
+// COPY reads an interval by its column's units, and INSERT does not.
+func TestAnIntervalMeansTheSameInABatchOfAnySize(t *testing.T) {
+	d := postgrestest.New(t, `CREATE DOMAIN lap AS interval minute to second;
+		CREATE TABLE t (plain interval minute to second, named lap); CREATE TABLE hours (took interval day to hour)`)
+	handler, rounding := open(d, nil), open(d, settings{"name": "hours", "round": true})
+	for _, size := range []int{1, manyRows} {
+		for _, body := range []string{`{"plain": "01:30"}`, `{"named": "01:30"}`} {
+			assert.Contains(t, send(t, handler, slices.Repeat([]string{body}, size)...)[0].Detail, "write all three")
+		}
+		mustSend(t, handler, slices.Repeat([]string{`{"plain": "00:01:30", "named": "01:30.5"}`}, size)...)
+		mustSend(t, rounding, slices.Repeat([]string{`{"took": "1 day 5"}`}, size)...)
+	}
+	assert.Equal(t, "(00:01:30,00:01:30.5)", d.Text("SELECT string_agg(DISTINCT t::text, ' ') FROM t"))
+	assert.Equal(t, "1", d.Text("SELECT count(DISTINCT took) FROM hours"))
+}
+
+func TestRowsOfOneKeyAreNumberedInTheirOrder(t *testing.T) {
+	for _, schema := range []string{
+		"CREATE TABLE t (id serial PRIMARY KEY, n int, note text DEFAULT '')",
+		"CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, n int, note text DEFAULT '')",
+		`CREATE TABLE t (id int, n int, note text DEFAULT ''); CREATE SEQUENCE ids;
+		CREATE FUNCTION number() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN new.id = nextval('ids'); RETURN new; END$$;
+		CREATE TRIGGER number BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION number()`,
+	} {
+		d := postgrestest.New(t, schema)
+		c := call(`{"n": 1}`, `{"n": 2, "note": "x"}`, `{"n": 3}`, `{"n": 4, "note": "x"}`)
+		c.Queues = nil
+		open(d, nil).Handle(t.Context(), c)
+		assert.Equal(t, "1234", d.Text("SELECT string_agg(n::text, '' ORDER BY id) FROM t"), schema)
+	}
 }

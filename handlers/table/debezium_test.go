@@ -36,9 +36,34 @@ func TestAPlaceholderIsNeverStored(t *testing.T) {
 	const unavailable = `{"id": %d, "n": 2, "large": "__debezium_unavailable_value"}`
 	results := send(t, open(d, settings{"envelope": "debezium"}), changeEvent("c", `{"id": 1, "n": 1, "large": "x"}`),
 		changeEvent("u", fmt.Sprintf(unavailable, 1)), changeEvent("u", fmt.Sprintf(unavailable, 2)), changeEvent("c", fmt.Sprintf(unavailable, 3)))
-	assert.Equal(t, outcomes{done, done, done, rejected}, outcomesOf(results))
+	assert.Equal(t, outcomes{done, done, waiting, rejected}, outcomesOf(results))
 	assert.Contains(t, results[3].Detail, "REPLICA IDENTITY FULL")
 	assert.Equal(t, "(1,2,x)", d.Rows("t"))
+}
+
+func TestAnUpdateThatLacksAValueAndItsRowWaitsUnlessItIsSuperseded(t *testing.T) {
+	d := postgrestest.New(t, "CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n > 0), large text); INSERT INTO t VALUES (9, 1, 'x')")
+	handler := open(d, settings{"envelope": "debezium"})
+	partial := func(id int) string {
+		return changeEvent("u", fmt.Sprintf(`{"id": %d, "n": 2, "large": "__debezium_unavailable_value"}`, id))
+	}
+	results := send(t, handler, partial(1), partial(9), partial(2))
+	assert.Equal(t, outcomes{waiting, done, waiting}, outcomesOf(results))
+	assert.Equal(t, "missing row", results[0].Cause)
+	assert.Contains(t, results[0].Detail, "public.t 1")
+	assert.Contains(t, results[0].Detail, "snapshot")
+
+	// The bad row splits the batch, which parts the updates from what supersedes them.
+	bad := changeEvent("c", `{"id": 3, "n": 0}`)
+	results = send(t, handler, partial(1), partial(2), bad, `delete {"id": 1}`, changeEvent("r", `{"id": 2, "n": 3, "large": "y"}`))
+	assert.Equal(t, outcomes{done, done, rejected, done, done}, outcomesOf(results))
+	assert.Equal(t, "(2,3,y) (9,2,x)", d.Rows("t"))
+
+	assert.Equal(t, outcomes{done, waiting}, outcomesOf(send(t, handler, `delete {"id": 9}`, partial(9))))
+	assert.Equal(t, outcomes{done, done}, outcomesOf(send(t, handler, changeEvent("c", `{"id": 4, "n": 1, "large": "z"}`), partial(4))))
+	results = send(t, handler, changeEvent("c", `{"id": 5, "n": 1, "large": "z"}`), bad, changeEvent("u", `{"id": 3, "large": "__debezium_unavailable_value"}`))
+	assert.Equal(t, outcomes{done, rejected, rejected}, outcomesOf(results))
+	assert.Contains(t, results[2].Detail, "snapshot")
 }
 
 func TestATombstoneAloneDeletesAndOtherMessagesAreRefused(t *testing.T) {

@@ -65,8 +65,13 @@ func (h *Handler) Handle(ctx context.Context, call *handlers.Call) {
 		if err := b.bindAll(ctx, conn, all, messages); err != nil {
 			return nil, err
 		}
+		for _, i := range messages {
+			b.changes[i].queue = call.Queue(i)
+		}
 		var err error
-		unlock, err = h.rows.lock(ctx, b.rowHashes())
+		if unlock, err = h.rows.lock(ctx, b.rowHashes()); err == nil && h.debezium != nil {
+			b.holdUpdatesOfMissingRows(ctx, conn)
+		}
 		return b, err
 	})
 }

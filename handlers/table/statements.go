@@ -28,15 +28,10 @@ func (b *batch) appendStatements(statements []postgres.Statement, part *tablePar
 	}
 	for _, rows := range groupByDefaults(t, append(writes, part.inserts...)) {
 		set := newRowSet(t, rows)
-		statement := b.writing(set)
+		statements = append(statements, b.writing(set))
 		if rows[0].action == update {
-			statement.OnResult = func(updated int64) {
-				if missing := int64(len(rows)) - updated; missing > 0 {
-					b.handler.log.Warn("updates that lack a large value found no row; unless they are repeats, the table needs a snapshot", "table", t.sql, "rows", missing)
-				}
-			}
+			statements = append(statements, b.requireRows(t, rows))
 		}
-		statements = append(statements, statement)
 		for _, check := range set.checksSQL(b.Round) {
 			statements = append(statements, b.statement(set, check))
 		}
@@ -45,9 +40,10 @@ func (b *batch) appendStatements(statements []postgres.Statement, part *tablePar
 }
 
 // groupByDefaults parts the rows that one statement cannot write together: a
-// statement can ask for a column's default only for all its rows.
+// statement can ask for a column's default only for all its rows. Where the table shows
+// the order of inserts, none joins a group ahead of an earlier one of its queue.
 func groupByDefaults(t *table, rows []*change) (groups [][]*change) {
-	places := map[string]int{}
+	places, latest := map[string]int{}, map[uint64]int{}
 	var shape, lastShape []byte
 	var at int
 	for _, row := range rows {
@@ -57,9 +53,10 @@ func groupByDefaults(t *table, rows []*change) (groups [][]*change) {
 				shape = binary.BigEndian.AppendUint16(shape, uint16(i))
 			}
 		}
-		if !bytes.Equal(shape, lastShape) {
+		keepsOrder := t.showsOrder && row.action == insert
+		if !bytes.Equal(shape, lastShape) || keepsOrder && len(groups) > 1 && at < latest[row.queue] {
 			var known bool
-			if at, known = places[string(shape)]; !known {
+			if at, known = places[string(shape)]; !known || keepsOrder && at < latest[row.queue] {
 				at, groups = len(groups), append(groups, nil)
 				if places[string(shape)] = at; at == 0 {
 					groups[0] = make([]*change, 0, len(rows))
@@ -68,6 +65,9 @@ func groupByDefaults(t *table, rows []*change) (groups [][]*change) {
 			lastShape = append(lastShape[:0], shape...)
 		}
 		groups[at] = append(groups[at], row)
+		if keepsOrder && at > 0 {
+			latest[row.queue] = at
+		}
 	}
 	return groups
 }

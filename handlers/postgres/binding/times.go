@@ -104,6 +104,9 @@ var noZone = regexp.MustCompile(`(?i)^\s*([AP]M)?\s*(Z|UTC|GMT|[-+]00(:?00)?)?\s
 // secondsFraction finds the decimal places in PT1.5S and in 1.5 seconds.
 var secondsFraction = regexp.MustCompile(`\.(\d+)\s*[sS]`)
 
+// minuteToSecond is the upper half of that interval's modifier.
+const minuteToSecond = 1<<11 | 1<<12
+
 // checkTemporal refuses text of which PostgreSQL would guess or drop a part.
 func (t *Type) checkTemporal(text []byte, as Encoding) error {
 	isISO := len(text) >= 10 && text[4] == '-' && text[7] == '-'
@@ -132,6 +135,8 @@ func (t *Type) checkTemporal(text []byte, as Encoding) error {
 		return rounded("has a time of day, which a date lacks")
 	case !keepsZone && t.family != date && len(zone) > 0 && string(zone) != "Z" && !noZone.Match(zone):
 		return fmt.Errorf("has a time zone, which %s would drop; timestamp(...) in an expression converts it to UTC", t.Name)
+	case t.family == interval && t.modifier>>16 == minuteToSecond && bytes.Count(clock, []byte(":")) == 1 && len(fraction) == 0:
+		return errors.New("may be hours and minutes, or minutes and seconds; write all three, as in 00:01:30")
 	case len(fraction) > precision && !as.Round:
 		return rounded("has more than %d decimal places in its seconds", precision)
 	}
