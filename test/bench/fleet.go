@@ -51,6 +51,9 @@ func (trial *trial) runFleet(t servers.T, contender string, round int) result {
 	fleet.Eventually(t, "a delivery by each subscriber", func() bool { return h.probes.Load() >= int64(subscribers) || !running.Running() })
 	outcome := result{subscribers: float64(subscribers), startSeconds: time.Since(began).Seconds()}
 
+	// After a checkpoint, the first change of each page writes all of it to the WAL.
+	running.database.checkpoint(t)
+
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	helpers.Go(func() {
@@ -64,8 +67,6 @@ func (trial *trial) runFleet(t servers.T, contender string, round int) result {
 	if running.profile != nil {
 		helpers.Go(func() { running.profile(round) })
 	}
-	// After a checkpoint, the first change of each page writes all of it to the WAL.
-	running.database.checkpoint(t)
 	databaseBefore, before, arrivedBefore, began := running.database.read(t), readUsage(t, running.Process), h.arrived.Load(), time.Now()
 	time.Sleep(watch)
 	seconds, arrived := time.Since(began).Seconds(), h.arrived.Load()-arrivedBefore
