@@ -145,7 +145,7 @@ func (s *Subscriber) mergeAnyway(in AcceptOptions, keys *Keyring) (config object
 	sealed := *s
 	sealed.document = clone(s.document)
 	own, _ := sealed.own()
-	seal(sealed.config(), former, merge(inherited, own).values, keys)
+	_ = seal(sealed.config(), former, merge(inherited, own).values, keys) // Accept has reported its problems.
 	own, _ = sealed.own()
 	foreign.Nest("config", checkOwnSecrets(own.values, NamespaceOf(s.ID), nil))
 	return merge(inherited, own).values, foreign, true

@@ -26,6 +26,21 @@ type samples struct {
 	last *sample
 	// minute is that of the samples that are not recorded yet, or zero if there are none.
 	minute time.Time
+	// recordedGaps is the count of gaps that is durable.
+	recordedGaps int64
+}
+
+// due reports whether the samples must be recorded. A gap does not wait for the
+// end of its minute, since a crash must not hide a loss.
+func (s *samples) due(minute time.Time) bool {
+	return s.last != nil && !s.minute.IsZero() && (!s.minute.Equal(minute) || s.last.counters.Gaps > s.recordedGaps)
+}
+
+func (s *samples) recorded() {
+	s.minute = time.Time{}
+	if s.last != nil {
+		s.recordedGaps = s.last.counters.Gaps
+	}
 }
 
 // next returns the sample of a state, and whether the database lacks it.
@@ -100,7 +115,7 @@ func (t *term) writeSamples(ctx context.Context, all []news) error {
 	return err
 }
 
-// closeMinute records the samples of the minutes that are over. Minutes go by
+// closeMinute records the samples that are due. Minutes go by
 // the database's clock, which all workers share.
 func (t *term) closeMinute(ctx context.Context) error {
 	if time.Now().After(t.minuteEnds) {
@@ -113,7 +128,7 @@ func (t *term) closeMinute(ctx context.Context) error {
 	}
 	var due []*replica
 	for _, r := range t.replicas {
-		if minute := r.samples.minute; !minute.IsZero() && !minute.Equal(t.minute) && r.samples.last != nil {
+		if r.samples.due(t.minute) {
 			due = append(due, r)
 		}
 	}
@@ -140,7 +155,7 @@ func (t *term) recordSamples(ctx context.Context, replicas []*replica) error {
 	}
 	for _, r := range replicas {
 		if !locked[r.key.subscriber] {
-			r.samples.minute = time.Time{}
+			r.samples.recorded()
 		}
 	}
 	return nil

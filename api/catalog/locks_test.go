@@ -185,7 +185,7 @@ func TestAReportLocksClaimsInTheOrderOfTheirKey(t *testing.T) {
 	// claims that it had locked by then keep the id of its transaction.
 	reporting, err := f.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
 	require.NoError(t, err)
-	defer reporting.Rollback(ctx)
+	defer func() { _ = reporting.Rollback(ctx) }()
 	var transaction string
 	require.NoError(t, reporting.QueryRow(ctx, `SELECT pg_current_xact_id()::xid::text`).Scan(&transaction))
 	exec(`UPDATE claims SET phase_since = now() WHERE replica = 3`)

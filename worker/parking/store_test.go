@@ -182,7 +182,7 @@ func TestAnOlderWorkerThatTakesAClaimDuringTheFirstWriteIsSeen(t *testing.T) {
 		INSERT INTO workers (name, version, abilities) VALUES ('older', '', '{version:1}')`)
 	taking, err := store.Database.Begin(t.Context())
 	require.NoError(t, err)
-	defer taking.Rollback(t.Context())
+	defer func() { _ = taking.Rollback(t.Context()) }()
 	_, err = taking.Exec(t.Context(), "UPDATE claims SET worker_id = (SELECT id FROM workers WHERE name = 'older') WHERE replica = 1")
 	require.NoError(t, err)
 
