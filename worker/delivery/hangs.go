@@ -12,6 +12,12 @@ const (
 	blindCutPause = 4 * time.Second
 	// slowRetryPause is how long a slow message waits before it looks again for a free call.
 	slowRetryPause = time.Second
+	// doubtfulCuts is how many calls may be cut off while none is known to have hung in vain.
+	doubtfulCuts = 4
+	// slowCallMemory is how long the end of a slow call says what to expect of others.
+	slowCallMemory = time.Hour
+	// mostSpareCalls are kept back before the first success, and no more than one in spareFraction.
+	mostSpareCalls, spareFraction = 4, 16
 )
 
 // hangs keeps the calls of keys that hang from using up delivery.concurrency,
@@ -20,8 +26,10 @@ const (
 //   - A message whose last call was slow starts only while slow calls hold less than half.
 //   - When they hold more and other messages wait, the newest are cut off, if the
 //     handler is seen to answer others. If they hold all, one is cut off to see that.
+//   - A cut repeats a message, so slow calls that succeed raise the time that
+//     counts as a hang, and few are cut off until a slow one has failed.
 //   - Before the first success nothing tells a hang from a slow handler, so nothing
-//     is cut off. One call is kept back instead, to try another message with.
+//     is cut off. A few calls are kept back instead, to try other messages with.
 type hangs struct {
 	// watched means that the engine has had a feed that parks.
 	watched bool
@@ -31,27 +39,61 @@ type hangs struct {
 	// is then a scout, and takes the newest message: the likeliest to differ.
 	congested, scouting bool
 	nextBlindCut        time.Time
+	// longestSuccess is the longest of the slow calls that have lately succeeded.
+	longestSuccess                    time.Duration
+	longestSuccessAt, lastSlowFailure time.Time
+	// cuts counts those since a slow call last ended by itself.
+	cuts int
 }
 
 // slowShare is how many calls may be slow while other messages wait.
 func (e *Engine) slowShare() int { return max(1, e.Settings.Concurrency/2) }
 
 // hangsAfter is how long a call must last to count as hanging.
-func (e *Engine) hangsAfter() time.Duration { return max(parkAfter, hangFactor*e.outage.usualCall) }
-
-// onlySpareCallLeft reports whether the next call would be the one that is kept back.
-func (e *Engine) onlySpareCallLeft() bool {
-	return e.outage.lastSuccessBegan.IsZero() && e.hangs.watched && e.callers.inFlight > 0 && e.callers.inFlight == e.Settings.Concurrency-1
+func (e *Engine) hangsAfter(now time.Time) time.Duration {
+	after := max(parkAfter, hangFactor*e.outage.usualCall)
+	if h := &e.hangs; now.Sub(h.longestSuccessAt) < slowCallMemory {
+		return max(after, 2*h.longestSuccess)
+	}
+	return after
 }
 
-// spareCallAt is when the calls in flight will all have lasted too long to wait for.
-func (e *Engine) spareCallAt() (at time.Time) {
+// learn notes how a slow call ended that was not cut off.
+func (h *hangs) learn(c *caller, now time.Time) {
+	took := now.Sub(c.started)
+	h.cuts = 0
+	switch {
+	case !slices.ContainsFunc(c.results, singlesOut):
+		h.lastSlowFailure = now
+	case took >= h.longestSuccess || now.Sub(h.longestSuccessAt) >= slowCallMemory/2:
+		h.longestSuccess, h.longestSuccessAt = took, now
+	}
+}
+
+// spareCallsInUse is negative until only those that are kept back are left.
+func (e *Engine) spareCallsInUse() int {
+	spare := max(1, min(mostSpareCalls, e.Settings.Concurrency/spareFraction))
+	return e.callers.inFlight - (e.Settings.Concurrency - spare)
+}
+
+// onlySpareCallLeft reports whether the next call would be one that is kept back.
+func (e *Engine) onlySpareCallLeft() bool {
+	return e.outage.lastSuccessBegan.IsZero() && e.hangs.watched && e.callers.inFlight > 0 && e.spareCallsInUse() >= 0
+}
+
+// spareCallAt is when the calls in flight will all have lasted too long to wait
+// for. The pause doubles while nothing arrives, to leave a call for what does.
+func (e *Engine) spareCallAt() time.Time {
+	var last time.Time
 	for c := range e.callers.working {
 		if c.calling {
-			at = later(at, c.started.Add(parkAfter))
+			last = later(last, c.started)
 		}
 	}
-	return at
+	if _, newest := e.quickQueues(); newest != nil && newest.head.received.After(last) {
+		return last.Add(parkAfter)
+	}
+	return last.Add(parkAfter << e.spareCallsInUse())
 }
 
 // deferSlowMessages takes them from the front of those that are ready, while their share is used up.
@@ -109,7 +151,10 @@ func (h *hangs) markSlow(c *caller) {
 }
 
 // end undoes begin, and reports whether the job was cut off.
-func (h *hangs) end(c *caller) (cut bool) {
+func (h *hangs) end(c *caller, now time.Time) (cut bool) {
+	if !c.cut && now.Sub(c.started) >= parkAfter {
+		h.learn(c, now)
+	}
 	if c.slow {
 		h.slowSlots -= c.slots()
 	}
@@ -131,7 +176,7 @@ func (e *Engine) cutOffHangs(now time.Time) {
 	var hanging []*caller
 	held := 0
 	for c := range e.callers.working {
-		if c.calling && !c.retriesSlow && now.Sub(c.started) >= e.hangsAfter() {
+		if c.calling && !c.retriesSlow && now.Sub(c.started) >= e.hangsAfter(now) {
 			h.markSlow(c)
 			hanging = append(hanging, c)
 		}
@@ -148,6 +193,9 @@ func (e *Engine) cutOffHangs(now time.Time) {
 	}
 	h.congested = true
 	keep := e.slowShare()
+	if now.Sub(h.lastSlowFailure) >= slowCallMemory {
+		keep = max(keep, held-(doubtfulCuts-h.cuts))
+	}
 	if now.Sub(e.outage.lastSuccessBegan) >= parkAfter {
 		if held < e.callers.inFlight || now.Before(h.nextBlindCut) {
 			return
@@ -157,11 +205,20 @@ func (e *Engine) cutOffHangs(now time.Time) {
 	// The newest have the least work to lose.
 	slices.SortFunc(hanging, func(a, b *caller) int { return b.started.Compare(a.started) })
 	for _, c := range hanging {
-		if held > keep && !c.cut && c.cutoff.Cut() {
+		if held > keep && !c.cut && e.getsAnotherCall(c) && c.cutoff.Cut() {
 			c.cut = true
 			held -= c.slots()
+			h.cuts += c.slots()
 		}
 	}
+}
+
+// getsAnotherCall is false where retry.giveUpAfter might make dead letters of the messages after a cut.
+func (e *Engine) getsAnotherCall(c *caller) bool {
+	return !slices.ContainsFunc(c.items, func(it *item) bool {
+		expiry, expires := e.expiryOf(it.received)
+		return expires && expiry.Before(c.started.Add(2*e.Settings.Timeout.Std()))
+	})
 }
 
 // retryAfterCut plans the next call of a message that was cut off. It spends no

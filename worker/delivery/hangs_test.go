@@ -144,3 +144,83 @@ func TestKeysThatHungBeforeAMoveLeaveCallsForOthersAfterIt(t *testing.T) {
 		assert.Equal(t, 201, w.succeeded())
 	})
 }
+
+func TestAHandlerWhoseSlowCallsSucceedIsLeftAlone(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		var cuts atomic.Int32
+		takes(w.withParking(), &cuts, func(m *message.Decoded) time.Duration {
+			if m.Position.Offset%10 == 9 {
+				return 8 * time.Second
+			}
+			return 10 * time.Millisecond
+		})
+		w.publishKeyed(4000, ownKey)
+		r := w.start(`{}`)
+		defer r.crash()
+		time.Sleep(9 * time.Second)
+		beforeTheFirstAnswer := cuts.Load()
+		assert.LessOrEqual(t, beforeTheFirstAnswer, int32(5))
+		time.Sleep(5 * time.Minute)
+		w.publishKeyed(2000, ownKey)
+		time.Sleep(2 * time.Minute)
+		r.requireEmpty(t)
+		assert.Equal(t, beforeTheFirstAnswer, cuts.Load())
+	})
+}
+
+func TestHalfOfTheCallsAreFreedOnceOneHasTimedOut(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		var cuts atomic.Int32
+		takes(w.withParking(), &cuts, between(10, 75, time.Hour))
+		w.publishKeyed(11, ownKey)
+		defer w.start(`{"retry": {"schedule": ["1h"]}}`).crash()
+		time.Sleep(time.Minute)
+		w.publishKeyed(500, ownKey)
+		time.Sleep(5 * time.Second)
+		assert.EqualValues(t, 32, cuts.Load())
+		assert.Equal(t, 446, w.succeeded())
+	})
+}
+
+func TestACutMakesNoDeadLetterOfAMessageThatWouldSucceed(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		takes(w.withParking(), new(atomic.Int32), between(10, 18, 8*time.Second))
+		w.publishKeyed(100, ownKey)
+		defer w.start(`{"concurrency": 8, "retry": {"giveUpAfter": "20s"}}`).crash()
+		time.Sleep(time.Minute)
+		assert.Zero(t, w.dead())
+		assert.Equal(t, 100, w.succeeded())
+	})
+}
+
+func TestKeysThatHangFromTheStartHoldUpNoLaterArrival(t *testing.T) {
+	for _, pause := range []time.Duration{3 * time.Second, 8 * time.Second, 20 * time.Second} {
+		inWorld(t, func(t *testing.T, w *world) {
+			takes(w.withParking(), new(atomic.Int32), between(0, 200, time.Hour))
+			w.publishKeyed(200, ownKey)
+			defer w.start(`{}`).crash()
+			time.Sleep(pause)
+			w.publishKeyed(20, ownKey)
+			time.Sleep(5 * time.Second)
+			assert.Equal(t, 20, w.succeeded(), "after %s", pause)
+		})
+	}
+}
+
+func TestTheFirstCallForAParkedMessageIsNoHang(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.withParking().answer = slowly(3 * time.Second)
+		w.ahead, w.deliveryLimit = true, 5
+		w.publish(5, 1)
+		for range 2 {
+			r := w.start(`{}`)
+			time.Sleep(time.Second)
+			r.crash()
+		}
+		assert.Equal(t, 5, w.acked())
+		r := w.start(`{}`)
+		defer r.crash()
+		time.Sleep(time.Second)
+		assert.Equal(t, Flowing, r.Status().Health, r.Status().Reason)
+	})
+}

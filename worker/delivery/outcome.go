@@ -11,7 +11,7 @@ import (
 func (e *Engine) conclude(c *caller, now time.Time) {
 	e.callers.inFlight -= c.slots()
 	c.calling = false
-	cut := e.hangs.end(c)
+	cut := e.hangs.end(c, now)
 	took := now.Sub(c.started)
 	e.OnCall(took)
 	if e.pipeliner != nil {

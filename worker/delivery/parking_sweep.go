@@ -22,6 +22,8 @@ const (
 	sweepInterval = 100 * time.Millisecond
 	// firstLookAhead is the pause before the first look further into a backlog.
 	firstLookAhead = time.Second
+	// loneKeyWindows is how far a subscriber that has had only one key looks for another.
+	loneKeyWindows = 8
 	// narrowWindow stands in for a broker's window that is not known.
 	narrowWindow = 10
 )
@@ -31,7 +33,8 @@ const (
 // While other keys pass those that wait, parking has no limit but the store's.
 // Otherwise all keys may be failing. Then a window of messages may be parked for
 // each success, and a further one after pauses that double, in case good messages
-// lie just beyond. A stream that has never had a second key parks only its head.
+// lie just beyond. A stream that has never had a second key is only looked into
+// that way, and no further than loneKeyWindows.
 type sweeper struct {
 	credit, lookAhead int
 	lookAheadAt       time.Time
@@ -228,7 +231,9 @@ func (p *parking) planCredit(crowded bool, now time.Time) {
 func (p *parking) spend(first, othersPass bool) bool {
 	e := p.engine
 	switch {
-	case p.full() || !first && (e.Settings.Ordering == spec.OrderStrict || !p.severalKeys):
+	case p.full() || !first && e.Settings.Ordering == spec.OrderStrict:
+		return false
+	case !first && !p.severalKeys && (p.lookAhead == 0 || p.stored.count >= loneKeyWindows*e.Window):
 		return false
 	case othersPass:
 	case e.probing() || e.outage.streak > 0:

@@ -134,7 +134,7 @@ func TestABacklogIsNotCopiedWhereNothingCouldPassIt(t *testing.T) {
 		"an outage":        {`{}`, 100, 0, unavailable},
 		"overload":         {`{}`, 100, 0, overloaded},
 		"strict":           {`{"ordering": "strict", "retry": {"schedule": ["2h"]}}`, 100, 1, failed},
-		"one key":          {`{"retry": {"schedule": ["2h"]}}`, 1, 1, failed},
+		"one key":          {`{"retry": {"schedule": ["2h"]}}`, 1, loneKeyWindows * window, failed},
 		"every call fails": {`{"retry": {"schedule": ["2h"]}}`, backlog, 13 * window, failed},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -152,6 +152,23 @@ func TestABacklogIsNotCopiedWhereNothingCouldPassIt(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestKeysBehindTheOnlyKeySoFarAreReached(t *testing.T) {
+	onEachBroker(t, func(t *testing.T, w *world) {
+		var mended atomic.Bool
+		w.answer = sickKey(&mended, func() handlers.Result { return failed })
+		w.publish(1500, 1)
+		w.publishKeyed(100, ownKey)
+		r := w.start(`{}`)
+		defer r.crash()
+		time.Sleep(10 * time.Second)
+		assert.Equal(t, 100, w.succeeded())
+		mended.Store(true)
+		time.Sleep(time.Minute)
+		r.requireEmpty(t)
+		assert.Zero(t, w.repeated())
+	})
 }
 
 func TestFullParkingStopsReceivingAndSaysSo(t *testing.T) {

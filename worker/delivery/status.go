@@ -138,7 +138,7 @@ func (e *Engine) diagnose(s *Status, still time.Duration) {
 		if s.Held > 0 && still > stallAfter {
 			s.Health = Stalled
 		}
-	case e.callers.inFlight > 0 && still > stallAfter+e.Settings.Timeout.Std() && e.Settings.RateLimit == 0:
+	case min(still, e.callers.longestCall()) > stallAfter+e.Settings.Timeout.Std() && e.Settings.RateLimit == 0:
 		s.Health, s.ReasonCode, s.Reason = Stalled, wire.ReasonHandlerHangs, "the handler does not return from its calls"
 	case e.overload.limit > 0:
 		s.ReasonCode, s.Reason = wire.ReasonHandlerOverloaded, "the handler is overloaded, so fewer calls are in flight than delivery.concurrency allows"
@@ -146,6 +146,16 @@ func (e *Engine) diagnose(s *Status, still time.Duration) {
 	if s.Health == Retrying && still > stallAfter {
 		s.Health = Stalled
 	}
+}
+
+// longestCall is how long the oldest call in flight has lasted.
+func (c *callers) longestCall() (longest time.Duration) {
+	for working := range c.working {
+		if working.calling {
+			longest = max(longest, time.Since(working.started))
+		}
+	}
+	return longest
 }
 
 func (e *Engine) blocked() (oldest []Blocked, count int) {
