@@ -85,6 +85,7 @@ func (r *replica) subscribe(engine *delivery.Engine, plan *spec.Plan, replicas i
 	traits := plan.Broker.Traits()
 	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, replicas, r.log)
 	sub.MaxReplicas = int(r.claim.MaxReplicas)
+	sub.Window = window(plan, sub.MaxReplicas)
 	ctx, cancel := context.WithTimeout(r.stopping, connectTimeout)
 	defer cancel()
 	if err := r.seek(ctx, plan, sub); err != nil {
@@ -125,7 +126,7 @@ func (w *Worker) subscription(plan *spec.Plan, subscriber string, replica, repli
 	}
 	return drivers.Subscription{
 		Env: w.env(plan, log), Subscriber: subscriber, Replica: int(replica), Replicas: int(replicas),
-		Ordered: plan.Delivery.Ordering != spec.OrderNone, Window: window(plan), BufferBytes: buffer,
+		Ordered: plan.Delivery.Ordering != spec.OrderNone, Window: window(plan, 0), BufferBytes: buffer,
 		Notes: notes{w, subscriber}, Fleet: w.fleetIdentity(),
 	}
 }
@@ -145,8 +146,13 @@ func (w *Worker) handlerEnv(plan *spec.Plan, sub drivers.Subscription) handlers.
 	}
 }
 
-func window(plan *spec.Plan) int {
-	return cmp.Or(plan.Broker.Traits().Window, delivery.Window(plan.Delivery))
+func window(plan *spec.Plan, maxReplicas int) int {
+	traits := plan.Broker.Traits()
+	// Where the broker keeps nothing, the window is what takes up a burst.
+	if maxReplicas > 1 && traits.Sharing == drivers.ByMessage && traits.Lossy == "" {
+		return cmp.Or(traits.Window, delivery.SharedWindow(plan.Delivery))
+	}
+	return cmp.Or(traits.Window, delivery.Window(plan.Delivery))
 }
 
 // seek carries out a pending seek. It is cleared before the first delivery, so

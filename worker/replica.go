@@ -225,7 +225,7 @@ func (r *replica) startEngine(plan *spec.Plan, steps *prepare.Steps, handler han
 	callSeconds := r.worker.metrics.callSeconds.WithLabelValues(plan.Kind.Name)
 	r.keyer, _ = handler.(handlers.Keyer)
 	engine := delivery.New(r.ctx, delivery.Options{
-		Settings: plan.Delivery, Replicas: r.replicaCount(), Window: window(plan),
+		Settings: plan.Delivery, Replicas: r.replicaCount(), Window: window(plan, int(r.claim.MaxReplicas)),
 		Handler: traced, Keyer: r.keyer, Steps: steps, Memory: r.worker.memory,
 		Allowed: r.allowed,
 		OnCall: func(took time.Duration) {

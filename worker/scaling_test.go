@@ -215,6 +215,23 @@ func TestReplicasComeWithABacklogAndGoWhenIdleButNotForAnOutage(t *testing.T) {
 	assert.GreaterOrEqual(t, s.count("SELECT count(*) FROM audit_log WHERE action = 'scale' AND actor = 'worker:only' AND after ? 'reason'"), 3)
 }
 
+func TestAddedReplicasShareABacklogThoughSomeMessagesKeepFailing(t *testing.T) {
+	s := newSceneOn(t, "redis-streams")
+	s.addWorker("only", hurried)
+	s.Answer(func(note traffic.Note) int {
+		if note.Number%20 == 19 {
+			return http.StatusInternalServerError
+		}
+		return slowly(50 * time.Millisecond)(note)
+	})
+	s.MustSend(s.stream, 800)
+	s.create(fleet.Object{"maxReplicas": 2, "config": s.sharedConfig(fleet.Object{"concurrency": 2, "retry": fleet.Object{"backoff": "10ms"}})})
+	fleet.Eventually(t, "a second replica that delivers", func() bool {
+		return s.count("SELECT count(*) FROM filter_counts WHERE replica = 1 AND passed > 0") == 1
+	})
+	s.Answer(nil)
+}
+
 func TestAutomaticScalingKeepsToTheDocumentAndTheNamespace(t *testing.T) {
 	s := newScene(t)
 	_, err := s.catalog.PutNamespace(t.Context(), "test", "blue", []byte(`{"allow": {"destinations": ["127.0.0.1"]}, "limits": {"replicas": 7}}`), nil)

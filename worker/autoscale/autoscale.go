@@ -68,7 +68,8 @@ func (j *Judge) Observe(now Reading) Verdict {
 	before := j.last
 	finished := now.finished() - before.finished()
 	// A failing or overloaded handler gains nothing from more calls, and tells nothing of how many it needs.
-	healthy := now.Health == delivery.Flowing && !now.Overloaded && 10*(now.Failures-before.Failures) <= finished
+	// Retries do not count, or a few messages that always fail would hold the number where it is.
+	healthy := now.Health == delivery.Flowing && !now.Overloaded && 10*(now.FirstFailures-before.FirstFailures) <= finished
 	if before.At.IsZero() || !healthy || finished < 0 {
 		*j = Judge{last: now}
 		return Verdict{}

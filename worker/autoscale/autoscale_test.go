@@ -32,6 +32,9 @@ func TestAReplicaThatCannotKeepUpAsksForMoreAfterTwoWindows(t *testing.T) {
 	for name, change := range map[string]func(*Reading, Reading){
 		"the backlog grows":          func(*Reading, Reading) {},
 		"the backlog hardly shrinks": func(now *Reading, before Reading) { now.Backlog = before.Backlog - 10 },
+		"a few messages always fail": func(now *Reading, _ Reading) {
+			now.Failures, now.FirstFailures = now.Failures+300, now.FirstFailures+30
+		},
 		"it uses up the processors": func(now *Reading, _ Reading) {
 			now.CallTime, now.InFlight, now.WorkerCPU, now.OwnCPU = 0, 1, 95, 90
 		},
@@ -42,9 +45,11 @@ func TestAReplicaThatCannotKeepUpAsksForMoreAfterTwoWindows(t *testing.T) {
 
 func TestWhatMoreReplicasWouldNotMendChangesNothing(t *testing.T) {
 	for name, change := range map[string]func(*Reading, Reading){
-		"an outage":     func(now *Reading, _ Reading) { now.Health, now.Delivered, now.CallTime = delivery.Retrying, 0, 0 },
-		"calls hang":    func(now *Reading, _ Reading) { now.Delivered = 0 },
-		"many failures": func(now *Reading, _ Reading) { now.Failures += 300 },
+		"an outage":  func(now *Reading, _ Reading) { now.Health, now.Delivered, now.CallTime = delivery.Retrying, 0, 0 },
+		"calls hang": func(now *Reading, _ Reading) { now.Delivered = 0 },
+		"many failures": func(now *Reading, _ Reading) {
+			now.Failures, now.FirstFailures = now.Failures+300, now.FirstFailures+300
+		},
 		"overload":      func(now *Reading, _ Reading) { now.Overloaded = true },
 		"a rate limit":  func(now *Reading, _ Reading) { now.RateLimit = 200 },
 		"one hot key":   func(now *Reading, before Reading) { now.CallTime, now.InFlight = before.CallTime+window, 1 },

@@ -84,6 +84,9 @@ type Engine struct {
 	// bufferCharge is what Memory counts for its drivers' buffers.
 	bufferCharge int
 
+	// firstFailures counts the messages whose first call failed.
+	firstFailures int64
+
 	counters            Counters
 	watchers            watchers
 	began, lastProgress time.Time
@@ -99,6 +102,16 @@ func Window(settings spec.Delivery) int {
 	}
 	// AMQP and MQTT count their windows in 16 bits.
 	return min(window, 65535)
+}
+
+// SharedWindow is Window for a replica that the fleet may add others to, where the
+// broker shares by message. They cannot help with what it holds, so it holds little.
+func SharedWindow(settings spec.Delivery) int {
+	perCall := 1
+	if settings.Batch != nil {
+		perCall = settings.Batch.MaxMessages
+	}
+	return min(Window(settings), max(32, 4*settings.Concurrency*perCall))
 }
 
 // New returns an idle engine. When ctx ends, its calls are cancelled.

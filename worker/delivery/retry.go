@@ -82,6 +82,7 @@ func (e *Engine) fail(it *item, result handlers.Result, inCrowd bool, began, now
 	t := e.troubleOf(it)
 	if t.since.IsZero() && it.parkedKey == nil {
 		e.outage.failedInARow++
+		e.firstFailures++
 	}
 	t.record(result, began, now)
 	if t.skipped {

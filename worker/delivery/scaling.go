@@ -10,6 +10,8 @@ type Capacity struct {
 	RateLimit float64
 	// Overloaded means that the handler has asked for fewer calls.
 	Overloaded bool
+	// FirstFailures counts the messages whose first call failed, since the engine was made.
+	FirstFailures int64
 	// Partitions counts those that it reads, where the broker shares by partition.
 	Partitions int
 	// MessageSize is that of a typical message.
@@ -23,7 +25,7 @@ func (e *Engine) Capacity() Capacity {
 	c := Capacity{
 		// The window may hold too few full batches for every caller.
 		Calls: max(1, min(e.Settings.Concurrency, e.Window/e.batch.MaxMessages)), InFlight: e.callers.inFlight,
-		RateLimit: e.Settings.RateLimit / float64(e.Replicas), Overloaded: e.overload.limit > 0,
+		RateLimit: e.Settings.RateLimit / float64(e.Replicas), Overloaded: e.overload.limit > 0, FirstFailures: e.firstFailures,
 	}
 	for f := range e.feeds {
 		if f.Redrive || f.consumer == nil {
