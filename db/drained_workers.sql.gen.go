@@ -7,6 +7,7 @@ package db
 
 import (
 	"context"
+	"encoding/json"
 )
 
 const drainWorker = `-- name: DrainWorker :execrows
@@ -47,7 +48,9 @@ func (q *Queries) ListDrainedOfflineWorkers(ctx context.Context) ([]string, erro
 
 const previewDrain = `-- name: PreviewDrain :many
 WITH live AS MATERIALIZED (SELECT id, name, abilities, draining FROM live_workers)
-SELECT s.id, coalesce(cardinality(closest.missing) = 0, false)::boolean AS moves, coalesce(closest.missing, '{}')::text[] AS missing
+SELECT s.id, coalesce(s.held_config, s.config)::jsonb AS config, coalesce(closest.missing, '{}')::text[] AS missing,
+       ARRAY(SELECT other.id FROM live other
+             WHERE other.name <> $1::text AND NOT other.draining AND other.abilities @> coalesce(s.held_needs, s.needs))::integer[] AS homes
 FROM subscribers s LEFT JOIN LATERAL (
     SELECT missing FROM (
         SELECT ARRAY(SELECT need FROM unnest(coalesce(s.held_needs, s.needs)) need WHERE need <> ALL (other.abilities)) AS missing
@@ -60,12 +63,13 @@ ORDER BY s.id
 
 type PreviewDrainRow struct {
 	ID      string
-	Moves   bool
+	Config  json.RawMessage
 	Missing []string
+	Homes   []int32
 }
 
 // The started subscribers that the workers of a name run, each with what the other
-// active worker that comes closest to running it lacks.
+// active worker that comes closest to running it lacks, and with those that lack nothing.
 func (q *Queries) PreviewDrain(ctx context.Context, name string) ([]PreviewDrainRow, error) {
 	rows, err := q.db.Query(ctx, previewDrain, name)
 	if err != nil {
@@ -75,7 +79,12 @@ func (q *Queries) PreviewDrain(ctx context.Context, name string) ([]PreviewDrain
 	items := []PreviewDrainRow{}
 	for rows.Next() {
 		var i PreviewDrainRow
-		if err := rows.Scan(&i.ID, &i.Moves, &i.Missing); err != nil {
+		if err := rows.Scan(
+			&i.ID,
+			&i.Config,
+			&i.Missing,
+			&i.Homes,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -73,26 +73,6 @@ func (q *Queries) AddQuestion(ctx context.Context, arg AddQuestionParams) error 
 	return err
 }
 
-const chooseWorkerToAsk = `-- name: ChooseWorkerToAsk :one
-SELECT w.id, w.name, k.public_key FROM live_workers w JOIN worker_keys k ON k.worker_id = w.id
-WHERE w.abilities @> $1::text[] AND NOT w.draining
-ORDER BY (SELECT count(*) FROM questions q WHERE q.worker_id = w.id), random()
-LIMIT 1
-`
-
-type ChooseWorkerToAskRow struct {
-	ID        int32
-	Name      string
-	PublicKey []byte
-}
-
-func (q *Queries) ChooseWorkerToAsk(ctx context.Context, needs []string) (ChooseWorkerToAskRow, error) {
-	row := q.db.QueryRow(ctx, chooseWorkerToAsk, needs)
-	var i ChooseWorkerToAskRow
-	err := row.Scan(&i.ID, &i.Name, &i.PublicKey)
-	return i, err
-}
-
 const collectAnswers = `-- name: CollectAnswers :many
 WITH collected AS (DELETE FROM answers WHERE question_id = ANY ($1::bigint[]) RETURNING question_id, number, ciphertext)
 SELECT question_id, ciphertext FROM collected ORDER BY number
@@ -145,6 +125,46 @@ func (q *Queries) ListWorkersRunning(ctx context.Context, subscriberID string) (
 	for rows.Next() {
 		var i ListWorkersRunningRow
 		if err := rows.Scan(&i.ID, &i.Name, &i.PublicKey); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listWorkersToAsk = `-- name: ListWorkersToAsk :many
+SELECT w.id, w.name, k.public_key,
+       EXISTS (SELECT FROM unnest(w.abilities) a WHERE a LIKE 'allowDestination:%' OR a LIKE 'denyDestination:%') AS has_rules
+FROM live_workers w JOIN worker_keys k ON k.worker_id = w.id
+WHERE w.abilities @> $1::text[] AND NOT w.draining
+ORDER BY (SELECT count(*) FROM questions q WHERE q.worker_id = w.id), random()
+`
+
+type ListWorkersToAskRow struct {
+	ID        int32
+	Name      string
+	PublicKey []byte
+	HasRules  bool
+}
+
+func (q *Queries) ListWorkersToAsk(ctx context.Context, needs []string) ([]ListWorkersToAskRow, error) {
+	rows, err := q.db.Query(ctx, listWorkersToAsk, needs)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []ListWorkersToAskRow{}
+	for rows.Next() {
+		var i ListWorkersToAskRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.Name,
+			&i.PublicKey,
+			&i.HasRules,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

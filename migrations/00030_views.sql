@@ -57,7 +57,9 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
              WHERE (r.subscriber_id, r.generation) = (s.id, s.generation) ORDER BY live.name LIMIT 1),
             (SELECT 'none has ' || string_agg(need, ', ') FROM unnest(s.needs) need
              WHERE NOT EXISTS (SELECT FROM live WHERE need = ANY (abilities))),
-            'none has all of ' || array_to_string(s.needs, ', '))
+            -- What every worker has is not in the way.
+            (SELECT 'none has all of ' || string_agg(need, ', ') FROM unnest(s.needs) need
+             WHERE EXISTS (SELECT FROM live WHERE need <> ALL (abilities))))
         ELSE coalesce(s.ending, c.report) ->> 'reason' END,
     'rollingEdit', CASE WHEN s.held_config IS NOT NULL THEN
         jsonb_build_object('halted', halt.subscriber_id IS NOT NULL, 'haltedBy', halt.shown_id) END,

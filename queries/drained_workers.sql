@@ -13,9 +13,11 @@ SELECT (EXISTS (SELECT FROM live_workers w WHERE w.name = @name::text)
 
 -- name: PreviewDrain :many
 -- The started subscribers that the workers of a name run, each with what the other
--- active worker that comes closest to running it lacks.
+-- active worker that comes closest to running it lacks, and with those that lack nothing.
 WITH live AS MATERIALIZED (SELECT id, name, abilities, draining FROM live_workers)
-SELECT s.id, coalesce(cardinality(closest.missing) = 0, false)::boolean AS moves, coalesce(closest.missing, '{}')::text[] AS missing
+SELECT s.id, coalesce(s.held_config, s.config)::jsonb AS config, coalesce(closest.missing, '{}')::text[] AS missing,
+       ARRAY(SELECT other.id FROM live other
+             WHERE other.name <> @name::text AND NOT other.draining AND other.abilities @> coalesce(s.held_needs, s.needs))::integer[] AS homes
 FROM subscribers s LEFT JOIN LATERAL (
     SELECT missing FROM (
         SELECT ARRAY(SELECT need FROM unnest(coalesce(s.held_needs, s.needs)) need WHERE need <> ALL (other.abilities)) AS missing

@@ -7,11 +7,12 @@ SELECT w.id, w.name, k.public_key FROM live_workers w JOIN worker_keys k ON k.wo
 WHERE w.id IN (SELECT c.worker_id FROM claims c WHERE c.subscriber_id = $1)
 ORDER BY w.id;
 
--- name: ChooseWorkerToAsk :one
-SELECT w.id, w.name, k.public_key FROM live_workers w JOIN worker_keys k ON k.worker_id = w.id
+-- name: ListWorkersToAsk :many
+SELECT w.id, w.name, k.public_key,
+       EXISTS (SELECT FROM unnest(w.abilities) a WHERE a LIKE 'allowDestination:%' OR a LIKE 'denyDestination:%') AS has_rules
+FROM live_workers w JOIN worker_keys k ON k.worker_id = w.id
 WHERE w.abilities @> @needs::text[] AND NOT w.draining
-ORDER BY (SELECT count(*) FROM questions q WHERE q.worker_id = w.id), random()
-LIMIT 1;
+ORDER BY (SELECT count(*) FROM questions q WHERE q.worker_id = w.id), random();
 
 -- name: AddQuestion :exec
 WITH added AS (

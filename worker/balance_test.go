@@ -87,6 +87,8 @@ func TestASubscriberRunsOnlyWhereItsOwnAndItsNamespacesLabelsAre(t *testing.T) {
 	s.awaitUnsuited("none has label:disk=fast, namespaceLabel:zone=a")
 	s.addWorker("b", labelled(spec.Labels{"disk": "fast", "zone": "b"}))
 	s.awaitUnsuited("none has namespaceLabel:zone=a")
+	s.addWorker("slow", labelled(spec.Labels{"zone": "a"}))
+	s.awaitUnsuited("none has all of label:disk=fast, namespaceLabel:zone=a")
 	s.addWorker("a", labelled(spec.Labels{"disk": "fast", "zone": "a"}))
 	s.awaitOwner("a")
 	putNamespace("b")

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"subfleet/api/wire"
 	"subfleet/db"
 	"subfleet/internal/destinations"
 	"subfleet/spec"
@@ -99,6 +100,26 @@ func (w *Worker) obstacle(rules *destinations.Rules, wanted []spec.Destination) 
 		return fmt.Sprintf("%s, the host of %s, is %s", destination.Hosts[len(destination.Hosts)-1], destination.Path, rule)
 	}
 	return ""
+}
+
+// answerObstacles judges configs by this worker's own rules.
+func (w *Worker) answerObstacles(ctx context.Context, question wire.ObstaclesQuestion, send func([]string) error) error {
+	rules, err := destinations.New(w.AllowDestinations, w.DenyDestinations)
+	if err != nil {
+		return err
+	}
+	wanted := make([][]spec.Destination, len(question.Configs))
+	for i, config := range question.Configs {
+		wanted[i] = slices.DeleteFunc(w.destinationsOf(config), func(d spec.Destination) bool {
+			return question.WithoutHandler && strings.HasPrefix(d.Path, "handler.")
+		})
+	}
+	w.resolveAhead(ctx, fleetRules{0: rules}, wanted)
+	obstacles := make([]string, len(wanted))
+	for i := range wanted {
+		obstacles[i] = w.obstacle(rules, wanted[i])
+	}
+	return send(obstacles)
 }
 
 // passOnForbidden gives the tasks that this worker's rules forbid to a worker that

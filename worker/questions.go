@@ -12,6 +12,7 @@ import (
 func (w *Worker) answerQuestions(ctx context.Context, lease *db.Lease) (stop func()) {
 	server := ask.NewServer(w.queries, w.Log)
 	wire.Try.Handle(server, w.newTrier().answer)
+	wire.AskObstacles.Handle(server, w.answerObstacles)
 	wire.AskTail.Handle(server, w.answerTail)
 	wire.AskReplicas.Handle(server, w.findInReplicas)
 	wire.AskBroker.Handle(server, w.findAtBroker)

@@ -13,16 +13,19 @@ func (c *Catalog) PreviewDrain(ctx context.Context, name string) (wire.DrainPrev
 	if err := requireWorker(ctx, q, name); err != nil {
 		return wire.DrainPreview{}, err
 	}
-	return c.previewDrain(ctx, q, name)
-}
-
-func (c *Catalog) previewDrain(ctx context.Context, q *db.Queries, name string) (wire.DrainPreview, error) {
 	rows, err := q.PreviewDrain(ctx, name)
+	if err != nil {
+		return wire.DrainPreview{}, err
+	}
+	forbidden, err := c.forbiddenMoves(ctx, rows)
 	preview := wire.DrainPreview{Moving: []string{}, Stopping: []wire.Stranded{}}
 	// The plan leaves out those that move, since balancing changes them and they come to no harm.
 	planned := []string{name}
 	for _, row := range rows {
-		if row.Moves {
+		if rule := forbidden[row.ID]; rule != "" {
+			row.Homes, row.Missing = nil, []string{"other rules on destinations: " + rule}
+		}
+		if len(row.Homes) > 0 {
 			preview.Moving = append(preview.Moving, row.ID)
 		} else {
 			preview.Stopping, planned = append(preview.Stopping, wire.Stranded{ID: row.ID, Missing: row.Missing}), append(planned, row.ID)
@@ -35,16 +38,14 @@ func (c *Catalog) previewDrain(ctx context.Context, q *db.Queries, name string) 
 // Drain has the workers of a name hand over their subscribers, and take no more.
 // If plan is that of a preview, it stops just the subscribers that this showed, or does nothing.
 func (c *Catalog) Drain(ctx context.Context, actor, name, plan string) error {
-	return c.write(ctx, actor, unlocked, func(e *edit) error {
-		if plan != "" {
-			if preview, err := c.previewDrain(ctx, e.q, name); err != nil {
-				return err
-			} else if preview.Plan != plan {
-				return refuse(Stale, "the drain would not stop the subscribers that the plan showed, since the fleet has changed; preview it again")
-			}
+	if plan != "" {
+		if preview, err := c.PreviewDrain(ctx, name); err != nil {
+			return err
+		} else if preview.Plan != plan {
+			return refuse(Stale, "the drain would not stop the subscribers that the plan showed, since the fleet has changed; preview it again")
 		}
-		return e.setDrained(ctx, name, true)
-	})
+	}
+	return c.write(ctx, actor, unlocked, func(e *edit) error { return e.setDrained(ctx, name, true) })
 }
 
 // Undrain lets the workers of a name run subscribers again.

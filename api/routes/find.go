@@ -122,7 +122,7 @@ func (s *server) findAtBroker(ctx context.Context, target db.GetSubscriberAsRunR
 	if target.Seeking {
 		return unknownPlace("a seek is yet to move the subscriber's position"), nil
 	}
-	worker, err := s.asker.Able(ctx, target.Needs)
+	worker, err := s.catalog.WorkerToAsk(ctx, target.Needs, target.Config, false)
 	if errors.Is(err, ask.ErrNoWorker) {
 		return unknownPlace("it is neither parked nor a dead letter, and no active worker can ask the broker"), nil
 	} else if err != nil {

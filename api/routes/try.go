@@ -86,7 +86,11 @@ func (s *trier) enter(namespace string) (leave func(), err error) {
 // chooseWorker leaves the handler out of a partial try if no worker has what that needs.
 func (s *trier) chooseWorker(ctx context.Context, draft *spec.Draft, partial bool, trial *wire.Trial) (ask.Worker, error) {
 	needs := slices.Concat(draft.Needs, draft.HandlerNeeds)
-	worker, err := s.asker.Able(ctx, needs)
+	config := draft.Config
+	if draft.Send {
+		config = draft.Sending
+	}
+	worker, err := s.catalog.WorkerToAsk(ctx, needs, config, draft.Send)
 	if !errors.Is(err, ask.ErrNoWorker) {
 		return worker, err
 	}

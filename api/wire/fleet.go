@@ -69,5 +69,5 @@ type DrainPreview struct {
 // Stranded is a subscriber that a drain would leave without a worker.
 type Stranded struct {
 	ID      string   `json:"id"`
-	Missing []string `json:"missing" doc:"What the other active worker that comes closest lacks. Empty if there is no such worker."`
+	Missing []string `json:"missing" doc:"What the other active worker that comes closest lacks, or its rule on destinations that is in the way. Empty if there is no such worker."`
 }

@@ -1,6 +1,7 @@
 package ask
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"subfleet/db"
 	"subfleet/internal/wait"
@@ -29,6 +28,8 @@ func NewAsker(queries *db.Queries) *Asker { return &Asker{queries} }
 type Worker struct {
 	ID   int32
 	Name string
+	// HasRules means that it has rules on destinations. Running leaves it unset.
+	HasRules bool
 
 	publicKey []byte
 }
@@ -38,19 +39,28 @@ func (a *Asker) Running(ctx context.Context, subscriber string) ([]Worker, error
 	rows, err := a.queries.ListWorkersRunning(ctx, subscriber)
 	workers := make([]Worker, len(rows))
 	for i, row := range rows {
-		workers[i] = Worker{row.ID, row.Name, row.PublicKey}
+		workers[i] = Worker{ID: row.ID, Name: row.Name, publicKey: row.PublicKey}
 	}
 	return workers, err
 }
 
-// Able returns the active worker with the fewest questions among those that meet
-// the needs, or ErrNoWorker.
+// Able returns the first of AllAble, or ErrNoWorker.
 func (a *Asker) Able(ctx context.Context, needs []string) (Worker, error) {
-	row, err := a.queries.ChooseWorkerToAsk(ctx, append([]string{}, needs...))
-	if errors.Is(err, pgx.ErrNoRows) {
-		err = ErrNoWorker
+	workers, err := a.AllAble(ctx, needs)
+	if len(workers) == 0 {
+		return Worker{}, cmp.Or(err, ErrNoWorker)
 	}
-	return Worker{row.ID, row.Name, row.PublicKey}, err
+	return workers[0], err
+}
+
+// AllAble returns the active workers that meet the needs, those with the fewest questions first.
+func (a *Asker) AllAble(ctx context.Context, needs []string) ([]Worker, error) {
+	rows, err := a.queries.ListWorkersToAsk(ctx, append([]string{}, needs...))
+	workers := make([]Worker, len(rows))
+	for i, row := range rows {
+		workers[i] = Worker{ID: row.ID, Name: row.Name, HasRules: row.HasRules, publicKey: row.PublicKey}
+	}
+	return workers, err
 }
 
 // Answer is one thing that a worker sent.

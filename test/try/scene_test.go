@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,6 +18,7 @@ import (
 	"subfleet/api/apitest"
 	"subfleet/api/wire"
 	"subfleet/db"
+	"subfleet/internal/destinations"
 	"subfleet/spec"
 	"subfleet/test/postgrestest"
 	"subfleet/test/servers"
@@ -49,13 +49,23 @@ func startScene(t testing.TB) *scene {
 	s.write("token", "from-a-file")
 	s.write("address", "http://127.0.0.1:1/hooks/from-a-file")
 	s.write("record", "#!/bin/sh\nn=0\nwhile read -r line; do n=$((n+1)); echo \"$line\" >> lines; echo '{\"id\":'$n',\"outcome\":\"done\"}'; done\n")
+	s.addWorker("one", nil, nil)
+	return s
+}
+
+// addWorker starts one with those rules on destinations, and waits until it answers questions.
+func (s *scene) addWorker(name string, allow, deny []string) {
+	t := s.t
+	rules, err := destinations.New(allow, deny)
+	require.NoError(t, err)
 	pool, err := db.Connect(t.Context(), s.url, worker.PoolSize)
 	require.NoError(t, err)
 	t.Cleanup(pool.Close)
 	keys, err := spec.NewKeyring([]string{apitest.EncryptionKey})
 	require.NoError(t, err)
 	node := worker.New(worker.Options{
-		Name: "one", Keys: keys, Database: pool, Dial: new(net.Dialer).DialContext, MessageMemory: 64 << 20, HistoryRetention: time.Hour,
+		Name: name, Keys: keys, Database: pool, MessageMemory: 64 << 20, HistoryRetention: time.Hour,
+		Dial: rules.Dial, AllowDestinations: allow, DenyDestinations: deny,
 		ProgramsDir: s.folder, SecretsDir: s.folder, SQLPools: map[string]*pgxpool.Pool{"warehouse": s.warehouse.Pool},
 		Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
@@ -64,8 +74,7 @@ func startScene(t testing.TB) *scene {
 	running.Go(func() { assert.NoError(t, node.Run(ctx)) })
 	t.Cleanup(running.Wait)
 	t.Cleanup(cancel)
-	s.Await(`SELECT EXISTS (SELECT FROM worker_keys)`)
-	return s
+	s.Await(`SELECT EXISTS (SELECT FROM worker_keys k JOIN workers w ON w.id = k.worker_id WHERE w.name = '` + name + `')`)
 }
 
 func (s *scene) write(name, content string) {
