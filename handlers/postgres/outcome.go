@@ -137,21 +137,45 @@ func Refused(name string, value expression.Value, err error) handlers.Result {
 	return handlers.Result{Outcome: handlers.Rejected, Cause: "invalid value", Detail: reply.Clip(Describe(name, text)+" "+err.Error(), reply.MaxDetail)}
 }
 
+// cast has each value read by its type, and returns the first that is refused.
+func cast(ctx context.Context, conn *pgx.Conn, values []Value) (culprit int, err error) {
+	if len(values) == 0 {
+		return NoMessage, nil
+	}
+	casts := make([]Statement, len(values))
+	for i, value := range values {
+		casts[i] = Statement{SQL: "SELECT $1::text::" + value.Type + " IS NULL", Params: [][]byte{value.Text}, Message: i}
+	}
+	return transact(ctx, conn.PgConn(), casts)
+}
+
+// judgeValues refuses a value that its type does not take. Any other fault of a
+// cast, such as a type that cannot be named, says nothing about a call.
+func judgeValues(ctx context.Context, conn *pgx.Conn, values []Value) (handlers.Result, error) {
+	_, err := cast(ctx, conn, values)
+	fault, fromServer := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !fromServer:
+		return handlers.Callable, err
+	case hasClass(fault, badData):
+		return blame(ctx, conn, fault, values), nil
+	}
+	return handlers.Callable, nil
+}
+
 // blame judges the fault of one message. A type may refuse a value with any
 // SQLSTATE, so the values are tried alone, with no table involved.
 func blame(ctx context.Context, conn *pgx.Conn, fault *pgconn.PgError, values []Value) handlers.Result {
 	result := resultOfFault(fault)
 	var named []string
-	var casts []Statement
-	for i, value := range values {
-		if fault.TableName == "" {
-			casts = append(casts, Statement{SQL: "SELECT $1::text::" + value.Type + " IS NULL", Params: [][]byte{value.Text}, Message: i})
-		} else if slices.Contains(value.Constraints, fault.ConstraintName) {
-			named = append(named, Describe(value.Name, value.Text))
+	if fault.TableName != "" {
+		for _, value := range values {
+			if slices.Contains(value.Constraints, fault.ConstraintName) {
+				named = append(named, Describe(value.Name, value.Text))
+			}
 		}
-	}
-	if len(casts) > 0 {
-		i, err := transact(ctx, conn.PgConn(), casts)
+	} else {
+		i, err := cast(ctx, conn, values)
 		if again, ok := errors.AsType[*pgconn.PgError](err); ok && i != NoMessage && again.Code == fault.Code {
 			result.Outcome, named = handlers.Rejected, []string{Describe(values[i].Name, values[i].Text)}
 		}

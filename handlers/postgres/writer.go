@@ -95,7 +95,8 @@ func (w *Writer) Probe(ctx context.Context, check func(*pgx.Conn) error) error {
 	})
 }
 
-// Preview binds a message and writes nothing. The result is Done if it was not refused.
+// Preview binds a message, has its values read by their types, and writes nothing.
+// The result is Done if it was not refused.
 func (w *Writer) Preview(ctx context.Context, msg *message.Decoded, bind Binder) (values []Value, result handlers.Result) {
 	err := w.Use(ctx, func(conn *pgx.Conn) error {
 		batch, err := bind(ctx, conn, []*message.Decoded{msg}, []int{0})
@@ -104,9 +105,10 @@ func (w *Writer) Preview(ctx context.Context, msg *message.Decoded, bind Binder)
 		}
 		var refused bool
 		if result, refused = batch.Refusal(0); !refused {
-			values, result.Outcome = batch.Values(0), handlers.Done
+			values = batch.Values(0)
+			result, err = judgeValues(ctx, conn, values)
 		}
-		return nil
+		return err
 	})
 	if err != nil {
 		return nil, resultOf(ctx, err)

@@ -186,3 +186,21 @@ func TestOneFaultHidesNoUseOfAnotherNamespacesSecret(t *testing.T) {
 	assert.Empty(t, requests)
 	assert.Contains(t, pathsOf(apitest.Decode[wire.Trial](answer.Is(200)).Problems), "config.decoder.registry.password")
 }
+
+func TestAValueThatOnlyPostgreSQLCanJudgeIsRefusedAsInACall(t *testing.T) {
+	s := newScene(t)
+	s.warehouse.Run("CREATE TYPE mood AS ENUM ('glad'); CREATE TABLE visits (id int PRIMARY KEY, guest uuid, mood mood, day date)")
+	for _, handler := range []string{
+		`{"table": {"pool": "warehouse", "name": "visits"}}`,
+		`{"sql": {"pool": "warehouse", "statement": "INSERT INTO visits VALUES (1, $1, $2, $3)", "params": ["json.?guest", "json.?mood", "json.?day"]}}`,
+	} {
+		config := `{"handler": ` + handler + `}`
+		for member, cause := range map[string]string{`"guest": "zz"`: "22P02", `"mood": "sad"`: "22P02", `"day": "2026-13-45"`: "22008"} {
+			result := s.one(config, `{"body": {"id": 1, `+member+`}}`)
+			assert.Equal(t, wire.OutcomeDeadLetter, result.Outcome, member)
+			assert.Regexp(t, "^SQLSTATE "+cause+": (column|params)", result.Error)
+		}
+		assert.Equal(t, wire.OutcomeCall, s.one(config, `{"body": {"id": 1, "mood": "glad", "day": "2026-01-31"}}`).Outcome)
+	}
+	assert.Empty(t, s.warehouse.Rows("visits"))
+}
