@@ -37,6 +37,8 @@ type Draft struct {
 	Named    bool
 	Replicas int
 	Use
+	// Seek is the position to which the saved subscriber is yet to be moved, if any.
+	Seek *string `json:",omitempty"`
 	// Config has masks for the handler's secrets, so no preview can show one. It has
 	// the broker's connection only for a peek.
 	Config json.RawMessage

@@ -127,6 +127,13 @@ func peek(ctx context.Context, plan *spec.Plan, sub drivers.Subscription, q wire
 	ctx, cancel := context.WithTimeout(ctx, peekTimeout+q.Wait)
 	defer cancel()
 	found := &drivers.Peek{From: drivers.Position(q.Position), Limit: q.Limit, MaxBytes: wire.MaxPeekBytes, Wait: q.Wait, Patience: peekPatience}
+	if _, seeks := plan.Broker.(drivers.Seeker); seeks && found.From == "" && q.Draft.Seek != nil {
+		found.From = drivers.Position(*q.Draft.Seek)
+		found.Remark("a seek is yet to move the subscriber to %s, so its next messages are those from there on", found.From)
+		if found.From == drivers.Latest {
+			return found, nil
+		}
+	}
 	sub.BufferBytes = wire.MaxPeekBytes
 	if err := callDriver(sub.Log, func() error { return peeker.Peek(ctx, sub.ForPeek(), found) }); err != nil {
 		return nil, err

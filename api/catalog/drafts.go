@@ -38,6 +38,9 @@ func (c *Catalog) Draft(ctx context.Context, body []byte, use spec.Use, partial 
 		draft, faults, remarks = given.Draft(spec.AcceptOptions{
 			Configurations: e.configurations, FormerConfig: formerConfig, Keys: e.keys, Confinement: e.confinement,
 		}, use)
+		if len(saved) > 0 {
+			draft.Seek = saved[0].row.Seek
+		}
 		return nil
 	})
 	if err != nil {

@@ -62,3 +62,23 @@ func TestAPeekSaysWhyItHasNothing(t *testing.T) {
 	require.NoError(t, listener.Close())
 	s.Do(route, request(brokerOnly(t, stream, "nats://"+listener.Addr().String()), `"peek": {}`)).Fails(502, "connection refused")
 }
+
+func TestAPeekBeginsWhereASeekThatWaitsWillLead(t *testing.T) {
+	s := newScene(t)
+	stream := traffic.NewStream(t, "jetstream", traffic.Broker(t, "jetstream", false))
+	require.NoError(t, stream.Publish(t.Context(), message.Message{Body: []byte("1")}, message.Message{Body: []byte("2")}))
+	s.Do("POST subscribers", toJSON(t, fleet.Object{"id": "orders", "startOnCreation": false, "config": fleet.Object{
+		"factory": fleet.Object{"id": "jetstream"}, "brokerConnection": stream.Connection(stream.URL), "subscribeTopic": stream.Topic,
+		"handler": fleet.Object{"log": fleet.Object{}},
+	}})).Is(201)
+	peek := func(seek, position string) wire.Trial {
+		s.Exec(`UPDATE subscribers SET seek = '` + seek + `'`)
+		return apitest.Decode[wire.Trial](s.Do(route, `{"subscriber": {"id": "orders"}, "peek": {"position": "`+position+`"}}`).Is(200))
+	}
+	next := peek("2", "")
+	require.Len(t, next.Results, 1)
+	assert.Equal(t, "2", *next.Results[0].Message.Body)
+	assert.Contains(t, next.Peek.Note, "seek")
+	assert.Empty(t, peek("latest", "").Results)
+	assert.Len(t, peek("latest", "earliest").Results, 2)
+}
