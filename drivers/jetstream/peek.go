@@ -41,7 +41,21 @@ func (c *Config) Peek(ctx context.Context, sub drivers.Subscription, peek *drive
 		}
 		from = found.Sequence + 1
 	}
+	if peek.From == "" && d.info != nil && showsFinished(peek, d.info) {
+		peek.Remark("some of these are finished already; JetStream does not say which of those behind an unfinished message are")
+	}
 	return err
+}
+
+// showsFinished reports whether the peek has more delivered messages than await their acknowledgement.
+func showsFinished(peek *drivers.Peek, consumer *jetstream.ConsumerInfo) bool {
+	delivered := 0
+	for _, msg := range peek.Messages {
+		if uint64(msg.Position.Offset) <= consumer.Delivered.Stream {
+			delivered++
+		}
+	}
+	return delivered > consumer.NumAckPending
 }
 
 // browser reads the stored messages that have the subscriber's subjects.

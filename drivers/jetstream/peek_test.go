@@ -2,6 +2,7 @@ package jetstream_test
 
 import (
 	"testing"
+	"time"
 
 	js "github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
@@ -36,4 +37,24 @@ func TestAPeekFindsItsSubjectsAmongOthersAndMakesNoConsumer(t *testing.T) {
 		delivered := s.Subscribe().Expect(0, 2)[1]
 		assert.Equal(t, []any{delivered.ID, drivertest.HeaderValues(delivered)}, []any{peeked.ID, drivertest.HeaderValues(peeked)})
 	}
+}
+
+func TestAPeekSaysThatSomeOfItsMessagesAreFinished(t *testing.T) {
+	t.Parallel()
+	s := setup{existing: &js.ConsumerConfig{AckPolicy: js.AckExplicitPolicy, AckWait: time.Hour}}.scene(t)
+	w := s.Worker()
+	r := w.Subscribe()
+	s.Send(0, 3)
+	held := r.Expect(0, 3)
+	peek, err := w.Peek("", 10)
+	require.NoError(t, err)
+	assert.Empty(t, peek.Remarks)
+
+	r.AckAhead(held[1:2])
+	s.Eventually(func(t *assert.CollectT) {
+		peek, err := w.Peek("", 10)
+		require.NoError(t, err)
+		require.Len(t, peek.Remarks, 1)
+		assert.Contains(t, peek.Remarks[0], "finished")
+	})
 }

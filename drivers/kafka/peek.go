@@ -15,17 +15,65 @@ import (
 	"subfleet/message"
 )
 
-// peekedPartition is a partition that has records to show before end.
+// widening is how many times as far back each further search for the latest messages begins.
+const widening = 16
+
+// peekedPartition is a partition that has offsets to read.
 type peekedPartition struct {
 	partition
-	end int64
+	span *peekSpan
+}
+
+// peekSpan is the offsets of a partition that a peek reads, and how many messages they held.
+type peekSpan struct {
+	start, end int64
+	// first is where the partition begins.
+	first    int64
+	messages int
+}
+
+type peekSpans map[partitionID]*peekSpan
+
+// widen begins earlier in each partition that had too few messages, and reports whether any has more to read.
+func (spans peekSpans) widen(limit int) (widened bool) {
+	for _, span := range spans {
+		if span.messages < limit && span.start > span.first {
+			span.start, widened = max(span.first, span.end-widening*(span.end-span.start)), true
+		}
+		span.messages = 0
+	}
+	return widened
 }
 
 // Peek implements drivers.Peeker. It reads partitions directly, as no member of any group.
 func (c *config) Peek(ctx context.Context, sub drivers.Subscription, peek *drivers.Peek) error {
+	asked, deadline := *peek, time.Now().Add(peek.Patience)
+	spans, err := c.read(ctx, sub, peek, nil)
+	// Kafka reads only forward, and any number of offsets may be aborted or compacted away.
+	for err == nil && peek.From == drivers.Latest && !peek.OutOfTime() && spans.widen(peek.Limit) {
+		wider := asked
+		if len(peek.Messages) == 0 {
+			_, err = c.read(ctx, sub, &wider, spans)
+		} else {
+			reading, cancel := context.WithDeadline(ctx, deadline)
+			_, err = c.read(reading, sub, &wider, spans)
+			cancel()
+			if !time.Now().Before(deadline) {
+				// What it has read so far is older than what was found already.
+				peek.Remark("the search for older messages was cut short, since it took too long")
+				return nil
+			}
+		}
+		*peek = wider
+	}
+	return err
+}
+
+// read adds the messages of spans to peek. If spans is nil, they follow from peek.From.
+func (c *config) read(ctx context.Context, sub drivers.Subscription, peek *drivers.Peek, spans peekSpans) (peekSpans, error) {
 	inflater, err := newInflater(int(c.Topic.MaxBatchBytes))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -35,7 +83,7 @@ func (c *config) Peek(ctx context.Context, sub drivers.Subscription, peek *drive
 		idsNote: map[string]string{}, topicIDs: map[string]kadm.TopicID{},
 	}
 	if con.group, err = c.openGroup(ctx, sub, con.fetchOptions(&c.Topic)...); err != nil {
-		return err
+		return nil, err
 	}
 	defer con.group.client.Close()
 	// Only the group's own position needs the right to describe the group.
@@ -47,48 +95,49 @@ func (c *config) Peek(ctx context.Context, sub drivers.Subscription, peek *drive
 	if err == nil {
 		err = con.identify(ctx, con.found.topics)
 	}
+	if err == nil && spans == nil {
+		spans, err = con.peekSpans(ctx, peek)
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(con.found.topics) == 0 {
 		peek.Remark("no topic matches topicPattern")
 	}
-	starts, ends, err := con.peekRange(ctx, peek)
-	if err != nil {
-		return err
-	}
-	return con.peekRecords(ctx, peek, starts, ends)
+	return spans, con.peekRecords(ctx, peek, spans)
 }
 
-// peekRange returns where to begin in each partition that is to be read, and where each ends.
-func (c *consumer) peekRange(ctx context.Context, peek *drivers.Peek) (starts, ends kadm.Offsets, err error) {
+// peekSpans returns a span for each partition that is to be read.
+func (c *consumer) peekSpans(ctx context.Context, peek *drivers.Peek) (peekSpans, error) {
 	g, topics := c.group, c.found.topics.Names()
 	firsts, err := g.offsetsAt(ctx, drivers.Earliest, topics)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if ends, err = g.offsetsAt(ctx, drivers.Latest, topics); err != nil {
-		return nil, nil, err
+	ends, err := g.offsetsAt(ctx, drivers.Latest, topics)
+	if err != nil {
+		return nil, err
 	}
+	starts := firsts
 	if _, isTime := peek.From.Time(); isTime {
 		starts, err = g.offsetsAt(ctx, peek.From, topics)
-		return starts, ends, err
-	}
-	if peek.From != "" && !peek.From.Portable() {
+	} else if peek.From != "" && !peek.From.Portable() {
 		starts, err = namedStarts(peek.From, firsts, ends)
-		return starts, ends, err
 	}
-	starts = kadm.Offsets{}
-	firsts.Each(func(start kadm.Offset) {
-		if end, _ := ends.Lookup(start.Topic, start.Partition); peek.From == drivers.Latest {
-			// In a transactional topic, up to every other offset is a marker.
+	spans := peekSpans{}
+	starts.Each(func(start kadm.Offset) {
+		id := partitionID{start.Topic, start.Partition}
+		first, _ := firsts.Lookup(id.topic, id.index)
+		end, _ := ends.Lookup(id.topic, id.index)
+		if peek.From == drivers.Latest {
+			// In a transactional topic, every other offset may be a marker.
 			start.At = max(start.At, end.At-2*int64(peek.Limit))
 		} else if peek.From == "" {
-			start.At = max(start.At, c.found.start(partitionID{start.Topic, start.Partition}).offset)
+			start.At = max(start.At, c.found.start(id).offset)
 		}
-		starts.Add(start)
+		spans[id] = &peekSpan{start: start.At, end: end.At, first: first.At}
 	})
-	return starts, ends, nil
+	return spans, err
 }
 
 func namedStarts(from drivers.Position, firsts, ends kadm.Offsets) (kadm.Offsets, error) {
@@ -109,16 +158,15 @@ func namedStarts(from drivers.Position, firsts, ends kadm.Offsets) (kadm.Offsets
 	return named, nil
 }
 
-func (c *consumer) peekRecords(ctx context.Context, peek *drivers.Peek, starts, ends kadm.Offsets) error {
+func (c *consumer) peekRecords(ctx context.Context, peek *drivers.Peek, spans peekSpans) error {
 	open := map[partitionID]*peekedPartition{}
 	offsets := map[string]map[int32]kgo.Offset{}
-	starts.Each(func(start kadm.Offset) {
-		end, _ := ends.Lookup(start.Topic, start.Partition)
-		if id := (partitionID{start.Topic, start.Partition}); start.At < end.At {
-			open[id] = &peekedPartition{partition{partitionID: id, topicID: c.topicIDs[id.topic]}, end.At}
-			put(offsets, id, kgo.NewOffset().At(start.At))
+	for id, span := range spans {
+		if span.start < span.end {
+			open[id] = &peekedPartition{partition{partitionID: id, topicID: c.topicIDs[id.topic]}, span}
+			put(offsets, id, kgo.NewOffset().At(span.start))
 		}
-	})
+	}
 	client := c.group.client
 	c.sizer.setBrokers(c.found.leaders())
 	c.sizer.setPartitions(len(open))
@@ -149,9 +197,10 @@ func (c *consumer) peekRecords(ctx context.Context, peek *drivers.Peek, starts, 
 
 // peekRecord reports whether more of the partition is wanted.
 func (c *consumer) peekRecord(peek *drivers.Peek, p *peekedPartition, record *kgo.Record) (more bool) {
-	if more = record.Offset+1 < p.end; record.Attrs.IsControl() || record.Offset >= p.end {
+	if more = record.Offset+1 < p.span.end; record.Attrs.IsControl() || record.Offset >= p.span.end {
 		return more
 	}
+	p.span.messages++
 	c.enterEpoch(&p.partition, record.LeaderEpoch)
 	var msg message.Message
 	fill(&msg, record, &p.partition)

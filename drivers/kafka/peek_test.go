@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
@@ -29,4 +30,29 @@ func TestAPeekReadsAllPartitionsAndMakesNoGroup(t *testing.T) {
 	groups, err := s.admin.ListGroups(t.Context())
 	require.NoError(t, err)
 	assert.NotContains(t, groups.Groups(), s.group)
+}
+
+// transact sends numbers in a transaction, which stays open until the caller ends it.
+func (s *scene) transact(first, end int) (finish func(kgo.TransactionEndTry)) {
+	writer := outsider(s.T, s.server, kgo.TransactionalID(s.Name))
+	require.NoError(s.T, writer.BeginTransaction())
+	s.produce(writer, numbered(s.Name, 0, first, end))
+	return func(outcome kgo.TransactionEndTry) {
+		require.NoError(s.T, writer.EndTransaction(s.T.Context(), outcome))
+	}
+}
+
+func TestTheLatestMessagesAreFoundBehindOffsetsThatHoldNone(t *testing.T) {
+	s := newScene(t, 2)
+	s.sendTo(1, 0, 2)
+	s.transact(2, 5)(kgo.TryCommit)
+	s.transact(1000, 1400)(kgo.TryAbort)
+	s.transact(5, 6)(kgo.TryCommit)
+	w := s.Worker()
+	s.Eventually(func(t *assert.CollectT) {
+		peek, err := w.Peek(drivers.Latest, 3)
+		require.NoError(t, err)
+		assert.Equal(t, []string{"3", "4", "5"}, drivertest.Bodies(peek.Messages))
+	})
+	w.ExpectPeek(drivers.Latest, 10, 0, 6)
 }

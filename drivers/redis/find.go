@@ -15,7 +15,8 @@ import (
 func (c *StreamsConfig) Find(ctx context.Context, sub drivers.Subscription, id string) (found drivers.Finding, err error) {
 	stream, rest := splitPosition(drivers.Position(id))
 	entry, isID := parseID(string(rest))
-	if !isID || !slices.Contains(c.Topic.Streams, stream) {
+	// Parked messages and dead letters are found only by the id's exact text.
+	if !isID || entry.String() != string(rest) || !slices.Contains(c.Topic.Streams, stream) {
 		return drivers.Absent.Because("an id is one of the subscriber's streams and an entry's id, such as %s/1767225600000-0", c.Topic.Streams[0]), nil
 	}
 	err = c.eachGroup(ctx, sub, "looking up", func(g group) (err error) {

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"subfleet/drivers"
 )
 
@@ -72,10 +74,13 @@ type browser struct {
 }
 
 func (b *browser) peek(ctx context.Context, peek *drivers.Peek, from drivers.Position, last entryID) (err error) {
+	show := func(entry any) bool {
+		return peek.Merge(b.stream, b.message(entry, b.topic.BodyField, b.idSuffix, time.Now()))
+	}
 	start := firstIDAt(from).String()
 	switch from {
 	case "":
-		start, err = b.nextOfGroup(ctx, last)
+		return b.peekNext(ctx, last, show)
 	case drivers.Latest:
 		left := peek.Limit
 		err = b.scan(ctx, "xrevrange", last.String(), "-", func(entry any) bool {
@@ -86,28 +91,50 @@ func (b *browser) peek(ctx context.Context, peek *drivers.Peek, from drivers.Pos
 	if err != nil {
 		return err
 	}
-	return b.scan(ctx, "xrange", start, last.String(), func(entry any) bool {
-		return peek.Merge(b.stream, b.message(entry, b.topic.BodyField, b.idSuffix, time.Now()))
-	})
+	return b.scan(ctx, "xrange", start, last.String(), show)
 }
 
-// nextOfGroup returns the start of a range: the group's first entry that is not finished.
-func (b *browser) nextOfGroup(ctx context.Context, last entryID) (string, error) {
+// peekNext shows the entries that the group has read and not finished, and then those that it has not read.
+func (b *browser) peekNext(ctx context.Context, last entryID, show func(entry any) bool) error {
 	state, err := b.state(ctx)
+	start := "(" + state.lastDelivered.String()
 	switch {
 	case err != nil:
-		return "", err
-	case state.pending > 0:
-		summary, err := b.master.Do(ctx, "xpending", b.stream, b.name).Result()
-		if first := text(item(summary, 1)); err != nil || first != "" {
-			return first, err
-		}
+		return err
 	case !state.exists && b.topic.StartFrom == drivers.Latest:
-		return "(" + last.String(), nil
+		return nil
 	case !state.exists:
-		return firstIDAt(b.topic.StartFrom).String(), nil
+		start = firstIDAt(b.topic.StartFrom).String()
+	case state.pending > 0:
+		if more, err := b.scanPending(ctx, state.lastDelivered, show); err != nil || !more {
+			return err
+		}
 	}
-	return "(" + state.lastDelivered.String(), nil
+	return b.scan(ctx, "xrange", start, last.String(), show)
+}
+
+// scanPending visits the unfinished entries up to last, and reports whether visit wants more.
+func (b *browser) scanPending(ctx context.Context, last entryID, visit func(entry any) bool) (more bool, err error) {
+	const page = 100
+	for from := "-"; ; {
+		pending, err := b.master.XPendingExt(ctx, &redis.XPendingExtArgs{Stream: b.stream, Group: b.name, Start: from, End: last.String(), Count: page}).Result()
+		if err != nil {
+			return false, err
+		}
+		for _, held := range pending {
+			more, from = true, "("+held.ID
+			err := b.scan(ctx, "xrange", held.ID, held.ID, func(entry any) bool {
+				more = visit(entry)
+				return false
+			})
+			if err != nil || !more {
+				return false, err
+			}
+		}
+		if len(pending) < page {
+			return true, nil
+		}
+	}
 }
 
 // scan visits the entries of a range, until visit wants no more.
