@@ -50,7 +50,8 @@ func (c *consumer) Shares() bool {
 	return slices.ContainsFunc(c.sessions[0].change.subscribe, isShared)
 }
 
-// unfinishedPatience is how long Withdraw waits for messages that hold back the broker's queue.
+// unfinishedPatience is how long Withdraw waits while no message is finished. A backlog
+// that moves may take any time, since what the broker has queued exists nowhere else.
 const unfinishedPatience = 5 * time.Second
 
 // Withdraw implements drivers.Withdrawer. It leaves a session that keeps messages as it is.
@@ -64,8 +65,8 @@ func (c *consumer) Withdraw(ctx context.Context) error {
 	}
 	// The broker sends what it has queued only as earlier messages are acknowledged. It has
 	// none left once it answers a ping, sent with all acknowledged, ahead of any message.
-	for began := time.Now(); ; {
-		before, acknowledged := s.acks.progress()
+	for lastFinished, moved := int64(0), time.Now(); ; {
+		before, finished := s.acks.progress()
 		answers := s.answers.Load()
 		if err := s.send(s.writePing); err != nil {
 			return err
@@ -73,18 +74,21 @@ func (c *consumer) Withdraw(ctx context.Context) error {
 		if err := c.AwaitEmpty(ctx, func() bool { return s.answers.Load() > answers }); err != nil {
 			return err
 		}
-		if after, _ := s.acks.progress(); acknowledged && after == before {
+		after, finishedAfter := s.acks.progress()
+		switch {
+		case finished == before && after == before:
 			return nil
-		}
-		if time.Since(began) > unfinishedPatience {
+		case finishedAfter > lastFinished:
+			lastFinished, moved = finishedAfter, time.Now()
+		case time.Since(moved) > unfinishedPatience:
 			return errors.New("unfinished messages keep the broker from sending what it has queued")
 		}
 	}
 }
 
-// progress counts the messages that have come, and says whether all are acknowledged.
-func (a *pendingAcks) progress() (received int64, acknowledged bool) {
+// progress counts the messages that have come, and those of them that wait for no acknowledgement.
+func (a *pendingAcks) progress() (received, finished int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.sequence, len(a.queue) == 0
+	return a.sequence, a.sequence - int64(len(a.queue))
 }

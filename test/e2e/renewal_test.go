@@ -151,3 +151,33 @@ func TestARegistrysReplacedTokenIsUsedWithNoRestart(t *testing.T) {
 	require.Zero(t, state.Gaps)
 	assert.Equal(t, "7", string(handler.await(t, 1)[0].body))
 }
+
+// RabbitMQ ends the connections of a user that is deleted, as the proxy does here.
+func TestRabbitMQLosesNothingWhenTheFormerSecretIsWithdrawn(t *testing.T) {
+	dir := t.TempDir()
+	newScene(t, 1, "--secrets-dir", dir).onEach([]string{"autoAck", "not durable"}, func(t *testing.T, s *scene, name string) {
+		l := s.plan("rabbitmq", 4)
+		if name == "autoAck" {
+			l.Topic["autoAck"] = true
+		} else {
+			l.Topic["queue"].(object)["durable"] = false
+		}
+		former, renewed := l.Broker.Proxy(t), l.Broker.Proxy(t)
+		writeSecrets(t, dir, map[string]string{l.Name: former.URL})
+		config := l.config(nil)
+		config["brokerConfig"].(object)["brokerConnection"].(object)["urls"] = []object{file(l.Name)}
+		s.Create(l.Name, config)
+		s.AwaitPhase(l.Name, "running")
+		stop := l.SendSteadily(l.Stream, 100)
+		l.AwaitDelivered(1)
+
+		writeSecrets(t, dir, map[string]string{l.Name: renewed.URL})
+		former.Refuse()
+		fleet.Eventually(t, "the new address", func() bool { return renewed.Connections() > 0 })
+		l.AwaitDelivered(l.Tally().Delivered + 100)
+		stop()
+		l.AwaitAll()
+		state := s.State(l.Name)
+		assert.Zero(t, state.Failures+state.DeadLetters)
+	})
+}
