@@ -54,6 +54,9 @@ type Result struct {
 	// to do, as HTTP 429 and 503 do. That never spends an attempt, and lowers
 	// the calls in flight.
 	Overloaded bool
+	// Supersedable narrows Waiting to a message that a later one of its key may
+	// make needless. Those are then sent along with it, even if they are parked.
+	Supersedable bool
 }
 
 // Outcome decides what the engine does with a message next.

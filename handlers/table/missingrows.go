@@ -39,7 +39,9 @@ func (b *batch) holdUpdatesOfMissingRows(ctx context.Context, conn *pgx.Conn) {
 			delete(stranded, row)
 		} else if isMissing[row] {
 			remedy := fmt.Sprintf("the row %s is missing, and %s", b.rowName(c), missingRowRemedy)
-			b.Refusals[i] = waitFor(&postgres.Obstacle{Cause: "missing row", Remedy: remedy}).Result
+			refused := waitFor(&postgres.Obstacle{Cause: "missing row", Remedy: remedy})
+			refused.Supersedable = true
+			b.Refusals[i] = refused.Result
 			*c, stranded[row] = change{action: nothing}, append(stranded[row], i)
 		}
 	}

@@ -224,3 +224,20 @@ func TestTheFirstTruncateOfATopicWithSeveralPartitionsIsRefused(t *testing.T) {
 	assert.Equal(t, "(1)", s.target.Rows("t"))
 	assert.Contains(t, string(s.Do("GET subscribers/copy/dead-letters", nil)), "has 4 partitions")
 }
+
+func TestAParkedUpdateOfAMissingRowPassesWithWhatSupersedesIt(t *testing.T) {
+	s := newTableScene(t)
+	stream := s.stream("jetstream")
+	s.target.Run("CREATE TABLE t (id int PRIMARY KEY, large text)")
+	s.Create(stream.Name, into(stream, "table", object{"name": "t", "envelope": "debezium"}))
+	s.AwaitPhase(stream.Name, "running")
+	const partial = `{"op": "u", "after": {"id": %d, "large": "__debezium_unavailable_value"}}`
+	s.publish(stream, "", fmt.Sprintf(partial, 1), fmt.Sprintf(partial, 2), `{"op": "c", "after": {"id": 3}}`)
+	s.Await(stream.Name, "two parked updates", func(state fleet.State) bool { return state.Parked == 2 })
+	s.awaitRows("t", "(3,)")
+
+	s.publish(stream, "", `{"op": "d", "before": {"id": 1}}`, `{"op": "r", "after": {"id": 2, "large": "x"}}`)
+	s.awaitRows("t", "(2,x) (3,)")
+	state := s.Await(stream.Name, "nothing parked", func(state fleet.State) bool { return state.Parked == 0 })
+	assert.Zero(t, state.DeadLetters)
+}

@@ -181,6 +181,9 @@ func (p *parking) putBack(it *item) {
 	}
 	if t != nil && !k.marked {
 		k.due, k.page = rankOf(t.retryAt), 1
+		if t.last.Supersedable {
+			k.page = int32(p.engine.Window)
+		}
 	}
 	p.unload(it, t.slow())
 }
