@@ -43,6 +43,24 @@ func TestAPlanHoldsOnlyWhileItsDiscardedQueuesStayEmptyOrNot(t *testing.T) {
 	node.Do("POST import?plan="+withMessages, unsubscribed).Is(200)
 }
 
+func TestADeleteDiscardsNoMoreQueuedMessagesThanMost(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	node.Do("POST import", `{bus: {topics: [{id: t, public: true}, {id: u, public: true}], clients: [{id: c, subscriptions: [{topic: t}, {topic: u}]}]},
+  subscribers: [{id: gone, config: {factory: {id: bus}, subscribeTopic: {topics: [t, u]}, handler: {log: {}}}}]}`).Is(200)
+	node.Do("POST subscribers/gone/stop").Is(200)
+	node.Do("DELETE subscribers/gone").Is(204)
+	node.Do("POST bus/topics/t/messages", "m").Is(200)
+	node.Do("POST bus/topics/u/messages", "m").Is(200)
+	abandoned := apitest.Value[string](node, `SELECT min(id)::text FROM bus_queues WHERE subscriber_id = 'gone'`)
+	for _, route := range []string{"DELETE bus/clients/c", "DELETE bus/queues/" + abandoned} {
+		node.Do(route+"?most=0").Fails(412, "the queues hold 2")
+		node.Do(route+"?most=1").Fails(412, "the queues hold 2")
+		node.Do(route + "?most=2").Is(204)
+	}
+	assert.JSONEq(t, `[]`, node.Do("GET bus/queues").Body)
+}
+
 func TestAPutKeepsAnOwnValueThatEqualsTheInheritedOne(t *testing.T) {
 	t.Parallel()
 	node := apitest.Start(t)

@@ -62,9 +62,10 @@ func (s *server) routeClients() {
 	rest.Register(s.router, remove, func(ctx context.Context, in *struct {
 		ClientID
 		rest.Guard
+		DiscardLimit
 	},
 	) (*struct{}, error) {
-		return nil, s.catalog.DeleteBusClient(ctx, auth.CallerOf(ctx).Name, in.Client, in.Revisions())
+		return nil, s.catalog.DeleteBusClient(ctx, auth.CallerOf(ctx).Name, in.Client, in.Revisions(), in.Most)
 	})
 }
 

@@ -16,6 +16,11 @@ type QueueID struct {
 	Queue int32 `path:"queue" doc:"The queue's id."`
 }
 
+// DiscardLimit ties the deletion of queues to the number of messages that the caller saw in them.
+type DiscardLimit struct {
+	Most int64 `query:"most" minimum:"-1" default:"-1" doc:"Delete nothing if more messages than this wait in the queues. -1 sets no limit."`
+}
+
 func (s *server) routeQueues() {
 	rest.Register(s.router, forViewers(operation("GET "+queuesPath, "listBusQueues", "List the queues, with their depths")),
 		func(ctx context.Context, _ *struct{}) (*rest.Body[[]wire.BusQueue], error) {
@@ -33,8 +38,12 @@ func (s *server) routeQueues() {
 		return &rest.Body[wire.BusPurge]{Body: wire.BusPurge{Removed: removed}}, err
 	})
 	drop := operation("DELETE "+queuesPath+"/{queue}", "deleteBusQueue", "Remove the queues of a subscriber that was deleted, by any one of them")
-	drop.Errors = []int{http.StatusMethodNotAllowed}
-	rest.Register(s.router, drop, func(ctx context.Context, in *QueueID) (*struct{}, error) {
-		return nil, s.catalog.DeleteBusQueues(ctx, auth.CallerOf(ctx).Name, in.Queue)
+	drop.Errors = []int{http.StatusMethodNotAllowed, http.StatusPreconditionFailed}
+	rest.Register(s.router, drop, func(ctx context.Context, in *struct {
+		QueueID
+		DiscardLimit
+	},
+	) (*struct{}, error) {
+		return nil, s.catalog.DeleteBusQueues(ctx, auth.CallerOf(ctx).Name, in.Queue, in.Most)
 	})
 }

@@ -171,13 +171,18 @@ func (b *BusEdit) ChangeClient(ctx context.Context, id string, create bool, chan
 }
 
 // DeleteBusClient removes a client, with its queues and callbacks.
-func (c *Catalog) DeleteBusClient(ctx context.Context, actor, id string, ifMatch Precondition) error {
+// It refuses if the queues hold more than most messages, unless that is negative.
+func (c *Catalog) DeleteBusClient(ctx context.Context, actor, id string, ifMatch Precondition, most int64) error {
 	return c.EditBus(ctx, actor, func(b *BusEdit) error {
 		former, err := readClient(ctx, b.e.q, id)
 		if err != nil || former == nil {
 			return cmp.Or(err, notFound("client", id))
 		}
 		if err := ifMatch.check("the client", id, former.Revision()); err != nil {
+			return err
+		}
+		queues, err := b.e.q.ListBusQueuesOfClient(ctx, id)
+		if err := cmp.Or(err, checkWaiting(queues, most)); err != nil {
 			return err
 		}
 		return b.deleteClient(ctx, *former)

@@ -47,10 +47,15 @@ func (c *Catalog) PurgeBusQueue(ctx context.Context, actor string, id int32, mos
 }
 
 // DeleteBusQueues removes the queues of a deleted subscriber, given any one of them.
-func (c *Catalog) DeleteBusQueues(ctx context.Context, actor string, id int32) error {
+// It refuses if they hold more than most messages, unless that is negative.
+func (c *Catalog) DeleteBusQueues(ctx context.Context, actor string, id int32, most int64) error {
 	return c.write(ctx, actor, unlocked, func(e *edit) error {
 		queue, err := e.auditBusQueue(ctx, "delete", id)
 		if err != nil {
+			return err
+		}
+		queues, err := e.q.ListBusQueuesOfSubscriber(ctx, queue.Subscriber)
+		if err := cmp.Or(err, checkWaiting(queues, most)); err != nil {
 			return err
 		}
 		dropped, err := e.q.DropAbandonedBusQueues(ctx, queue.Subscriber)
@@ -59,6 +64,18 @@ func (c *Catalog) DeleteBusQueues(ctx context.Context, actor string, id int32) e
 		}
 		return err
 	})
+}
+
+// checkWaiting refuses to discard more messages than the caller agreed to. A negative most agrees to all.
+func checkWaiting(queues []db.BusSubscription, most int64) error {
+	var waiting int64
+	for _, queue := range queues {
+		waiting += queue.Depth
+	}
+	if most >= 0 && waiting > most {
+		return refuse(Stale, "nothing was deleted, since most is %d and the queues hold %d", most, waiting)
+	}
+	return nil
 }
 
 // auditBusQueue records an action with the queue as it is beforehand, and returns that.

@@ -59,10 +59,7 @@ func TestAdministeringTheBus(t *testing.T) {
 	b.sees("This discards the 1 message")
 	publish()
 	b.click("Delete")
-	b.sees("Nothing was deleted, since its queues now hold 2 messages")
-	b.click("Cancel")
-	b.click("Delete", "receives")
-	b.sees("This discards the 2 messages")
+	b.sees("has changed meanwhile", "This discards the 2 messages")
 	b.click("Delete")
 	b.sees("No clients yet")
 }

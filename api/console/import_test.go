@@ -53,7 +53,7 @@ func TestAnImportShowsEachLossFirstAndDoesNoMoreThanItShowed(t *testing.T) {
 	b.fill("yaml", `{bus: {clients: [{id: c}]}, subscribers: [{id: old, startOnCreation: true, `+idleConfig+`},
   {id: begins, `+idleConfig+`}, {id: rests, startOnCreation: false, `+idleConfig+`}]}`)
 	b.click("Preview")
-	b.sees("This discards the queue of c on t, with 1 message waiting.", "old: it stays stopped, since startOnCreation counts only when it is created")
+	b.sees("This discards the queue of c on t, with 1 message waiting and any that come until then.", "old: it stays stopped, since startOnCreation counts only when it is created")
 	assert.Equal(t, []string{"starts", "stays stopped"}, b.texts("td .tag"))
 
 	file := filepath.Join(t.TempDir(), "fleet.yaml")
@@ -64,6 +64,22 @@ func TestAnImportShowsEachLossFirstAndDoesNoMoreThanItShowed(t *testing.T) {
 		b.click("Preview")
 		b.sees("configuration " + id)
 	}
+
+	// A preview is asked for while the import is under way, and is answered after it.
+	evaluate[bool](b, `{
+		const send = fetch;
+		window.held = [];
+		window.fetch = (...request) => new Promise(answer => held.push(() => answer(send(...request))));
+		true
+	}`)
+	b.click("Apply")
+	b.click("Preview")
+	b.until("(() => held.length === 2)")
+	evaluate[bool](b, `held[0](), true`)
+	b.sees("The file is imported")
+	evaluate[bool](b, `held[1](), true`)
+	b.until("(() => !has('[aria-busy]'))")
+	assert.Equal(t, []string{"The file is imported."}, b.texts(".notice.good"))
 }
 
 func TestSavingAsksAboutWhatTheServerWouldDo(t *testing.T) {
@@ -92,7 +108,7 @@ func TestSavingAsksAboutWhatTheServerWouldDo(t *testing.T) {
 	b.sees("This restarts or stops 1 started subscriber", "subscriber shop")
 	s.Do("POST import", `subscribers: [{id: late, config: {$ref: [/configurations/base], factory: {id: nats}, subscribeTopic: {subjects: [s]}, handler: {log: {}}}}]`).Is(200)
 	b.click("Save and restart")
-	b.sees("The fleet changed while you were looking", "2 started subscribers", "subscriber late")
+	b.sees("has changed meanwhile", "2 started subscribers", "subscriber late")
 	b.photograph("consent")
 	assert.Contains(t, s.Do("GET configurations/base").Body, `"concurrency":2`)
 	b.click("Save and restart")

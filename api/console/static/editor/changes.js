@@ -12,7 +12,7 @@ const rank = change => loses(change) ? 0 : change.restart || change.action === '
 export function cautionsOf({ changes, warnings = [] }) {
   const deleted = changes.filter(({ action }) => action === 'delete').length;
   const discards = changes.flatMap(({ id, discards = [] }) =>
-    discards.map(({ topic, messages }) => `This discards the queue of ${id} on ${topic}, with ${plural(messages, 'message')} waiting.`));
+    discards.map(({ topic, messages }) => `This discards the queue of ${id} on ${topic}, with ${plural(messages, 'message')} waiting and any that come until then.`));
   const restarts = changes.filter(({ restart }) => restart).length;
   return [
     deleted > 0 && `This deletes ${plural(deleted, 'object')}.`,

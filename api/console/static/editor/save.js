@@ -3,7 +3,7 @@
 import { post } from '../api.js';
 import { h } from '../dom.js';
 import { Failure } from '../http.js';
-import { ask } from '../widgets.js';
+import { doAsShown } from '../pages/consent.js';
 import { cautionList, cautionsOf, changeList } from './changes.js';
 import { kinds, readStored } from './kinds.js';
 
@@ -45,28 +45,23 @@ async function plan(kind, document, etag) {
 // server's or one of those given. details gives more to show in that case.
 export async function save(kind, stored, document, { cautions, details }) {
   const extra = stored.etag && kinds[kind].extraStep?.(stored.document, document);
-  for (let attempt = 1; ; attempt++) {
+  const saved = await doAsShown(async () => {
     const report = await plan(kind, document, stored.etag);
     const all = [...cautions, extra?.caution, ...cautionsOf(report)].filter(Boolean);
-    if (all.length && !await consent(document.id, report, [attempt > 1 && 'The fleet changed while you were looking. This is what happens now.', ...all].filter(Boolean), details())) return false;
-    try {
-      await send(kind, document, { plan: report.plan, restart: report.needsRestart });
-    } catch (failure) {
-      if (failure.status === 412 && attempt < 5) continue;
-      throw failure;
-    }
-    if (extra) await extra.run();
-    return true;
-  }
+    return {
+      question: all.length > 0 && questionOf(document.id, report, all, details()),
+      act: () => send(kind, document, { plan: report.plan, restart: report.needsRestart }),
+    };
+  });
+  if (saved && extra) await extra.run();
+  return saved;
 }
 
-async function consent(id, report, cautions, details) {
+function questionOf(id, report, cautions, details) {
   const created = report.changes.find(change => change.id === id && change.action === 'create');
   const verb = created ? created.starts ? 'Create and start' : 'Create' : report.needsRestart ? 'Save and restart' : 'Save';
-  let agreed = false;
-  await ask({
-    title: `${verb} ${id}?`, verb, danger: true, run() { agreed = true; },
+  return {
+    title: `${verb} ${id}?`, verb, danger: true,
     fields: [cautionList(cautions), details, report.changes.length > 0 && h('.card.scrolling', changeList(report))],
-  });
-  return agreed;
+  };
 }

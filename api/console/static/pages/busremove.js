@@ -2,28 +2,25 @@
 // that opens one. It reads anew what would be lost, and removes no more than that.
 import { get, path, request } from '../api.js';
 import { plural } from '../format.js';
-import { ask, button } from '../widgets.js';
+import { button } from '../widgets.js';
+import { doAsShown } from './consent.js';
 
 // question returns {title, text, run}.
-const confirmed = (page, verb, question) => button(verb, async () => {
+const confirmed = (page, verb, question) => button(verb, () => doAsShown(async () => {
   const { run, ...words } = await question();
-  return ask({ ...words, verb, danger: true, run: () => run().finally(() => page.refresh()) });
-});
+  return { question: { ...words, verb, danger: true }, act: () => run().finally(() => page.refresh()) };
+}));
 
 const queuesWhere = async test => (await get('bus/queues')).filter(test);
 const waitingIn = queues => queues.reduce((sum, { depth }) => sum + depth, 0);
 const etagOf = async route => (await request('GET', route)).headers.get('ETag');
 
-// discarding asks about queues that go with their owner. It stops if more has come to wait in them meanwhile.
-async function discarding(title, owns, remove) {
-  const shown = waitingIn(await queuesWhere(owns));
+// discarding asks about queues that go with their owner. The server refuses if more has come to wait in them meanwhile.
+async function discarding(title, owns, route, etag) {
+  const most = waitingIn(await queuesWhere(owns));
   return {
-    title, text: shown ? `This discards the ${plural(shown, 'message')} in its queues.` : 'No message waits in its queues.',
-    async run() {
-      const waiting = waitingIn(await queuesWhere(owns));
-      if (waiting > shown) throw new Error(`nothing was deleted, since its queues now hold ${plural(waiting, 'message')}; cancel, and look again`);
-      await remove();
-    },
+    title, text: most ? `This discards the ${plural(most, 'message')} in its queues.` : 'No message waits in its queues.',
+    run: () => request('DELETE', route, { etag, query: { most } }),
   };
 }
 
@@ -39,11 +36,11 @@ export const deleteTopic = (page, id) => confirmed(page, 'Delete', async () => {
 export const deleteClient = (page, id) => confirmed(page, 'Delete', async () => {
   const route = path`bus/clients/${id}`;
   const etag = await etagOf(route);
-  return discarding(`Delete ${id}?`, ({ client }) => client === id, () => request('DELETE', route, { etag }));
+  return discarding(`Delete ${id}?`, ({ client }) => client === id, route, etag);
 });
 
 export const deleteQueues = (page, { id, subscriber }) => confirmed(page, 'Delete', () =>
-  discarding(`Delete the queues of ${subscriber}?`, queue => queue.subscriber === subscriber, () => request('DELETE', `bus/queues/${id}`)));
+  discarding(`Delete the queues of ${subscriber}?`, queue => queue.subscriber === subscriber, `bus/queues/${id}`));
 
 export const purge = (page, { id, topic, client, subscriber }) => confirmed(page, 'Purge', async () => {
   const most = waitingIn(await queuesWhere(queue => queue.id === id));

@@ -1,30 +1,36 @@
 // Asking for consent to what the server says will happen.
 import { post } from '../api.js';
-import { h, replace } from '../dom.js';
-import { ask } from '../widgets.js';
+import { ask, notice } from '../widgets.js';
+
+const mostUnaskedTries = 5;
+
+// doAsShown returns whether the thing was done. look() finds out what would happen, and
+// returns {question, act}. question has the options of ask, and is left out if nothing needs
+// consent. act() fails with 412 if the server would by now do something else, and all begins again.
+export async function doAsShown(look) {
+  for (let tries = 1; ; tries++) {
+    const { question, act } = await look();
+    let acting;
+    if (question) {
+      const changed = tries > 1 && notice('bad', 'Something has changed meanwhile, so nothing was done. This is what would happen now.');
+      await ask({ ...question, fields: [changed, question.fields], run: () => Promise.allSettled([acting = act()]) });
+      if (!acting) return false;
+    }
+    try {
+      await (acting ?? act());
+      return true;
+    } catch (failure) {
+      if (failure.status !== 412 || !question && tries >= mostUnaskedTries) throw failure;
+    }
+  }
+}
 
 // askWithPreview makes a dry run of a request, and shows describe(its answer). The
-// request is then sent with that plan. If the server would by now do something else,
-// the dialog shows that, and asks again. question(answer) gives the options of ask.
-export async function askWithPreview({ route, body, query, describe, question, done }) {
-  const shown = h('.stack');
-  let preview;
-  const look = async () => {
-    preview = await post(route, body, { ...query, dryRun: true });
-    replace(shown, describe(preview));
+// request is then sent with that plan. question(answer) gives the options of ask.
+export const askWithPreview = ({ route, body, query, describe, question, done }) => doAsShown(async () => {
+  const preview = await post(route, body, { ...query, dryRun: true });
+  return {
+    question: { ...question(preview), fields: describe(preview) },
+    act: () => post(route, body, { ...query, plan: preview.plan }).then(done),
   };
-  await look();
-  return ask({
-    ...question(preview), fields: shown,
-    async run() {
-      try {
-        await post(route, body, { ...query, plan: preview.plan });
-      } catch (failure) {
-        if (failure.status !== 412) throw failure;
-        await look();
-        throw new Error('Something has changed meanwhile, so nothing was done. The above is what would happen now.');
-      }
-      await done();
-    },
-  });
-}
+});

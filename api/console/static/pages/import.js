@@ -32,11 +32,14 @@ export function importFile(page) {
   const kept = readDraft(draftName);
   // Chosen files are sent as their bytes, so that the API judges their encoding.
   let files = kept?.files, edits = 0;
+  // A preview that an edit or the end of an import has overtaken is not shown.
+  let awaitedPreview;
   if (kept) [text.value, variables.value, set.value, prune.control.checked, takeOver.control.checked] = kept.values;
 
   function changed({ target } = {}) {
     if (target === text) files = null;
     edits++;
+    awaitedPreview = null;
     names.textContent = files ? `Read from ${files.map(({ name }) => name).join(', ')}. Choose again after a change on disk.` : '';
     replace(result, h('.card', empty('Nothing changes until you apply it', 'Preview lists what the file would create, update and delete.')));
     const values = [text.value, variables.value, set.value, prune.control.checked, takeOver.control.checked];
@@ -55,7 +58,7 @@ export function importFile(page) {
   }
 
   async function preview(why) {
-    const asked = edits;
+    const asked = awaitedPreview = Symbol();
     // The Apply of an earlier preview must not be pressed while this one is under way.
     replace(result, h('.card', loading()));
     try {
@@ -64,16 +67,16 @@ export function importFile(page) {
       const bundle = { files: sent, variables: readVariables(variables.value) };
       const options = { set: set.value.trim(), prune: prune.control.checked, takeOver: takeOver.control.checked };
       const report = await post('import/files', bundle, { ...options, dryRun: true });
-      if (asked === edits) replace(result, why, changes(report, () => apply(bundle, { ...options, restart: report.needsRestart, plan: report.plan })));
+      if (asked === awaitedPreview) replace(result, why, changes(report, () => apply(bundle, { ...options, restart: report.needsRestart, plan: report.plan })));
     } catch (failure) {
-      if (asked === edits) replace(result, why, problems(failure, text));
+      if (asked === awaitedPreview) replace(result, why, problems(failure, text));
     }
   }
 
   async function apply(bundle, options) {
     const asked = edits;
     try {
-      replace(result, changes(await post('import/files', bundle, options)));
+      replace(result, changes(await post('import/files', bundle, options).finally(() => { awaitedPreview = null; })));
       if (asked === edits) dropDraft(draftName);
     } catch (failure) {
       if (failure.status !== 412) return replace(result, problems(failure, text));
