@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -73,6 +75,37 @@ func TestFindingCorrectingAndResendingADeadLetter(t *testing.T) {
 	b.sees("The corrected message was delivered", "corrected: 1 of 1 delivered")
 	assert.Equal(t, 1, s.storedLetters())
 	b.tour("messages", "#/subscribers/orders/dead-letters")
+}
+
+func TestABinaryLetterIsResentOnlyWithABodyThatWasGiven(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, apitest.NoAuth)
+	s.startWorker("w1")
+	stream, handler := s.newStream(), newRecorder(t)
+	s.publish(stream, "\xff\xfe")
+	s.create("subscribers", fleet.Object{"id": "orders", "config": stream.Config(handler.URL+"/in", fleet.Object{"filter": "body == \"\" || body == \"mended\" || json.ok"})})
+	s.Await(`SELECT count(*) = 1 FROM dead_letters`)
+	b := openBrowser(t, s.URL)
+	b.visit("#/subscribers/orders/dead-letters")
+	b.click("#1")
+	b.click("Correct and resend")
+	b.click("Resend")
+	b.until("has", ".outcome .notice.bad")
+	b.sees("Nothing was sent")
+	assert.Empty(t, handler.taken())
+	assert.Equal(t, 1, s.storedLetters())
+
+	file := filepath.Join(t.TempDir(), "corrected.bin")
+	require.NoError(t, os.WriteFile(file, []byte("mended"), 0o600))
+	b.do(chromedp.SetUploadFiles(chromedp.CSS("dialog input[type=file]"), []string{file}))
+	b.sees("The 6 bytes of the chosen file are sent")
+	b.do(chromedp.KeyEvent(kb.Escape))
+	b.click("#1")
+	b.click("Correct and resend")
+	b.sees("Your unsaved work is back", "The 6 bytes of the chosen file are sent")
+	b.click("Resend")
+	b.sees("The corrected message was delivered")
+	assert.Equal(t, []string{"/in mended"}, handler.taken())
 }
 
 func TestARedriveOfLettersThatAreTakenOrGoneSaysSo(t *testing.T) {

@@ -88,10 +88,13 @@ func TestFromABrokersAddressToAFilteredAndReshapedSubscriber(t *testing.T) {
 	b.until("hasEffect", filterField, `Fails on 3 of 3`)
 	b.fill(filterField, "json.total > 1000")
 	b.until("hasEffect", filterField, "3 of 3 would be dropped")
+	b.fill("config.brokerConfig.subscribeTopic.streams", "another")
 	b.click("Create and start")
 	b.until("has", ".cautions")
 	assert.Contains(t, b.texts(".cautions")[0], "The filter drops every sample")
+	assert.Contains(t, b.texts(".cautions")[0], "settings have changed since the samples were read")
 	b.click("Cancel")
+	b.fill("config.brokerConfig.subscribeTopic.streams", stream.Name)
 
 	b.fill(filterField, "json.total > 100")
 	b.fill("config.delivery.key", "json.customer")

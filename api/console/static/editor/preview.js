@@ -112,10 +112,16 @@ export class Preview {
       h('p.tally', summary, button('Clear', () => this.#remove(() => true), '.link')),
       failure && notice('bad', h('div', sentence(failure.message)), button('Try again', () => this.refresh(0))),
       warningOf(results) && notice('warn', warningOf(results)),
-      subscriber && this.samples.source && this.samples.source !== sourceOf(subscriber) &&
-        notice('idle', 'The broker’s settings have changed since these were read. Peek again to see what they lead to.'),
+      this.#otherSource() && notice('idle', this.#otherSource()),
       unplaced.length > 0 && h('.hint', `${plural(unplaced.length, 'setting')} still to give or correct:`,
         unplaced.map(({ path, cause }) => h('p', h('code', path), ' ', cause))));
+  }
+
+  // #otherSource is a sentence if the samples may not be what the subscriber would read.
+  #otherSource() {
+    const subscriber = this.#trial?.subscriber;
+    return subscriber && this.samples.source && this.samples.source !== sourceOf(subscriber) &&
+      'The broker’s settings have changed since the samples were read. Peek again to see what they lead to.';
   }
 
   // untried is a notice if the filter has changed, and no message has been through it.
@@ -131,6 +137,6 @@ export class Preview {
     const acknowledges = 'Once it runs, it acknowledges every message that it delivers or that its filter drops.';
     if (failure) return [`The samples could not be tried: ${failure.message}.`, starts && acknowledges];
     if (!starts) return [warningOf(results)];
-    return [warningOf(results), results.length ? `Of the samples, ${summaryOf(results)}.` : 'It has not been tried on any message.', acknowledges];
+    return [warningOf(results), results.length ? `Of the samples, ${summaryOf(results)}.` : 'It has not been tried on any message.', this.#otherSource(), acknowledges];
   }
 }

@@ -80,7 +80,7 @@ export const skip = (page, id, message) => button('Skip', () => ask({
 export const remove = (id, started) => started ? unavailable('Delete', `${id} is started. Stop it first.`) : button('Delete', () => ask({
   title: `Delete ${id}?`, verb: 'Delete', danger: true,
   text: 'A subscriber that is later created with this id goes on where this one left off.',
-  fields: checkbox('purge', 'Also delete its position at the broker, its dead letters and its history'),
+  fields: checkbox('purge', 'Also delete its position at the broker, its dead letters, its parked messages and its history'),
   async run({ purge }) {
     await request('DELETE', path`subscribers/${id}`, { query: { purge: Boolean(purge) } });
     toast(`${id} is deleted`);

@@ -22,11 +22,17 @@ export function correct(page, id, letter) {
   const lineBreak = original.includes('\r\n') && !/(?<!\r)\n/.test(original) ? '\r\n' : '\n';
   let correction = readDraft(name) ?? { body: original };
   let timer;
+  const binary = letter.bodyBase64 && letter.bodyText == null;
+  // The text area of a binary letter begins empty. Sent so, it would replace the original with nothing.
+  const isMissing = ({ body }) => binary && body === '';
 
   const preview = h('.stack.trial', { role: 'status' });
   const outcome = h('.outcome', { role: 'alert' });
+  const chosen = h('span.hint');
   const show = async tried => {
-    const result = await tryCorrection(id, letter, tried).catch(failure => notice('idle', `It could not be tried: ${failure.message}.`));
+    // After the dialog was closed, the picker no longer names the file that the draft holds.
+    replace(chosen, tried.bodyBase64 != null && `The ${plural(atob(tried.bodyBase64).length, 'byte')} of the chosen file are sent.`);
+    const result = !isMissing(tried) && await tryCorrection(id, letter, tried).catch(failure => notice('idle', `It could not be tried: ${failure.message}.`));
     if (tried !== correction) return;
     replace(preview, result);
     preview.classList.remove('stale');
@@ -51,12 +57,13 @@ export function correct(page, id, letter) {
     change({ bodyBase64: await toBase64(file.files[0]) });
   } });
   const restored = h('div', readDraft(name) && restoredNotice(name, () => {
-    text.value = original;
+    [text.value, file.value] = [original, ''];
     replace(restored);
     change({ body: original });
   }));
 
   const send = async () => {
+    if (isMissing(correction)) return replace(outcome, notice('bad', 'Nothing was sent. Choose a file or type a body first. To send the original again, redrive it.'));
     const resend = await follow(id, await post(path`subscribers/${id}/dead-letters/${letter.id}/resend`, correction), dialog, outcome);
     if (resend.succeeded) {
       dropDraft(name);
@@ -67,14 +74,13 @@ export function correct(page, id, letter) {
     }
     await page.refresh();
   };
-  const binary = letter.bodyBase64 && letter.bodyText == null;
   const dialog = open(`Correct dead letter #${letter.id}`, h('.stack',
     restored,
     notice('bad', h('div', h('strong', letter.cause), letter.detail && h('pre', letter.detail))),
     labelled('Body', text, binary
       ? `The original is ${plural(letter.size, 'byte')} that are not text. Download and correct it, then choose the file.`
       : letter.charset && `It is sent in ${letter.charset}.`),
-    labelled('Or a file with its exact bytes', file),
+    labelled('Or a file with its exact bytes', [file, chosen]),
     h('.actions.end', h('span.hint', 'The original stays until this succeeds.'), button('Resend', send, '.primary')),
     outcome, preview), '.large');
   text.focus();

@@ -13,12 +13,14 @@ export function workers(page) {
 
 function list(page, found) {
   const most = Math.max(1, ...found.map(({ load }) => load));
+  const comparison = 'Measured load, against the busiest worker';
   const undrain = name => button('Undrain', () => post(path`workers/${name}/undrain`).then(() => page.refresh()));
   return table([
     { title: 'Worker', kind: 'title', cell: ({ name, version }) => [h('a', { href: withQuery('#/', { worker: name }) }, name), h('.hint', version)] },
     { title: 'Status', kind: 'phase', cell: ({ status }) => badge(status) },
     { title: 'Load', kind: 'wide', cell: ({ name, replicas, troubled, load, cpu }) => [
-      h('progress', { max: most, value: load, 'aria-label': 'Measured load, against the busiest worker' }),
+      // A lone worker is the busiest, and would look full however idle it is.
+      found.length > 1 && h('progress', { max: most, value: load, title: comparison, 'aria-label': comparison }),
       h('.hint', plural(replicas, 'replica'), `, ${cpu}% of its processors`, troubled > 0 && [', ', h('a', { href: withQuery('#/', { worker: name, phase: 'attention' }) }, `${count(troubled)} in trouble`)]),
     ] },
     { title: 'Labels', cell: ({ labels }) => Object.entries(labels).map(([key, value]) => h('span.tag', `${key}=${value}`)) },
