@@ -83,7 +83,9 @@ func TestABinaryLetterIsResentOnlyWithABodyThatWasGiven(t *testing.T) {
 	s.startWorker("w1")
 	stream, handler := s.newStream(), newRecorder(t)
 	s.publish(stream, "\xff\xfe")
-	s.create("subscribers", fleet.Object{"id": "orders", "config": stream.Config(handler.URL+"/in", fleet.Object{"filter": "body == \"\" || body == \"mended\" || json.ok"})})
+	s.create("subscribers", fleet.Object{"id": "orders", "config": stream.Config(handler.URL+"/in", fleet.Object{
+		"key": "topic", "filter": `body in ["", "mended"] || json.ok`,
+	})})
 	s.Await(`SELECT count(*) = 1 FROM dead_letters`)
 	b := openBrowser(t, s.URL)
 	b.visit("#/subscribers/orders/dead-letters")
