@@ -97,7 +97,7 @@ func TestDocumentedQueriesGiveTheRightAnswers(t *testing.T) {
 		"What was down last night, and for how long?": `^\(orders,0,.*,0(2:59|3:00):[0-9.]+\)$`,
 		"What happened to this subscriber?":           `running,,,\) .*retrying,02:00:00,,\) .*running,06:00:00,,\) .*retrying,09:00:00,,\)$`,
 		"Which subscribers keep flapping?":            `^\(orders,2\)$`,
-		"How many messages and failures per hour?":    `,20,2\)$|,10,1\) .*,10,1\)$`,
+		"How many messages and failures per hour?":    `,20,0,2\)$|,10,0,1\) .*,10,0,1\)$`,
 		"Whose backlog grew in the last hour?":        `^\(orders,3\)$`,
 		"Why are messages dead?":                      `^\(orders,"HTTP 422",2,`,
 		"How is the load spread?":                     `^\(w1,test,1,f\)$`,
