@@ -50,7 +50,7 @@ func TestEveryPageFitsAWideAndANarrowScreen(t *testing.T) {
 	s.subscribe("orders", "fine", "poison "+strings.Repeat("w", 300), `{"total": "invalid"}`)
 	s.addUnrunnable(strings.Repeat("w", 200), true)
 	s.Do("POST configurations", `{"id": "slow", "delivery": {"concurrency": 1}}`).Is(201)
-	s.Await(`SELECT EXISTS (SELECT FROM claims WHERE report ? 'blocked' AND dead_letters > 0)`)
+	s.Await(`SELECT EXISTS (SELECT FROM subscriber_states WHERE (state ->> 'blockedKeys')::bigint > 0) AND EXISTS (SELECT FROM dead_letters)`)
 	b.tour("full", "#/", "#/subscribers/orders", "#/subscribers/orders/dead-letters", "#/subscribers/orders/settings", "#/subscribers/orders/history",
 		"#/subscribers/orders/edit", "#/configurations", "#/configurations/slow", "#/workers", "#/audit")
 }
