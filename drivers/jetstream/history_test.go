@@ -223,13 +223,28 @@ func TestRemovalsThatAFilterMayHaveMatchedAreAGap(t *testing.T) {
 	}
 }
 
-func TestRemovalsAheadOfAFilteredReaderThatIsStuckAreAGap(t *testing.T) {
+func TestRemovalsOfWhatACrashedFilteredReaderHeldAreAGap(t *testing.T) {
 	s, _ := setup{stream: js.StreamConfig{MaxMsgs: 4}}.shared(t)
+	s.SubscribeTopic["subjects"] = []string{s.PublishTo}
+	crashed, next := s.Worker(), s.Worker()
+	r := crashed.Subscribe()
+	for n := range 10 {
+		s.Send(n, n+1)
+		r.Expect(n, n+1)
+	}
+	crashed.Network.Kill()
+	assert.ElementsMatch(t, []string{"6", "7", "8", "9"}, drivertest.Bodies(next.Resubscribe().Take(4)))
+	require.Len(t, next.Gaps(), 1)
+}
+
+func TestRemovalsAheadOfAFilteredReaderThatIsStuckAreAGap(t *testing.T) {
+	s, stream := setup{stream: js.StreamConfig{MaxMsgs: 4}}.shared(t)
 	s.SubscribeTopic["subjects"] = []string{s.PublishTo}
 	w := s.Worker()
 	w.Subscription.Window = 1
 	r := w.Subscribe()
 	s.Send(0, 1)
+	s.Eventually(func(c *assert.CollectT) { assert.Equal(c, 1, info(t, stream, ownDurable(s)).NumAckPending) })
 	s.Send(1, 10)
 	r.ExpectLag(5)
 	require.Len(t, w.Gaps(), 1)

@@ -53,7 +53,13 @@ func (d *durable) removedUnseen() bool {
 	}
 	noted := d.checkpoint.Unseen
 	if noted.From != 0 && !d.untouched() {
-		noted.From = max(noted.From, d.info.Delivered.Stream+1)
+		reached := d.info.Delivered.Stream + 1
+		if d.sub.Replicas == 1 || d.info.NumAckPending > 0 {
+			// The server takes a message that it removes for acknowledged, also one that a
+			// dead worker held. So the floor proves something only while its message is kept.
+			reached = d.info.AckFloor.Stream
+		}
+		noted.From = max(noted.From, reached)
 	}
 	return noted.removed(d.stream.CachedInfo())
 }
