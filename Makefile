@@ -15,9 +15,10 @@ build:
 	CGO_ENABLED=0 go build -trimpath -pgo $(PGO) -ldflags '-X main.version=$(VERSION)' -o bin/subfleet ./cmd/subfleet
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
+# Most tests wait for servers, so more packages run at once than two cores would suggest.
 test:
 	@scripts/install.sh test
-	go test -race -count=1 -parallel 8 -timeout 20m $(ARGS) $(PKGS)
+	go test -race -count=1 -p 4 -parallel 8 -timeout 20m $(ARGS) $(PKGS)
 
 # The tests take the servers that come first on PATH. RabbitMQ 4 is part of every run.
 test-newest:

@@ -117,7 +117,12 @@ func TestABrokerThatKeepsNothingGetsAReplacedSecretWithNoMessageLost(t *testing.
 		maps.Copy(l.Topic, cases[name])
 		former, renewed := l.Broker.Proxy(t), l.Broker.Proxy(t)
 		writeSecrets(t, dir, map[string]string{l.Name: former.URL})
+		// A member of a group changes its connection only where no order is promised.
+		shares := strings.Contains(name, " ")
 		config := l.config(nil)
+		if shares {
+			config = l.config(object{"ordering": "none"})
+		}
 		config["brokerConfig"].(object)["brokerConnection"].(object)["urls"] = []object{file(l.Name)}
 		s.Create(l.Name, config)
 		s.AwaitPhase(l.Name, "running")
@@ -128,7 +133,13 @@ func TestABrokerThatKeepsNothingGetsAReplacedSecretWithNoMessageLost(t *testing.
 		fleet.Eventually(t, "only the new address", func() bool { return former.Connections() == 0 && renewed.Connections() == 1 })
 		l.AwaitDelivered(l.Tally().Delivered + 100)
 		stop()
-		l.assertUndisturbed(t)
+		if !shares {
+			l.assertUndisturbed(t)
+			return
+		}
+		fleet.Eventually(t, "every message", func() bool { return l.Tally().Missing == 0 })
+		state := s.State(l.Name)
+		assert.Zero(t, int64(l.Tally().Repeated)+state.Failures+state.DeadLetters+state.Gaps)
 	})
 }
 

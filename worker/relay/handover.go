@@ -31,6 +31,10 @@ func (r *Relay) follow(ctx context.Context, renewed <-chan drivers.Relayer, onFa
 		case <-retry:
 		}
 		retry = nil
+		// Two connections would divide the messages, and nothing tells their order.
+		if r.ordered && r.current.Load().Shares() {
+			continue
+		}
 		for _, leg := range settings.Legs() {
 			if err := r.inTurn(ctx, func() error { return r.handOver(ctx, leg) }); err != nil {
 				if ctx.Err() == nil {

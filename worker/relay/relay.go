@@ -16,6 +16,7 @@ type Relay struct {
 	current atomic.Pointer[runner]
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	ordered bool
 	// turn is held by a handover, and by whatever else changes the subscription. It guards sub.
 	turn chan struct{}
 	sub  drivers.Subscription
@@ -51,7 +52,7 @@ func newRunner(consumer drivers.Runner, firstPartition int32) *runner {
 // tells onFailure why they cannot be used, and tries again later.
 func New(first drivers.Runner, sub drivers.Subscription, renewed <-chan drivers.Relayer, onFailure func(error)) *Relay {
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Relay{stop: stop, turn: make(chan struct{}, 1), sub: sub}
+	r := &Relay{stop: stop, ordered: sub.Ordered, turn: make(chan struct{}, 1), sub: sub}
 	r.current.Store(newRunner(first, 0))
 	r.running.Go(func() { r.follow(ctx, renewed, onFailure) })
 	return r

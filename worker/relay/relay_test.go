@@ -26,6 +26,7 @@ type broker struct {
 	open     []*subscription
 	refusals int
 	logins   int
+	shares   bool
 }
 
 const roundTrip = 20 * time.Millisecond
@@ -66,7 +67,7 @@ func (s *subscription) Withdraw(ctx context.Context) error {
 	return s.AwaitEmpty(ctx, func() bool { return true })
 }
 
-func (*subscription) Shares() bool                                   { return false }
+func (s *subscription) Shares() bool                                 { return s.broker.shares }
 func (*subscription) SettlesAhead() bool                             { return true }
 func (*subscription) Settle(context.Context, drivers.Acks) error     { return nil }
 func (*subscription) Close(context.Context, drivers.Departure) error { return nil }
@@ -109,6 +110,21 @@ func TestEachMessageComesOnceAndInOrderThroughAHandover(t *testing.T) {
 			sent, received := relayed(t, refusals, every, 0, strconv.Itoa)
 			assert.Equal(t, sent, received, every)
 		}
+	}
+}
+
+func TestAGroupsMemberChangesItsConnectionOnlyWhereNoOrderIsPromised(t *testing.T) {
+	for ordered, logins := range map[bool]int{true: 1, false: 2} {
+		synctest.Test(t, func(t *testing.T) {
+			b, renewed := &broker{shares: true}, make(chan drivers.Relayer, 1)
+			first, err := b.subscribe(t.Context(), drivers.Subscription{})
+			require.NoError(t, err)
+			r := relay.New(first.(drivers.Runner), drivers.Subscription{Ordered: ordered}, renewed, func(err error) { assert.NoError(t, err) })
+			renewed <- b
+			time.Sleep(time.Minute)
+			require.NoError(t, r.Close(t.Context(), drivers.Leaving))
+			assert.Equal(t, logins, b.logins)
+		})
 	}
 }
 
