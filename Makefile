@@ -42,7 +42,7 @@ generate:
 	go generate ./...
 
 # make bench BENTO=path/to/bento ARGS='--brokers kafka --runs 5'; ARGS=--help lists the flags.
-# make bench SUITE=table, parking, features, interfaces, api, bus, recovery or scale measures other things.
+# make bench SUITE=table, parking, features, looking, interfaces, api, bus, recovery or scale measures other things.
 bench: bench-$(SUITE)
 
 bench-speed: build
@@ -65,6 +65,10 @@ bench-parking:
 
 bench-interfaces:
 	@$(BENCH) Interfaces -benchtime 1x ./test/bench
+
+bench-looking:
+	@$(BENCH) . -benchtime 50x ./test/try
+	@$(BENCH) 'Tail$$' -benchtime 1x ./test/bench
 
 bench-api:
 	@$(BENCH) . -benchtime 5x ./api ./api/catalog

@@ -129,10 +129,11 @@ func (c *consumer) peekSpans(ctx context.Context, peek *drivers.Peek) (peekSpans
 		id := partitionID{start.Topic, start.Partition}
 		first, _ := firsts.Lookup(id.topic, id.index)
 		end, _ := ends.Lookup(id.topic, id.index)
-		if peek.From == drivers.Latest {
+		switch peek.From {
+		case drivers.Latest:
 			// In a transactional topic, every other offset may be a marker.
 			start.At = max(start.At, end.At-2*int64(peek.Limit))
-		} else if peek.From == "" {
+		case "":
 			start.At = max(start.At, c.found.start(id).offset)
 		}
 		spans[id] = &peekSpan{start: start.At, end: end.At, first: first.At}
