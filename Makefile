@@ -15,10 +15,14 @@ build:
 	CGO_ENABLED=0 go build -trimpath -pgo $(PGO) -ldflags '-X main.version=$(VERSION)' -o bin/subfleet ./cmd/subfleet
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
-# Most tests wait for servers, so more packages run at once than two cores would suggest.
+# The fault suite runs alone: beside other packages, its many servers can take minutes to start.
+ALONE := subfleet/test/chaos
+run-tests = $(if $(1),go test -race -count=1 -p 3 -parallel 8 -timeout 20m $(ARGS) $(1))
 test:
 	@scripts/install.sh test
-	go test -race -count=1 -p 4 -parallel 8 -timeout 20m $(ARGS) $(PKGS)
+	@go list $(PKGS) >/dev/null
+	@$(call run-tests,$(filter-out $(ALONE),$(shell go list $(PKGS))))
+	@$(call run-tests,$(filter $(ALONE),$(shell go list $(PKGS))))
 
 # The tests take the servers that come first on PATH. RabbitMQ 4 is part of every run.
 test-newest:

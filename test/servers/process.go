@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"subfleet/internal/child"
@@ -23,6 +24,8 @@ type Command struct {
 	Dir string
 	// Ready, if set, is the text that it logs once it serves.
 	Ready string
+	// RetryOn is text in the log of a start that failed by chance, and is worth repeating.
+	RetryOn string
 }
 
 // Process is a program that can be stopped and started again. One goroutine at a time may control it.
@@ -101,7 +104,9 @@ func (p *Process) awaitReady(t T) {
 		}
 		return nil
 	}, p.child.Exited)
-	if err != nil {
+	if err != nil && !p.Running() && p.command.RetryOn != "" && strings.Contains(p.Log()[p.logStart:], p.command.RetryOn) {
+		p.Start(t)
+	} else if err != nil {
 		t.Fatalf("%v; its log ends with:\n%s", err, logTail(p.log, p.logStart))
 	}
 }

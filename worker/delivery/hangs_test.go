@@ -73,7 +73,7 @@ func TestAsManyHangingKeysAsCallsHoldUpNoOther(t *testing.T) {
 					assert.Equal(t, scene.before+100*round, w.succeeded(), "round %d", round)
 					time.Sleep(time.Duration(round) * 17 * time.Second)
 				}
-				assert.Equal(t, 8, w.mostCalls)
+				assert.Equal(t, 8, w.mostCallsSoFar())
 			})
 		})
 	}

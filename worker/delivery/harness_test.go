@@ -120,6 +120,12 @@ func (w *world) dead() int      { return w.count(func(r *record) bool { return r
 
 func (w *world) inParking() int { return w.count(func(r *record) bool { return r.parked > 0 }) }
 
+func (w *world) mostCallsSoFar() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.mostCalls
+}
+
 func (w *world) callCount() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -55,7 +55,7 @@ func TestTheHandlersKeyIsAwaitedAndReplacesTheBrokers(t *testing.T) {
 		exists.Store(true)
 		time.Sleep(time.Minute)
 		assert.Equal(t, 20, w.acked())
-		assert.Equal(t, 1, w.mostCalls)
+		assert.Equal(t, 1, w.mostCallsSoFar())
 	})
 }
 
@@ -89,7 +89,7 @@ func TestAMessageJoinsAFormerKeyWhileThatHasMessages(t *testing.T) {
 		w.publish(4, 4)
 		time.Sleep(time.Minute)
 		assert.Equal(t, 12, w.succeeded())
-		assert.Equal(t, 4, w.mostCalls, "the keys run in parallel again")
+		assert.Equal(t, 4, w.mostCallsSoFar(), "the keys run in parallel again")
 	})
 }
 

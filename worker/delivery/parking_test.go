@@ -413,7 +413,7 @@ func TestSubscribersThatCannotDeliverLeaveTheMemoryToOneThatCan(t *testing.T) {
 					r.cut()
 					r.Close()
 				}
-				assert.Equal(t, 64, healthy.mostCalls)
+				assert.Equal(t, 64, healthy.mostCallsSoFar())
 				assert.Zero(t, memory.Used())
 			})
 		})
