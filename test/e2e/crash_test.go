@@ -1,9 +1,10 @@
 package e2e
 
 import (
+	"context"
 	"net/http"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -111,15 +112,25 @@ func TestASeekSurvivesItsWorkerAndHappensOnce(t *testing.T) {
 func TestAThawedOwnerStartsNoCallAndOverwritesNoState(t *testing.T) {
 	s := newScene(t, 1)
 	lanes := s.lanes(traffic.Keeping, 4, nil)
+	// Every key is in a call when the worker freezes, since nothing can hold back a request
+	// that it was just writing. It finds their answers when it thaws.
+	var waiting atomic.Int64
+	answering, answer := context.WithCancel(t.Context())
+	defer answer()
 	for _, l := range lanes {
-		l.Answer(func(traffic.Note) int { time.Sleep(200 * time.Millisecond); return http.StatusOK })
+		l.Answer(func(note traffic.Note) int {
+			if note.Number > 0 {
+				waiting.Add(1)
+				<-answering.Done()
+			}
+			return http.StatusOK
+		})
 		l.send(200)
 	}
-	for _, l := range lanes {
-		l.AwaitDelivered(4)
-	}
+	fleet.Eventually(t, "a call for each key", func() bool { return waiting.Load() >= int64(4*len(lanes)) })
 	frozen := s.workers[0]
 	frozen.Freeze()
+	answer()
 	successor := s.addWorker()
 	calls := map[*lane]int{}
 	for _, l := range lanes {
