@@ -8,7 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"subfleet/internal/child"
@@ -28,6 +30,17 @@ type Command struct {
 	RetryOn string
 }
 
+const mostRetries = 2
+
+// heavyStart lets one virtual machine, or one cluster of them, start at a time. Side
+// by side on few cores, they run into their own time-outs.
+var heavyStart sync.Mutex
+
+func (c Command) isHeavy() bool {
+	name := filepath.Base(c.Path)
+	return name == "java" || name == "rabbitmq-server"
+}
+
 // Process is a program that can be stopped and started again. One goroutine at a time may control it.
 type Process struct {
 	command Command
@@ -35,6 +48,7 @@ type Process struct {
 	child   *child.Process
 	// logStart is where the current run begins in the log.
 	logStart int
+	retries  int
 }
 
 // Run starts a program and waits until it is ready. It is killed when the test
@@ -47,6 +61,10 @@ func Run(t T, command Command) *Process {
 // RunTogether is Run for programs that become ready only once they have found each other.
 func RunTogether(t T, commands ...Command) []*Process {
 	t.Helper()
+	if slices.ContainsFunc(commands, Command.isHeavy) {
+		heavyStart.Lock()
+		defer heavyStart.Unlock()
+	}
 	var processes []*Process
 	for _, command := range commands {
 		p := newProcess(t, command)
@@ -104,7 +122,8 @@ func (p *Process) awaitReady(t T) {
 		}
 		return nil
 	}, p.child.Exited)
-	if err != nil && !p.Running() && p.command.RetryOn != "" && strings.Contains(p.Log()[p.logStart:], p.command.RetryOn) {
+	if err != nil && !p.Running() && p.command.RetryOn != "" && strings.Contains(p.Log()[p.logStart:], p.command.RetryOn) && p.retries < mostRetries {
+		p.retries++
 		p.Start(t)
 	} else if err != nil {
 		t.Fatalf("%v; its log ends with:\n%s", err, logTail(p.log, p.logStart))

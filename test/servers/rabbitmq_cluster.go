@@ -31,8 +31,8 @@ func NewRabbitMQCluster(t T) *Cluster {
 	var urls []string
 	for _, name := range client.names {
 		node, command := installation.node(t, name, portMapper, "", lines...)
-		// RabbitMQ 4.2 fails this assertion if a peer comes or goes while it is looking for them.
-		command.RetryOn = "length ( NodesAndProps1 )"
+		// RabbitMQ 4.2 gives up if a peer comes, goes or is slow while it is joining them.
+		command.RetryOn = "BOOT FAILED"
 		client.nodes, commands, urls = append(client.nodes, node.Broker), append(commands, command), append(urls, node.URL)
 	}
 	for i, process := range RunTogether(t, commands...) {
