@@ -94,7 +94,7 @@ func (q *Queries) RelockWorker(ctx context.Context, arg RelockWorkerParams) (boo
 
 const removeLostWorker = `-- name: RemoveLostWorker :many
 WITH lost AS (
-    DELETE FROM workers w WHERE w.id = $1 AND (SELECT pg_try_advisory_xact_lock(1937072748, $1::integer))
+    DELETE FROM workers w WHERE w.id = $1 AND (SELECT pg_try_advisory_xact_lock_shared(1937072748, $1::integer))
     RETURNING w.id, w.name, w.server_started_at
 ), counted AS (
     INSERT INTO worker_losses AS l (subscriber_id, replica, generation, losses, expires_at)
@@ -110,8 +110,9 @@ WITH lost AS (
 SELECT name FROM lost
 `
 
-// Taking its lock keeps the worker from coming back halfway. The loss counts
-// against its replicas, unless the lock went with the server.
+// Sharing its lock keeps the worker from coming back halfway, while holding it
+// alone would show the worker as live. The loss counts against its replicas,
+// unless the lock went with the server.
 func (q *Queries) RemoveLostWorker(ctx context.Context, id int32) ([]string, error) {
 	rows, err := q.db.Query(ctx, removeLostWorker, id)
 	if err != nil {

@@ -15,10 +15,11 @@ SELECT id, (server_started_at <> pg_postmaster_start_time())::boolean AS server_
 FROM workers WHERE id NOT IN (SELECT id FROM live_workers);
 
 -- name: RemoveLostWorker :many
--- Taking its lock keeps the worker from coming back halfway. The loss counts
--- against its replicas, unless the lock went with the server.
+-- Sharing its lock keeps the worker from coming back halfway, while holding it
+-- alone would show the worker as live. The loss counts against its replicas,
+-- unless the lock went with the server.
 WITH lost AS (
-    DELETE FROM workers w WHERE w.id = @id AND (SELECT pg_try_advisory_xact_lock(1937072748, @id::integer))
+    DELETE FROM workers w WHERE w.id = @id AND (SELECT pg_try_advisory_xact_lock_shared(1937072748, @id::integer))
     RETURNING w.id, w.name, w.server_started_at
 ), counted AS (
     INSERT INTO worker_losses AS l (subscriber_id, replica, generation, losses, expires_at)

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -118,6 +119,20 @@ func TestTheClaimsOfADeletedSubscriberGo(t *testing.T) {
 	require.NoError(t, s.catalog.Stop(t.Context(), "test", s.stream.Name, catalog.StopOptions{}))
 	require.NoError(t, s.catalog.DeleteSubscriber(t.Context(), "test", s.stream.Name, catalog.DeleteOptions{}))
 	fleet.Eventually(t, "no claim", func() bool { return s.count("SELECT count(*) FROM claims") == 0 })
+}
+
+func TestALostWorkerDoesNotLookLiveWhileItIsRemoved(t *testing.T) {
+	s := newScene(t)
+	id := int32(s.count("INSERT INTO workers (name, version, abilities) VALUES ('dead', '', '{}') RETURNING id"))
+	removal, err := s.pool.Begin(t.Context())
+	require.NoError(t, err)
+	defer removal.Rollback(t.Context())
+	removed, err := db.New(removal).RemoveLostWorker(t.Context(), id)
+	require.NoError(t, err)
+	require.Equal(t, []string{"dead"}, removed)
+
+	assert.Zero(t, s.count("SELECT count(*) FROM live_workers"))
+	assert.Zero(t, s.count(fmt.Sprintf("SELECT pg_try_advisory_xact_lock(1937072748, %d)::integer", id)), "it could come back halfway")
 }
 
 func TestThreeLostWorkersMakeASuspectUntilAnEdit(t *testing.T) {

@@ -26,7 +26,9 @@ func TestHistoryKeepsAShortBacklogAndTheTimeOfAKill(t *testing.T) {
 	assert.True(t, slices.ContainsFunc(history().Throughput, func(step wire.Throughput) bool { return step.Lag != nil && *step.Lag >= 1000 }))
 
 	s.workers[0].Kill()
-	fleet.Eventually(t, "a pulse that is overdue", func() bool { return s.count("SELECT count(*) FROM worker_pulses WHERE next_due < now()") == 1 })
+	fleet.Eventually(t, "the loss and an overdue pulse", func() bool {
+		return s.count("SELECT count(*) FROM worker_pulses WHERE next_due < now() AND NOT EXISTS (SELECT FROM live_workers)") == 1
+	})
 	stillDown, whileDown := time.Now(), history().States
 	loss := whileDown[len(whileDown)-1]
 	require.Equal(t, wire.PhasePending, loss.Phase)
@@ -34,5 +36,7 @@ func TestHistoryKeepsAShortBacklogAndTheTimeOfAKill(t *testing.T) {
 
 	s.addWorker()
 	s.AwaitPhase(l.Name, wire.PhaseRunning)
-	assert.Equal(t, whileDown, history().States[:len(whileDown)])
+	afterwards := history().States
+	require.Greater(t, len(afterwards), len(whileDown))
+	assert.Equal(t, whileDown, afterwards[:len(whileDown)])
 }
