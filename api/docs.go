@@ -2,12 +2,13 @@ package api
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/swaggest/swgui/v5emb"
 
+	"subfleet/api/rest"
 	"subfleet/api/routes"
 	"subfleet/spec"
 )
@@ -25,17 +26,9 @@ func (n *Node) routeDocs() error {
 		return err
 	}
 	addExamples(n.router.OpenAPI())
-	fileSchema, err := spec.FileSchema()
-	if err != nil {
-		return fmt.Errorf("writing the JSON Schema: %w", err)
-	}
-	openAPI, err := json.Marshal(n.router.OpenAPI())
-	if err != nil {
-		return fmt.Errorf("writing the OpenAPI document: %w", err)
-	}
 	mux := n.router.Mux
-	mux.Get(openAPIPath, serveJSON(openAPI))
-	mux.Get(schemaPath, serveJSON(fileSchema))
+	mux.Get(openAPIPath, n.serveJSON(func() ([]byte, error) { return json.Marshal(n.router.OpenAPI()) }))
+	mux.Get(schemaPath, n.serveJSON(spec.FileSchema))
 
 	swagger := v5emb.New("subfleet", openAPIPath, swaggerPath)
 	mux.Get(swaggerPath+"*", func(w http.ResponseWriter, r *http.Request) {
@@ -48,8 +41,15 @@ func (n *Node) routeDocs() error {
 	return nil
 }
 
-func serveJSON(document []byte) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
+// serveJSON writes a document when it is first asked for, since that takes longer than all the rest of a node's start.
+func (n *Node) serveJSON(write func() ([]byte, error)) http.HandlerFunc {
+	write = sync.OnceValues(write)
+	return func(w http.ResponseWriter, r *http.Request) {
+		document, err := write()
+		if err != nil {
+			rest.WriteError(w, r, n.router.Explain(r, err))
+			return
+		}
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(document)
 	}
