@@ -116,6 +116,9 @@ func (c triedSubscriber) try(ctx context.Context, s *Session, r tryRequest, forP
 	if peeked.Note != "" {
 		s.notef("Note: %s.", peeked.Note)
 	}
+	if late := slices.IndexFunc(trial.Results, func(r wire.TryResult) bool { return r.OutOfTime }); late >= 0 {
+		return trial, failf(exitFailed, "the try ran out of time after %d of the %d messages; try fewer at once", late, len(trial.Results))
+	}
 	return trial, nil
 }
 

@@ -19,13 +19,20 @@ import (
 	"subfleet/worker/trial"
 )
 
+// TryLimits are how long each part of a try may take.
+type TryLimits struct {
+	// Broker, beyond any time to listen, is for a broker that does not answer a peek.
+	Broker time.Duration
+	// Reading is how long a peek goes on after its first message.
+	Reading time.Duration
+	// Trying is for all the messages together, and Sending takes its place when calls are made.
+	Trying, Sending time.Duration
+}
+
+// usualTryLimits let a peek answer within a second, with fewer messages if need be.
+var usualTryLimits = TryLimits{Broker: 8 * time.Second, Reading: 800 * time.Millisecond, Trying: 10 * time.Second, Sending: time.Minute}
+
 const (
-	// peekTimeout, beyond any time to listen, is for a broker that does not answer.
-	peekTimeout = 8 * time.Second
-	// peekPatience lets a peek answer within a second, with fewer messages if need be.
-	peekPatience = 800 * time.Millisecond
-	// tryTimeout is for all the messages together, and sendTimeout takes its place when calls are made.
-	tryTimeout, sendTimeout = 10 * time.Second, time.Minute
 	// tryMemory bounds the sum of delivery.maxMessageBytes of the tries that decode at once.
 	tryMemory = 128 << 20
 	// Results go to the API node in batches of about this many bytes.
@@ -35,10 +42,13 @@ const (
 // trier answers try and peek.
 type trier struct {
 	*Worker
+	limits   TryLimits
 	decoding *semaphore.Weighted
 }
 
-func (w *Worker) newTrier() *trier { return &trier{w, semaphore.NewWeighted(tryMemory)} }
+func (w *Worker) newTrier() *trier {
+	return &trier{w, cmp.Or(w.TryLimits, usualTryLimits), semaphore.NewWeighted(tryMemory)}
+}
 
 func (w *trier) answer(ctx context.Context, q wire.TryQuestion, send func(wire.TryProgress) error) error {
 	var hidden secrets
@@ -77,30 +87,32 @@ func (w *trier) try(ctx context.Context, q wire.TryQuestion, hidden *secrets, se
 		messages = append(messages, sample.Message())
 	}
 	if q.Draft.Peek {
-		found, err := peek(ctx, shown, sub, q)
+		found, err := w.peek(ctx, shown, sub, q)
 		if err != nil {
 			return fmt.Errorf("peeking at %s: %w", shown.Factory.Title, err)
 		}
 		messages, progress.Peek = found.Messages, &wire.Peeked{Live: found.Live, Note: hidden.scrub(strings.Join(found.Remarks, "; "))}
 	}
 
-	limit := tryTimeout
+	left := w.limits.Trying
 	if q.Draft.Send {
-		limit = sendTimeout
+		left = w.limits.Sending
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	opening, cancel := context.WithTimeout(ctx, left)
 	defer cancel()
 	env := w.handlerEnv(shown, sub)
 	env.Subscriber = q.Draft.Name()
-	t, err := trial.Open(ctx, q.Draft, shown, sending, env)
+	t, err := trial.Open(opening, q.Draft, shown, sending, env)
 	if err != nil {
 		return err
 	}
-	defer t.Close(ctx)
+	defer t.Close(opening)
 	size := 0
 	for _, msg := range messages {
-		before := t.Shown()
-		progress.Results = append(progress.Results, w.tryOne(ctx, t, msg, int64(shown.Delivery.MaxMessageBytes)))
+		before, began := t.Shown(), time.Now()
+		progress.Results = append(progress.Results, w.tryOne(ctx, t, msg, int64(shown.Delivery.MaxMessageBytes), left))
+		// Passing results on does not count: for large ones it takes longer than making them.
+		left -= time.Since(began)
 		if size += msg.Size() + t.Shown() - before; size > tryBatchBytes {
 			if err := send(progress); err != nil {
 				return err
@@ -111,7 +123,9 @@ func (w *trier) try(ctx context.Context, q wire.TryQuestion, hidden *secrets, se
 	return send(progress)
 }
 
-func (w *trier) tryOne(ctx context.Context, t *trial.Trial, msg message.Message, mayGrowTo int64) wire.TryResult {
+func (w *trier) tryOne(ctx context.Context, t *trial.Trial, msg message.Message, mayGrowTo int64, limit time.Duration) wire.TryResult {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 	// It fails only once ctx has ended, and then nothing is decoded.
 	if weight := min(mayGrowTo, tryMemory); w.decoding.Acquire(ctx, weight) == nil {
 		defer w.decoding.Release(weight)
@@ -119,14 +133,14 @@ func (w *trier) tryOne(ctx context.Context, t *trial.Trial, msg message.Message,
 	return t.Try(ctx, msg)
 }
 
-func peek(ctx context.Context, plan *spec.Plan, sub drivers.Subscription, q wire.TryQuestion) (*drivers.Peek, error) {
+func (w *trier) peek(ctx context.Context, plan *spec.Plan, sub drivers.Subscription, q wire.TryQuestion) (*drivers.Peek, error) {
 	peeker, can := plan.Broker.(drivers.Peeker)
 	if !can {
 		return nil, drivers.ErrCannotPeek
 	}
-	ctx, cancel := context.WithTimeout(ctx, peekTimeout+q.Wait)
+	ctx, cancel := context.WithTimeout(ctx, w.limits.Broker+q.Wait)
 	defer cancel()
-	found := &drivers.Peek{From: drivers.Position(q.Position), Limit: q.Limit, MaxBytes: wire.MaxPeekBytes, Wait: q.Wait, Patience: peekPatience}
+	found := &drivers.Peek{From: drivers.Position(q.Position), Limit: q.Limit, MaxBytes: wire.MaxPeekBytes, Wait: q.Wait, Patience: w.limits.Reading}
 	if _, seeks := plan.Broker.(drivers.Seeker); seeks && found.From == "" && q.Draft.Seek != nil {
 		found.From = drivers.Position(*q.Draft.Seek)
 		found.Remark("a seek is yet to move the subscriber to %s, so its next messages are those from there on", found.From)

@@ -55,6 +55,8 @@ type Options struct {
 	// LoadWindow is how often load is measured. The times of balancing and scaling
 	// are multiples of it. Zero means five seconds.
 	LoadWindow time.Duration
+	// TryLimits bounds the time of a try and of a peek. Its zero value means the usual bounds.
+	TryLimits TryLimits
 	// PaceCollections lets the worker set the process's GOGC.
 	PaceCollections bool
 	// ChildCommand returns the command that runs this worker again as a child,

@@ -20,7 +20,7 @@ import (
 )
 
 // patience covers a subscriber that must stall first, on a busy machine.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 //go:embed testdata/visitor.js
 var visitor string
@@ -43,7 +43,7 @@ func openBrowser(t *testing.T, home string) *browser {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(servers.Program(t, "chromium")), chromedp.UserDataDir(servers.Dir(t, "chromium")),
-		chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.Flag("disable-quic", true),
+		chromedp.WSURLReadTimeout(patience), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		// The browser's own services are not part of the test.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
@@ -126,7 +126,7 @@ func (b *browser) visit(address string) {
 	})`, address))
 }
 
-// sees waits for each text in turn, since a toast may be gone before the next comes.
+// sees waits for each text in turn, in the page or in a toast that came since the last click.
 func (b *browser) sees(texts ...string) {
 	b.t.Helper()
 	for _, text := range texts {

@@ -1,11 +1,14 @@
 package console_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"subfleet/api/apitest"
 )
@@ -39,11 +42,17 @@ func TestChartsAndHistoryShowWhatHappened(t *testing.T) {
 	b.do(chromedp.TapXY(b.centreOf(".plot svg")))
 	b.waitFor(`getComputedStyle(document.querySelector('.tip'), '::before').content.includes('12/h delivered')`)
 
-	s.Exec(`UPDATE state_history SET time = now() - CASE reason_code WHEN 'brokerError' THEN interval '2 hours' ELSE interval '3 hours 58 minutes' END`)
-	s.Exec(`INSERT INTO worker_pulses VALUES ($1, now() - interval '75 seconds')`, worker.ID)
+	lostAt := time.Now().Add(-75 * time.Second)
+	// One statement has one now().
+	s.Exec(`WITH pulse AS (INSERT INTO worker_pulses VALUES ($1, now() - interval '75 seconds'))
+		UPDATE state_history SET time = now() - CASE reason_code WHEN 'brokerError' THEN interval '2 hours' ELSE interval '3 hours 58 minutes' END`, worker.ID)
 	worker.Die()
 	s.Await(`SELECT count(*) = 0 FROM live_workers`)
 	b.click("History")
 	b.sees("Its worker was lost", "The broker is down", "The handler is down")
-	assert.Regexp(t, `^[1-3] min( \d+ s)? so far,1 h 58 min,1 h 58 min$`, strings.Join(b.texts("td[data-title=Lasted]"), ","))
+	lasted := strings.Join(b.texts("td[data-title=Lasted]"), ",")
+	require.Regexp(t, `^[1-9]\d* min( \d+ s)? so far,1 h 58 min,1 h 58 min$`, lasted)
+	minutes, err := strconv.Atoi(strings.Fields(lasted)[0])
+	require.NoError(t, err)
+	assert.LessOrEqual(t, minutes, int(time.Since(lostAt).Minutes())+1)
 }

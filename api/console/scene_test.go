@@ -69,6 +69,8 @@ func (s *scene) startWorker(name string, adjust ...func(*worker.Options)) {
 	options := worker.Options{
 		Name: name, Version: "dev", Database: pool, Keys: keys, Dial: new(net.Dialer).DialContext,
 		MessageMemory: 16 << 20, HistoryRetention: time.Hour, Log: slog.New(slog.DiscardHandler),
+		// The speed of the machine must not decide what a try answers.
+		TryLimits: worker.TryLimits{Broker: patience, Reading: patience, Trying: patience, Sending: patience},
 	}
 	for _, change := range adjust {
 		change(&options)

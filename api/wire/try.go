@@ -62,9 +62,10 @@ type TryResult struct {
 	JSON      json.RawMessage `json:"json,omitempty" doc:"What expressions see as json. Left out if the payload is not JSON."`
 	Text      *string         `json:"text,omitempty" doc:"What a decoder made of the body, if that is text and not JSON."`
 	JSONKey   json.RawMessage `json:"jsonKey,omitempty" doc:"What expressions see as jsonKey."`
-	Outcome   Outcome         `json:"outcome,omitempty" enum:"call,filtered,deadLetter,waits" doc:"Left out if it depends on a setting in problems."`
+	Outcome   Outcome         `json:"outcome,omitempty" enum:"call,filtered,deadLetter,waits" doc:"Left out if it depends on a setting in problems, and with outOfTime."`
 	Key       *string         `json:"key,omitempty" doc:"The key whose order it keeps. Left out unless delivery.ordering is key."`
-	Error     string          `json:"error,omitempty" doc:"Why it is a dead letter or waits."`
+	Error     string          `json:"error,omitempty" doc:"Why it is a dead letter, waits or is out of time."`
+	OutOfTime bool            `json:"outOfTime,omitempty" doc:"The time for the try ended before this message had an outcome. No call was made for it."`
 	Setting   string          `json:"setting,omitempty" doc:"The setting that failed, such as config.delivery.filter."`
 	Call      *Call           `json:"call,omitempty" doc:"Left out if the document has no valid handler."`
 	Truncated bool            `json:"truncated,omitempty" doc:"Something was too large, and is cut short or left out."`

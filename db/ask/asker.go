@@ -109,6 +109,10 @@ type inquiry[A any] struct {
 	all   []int64
 	open  map[int64]asked
 	yield func(Answer[A], error) bool
+
+	renewed time.Time
+	// gone has the questions that a renewal did not find.
+	gone []int64
 }
 
 type asked struct {
@@ -135,47 +139,56 @@ func (in *inquiry[A]) put(ctx context.Context, kind string, worker Worker, quest
 }
 
 func (in *inquiry[A]) await(ctx context.Context) error {
-	renewed, answered := time.Now(), time.Now()
-	for len(in.open) > 0 {
+	in.renewed = time.Now()
+	for answered := time.Now(); len(in.open) > 0; {
 		if !wait.Sleep(ctx, min(max(time.Since(answered)/8, shortestPause), longestPause)) {
 			return ctx.Err()
 		}
-		renew := time.Since(renewed) >= renewInterval
-		if renew {
-			renewed = time.Now()
+		if err := in.renewIfDue(ctx); err != nil {
+			return err
 		}
-		rows, gone, err := in.look(ctx, renew)
+		// Collecting comes after this, so that it misses nothing that a worker said before it went.
+		gone := in.gone
+		in.gone = nil
+		rows, err := in.collect(ctx)
 		if err != nil {
 			return err
 		}
 		if len(rows) > 0 {
 			answered = time.Now()
 		}
-		if err := in.report(rows, gone); err != nil {
+		if err := in.report(ctx, rows, gone); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// look collects after it renews, so that it misses nothing that a worker said before it went.
-func (in *inquiry[A]) look(ctx context.Context, renew bool) (rows []db.CollectAnswersRow, gone []int64, err error) {
+func (in *inquiry[A]) renewIfDue(ctx context.Context) error {
+	if time.Since(in.renewed) < renewInterval {
+		return nil
+	}
+	in.renewed = time.Now()
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	ids := slices.Collect(maps.Keys(in.open))
-	if renew {
-		kept, err := in.queries.RenewQuestions(ctx, db.RenewQuestionsParams{Ids: ids, Seconds: lifetime.Seconds()})
-		if err != nil {
-			return nil, nil, err
-		}
-		gone = slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return slices.Contains(kept, id) })
-	}
-	rows, err = in.queries.CollectAnswers(ctx, ids)
-	return rows, gone, err
+	kept, err := in.queries.RenewQuestions(ctx, db.RenewQuestionsParams{Ids: ids, Seconds: lifetime.Seconds()})
+	in.gone = slices.DeleteFunc(ids, func(id int64) bool { return slices.Contains(kept, id) })
+	return err
 }
 
-func (in *inquiry[A]) report(rows []db.CollectAnswersRow, gone []int64) error {
+func (in *inquiry[A]) collect(ctx context.Context) ([]db.CollectAnswersRow, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	return in.queries.CollectAnswers(ctx, slices.Collect(maps.Keys(in.open)))
+}
+
+func (in *inquiry[A]) report(ctx context.Context, rows []db.CollectAnswersRow, gone []int64) error {
 	for _, row := range rows {
+		// Reading many large answers may take longer than a question lasts.
+		if err := in.renewIfDue(ctx); err != nil {
+			return err
+		}
 		question, isOpen := in.open[row.QuestionID]
 		if !isOpen {
 			continue

@@ -11,6 +11,7 @@ import (
 
 	"subfleet/message"
 	"subfleet/test/traffic"
+	"subfleet/worker"
 )
 
 func order(id int) string {
@@ -31,7 +32,7 @@ func (s *scene) measure(b *testing.B, config, rest string) {
 }
 
 func BenchmarkTry(b *testing.B) {
-	s := startScene(b)
+	s := startScene(b, worker.TryLimits{})
 	s.warehouse.Run("CREATE TABLE orders (id int PRIMARY KEY, card text)")
 	samples := `"messages": [` + strings.Join(slices.Repeat([]string{`{"body": ` + order(1) + `}`}, 10), ",") + `]`
 	for name, handler := range map[string]string{
@@ -46,7 +47,7 @@ func BenchmarkTry(b *testing.B) {
 }
 
 func BenchmarkPeek(b *testing.B) {
-	s := startScene(b)
+	s := startScene(b, worker.TryLimits{})
 	for _, factory := range []string{"kafka", "jetstream", "stan", "redis-streams"} {
 		stream := traffic.NewStream(b, factory, traffic.Broker(b, factory, false))
 		messages := make([]message.Message, 1000)

@@ -5,9 +5,12 @@ import (
 	"compress/gzip"
 	"encoding/base64"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -124,4 +127,26 @@ func TestWhatInflatesIsShownWithinBounds(t *testing.T) {
 	require.Len(t, results, 30)
 	assert.False(t, results[0].Truncated)
 	assert.Equal(t, []any{true, wire.OutcomeCall}, []any{results[29].Truncated, results[29].Outcome})
+}
+
+func TestATryThatRunsOutOfTimeSaysSoAndBlamesNoSetting(t *testing.T) {
+	t.Parallel()
+	hurried := unhurried
+	hurried.Trying = 50 * time.Millisecond
+	s := startScene(t, hurried)
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	t.Cleanup(silent.Close)
+	t.Cleanup(silent.CloseClientConnections)
+	config := `{"decoder": {"format": "avro", "registry": {"url": "` + silent.URL + `"}}, "handler": {"log": {}}}`
+	const sample = `{"bodyBase64": "AAAAAAEA"}`
+
+	results := s.try(config, `"messages": [`+sample+`,`+sample+`]`).Results
+	require.Len(t, results, 2)
+	for _, result := range results {
+		assert.Equal(t, wire.TryResult{Message: result.Message, OutOfTime: true, Error: result.Error}, result)
+		assert.Contains(t, result.Error, "ran out of time")
+	}
+	s.write("samples.json", sample)
+	_, err := s.run(`{"config": `+config+`}`, "try", "-", "--messages", s.folder+"/samples.json")
+	assert.ErrorContains(t, err, "ran out of time after 0 of the 1 messages")
 }

@@ -35,15 +35,20 @@ type scene struct {
 	warehouse *postgrestest.Database
 	// folder holds the worker's programs and secret files.
 	folder string
+	// limits are those of the workers that are added.
+	limits worker.TryLimits
 }
 
 func newScene(t *testing.T) *scene {
 	t.Parallel()
-	return startScene(t)
+	return startScene(t, unhurried)
 }
 
-func startScene(t testing.TB) *scene {
-	s := &scene{t: t, url: servers.Database(t), folder: t.TempDir()}
+// unhurried keeps the speed of the machine from deciding what a try answers.
+var unhurried = worker.TryLimits{Broker: time.Hour, Reading: time.Hour, Trying: time.Hour, Sending: time.Hour}
+
+func startScene(t testing.TB, limits worker.TryLimits) *scene {
+	s := &scene{t: t, limits: limits, url: servers.Database(t), folder: t.TempDir()}
 	s.Node = apitest.StartOn(t, s.url)
 	s.warehouse = postgrestest.Connect(t, s.url)
 	s.write("token", "from-a-file")
@@ -64,7 +69,7 @@ func (s *scene) addWorker(name string, allow, deny []string) {
 	keys, err := spec.NewKeyring([]string{apitest.EncryptionKey})
 	require.NoError(t, err)
 	node := worker.New(worker.Options{
-		Name: name, Keys: keys, Database: pool, MessageMemory: 64 << 20, HistoryRetention: time.Hour,
+		Name: name, Keys: keys, Database: pool, MessageMemory: 64 << 20, HistoryRetention: time.Hour, TryLimits: s.limits,
 		Dial: rules.Dial, AllowDestinations: allow, DenyDestinations: deny,
 		ProgramsDir: s.folder, SecretsDir: s.folder, SQLPools: map[string]*pgxpool.Pool{"warehouse": s.warehouse.Pool},
 		Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),

@@ -61,13 +61,25 @@ func (t *Trial) Close(ctx context.Context) {
 }
 
 // Try takes a message as far as the draft's valid parts allow.
-func (t *Trial) Try(ctx context.Context, given message.Message) (result wire.TryResult) {
+func (t *Trial) Try(ctx context.Context, given message.Message) wire.TryResult {
+	if ctx.Err() != nil {
+		return outOfTime(wire.NewSample(&given, wire.MaxPeekBytes))
+	}
+	result := t.follow(ctx, given)
+	if result.Outcome == wire.OutcomeWaits && ctx.Err() != nil {
+		// The step was cut off, which says nothing of the setting or of the server that it asked.
+		return outOfTime(result.Message)
+	}
+	return result
+}
+
+func outOfTime(sample wire.Sample) wire.TryResult {
+	return wire.TryResult{Message: sample, OutOfTime: true, Error: "the try ran out of time before this message had an outcome; try fewer messages at once"}
+}
+
+func (t *Trial) follow(ctx context.Context, given message.Message) (result wire.TryResult) {
 	result.Message = wire.NewSample(&given, wire.MaxPeekBytes)
 	if !t.draft.Has(spec.PartDecoder, spec.PartKeyDecoder) {
-		return result
-	}
-	if ctx.Err() != nil {
-		result.Error = "not tried, since the messages before it took all the time"
 		return result
 	}
 	msg := &message.Decoded{Message: given, Attempt: 1}

@@ -3,7 +3,14 @@
 const front = () => [...document.querySelectorAll('dialog[open]')].at(-1) ?? document.body;
 const visible = selector => [...front().querySelectorAll(selector)].filter(element => element.checkVisibility());
 
-const sees = text => document.body.innerText.includes(text);
+// A toast leaves by itself, and a test may stand still for longer than it stays.
+if (!window.recentToasts) {
+  const noteToasts = changes => recentToasts.push(...changes.flatMap(({ addedNodes }) => [...addedNodes].map(toast => toast.textContent)));
+  new MutationObserver(noteToasts).observe(document.getElementById('toasts'), { childList: true });
+  window.recentToasts = [];
+}
+
+const sees = text => [document.body.innerText, ...recentToasts].some(shown => shown.includes(text));
 const lacks = (...texts) => texts.every(text => !document.body.innerText.includes(text));
 const has = selector => visible(selector).length > 0;
 const holds = (selector, value) => visible(selector).some(control => control.value === value);
@@ -20,6 +27,7 @@ const click = (label, inRow) => {
   control.scrollIntoView({ block: 'center' });
   const { x, y, width, height } = control.getClientRects()[0];
   if (!control.contains(document.elementFromPoint(x + width / 2, y + height / 2))) return false;
+  recentToasts.length = 0;
   control.click();
   return true;
 };

@@ -11,12 +11,12 @@ const mostShown = 20_000;
 
 // resultOf offers to send the message if it is given the subscriber that the result is about.
 export function resultOf(result, { subscriber, remove }) {
-  const { message, json, text, jsonKey, outcome, key, error, setting, call } = result;
+  const { message, json, text, jsonKey, outcome, key, error, setting, call, outOfTime } = result;
   const decoded = json === undefined ? text : JSON.stringify(json);
   const answer = h('.outcome', { 'aria-live': 'polite' });
   return h(`details.result.${outcome ?? 'untold'}`, { 'data-key': message.messageId ?? shown(message, 'body')?.slice(0, 300) },
     h('summary',
-      badge(...outcomes[outcome] ?? ['not known', 'idle']),
+      badge(...outcomes[outcome] ?? [outOfTime ? 'out of time' : 'not known', 'idle']),
       line(decoded ?? shown(message, 'body') ?? 'null'),
       call && line(`→ ${call.summary}`, '.muted'),
       call && call.body !== message.body && line(shown(call, 'body'), '.muted'),
@@ -29,7 +29,7 @@ export function resultOf(result, { subscriber, remove }) {
       decoded != null && indented(decoded) !== indented(message.body) && step('Decoded', block(decoded)),
       jsonKey != null && jsonKey !== message.key && step('Decoded key', block(pretty(jsonKey))),
       key && step('Kept in order by the key', block(key)),
-      error && step(setting ? `Fails in ${setting}` : 'Fails', h('p.problem', error)),
+      error && !outOfTime && step(setting ? `Fails in ${setting}` : 'Fails', h('p.problem', error)),
       call && step(`What the ${call.handler} handler gets`, callOf(call)),
       (result.truncated || message.truncated) && h('p.hint', message.truncated ? 'This is only the beginning of the message, so the whole may fare otherwise.' : 'A part was too large to show whole.'),
       answer,

@@ -9,10 +9,13 @@ const fates = [
 ];
 
 export function summaryOf(results) {
-  const untold = withOutcome(results, undefined);
+  const late = results.filter(({ outOfTime }) => outOfTime);
+  const untold = withOutcome(results, undefined).filter(({ outOfTime }) => !outOfTime);
   const told = fates.map(([outcome, fate]) => [withOutcome(results, outcome), fate]).filter(([some]) => some.length > 0)
     .map(([some, fate], i) => i ? `${count(some.length)} ${fate}` : `${share(some, results)} would be ${fate}`);
-  return [...told, ...untold.length ? [`${share(untold, results)} cannot be told yet`] : []].join(', ');
+  return [
+    ...told, untold.length > 0 && `${share(untold, results)} cannot be told yet`, late.length > 0 && `${share(late, results)} could not be tried in time`,
+  ].filter(Boolean).join(', ');
 }
 
 // warningOf is a sentence if no sample would reach the handler.
