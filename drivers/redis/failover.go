@@ -109,6 +109,9 @@ func (w *failoverWatch) look(ctx context.Context) (view, error) {
 			return seen, nil
 		case err := <-failures:
 			all = errors.Join(all, err)
+		case <-ctx.Done():
+			// A frozen witness would answer only with its time-out, since the library ignores cancellation.
+			return view{}, errors.Join(all, fmt.Errorf("asking for the master: %w", ctx.Err()))
 		}
 	}
 	return view{}, all

@@ -2,9 +2,11 @@ package redis
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"net"
+	"os"
 	"strconv"
 	"testing"
 	"time"
@@ -124,4 +126,27 @@ func TestAPanicInTheWatchEndsItsConnections(t *testing.T) {
 	case <-time.After(drivertest.Patience):
 		t.Fatal("the connections go on unwatched")
 	}
+}
+
+func TestALookEndsWithItsContextThoughAWitnessIsFrozen(t *testing.T) {
+	type looking struct{}
+	ctx, cancel := context.WithCancel(context.WithValue(t.Context(), looking{}, true))
+	defer cancel()
+	thawed := make(chan struct{})
+	env := drivers.Env{Log: slog.New(slog.DiscardHandler)}
+	watch := newFailoverWatch(env, make([]drivers.Endpoint, 1), func(ctx context.Context, _ *redis.Client) (layout, error) {
+		if ctx.Value(looking{}) != nil {
+			cancel()
+			// Like the library, it goes on waiting for the reply.
+			select {
+			case <-thawed:
+			case <-time.After(commandTimeout):
+			}
+		}
+		return nil, os.ErrDeadlineExceeded
+	})
+	defer watch.Close()
+	defer close(thawed)
+	_, err := watch.look(ctx)
+	assert.ErrorIs(t, err, context.Canceled)
 }

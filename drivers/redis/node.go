@@ -26,8 +26,14 @@ func newNode(options redis.Options, mastership *mastership) *node {
 		return n.options.Dialer(ctx, network, address)
 	}
 	n.Client = redis.NewClient(&options)
-	n.unwatch = context.AfterFunc(mastership.ctx, func() { _ = n.Client.Close() })
+	n.unwatch = n.closeWhenDone(mastership.ctx)
 	return n
+}
+
+// closeWhenDone ends the node's commands with ctx. The library obeys only a
+// context's deadline, and not its cancellation.
+func (n *node) closeWhenDone(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { _ = n.Close() })
 }
 
 // dedicated returns another client for the same process, with one connection of

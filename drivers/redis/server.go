@@ -134,6 +134,7 @@ func (c *Connection) connectDirectly(ctx context.Context, env drivers.Env, endpo
 // connectToCluster takes as witnesses the node that answered, the other URLs and
 // then the masters, so that one URL is enough for a failover to be noticed.
 func (c *Connection) connectToCluster(ctx context.Context, env drivers.Env, seed drivers.Endpoint, answering *node, endpoints []drivers.Endpoint) (*server, error) {
+	defer answering.closeWhenDone(ctx)()
 	layout, err := clusterLayout(ctx, answering.Client)
 	if err != nil {
 		return nil, fmt.Errorf("asking for the cluster's slots: %w", err)
@@ -187,8 +188,7 @@ func (s *server) firstNode() *node { return s.nodes[s.layout[0].master] }
 // greet connects to the first node, and learns what kind of server it is.
 func (s *server) greet(ctx context.Context, need need) error {
 	node := s.firstNode()
-	// The library obeys only a context's deadline, and not its cancellation.
-	stop := context.AfterFunc(ctx, func() { _ = node.Close() })
+	stop := node.closeWhenDone(ctx)
 	// Unlike PING, HELLO is open to every ACL user.
 	reply, err := node.Do(ctx, "hello", 2).Slice()
 	about := pairs(reply)
