@@ -15,6 +15,8 @@ const (
 	margin = 250 * time.Millisecond
 	// catchUpMargins is how long a handover waits for a moment with no backlog.
 	catchUpMargins = 8
+	// lagMargins is how long it waits for a new connection that is seen to lag by more than one.
+	lagMargins     = 40
 	connectTimeout = 30 * time.Second
 	closeTimeout   = 5 * time.Second
 	retryAfter     = 5 * time.Second
@@ -100,7 +102,11 @@ func runTogether(ctx context.Context, former, next *runner) (*overlap, error) {
 		caughtUp = held == 0
 	}
 	former.given.Store(copies)
-	return copies, copies.discard(ctx, next)
+	for waited := 1; ; waited++ {
+		if err := copies.discard(ctx, next); err != nil || !copies.nextLags() || waited == lagMargins {
+			return copies, err
+		}
+	}
 }
 
 // overlap tells which messages both runners got. They have no ids, so it goes by their
@@ -109,6 +115,8 @@ type overlap struct {
 	mu sync.Mutex
 	// balance is how often the former runner gave a message, less how often the next one dropped it.
 	balance map[uint64]int
+	// given means that the former runner has given a message, and met that the next one has had one of those.
+	given, met bool
 }
 
 var seed = maphash.MakeSeed()
@@ -121,8 +129,17 @@ func (o *overlap) add(messages []message.Message, change int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for i := range messages {
-		o.balance[fingerprint(&messages[i])] += change
+		content := fingerprint(&messages[i])
+		o.given, o.met = o.given || change > 0, o.met || o.balance[content]*change < 0
+		o.balance[content] += change
 	}
+}
+
+// nextLags reports whether the next runner may still get what the former gave before the overlap began.
+func (o *overlap) nextLags() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.given && !o.met
 }
 
 // countRepeats counts those at the start that the former runner gave.

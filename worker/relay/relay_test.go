@@ -27,6 +27,8 @@ type broker struct {
 	refusals int
 	logins   int
 	shares   bool
+	// delay is how much later than the first subscription the others get a message.
+	delay time.Duration
 }
 
 const roundTrip = 20 * time.Millisecond
@@ -34,6 +36,7 @@ const roundTrip = 20 * time.Millisecond
 type subscription struct {
 	*drivers.Inbox
 	broker *broker
+	delay  time.Duration
 }
 
 func (b *broker) Legs() []drivers.Leg { return []drivers.Leg{b.subscribe} }
@@ -46,7 +49,7 @@ func (b *broker) subscribe(context.Context, drivers.Subscription) (drivers.Consu
 		b.refusals--
 		return nil, errors.New("wrong password")
 	}
-	s := &subscription{drivers.NewInbox(math.MaxInt, math.MaxInt), b}
+	s := &subscription{drivers.NewInbox(math.MaxInt, math.MaxInt), b, b.delay * time.Duration(b.logins)}
 	b.open, b.logins = append(b.open, s), b.logins+1
 	return s, nil
 }
@@ -55,7 +58,11 @@ func (b *broker) publish(body string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, s := range b.open {
-		s.Offer(message.Message{Body: []byte(body)})
+		if msg := (message.Message{Body: []byte(body)}); s.delay == 0 {
+			s.Offer(msg)
+		} else {
+			time.AfterFunc(s.delay, func() { s.Offer(msg) })
+		}
 	}
 }
 
@@ -73,9 +80,9 @@ func (*subscription) Settle(context.Context, drivers.Acks) error     { return ni
 func (*subscription) Close(context.Context, drivers.Departure) error { return nil }
 
 // relayed publishes for 20 s, renews the settings meanwhile, and returns what was sent and received.
-func relayed(t *testing.T, refusals int, every, handling time.Duration, body func(int) string) (sent, received []string) {
+func relayed(t *testing.T, refusals int, delay, every, handling time.Duration, body func(int) string) (sent, received []string) {
 	synctest.Test(t, func(t *testing.T) {
-		b, renewed := &broker{}, make(chan drivers.Relayer, 1)
+		b, renewed := &broker{delay: delay}, make(chan drivers.Relayer, 1)
 		first, err := b.subscribe(t.Context(), drivers.Subscription{})
 		require.NoError(t, err)
 		b.refusals = refusals
@@ -107,9 +114,16 @@ func relayed(t *testing.T, refusals int, every, handling time.Duration, body fun
 func TestEachMessageComesOnceAndInOrderThroughAHandover(t *testing.T) {
 	for _, every := range []time.Duration{3 * time.Millisecond, 70 * time.Millisecond, 765 * time.Millisecond} {
 		for refusals := range 2 {
-			sent, received := relayed(t, refusals, every, 0, strconv.Itoa)
+			sent, received := relayed(t, refusals, 0, every, 0, strconv.Itoa)
 			assert.Equal(t, sent, received, every)
 		}
+	}
+}
+
+func TestANewConnectionThatLagsRepeatsNothing(t *testing.T) {
+	for _, delay := range []time.Duration{300 * time.Millisecond, 3 * time.Second} {
+		sent, received := relayed(t, 0, delay, 70*time.Millisecond, 0, strconv.Itoa)
+		assert.Equal(t, sent, received, delay)
 	}
 }
 
@@ -131,7 +145,7 @@ func TestAGroupsMemberChangesItsConnectionOnlyWhereNoOrderIsPromised(t *testing.
 func TestADoubtRepeatsAMessageAndNeverLosesOne(t *testing.T) {
 	const every = 7 * time.Millisecond
 	for _, handling := range []time.Duration{0, 2 * every} {
-		sent, received := relayed(t, 0, every, handling, func(int) string { return "alike" })
+		sent, received := relayed(t, 0, 0, every, handling, func(int) string { return "alike" })
 		assert.GreaterOrEqual(t, len(received), len(sent))
 		assert.LessOrEqual(t, len(received), len(sent)+int(roundTrip/every)+1)
 	}
