@@ -15,6 +15,8 @@ import (
 const (
 	// fleetMetricsKeptFor keeps callers of /metrics, who need no token, from loading the database.
 	fleetMetricsKeptFor = 10 * time.Second
+	// fleetMetricsTimeout is a little less than Prometheus waits by default.
+	fleetMetricsTimeout = 8 * time.Second
 	// maxSubscriberSeries bounds each metric that names subscribers.
 	maxSubscriberSeries = 1000
 	// A worker counts as full at this use of its processors, in percent, or with this
@@ -55,7 +57,7 @@ func (m *fleetMetrics) Collect(out chan<- prometheus.Metric) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if time.Since(m.readAt) > fleetMetricsKeptFor {
-		ctx, cancel := context.WithTimeout(context.Background(), readinessTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), fleetMetricsTimeout)
 		defer cancel()
 		m.series = nil
 		m.readPhases(ctx)
