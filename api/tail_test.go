@@ -48,15 +48,14 @@ func TestATailEndsWhenItsReaderLosesTheRight(t *testing.T) {
 	node := apitest.Start(t)
 	node.Do("PUT namespaces/blue", `{"groups": {"ADMIN": ["devs"]}}`).Is(201)
 	node.Do("POST namespaces/blue/import", teamFile("blue")).Is(200)
-	open := func(token string) io.Reader {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, node.URL+wire.Prefix+"/namespaces/blue/subscribers/orders/tail?duration=1m", nil)
+	open := func(token string) (tail io.Reader, status int) {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, node.URL+wire.Prefix+"/namespaces/blue/subscribers/orders/tail?duration=5m", nil)
 		require.NoError(t, err)
 		request.Header.Set("Authorization", "Bearer "+token)
 		response, err := node.HTTP.Do(request)
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = response.Body.Close() })
-		require.Equal(t, http.StatusOK, response.StatusCode)
-		return response.Body
+		return response.Body, response.StatusCode
 	}
 	lastLine := func(tail io.Reader) (line string) {
 		for lines := bufio.NewScanner(tail); lines.Scan(); {
@@ -64,8 +63,18 @@ func TestATailEndsWhenItsReaderLosesTheRight(t *testing.T) {
 		}
 		return line
 	}
-	expiring, demoted := open(node.TokenFor(4*time.Second, "admin-1", auth.Admin)), open(node.Token("dev-1", "", "devs"))
-	staying := open(node.Token("dev-2", "", "blue:ADMIN"))
+	demoted, status := open(node.Token("dev-1", "", "devs"))
+	require.Equal(t, http.StatusOK, status)
+	staying, status := open(node.Token("dev-2", "", "blue:ADMIN"))
+	require.Equal(t, http.StatusOK, status)
+	// On a slow machine a short token may expire before its request arrives.
+	var expiring io.Reader
+	for lifetime := 2 * time.Second; lifetime < time.Minute; lifetime *= 2 {
+		if expiring, status = open(node.TokenFor(lifetime, "admin-1", auth.Admin)); status != http.StatusUnauthorized {
+			break
+		}
+	}
+	require.Equal(t, http.StatusOK, status)
 	assert.Regexp(t, `"type":"end".*expired.*"reason":"unauthorized"`, lastLine(expiring))
 	node.Do("PUT namespaces/blue", `{}`).Is(204)
 	assert.Regexp(t, `"type":"end".*blue:ADMIN.*"reason":"unauthorized"`, lastLine(demoted))

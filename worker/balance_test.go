@@ -50,6 +50,10 @@ func TestBusySubscribersOnOneWorkerPartAndThenStay(t *testing.T) {
 		s.create(fleet.Object{"id": stream.Name, "config": stream.Config(ledger.URL, nil)})
 		s.awaitReplicas(len(streams))
 	}
+	// A worker that is slow to take its share is handed it later.
+	fleet.Eventually(t, "two subscribers on each worker", func() bool {
+		return s.count("SELECT count(*) FROM (SELECT FROM claims WHERE phase = 'running' GROUP BY worker_id HAVING count(*) = 2) even") == 2
+	})
 	var busy []string
 	require.NoError(t, s.pool.QueryRow(t.Context(), "SELECT array_agg(subscriber_id) FROM claims GROUP BY worker_id LIMIT 1").Scan(&busy))
 	require.Len(t, busy, 2)
@@ -57,11 +61,12 @@ func TestBusySubscribersOnOneWorkerPartAndThenStay(t *testing.T) {
 	for _, id := range busy {
 		stops = append(stops, ledgers[id].SendSteadily(streams[id], 150))
 	}
+	busyClaims := "claims WHERE subscriber_id IN ('" + strings.Join(busy, "', '") + "')"
+	// A slow machine sends less than it is asked to.
 	fleet.Eventually(t, "one busy subscriber on each worker", func() bool {
-		return s.count(`SELECT count(*) FROM (
-			SELECT FROM claims WHERE phase = 'running' GROUP BY worker_id HAVING count(*) FILTER (WHERE weight > 100) = 1) parted`) == 2
+		return s.count(fmt.Sprintf("SELECT count(DISTINCT worker_id) FROM %s AND phase = 'running' AND weight > %d", busyClaims, 4*placement.QuietWeight)) == 2
 	})
-	const busyEpochs = "SELECT sum(epoch)::integer FROM claims WHERE weight > 100"
+	busyEpochs := "SELECT sum(epoch)::integer FROM " + busyClaims
 	epochs := s.count(busyEpochs)
 	time.Sleep(3 * time.Second)
 	assert.Equal(t, epochs, s.count(busyEpochs), "steady traffic moved a busy subscriber")

@@ -52,11 +52,12 @@ func (s *scene) create(document fleet.Object) {
 	require.NoError(s.t, err)
 }
 
-// awaitReplicas waits until exactly that many run, and all know it.
+// awaitReplicas waits until exactly that many run with the present settings, and all know it.
 func (s *scene) awaitReplicas(n int) {
 	s.t.Helper()
 	fleet.Eventually(s.t, fmt.Sprint(n, " replicas"), func() bool {
-		return s.count(fmt.Sprintf(`SELECT (count(*) = %[1]d AND count(*) FILTER (WHERE wanted AND phase = 'running' AND rescale_to IS NULL) = %[1]d)::integer
+		return s.count(fmt.Sprintf(`SELECT (count(*) = %[1]d AND count(*) FILTER (
+				WHERE wanted AND phase = 'running' AND generation = wanted_generation AND rescale_to IS NULL) = %[1]d)::integer
 			FROM claims WHERE wanted OR worker_id IS NOT NULL`, n)) == 1
 	})
 }
@@ -148,7 +149,8 @@ func (s *scene) parkOnEveryReplica(mended *atomic.Bool, succeeded func(traffic.N
 }
 
 func (s *scene) retryParked() {
-	s.count(`WITH due AS (UPDATE parked_messages SET retry_at = NULL), asked AS (UPDATE parking_lanes SET requests = requests + 1) SELECT 1`)
+	_, err := s.catalog.RetryParked(s.t.Context(), "test", s.stream.Name, wire.ParkedRequest{})
+	require.NoError(s.t, err)
 }
 
 func TestWhatRemovedReplicasParkedIsPutInOrderWhenAnEditTurnsOrderOn(t *testing.T) {
@@ -207,10 +209,11 @@ func TestReplicasComeWithABacklogAndGoWhenIdleButNotForAnOutage(t *testing.T) {
 	s.awaitReplicas(3)
 	stopSending()
 	s.Answer(nil)
+	// There is no order to keep, so only the tally counts.
+	tally, _ := s.Check(fleet.Patience)
+	require.Zero(t, tally.Missing)
 	s.awaitReplicas(1)
-	tally := s.Tally()
-	assert.Zero(t, tally.Missing)
-	assert.Zero(t, tally.Repeated)
+	assert.Zero(t, s.Tally().Repeated)
 	assert.Equal(t, 1, s.count("SELECT epoch FROM claims WHERE replica = 0"))
 	assert.GreaterOrEqual(t, s.count("SELECT count(*) FROM audit_log WHERE action = 'scale' AND actor = 'worker:only' AND after ? 'reason'"), 3)
 }
@@ -219,11 +222,12 @@ func TestAddedReplicasShareABacklogThoughSomeMessagesKeepFailing(t *testing.T) {
 	s := newSceneOn(t, "redis-streams")
 	s.addWorker("only", hurried)
 	s.Answer(func(note traffic.Note) int {
-		if note.Number%20 == 19 {
+		if note.Number%20 == 1 {
 			return http.StatusInternalServerError
 		}
-		return slowly(50 * time.Millisecond)(note)
+		return slowly(150 * time.Millisecond)(note)
 	})
+	// An ordinary window would hold them all, and one replica needs a minute for them.
 	s.MustSend(s.stream, 800)
 	s.create(fleet.Object{"maxReplicas": 2, "config": s.sharedConfig(fleet.Object{"concurrency": 2, "retry": fleet.Object{"backoff": "10ms"}})})
 	fleet.Eventually(t, "a second replica that delivers", func() bool {

@@ -114,11 +114,17 @@ func TestAnAskerThatFreezesLeavesNothingAndNothingWasEverReadable(t *testing.T) 
 		require.NoError(t, err)
 		require.Equal(t, payload, answer.Value)
 		// While this body runs, the asker neither renews nor withdraws, like one that was killed.
+		postponeExpiry := func(by time.Duration) {
+			_, err := s.pool.Exec(t.Context(), "UPDATE questions SET expires_at = expires_at + $1", by)
+			require.NoError(t, err)
+		}
+		postponeExpiry(time.Hour)
 		require.Eventually(t, func() bool { return s.count("answers") > 0 }, patience, time.Millisecond)
 		assert.Zero(t, s.count("(SELECT ciphertext FROM questions UNION ALL SELECT ciphertext FROM answers) c WHERE position($1 IN ciphertext) > 0", []byte("4111")))
 		assert.Equal(t, 2, s.count("pg_class WHERE relname IN ('questions', 'answers') AND relpersistence = 'u'"))
 		_, err = echo.AskOne(t.Context(), s.asker, worker, "one too many")
 		assert.ErrorIs(t, err, ask.ErrBusy)
+		postponeExpiry(-time.Hour)
 
 		require.Eventually(t, func() bool {
 			assert.LessOrEqual(t, s.count("answers"), 256)

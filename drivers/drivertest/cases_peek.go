@@ -123,6 +123,7 @@ func peekAtPositions(s *Scene) {
 	next, err := w.Peek("", 100)
 	require.NoError(s.T, err)
 	if len(next.Remarks) == 0 {
+		require.NotEmpty(s.T, next.Messages)
 		assert.Equal(s.T, "4", Bodies(next.Messages)[0])
 	}
 	s.Subscribe().Expect(4, 10)

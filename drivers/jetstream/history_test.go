@@ -253,7 +253,7 @@ func TestRemovalsAheadOfAFilteredReaderThatIsStuckAreAGap(t *testing.T) {
 func TestARedeliveryThatSpendsMaxDeliverIsMarkedForParking(t *testing.T) {
 	for limit, returns := range map[int]int32{3: 1, -1: 0} {
 		t.Run(strconv.Itoa(limit), func(t *testing.T) {
-			s, _ := setup{existing: &js.ConsumerConfig{AckPolicy: js.AckExplicitPolicy, MaxDeliver: limit, AckWait: time.Second}}.shared(t)
+			s, _ := setup{existing: &js.ConsumerConfig{AckPolicy: js.AckExplicitPolicy, MaxDeliver: limit, AckWait: time.Hour}}.shared(t)
 			w := s.Worker()
 			w.Subscription.Ordered = false
 			s.Send(0, 1)

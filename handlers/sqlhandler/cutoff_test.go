@@ -17,10 +17,10 @@ func TestACallThatIsCutOffEndsAtTheServerAndWritesNothing(t *testing.T) {
 	awaitSleepers := func(count string) {
 		require.Eventually(t, func() bool {
 			return d.Text("SELECT count(*)::text FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'") == count
-		}, 20*time.Second, 20*time.Millisecond, "waiting for %s sleeping statements", count)
+		}, handlertest.Patience, 20*time.Millisecond, "waiting for %s sleeping statements", count)
 	}
 	call := handlertest.Bodies("0", "600")
-	call.Cutoff, call.Deadline = new(handlers.Cutoff), time.Now().Add(time.Minute)
+	call.Cutoff, call.Deadline = new(handlers.Cutoff), time.Now().Add(time.Hour)
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)

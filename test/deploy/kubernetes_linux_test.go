@@ -23,6 +23,8 @@ func startKubernetes(t *testing.T) (kubectl func(input string, args ...string) (
 		"--data-dir", filepath.Join(dir, "etcd"), "--listen-client-urls", clients, "--advertise-client-urls", clients,
 		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default=" + peers,
 	}})
+	// The API server gives up on an etcd that is slow to come.
+	servers.AwaitPort(t, strings.TrimPrefix(clients, "http://"))
 	tokens, port := filepath.Join(dir, "tokens.csv"), servers.FreePort(t)
 	require.NoError(t, os.WriteFile(tokens, []byte("test,test,test,system:masters\n"), 0o600))
 	server := servers.Run(t, servers.Command{Path: servers.Program(t, "kube-apiserver"), Args: []string{
@@ -47,6 +49,10 @@ func startKubernetes(t *testing.T) (kubectl func(input string, args ...string) (
 	servers.AwaitPort(t, fmt.Sprint("127.0.0.1:", port))
 	fleet.Eventually(t, "Kubernetes's API server", func() bool {
 		_, err := kubectl("", "get", "--raw", "/readyz")
+		if err == nil {
+			// It makes its namespaces in the background.
+			_, err = kubectl("", "get", "namespace", "default")
+		}
 		return err == nil
 	})
 	return kubectl

@@ -102,7 +102,7 @@ func TestAResendRemovesTheLetterOnlyIfItIsDelivered(t *testing.T) {
 	l.await("a dead letter", func(state fleet.State) bool { return state.DeadLetters == 1 })
 	// A resend must not wait for this slow redrive.
 	s.query(`INSERT INTO dead_letters (subscriber_id, message_id, topic, body, headers, content_type, cause, detail, attempts)
-		SELECT '` + l.Name + `', i::text::bytea, '', CASE WHEN i % 100 = 0 THEN 'unwanted' ELSE 'old' END::bytea, '{}', '', 'old', '', 1 FROM generate_series(1, 4500) i`)
+		SELECT '` + l.Name + `', i::text::bytea, '', CASE WHEN i % 100 = 0 THEN 'unwanted' ELSE 'old ' || i % 50 END::bytea, '{}', '', 'old', '', 1 FROM generate_series(1, 4500) i`)
 	home := "subscribers/" + l.Name
 	run := func(route string, body object) (redrive wire.Redrive) {
 		require.NoError(t, json.Unmarshal(s.Do("POST "+home+route, body), &redrive))
@@ -113,7 +113,7 @@ func TestAResendRemovesTheLetterOnlyIfItIsDelivered(t *testing.T) {
 		return redrive
 	}
 	s.Do("POST "+home+"/dead-letters/redrive", object{"filter": object{"cause": "old"}, "rate": 1})
-	handler.idOf(t, "old")
+	handler.idOf(t, "old 1")
 
 	assert.Contains(t, run("/dead-letters/1/resend", object{"body": "invalid too"}).Answer, "HTTP 422: not invalid too")
 	assert.Contains(t, run("/dead-letters/1/resend", object{"body": "unwanted"}).Answer, "delivery.filter drops")

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -27,7 +28,14 @@ type tailReader struct {
 	status   wire.TailStatus
 }
 
+// tail returns once the tail watches a replica.
 func (l *lane) tail(api *fleet.API, query url.Values) *tailReader {
+	r := l.openTail(api, query)
+	r.await("a replica to watch", func(status wire.TailStatus) bool { return status.Watching > 0 })
+	return r
+}
+
+func (l *lane) openTail(api *fleet.API, query url.Values) *tailReader {
 	ctx, cancel := context.WithCancel(l.scene.t.Context())
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, api.URL+wire.Prefix+"/subscribers/"+l.Name+"/tail?"+query.Encode(), nil)
 	require.NoError(l.scene.t, err)
@@ -53,7 +61,6 @@ func (l *lane) tail(api *fleet.API, query url.Values) *tailReader {
 			r.mu.Unlock()
 		}
 	})
-	r.await("a replica to watch", func(status wire.TailStatus) bool { return status.Watching > 0 })
 	return r
 }
 
@@ -85,6 +92,7 @@ func TestATailAccountsForEveryMessageAcrossAMove(t *testing.T) {
 	assert.Positive(t, status.Shown)
 	assert.Positive(t, status.LeftOut, "a tail is bounded")
 	messages, _ := letters.await("the end", func(status wire.TailStatus) bool { return status.Reason == wire.EndLimit })
+	require.Len(t, messages, 1)
 	assert.Equal(t, wire.OutcomeDeadLetter, messages[0].Outcome)
 	assert.Contains(t, messages[0].Answer, "HTTP 422")
 	_, status = none.await("every outcome", accountsFor(3000))
@@ -125,7 +133,9 @@ func TestATailEndsWhenItsReaderOrItsNodeGoes(t *testing.T) {
 	for range 8 {
 		l.tail(doomed, nil)
 	}
-	assert.Contains(t, string(s.Do("GET subscribers/"+l.Name+"/tail?duration=2s", nil)), `"watching":0`)
+	ninth := l.openTail(s.api, nil)
+	ninth.await("a refusal", func(status wire.TailStatus) bool { return strings.Contains(status.Note, "has 8 tails already") })
+	ninth.leave()
 	doomed.Kill()
 	l.send(1)
 	fleet.Eventually(t, "the end of the tails", nothingLeft)

@@ -25,8 +25,10 @@ func TestTheReleasesAuditIsSearchedAndItsWorkersGetATrueHistory(t *testing.T) {
 	worker.Die()
 	node.Await(`SELECT count(*) = 0 FROM live_workers`)
 	changes := apitest.Decode[wire.History](node.Do("GET subscribers/orders/history").Is(200)).States
+	require.GreaterOrEqual(t, len(changes), 3)
 	var reasons []string
 	for _, change := range changes[len(changes)-3:] {
+		require.NotNil(t, change.Reason)
 		reasons = append(reasons, *change.Reason)
 	}
 	assert.Equal(t, []string{"the handler is down", "the broker is down", "its worker was lost"}, reasons)

@@ -44,6 +44,8 @@ type world struct {
 	byPartition bool
 	// deliveryLimit, if set, is how often the broker takes a message back before it deletes it.
 	deliveryLimit int32
+	// filteredEvery, if set, says that the filter drops the messages whose numbers it divides.
+	filteredEvery int
 
 	mu        sync.Mutex
 	log       []*record
@@ -97,7 +99,7 @@ func (w *world) publishKeyed(n int, keyOf func(i int) int) {
 			ID: strconv.Itoa(i), Topic: "orders", Key: fmt.Appendf(nil, "k%d", key), Body: fmt.Appendf(nil, `{"n":%d}`, i),
 			Receipt:  message.Receipt{Offset: int64(i), Partition: int32(key % 2)},
 			Position: message.Position{Offset: int64(i), Partition: int32(key % 2), Known: true},
-		}})
+		}, unwanted: w.filteredEvery > 0 && i%w.filteredEvery == 0})
 	}
 	w.arrived.Send()
 }

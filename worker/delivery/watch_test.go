@@ -19,6 +19,7 @@ func TestAWatchShowsOrCountsEveryOutcome(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			random, began := rand.New(rand.NewPCG(seed, 0)), time.Now()
 			w := newWorld(t)
+			w.filteredEvery = 10
 			w.answer = func(m *message.Decoded) handlers.Result {
 				if m.Position.Offset%10 == 1 {
 					return rejected
@@ -27,10 +28,6 @@ func TestAWatchShowsOrCountsEveryOutcome(t *testing.T) {
 			}
 			publish := func(n int) {
 				w.publish(n, 10)
-				w.count(func(r *record) bool {
-					r.unwanted = r.Position.Offset%10 == 0
-					return true
-				})
 				time.Sleep(time.Second)
 			}
 			r := w.start(`{"filter": "json.n % 10 != 0"}`)
