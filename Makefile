@@ -17,6 +17,8 @@ build:
 # The tests mostly wait for servers, so more of them run at once than there are cores.
 # The fault suite runs alone: beside other packages, its many servers can take minutes to start.
 ALONE := subfleet/test/chaos
+# Property tests take one seed, so that a run can be repeated. RAPID_SEED=0 draws a new one.
+export RAPID_SEED ?= 1
 run-tests = $(if $(1),go test -race -count=1 -p 3 -parallel 8 -timeout 20m $(ARGS) $(1))
 test:
 	@scripts/install.sh test
