@@ -12,8 +12,8 @@ import (
 	"subfleet/drivers"
 )
 
-// emptyAfter is how long the last message may take to come. An empty channel says nothing.
-const emptyAfter = 600 * time.Millisecond
+// longestSilence bounds the wait for the last message. An empty channel says nothing.
+const longestSilence = 5 * time.Second
 
 // Peek implements drivers.Peeker, with a client id of its own and no durable.
 func (c *config) Peek(ctx context.Context, sub drivers.Subscription, peek *drivers.Peek) (err error) {
@@ -26,8 +26,10 @@ func (c *config) Peek(ctx context.Context, sub drivers.Subscription, peek *drive
 	}
 	// Signing off also ends the subscriptions.
 	defer func() { err = cmp.Or(err, con.close(ctx)) }()
+	emptyAfter := min(peek.Patience*3/4, longestSilence)
 	last, err := con.peek(ctx, c.Topic.Channel, stan.StartWithLastReceived(), emptyAfter)
 	if errors.Is(err, errNoMessage) {
+		peek.Remark("the server sent nothing within %s, so the channel seems empty", emptyAfter)
 		return nil
 	} else if err != nil {
 		return drivers.Errorf(codeSubscribe, "reading channel %s: %w", c.Topic.Channel, err)
