@@ -54,7 +54,7 @@ func (w *Worker) abilities() []string {
 	// The previous release's workers know no rules, and would hand this one the same
 	// forbidden subscriber again and again. They search the list as an ascending one,
 	// so in descending order they find it fit for nothing, and hand it nothing.
-	if len(w.AllowDestinations)+len(w.DenyDestinations) > 0 {
+	if w.hasDestinationRules() {
 		slices.Reverse(abilities)
 	}
 	return abilities

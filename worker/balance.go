@@ -143,10 +143,9 @@ func (t *term) balance(ctx context.Context) error {
 	var replicated []string
 	for _, r := range t.replicas {
 		claim := t.asClaim(r, fleet.rules)
-		suits := placement.Meets(abilities, claim.Needs) && (claim.AllowedOn == nil || claim.AllowedOn(t.registration.ID))
 		if t.draining {
 			r.stop(handOver("its worker is draining"))
-		} else if !suits && fleet.CanRun(claim) {
+		} else if !claim.CanRunOn(t.registration.ID, abilities) && fleet.CanRun(claim) {
 			r.stop(handOver("its worker no longer has all that it needs"))
 		}
 		t.unsettled = t.unsettled || r.stopping.Err() != nil

@@ -46,7 +46,11 @@ func (f fleetRules) add(worker int32, abilities []string) {
 	}
 }
 
-// destinationsOf is not nil for a config that is not.
+func (w *Worker) hasDestinationRules() bool {
+	return len(w.AllowDestinations)+len(w.DenyDestinations) > 0
+}
+
+// destinationsOf returns nil only for a nil config, so that nil can mean "not read yet".
 func (w *Worker) destinationsOf(config json.RawMessage) []spec.Destination {
 	if config == nil {
 		return nil
@@ -125,7 +129,7 @@ func (w *Worker) answerObstacles(ctx context.Context, question wire.ObstaclesQue
 // passOnForbidden gives the tasks that this worker's rules forbid to a worker that
 // suits them, and returns the rest. One that no worker suits stays, and fails with the cause.
 func (t *term) passOnForbidden(ctx context.Context, tasks []db.TakeTasksRow) (kept []db.TakeTasksRow, err error) {
-	if len(tasks) == 0 || len(t.AllowDestinations)+len(t.DenyDestinations) == 0 {
+	if len(tasks) == 0 || !t.hasDestinationRules() {
 		return tasks, nil
 	}
 	fleet, err := t.readFleet(ctx)

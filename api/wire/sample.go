@@ -32,16 +32,11 @@ func NewSample(m *message.Message, maxBody int) Sample {
 
 // ShowSample shows a message whose Body may be the start of one that has size bytes.
 func ShowSample(m *message.Message, size int) Sample {
-	sample := Sample{StoredMessage: ShowMessage(m, size), ContentEncoding: m.ContentEncoding}
+	shown := Sample{ContentEncoding: m.ContentEncoding}
+	shown.Size, shown.Truncated, shown.Headers = int32(size), len(m.Body) < size, ShowHeaders(m.Headers)
 	if m.Position.Known {
-		sample.Partition, sample.Offset = new(m.Position.Partition), new(m.Position.Offset)
+		shown.Partition, shown.Offset = new(m.Position.Partition), new(m.Position.Offset)
 	}
-	return sample
-}
-
-// ShowMessage shows a message whose Body may be the start of one that has size bytes.
-func ShowMessage(m *message.Message, size int) StoredMessage {
-	shown := StoredMessage{Size: int32(size), Truncated: len(m.Body) < size, Headers: ShowHeaders(m.Headers)}
 	if !m.Time.IsZero() {
 		shown.PublishedAt = new(m.Time)
 	}

@@ -56,10 +56,18 @@ func (d *durable) findMessage(ctx context.Context, id string, sequence uint64) (
 	return drivers.Unacknowledged.Because("the consumer %q is at sequence %d", d.name, start), nil
 }
 
-func (d *durable) reads(subject string) bool {
+// subjectsRead are those of an adopted consumer, or else of the settings. There is at least one.
+func (d *durable) subjectsRead() []string {
 	subjects := d.topic.Subjects
 	if d.adopted() && d.info != nil {
 		subjects = filters(&d.info.Config)
 	}
-	return len(subjects) == 0 || slices.ContainsFunc(subjects, func(filter string) bool { return natsconn.Overlap(filter, subject) })
+	if len(subjects) == 0 {
+		return []string{">"}
+	}
+	return subjects
+}
+
+func (d *durable) reads(subject string) bool {
+	return slices.ContainsFunc(d.subjectsRead(), func(filter string) bool { return natsconn.Overlap(filter, subject) })
 }

@@ -26,13 +26,7 @@ func (c *Config) Peek(ctx context.Context, sub drivers.Subscription, peek *drive
 	if err != nil {
 		return err
 	}
-	b := browser{d, c.Topic.Subjects}
-	if d.adopted() {
-		b.subjects = filters(&d.info.Config)
-	}
-	if len(b.subjects) == 0 {
-		b.subjects = []string{">"}
-	}
+	b := browser{d, d.subjectsRead()}
 	from, err := b.peekStart(ctx, peek)
 	for last := d.stream.CachedInfo().State.LastSeq; err == nil && from <= last; {
 		var found *jetstream.RawStreamMsg

@@ -36,11 +36,7 @@ func (c *config) Find(ctx context.Context, sub drivers.Subscription, id string) 
 	if doubt, err := g.doubtAboutID(ctx, found, partition, id); err != nil || doubt != "" {
 		return drivers.Untold.Because("%s", doubt), err
 	}
-	firsts, err := g.offsetsAt(ctx, drivers.Earliest, []string{record.Topic})
-	if err != nil {
-		return drivers.Finding{}, err
-	}
-	ends, err := g.offsetsAt(ctx, drivers.Latest, []string{record.Topic})
+	firsts, ends, err := g.firstsAndEnds(ctx, []string{record.Topic})
 	if err != nil {
 		return drivers.Finding{}, err
 	}

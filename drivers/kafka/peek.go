@@ -110,11 +110,7 @@ func (c *config) read(ctx context.Context, sub drivers.Subscription, peek *drive
 // peekSpans returns a span for each partition that is to be read.
 func (c *consumer) peekSpans(ctx context.Context, peek *drivers.Peek) (peekSpans, error) {
 	g, topics := c.group, c.found.topics.Names()
-	firsts, err := g.offsetsAt(ctx, drivers.Earliest, topics)
-	if err != nil {
-		return nil, err
-	}
-	ends, err := g.offsetsAt(ctx, drivers.Latest, topics)
+	firsts, ends, err := g.firstsAndEnds(ctx, topics)
 	if err != nil {
 		return nil, err
 	}

@@ -93,11 +93,7 @@ func (g *group) resolve(ctx context.Context, to drivers.Position, found survey) 
 	if err != nil {
 		return nil, drivers.Fatalf(drivers.CodeInvalidTopic, "seeking: %w", err)
 	}
-	firsts, err := g.offsetsAt(ctx, drivers.Earliest, found.topics.Names())
-	if err != nil {
-		return nil, err
-	}
-	ends, err := g.offsetsAt(ctx, drivers.Latest, found.topics.Names())
+	firsts, ends, err := g.firstsAndEnds(ctx, found.topics.Names())
 	if err != nil {
 		return nil, err
 	}
@@ -164,4 +160,12 @@ func (c *config) Probe(ctx context.Context, sub drivers.Subscription) (string, e
 		position += fmt.Sprintf(" and %d more partitions", len(places)-shown)
 	}
 	return position, nil
+}
+
+// firstsAndEnds finds where each partition of the topics begins and ends.
+func (g *group) firstsAndEnds(ctx context.Context, topics []string) (firsts, ends kadm.Offsets, err error) {
+	if firsts, err = g.offsetsAt(ctx, drivers.Earliest, topics); err == nil {
+		ends, err = g.offsetsAt(ctx, drivers.Latest, topics)
+	}
+	return firsts, ends, err
 }

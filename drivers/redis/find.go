@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -33,11 +32,7 @@ func (g group) find(ctx context.Context, entry entryID, suffix string) (drivers.
 	if _, err := g.sub.Notes.Load(ctx, generationsNote(g.name), &generations); err != nil {
 		return drivers.Finding{}, err
 	}
-	present := ""
-	if number := generations[g.stream].Number; number > 1 {
-		present = generationMark + strconv.Itoa(number)
-	}
-	if suffix != present {
+	if present := idSuffixOf(generations[g.stream].Number); suffix != present {
 		return drivers.Untold.Because("the id is from another generation of the stream or its group; the present one would call it %s/%s%s", g.stream, entry, present), nil
 	}
 	state, err := g.state(ctx)

@@ -27,6 +27,14 @@ const (
 	generationMark = "@"
 )
 
+// idSuffixOf is what the ids of a generation's messages end with. Those of the first have nothing there.
+func idSuffixOf(generation int) string {
+	if generation <= 1 {
+		return ""
+	}
+	return generationMark + strconv.Itoa(generation)
+}
+
 func (g group) fleetPrefix() string      { return g.sub.DurableName() + ":fleet:" }
 func (g group) fleetMarker() string      { return g.fleetPrefix() + g.sub.Fleet.ID }
 func (g group) generationPrefix() string { return g.sub.DurableName() + ":generation:" }
@@ -109,9 +117,7 @@ func (r *reader) join(ctx context.Context, former generation, noteErr error) (ge
 		err = r.returnFromTheFuture(ctx)
 	}
 	r.markers = []string{r.fleetMarker(), r.generationPrefix() + strconv.Itoa(number)}
-	if number > 1 {
-		r.idSuffix = generationMark + strconv.Itoa(number)
-	}
+	r.idSuffix = idSuffixOf(number)
 	if number == former.Number {
 		return former, err
 	}

@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -54,9 +53,7 @@ func (c *StreamsConfig) Peek(ctx context.Context, sub drivers.Subscription, peek
 		}
 		b := browser{group: g, topic: &c.Topic, conn: newBoundedConn(g.master, sub.Buffer, peek.Limit)}
 		defer b.conn.close()
-		if number := generations[g.stream].Number; number > 1 {
-			b.idSuffix = generationMark + strconv.Itoa(number)
-		}
+		b.idSuffix = idSuffixOf(generations[g.stream].Number)
 		return b.peek(ctx, peek, from, stream.last)
 	})
 	if id, isID := parseID(string(from)); err == nil && isID && id.after(end) {

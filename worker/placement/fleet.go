@@ -37,6 +37,11 @@ type Claim struct {
 	AllowedOn func(worker int32) bool
 }
 
+// CanRunOn reports whether a worker with these sorted abilities has what the claim needs, and allows it.
+func (c *Claim) CanRunOn(worker int32, abilities []string) bool {
+	return Meets(abilities, c.Needs) && (c.AllowedOn == nil || c.AllowedOn(worker))
+}
+
 // Siblings lists, by subscriber, the worker of each replica that has one. A
 // subscriber with a single replica may be left out.
 type Siblings map[string][]int32
@@ -151,7 +156,7 @@ func (f *Fleet) best(claim Claim, siblings []int32) (best *Worker) {
 	}
 	for i := range f.workers {
 		w := &f.workers[i]
-		if (best == nil || isBetter(w)) && Meets(w.Abilities, claim.Needs) && (claim.AllowedOn == nil || claim.AllowedOn(w.ID)) {
+		if (best == nil || isBetter(w)) && claim.CanRunOn(w.ID, w.Abilities) {
 			best = w
 		}
 	}
