@@ -121,9 +121,10 @@ func (s *Scene) Worker() *Worker {
 	}
 	w.Subscription = drivers.Subscription{
 		Env: drivers.Env{
-			Dial:     network.dial,
-			Log:      slog.New(slog.NewTextHandler(&s.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
-			Database: s.Broker.Database,
+			Dial:      network.dial,
+			DialRules: network.alias,
+			Log:       slog.New(slog.NewTextHandler(&s.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+			Database:  s.Broker.Database,
 		},
 		Subscriber: s.Name, Replicas: 1, Ordered: true, Window: 256, BufferBytes: 8 << 20, Events: w.gaps,
 		Notes: &s.notes, Fleet: drivers.Fleet{ID: "own"},

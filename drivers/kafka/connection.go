@@ -63,6 +63,7 @@ func (c *connection) Check() setting.Problems {
 // cluster is a Kafka cluster that answered, and the way to make clients of it.
 type cluster struct {
 	id      string
+	poolKey drivers.PoolKey
 	options []kgo.Opt
 	dial    egress.Dial
 	log     *slog.Logger
@@ -103,6 +104,7 @@ func (c *connection) connect(ctx context.Context, env drivers.Env, more ...kgo.O
 		if metadata.ClusterID != nil {
 			reached.id = *metadata.ClusterID
 		}
+		reached.poolKey = c.poolKey(env, reached.id)
 		return answered{reached, client}, nil
 	}, func(late answered) { late.client.Close() })
 	if err != nil {

@@ -22,6 +22,10 @@ import (
 type consumer struct {
 	// group reaches the group through the client that is its member.
 	group *group
+	// lookups reaches it through shared, for what the replica asks again and again.
+	lookups       *group
+	shared        *sharedClient
+	releaseShared func()
 	// surveyClient looked at the group before the join, and reads during a head start.
 	surveyClient *kgo.Client
 	found        survey
@@ -111,7 +115,12 @@ func (c *config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 		con.endMembership(err)
 		return nil, err
 	}
-	con.group, con.surveyClient = outside, outside.client
+	if con.shared, con.releaseShared, err = outside.cluster.acquireSharedClient(ctx); err != nil {
+		con.endMembership(err)
+		outside.client.Close()
+		return nil, err
+	}
+	con.group, con.lookups, con.surveyClient = outside, outside.through(con.shared.Client), outside.client
 	if err := con.join(ctx, outside); err != nil {
 		con.release()
 		return nil, err
@@ -133,7 +142,9 @@ func (c *consumer) fetchOptions(settings *subscribeTopic) []kgo.Opt {
 		kgo.FetchMaxWait(500 * time.Millisecond),
 		kgo.WithDecompressor(c.fetchBound),
 		kgo.BrokerMaxReadBytes(int32(settings.MaxBatchBytes) + 2*largestFetch),
-		kgo.MetadataMaxAge(settings.MetadataRefresh.Std()),
+		// A client asks each broker in turn, which would keep a connection to all of
+		// them open. So watchTopics tells it when there is something to learn.
+		kgo.MetadataMaxAge(max(settings.MetadataRefresh.Std(), 5*time.Minute)),
 		kgo.WithHooks(c.sizer),
 		kgo.WithContext(c.membership),
 	}
@@ -286,4 +297,5 @@ func (c *consumer) release() {
 	}
 	c.background.Wait()
 	c.surveyClient.Close()
+	c.releaseShared()
 }

@@ -25,7 +25,7 @@ func (c *consumer) Lag(ctx context.Context) (lag int64, err error) {
 		partitions.Add(id.topic, id.index)
 	}
 	c.mu.Unlock()
-	ends, err := c.group.offsetsAt(ctx, drivers.Latest, partitions.Topics())
+	ends, err := c.lookups.offsetsAt(ctx, drivers.Latest, partitions.Topics())
 	if err != nil {
 		return 0, err
 	}
@@ -42,7 +42,7 @@ func (c *consumer) Lag(ctx context.Context) (lag int64, err error) {
 	if lag, _ = c.backlog(nil, ends); lag == 0 {
 		return 0, nil
 	}
-	firsts, err := c.group.offsetsAt(ctx, drivers.Earliest, partitions.Topics())
+	firsts, err := c.lookups.offsetsAt(ctx, drivers.Earliest, partitions.Topics())
 	if err != nil {
 		return 0, err
 	}
@@ -90,7 +90,7 @@ func (c *consumer) isCompacted(ctx context.Context, topic string) (bool, error) 
 	if known {
 		return compacted, nil
 	}
-	described, err := c.group.admin.DescribeTopicConfigs(ctx, topic)
+	described, err := c.lookups.admin.DescribeTopicConfigs(ctx, topic)
 	for _, resource := range described {
 		err = errors.Join(err, resource.Err)
 		for _, config := range resource.Configs {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"subfleet/drivers"
 	"subfleet/internal/wait"
@@ -66,13 +67,17 @@ func topicDeleted(name string) error {
 }
 
 // watchTopics ends reading when a topic is deleted, or made anew under the same
-// name. The client would wait for the old one in silence.
+// name. The client would wait for the old one in silence. It also has the member
+// learn of new topics, partitions and leaders.
 func (c *consumer) watchTopics() {
 	defer drivers.Recover(c.log, c.fail)
 	known := c.found.topics
 	for wait.Sleep(c.reading, c.group.settings.MetadataRefresh.Std()) {
-		now, err := c.group.topics(c.reading)
+		now, err := c.lookups.topics(c.reading)
 		if err != nil {
+			if code, _ := drivers.Classify(err); code == codeConnection && c.reading.Err() == nil {
+				c.shared.failed.Store(true)
+			}
 			c.fail(err)
 			return
 		}
@@ -81,6 +86,19 @@ func (c *consumer) watchTopics() {
 				c.fail(topicDeleted(name))
 			}
 		}
-		known = now
+		if known = now; !knowsLeaders(c.group.client, now) {
+			c.group.client.ForceMetadataRefresh()
+		}
 	}
+}
+
+func knowsLeaders(client *kgo.Client, topics kadm.TopicDetails) bool {
+	for name, topic := range topics {
+		for index, partition := range topic.Partitions {
+			if leader, epoch, err := client.PartitionLeader(name, index); err != nil || leader != partition.Leader || epoch != partition.LeaderEpoch {
+				return false
+			}
+		}
+	}
+	return true
 }
