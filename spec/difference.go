@@ -3,7 +3,6 @@ package spec
 import (
 	"encoding/json"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -29,6 +28,9 @@ func (c *Configuration) Differences(former *Configuration) []Difference {
 // Differences lists what changes from former to s as written, apart from
 // startOnCreation, which means nothing to a subscriber that exists.
 func (s *Subscriber) Differences(former *Subscriber) []Difference {
+	if sameValue(s.document, former.document) {
+		return nil
+	}
 	at := subscriberOutline()
 	before, after := withoutNulls(former.document, at), withoutNulls(s.document, at)
 	delete(before, "startOnCreation")
@@ -64,7 +66,7 @@ func WithInherited(written, merged []Difference) []Difference {
 }
 
 func differences(before, after any, at *outline, path string) (found []Difference) {
-	if reflect.DeepEqual(before, after) {
+	if sameValue(before, after) {
 		return nil
 	}
 	was, wasBranch := at.branch(before)

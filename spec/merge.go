@@ -2,7 +2,6 @@ package spec
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 )
 
@@ -44,7 +43,7 @@ func subtract(own, inherited object, at *outline) (removed bool) {
 			if len(upper) > 0 {
 				continue
 			}
-		} else if !reflect.DeepEqual(value, inherited[name]) {
+		} else if !sameValue(value, inherited[name]) {
 			continue
 		}
 		delete(own, name)

@@ -17,6 +17,8 @@ type sealer struct {
 	// listed those in lists by the list's path and their masked form.
 	stored map[string]secret
 	listed map[[2]string][]secret
+	// formerConfig and nextConfig are those of seal. Only a mask needs them compared.
+	formerConfig, nextConfig object
 	// moved are the sections whose address is not the former one.
 	moved map[string]bool
 	// lengths counts the items of each list of secrets in the next config.
@@ -26,7 +28,7 @@ type sealer struct {
 // seal changes written in place. former and next are the normalised configs
 // that hold before and after the write.
 func seal(written, former, next object, keys *Keyring) (problems setting.Problems) {
-	s := sealer{keys: keys, compared: keys.comparison(), stored: map[string]secret{}, listed: map[[2]string][]secret{}}
+	s := sealer{keys: keys, compared: keys.comparison(), stored: map[string]secret{}, listed: map[[2]string][]secret{}, formerConfig: former, nextConfig: next}
 	configOutline().rewriteSecrets(former, func(_ bool, path string, value any) any {
 		if found, _ := parseSecret(value); found.sealed != "" || found.isSharedURL() {
 			found.maskedURL = setting.URL(found.maskedURL).String()
@@ -36,13 +38,6 @@ func seal(written, former, next object, keys *Keyring) (problems setting.Problem
 		}
 		return value
 	})
-	if len(s.stored) > 0 {
-		s.moved, s.lengths = movedSections(s.compared.view(former, configOutline()), s.compared.view(next, configOutline())), map[string]int{}
-		configOutline().rewriteSecrets(next, func(_ bool, path string, value any) any {
-			s.lengths[withoutIndex(path)]++
-			return value
-		})
-	}
 	configOutline().rewriteSecrets(written, func(isURL bool, path string, value any) any {
 		given, err := parseSecret(value)
 		if err != nil {
@@ -111,10 +106,22 @@ func (s *sealer) store(given secret, isURL bool, path string) (secret, error) {
 	return next, err
 }
 
+func (s *sealer) compareConfigs() {
+	at := configOutline()
+	s.moved, s.lengths = movedSections(s.compared.view(s.formerConfig, at), s.compared.view(s.nextConfig, at)), map[string]int{}
+	at.rewriteSecrets(s.nextConfig, func(_ bool, path string, value any) any {
+		s.lengths[withoutIndex(path)]++
+		return value
+	})
+}
+
 // keep answers a mask with the stored secret.
 func (s *sealer) keep(mask string, isURL bool, path string) (secret, error) {
 	if !isURL {
 		mask = ""
+	}
+	if s.moved == nil {
+		s.compareConfigs()
 	}
 	former, found := s.former(path, mask)
 	_, anyStored := s.stored[path]

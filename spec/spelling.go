@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"reflect"
 	"slices"
 
 	"subfleet/internal/setting"
@@ -74,7 +73,7 @@ func addWithoutClash(into, from object, at *outline, path string) (clash string)
 			if deeper := addWithoutClash(present, added, inner, setting.Join(path, name)); deeper != "" {
 				clash = deeper
 			}
-		case !reflect.DeepEqual(into[name], from[name]):
+		case !sameValue(into[name], from[name]):
 			clash = setting.Join(path, name)
 		}
 	}

@@ -179,18 +179,17 @@ func (s *Subscriber) Accept(in AcceptOptions) (*Deduced, setting.Problems) {
 		return nil, problem("", "%s", err)
 	}
 	former, _ := normalise(stored)
-	var next object
-	if len(former.values) > 0 {
-		next = merge(inherited, own).values
+	merged := merge(inherited, own)
+	problems.Nest("config", seal(accepted.config(), former.values, merged.values, in.Keys))
+	if !sameValue(accepted.document, s.document) {
+		own, _ = accepted.own()
+		merged = merge(inherited, own)
 	}
-	problems.Nest("config", seal(accepted.config(), former.values, next, in.Keys))
-	own, _ = accepted.own()
 	if !complete {
 		_, invalid := checkRevealed(own.values, in.Keys, checkFragment)
 		problems.Nest("config", own.respell(invalid, s.config()))
 		return nil, problems
 	}
-	merged := merge(inherited, own)
 	if in.DropInherited && subtract(own.values, s.unpinned(inherited.values), configOutline()) {
 		rest := own.shown()
 		rest["$ref"] = s.config()["$ref"]

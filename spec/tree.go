@@ -1,6 +1,8 @@
 package spec
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -102,6 +104,19 @@ func cloneValue(value any) any {
 		return copied
 	}
 	return value
+}
+
+// sameValue compares parsed JSON.
+func sameValue(a, b any) bool {
+	switch a := a.(type) {
+	case object:
+		b, isObject := b.(object)
+		return isObject && maps.EqualFunc(a, b, sameValue)
+	case []any:
+		b, isList := b.([]any)
+		return isList && slices.EqualFunc(a, b, sameValue)
+	}
+	return a == b
 }
 
 // withoutNulls returns a copy. Within a single value, such as an Avro schema,

@@ -39,12 +39,16 @@ func versionOf(value any, decoded reflect.Value, shape *Shape) int {
 	switch shape.Kind {
 	case KindObject:
 		// The items of a map have no address, which a method may need.
-		copied := reflect.New(decoded.Type())
-		copied.Elem().Set(decoded)
-		if versioned, says := copied.Interface().(Versioned); says {
+		if !decoded.CanAddr() {
+			copied := reflect.New(decoded.Type()).Elem()
+			copied.Set(decoded)
+			decoded = copied
+		}
+		if versioned, says := decoded.Addr().Interface().(Versioned); says {
 			version = max(version, versioned.Since())
 		}
-		for _, field := range shape.Fields {
+		for i := range shape.Fields {
+			field := &shape.Fields[i]
 			member := members[field.Name]
 			version = max(version, field.versionOf(member), versionOf(member, decoded.FieldByIndex(field.index), field.Shape))
 		}
