@@ -148,6 +148,31 @@ func (q *Queries) ListDependents(ctx context.Context, configurationIds []string)
 	return items, nil
 }
 
+const listReferencedAlongWith = `-- name: ListReferencedAlongWith :many
+SELECT DISTINCT other.configuration_id FROM subscriber_references r JOIN subscriber_references other USING (subscriber_id)
+WHERE r.configuration_id = $1::text AND other.configuration_id <> $1::text
+`
+
+func (q *Queries) ListReferencedAlongWith(ctx context.Context, id string) ([]string, error) {
+	rows, err := q.db.Query(ctx, listReferencedAlongWith, id)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	items := []string{}
+	for rows.Next() {
+		var configuration_id string
+		if err := rows.Scan(&configuration_id); err != nil {
+			return nil, err
+		}
+		items = append(items, configuration_id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const lockCatalog = `-- name: LockCatalog :exec
 
 SELECT pg_advisory_xact_lock(1937072740, 0)

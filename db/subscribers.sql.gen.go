@@ -46,7 +46,6 @@ func (q *Queries) DeleteSubscribers(ctx context.Context, ids []string) error {
 }
 
 const editSubscribers = `-- name: EditSubscribers :exec
-WITH next_rollout AS MATERIALIZED (SELECT nextval('revisions') AS number)
 UPDATE subscribers s
 SET document = coalesce(given.document, s.document), config = given.config, replicas = given.replicas,
     needs = ARRAY(SELECT jsonb_array_elements_text(given.needs)),
@@ -54,17 +53,18 @@ SET document = coalesce(given.document, s.document), config = given.config, repl
     generation = CASE WHEN given.effect = 'now' THEN nextval('revisions') ELSE s.generation END,
     held_config = CASE given.effect WHEN 'roll' THEN coalesce(s.held_config, s.config) WHEN 'cosmetic' THEN s.held_config END,
     held_needs = CASE given.effect WHEN 'roll' THEN coalesce(s.held_needs, s.needs) WHEN 'cosmetic' THEN s.held_needs END,
-    rollout = CASE given.effect WHEN 'roll' THEN (SELECT number FROM next_rollout) WHEN 'cosmetic' THEN s.rollout END,
+    rollout = CASE given.effect WHEN 'roll' THEN $1::bigint WHEN 'cosmetic' THEN s.rollout END,
     -- A position means nothing to another kind of broker.
     seek = CASE WHEN given.effect <> 'now' OR s.config -> 'factory' = given.config -> 'factory' THEN s.seek END
 FROM (
-    SELECT unnest($1::text[]) AS id, unnest($2::jsonb[]) AS document, unnest($3::jsonb[]) AS config,
-           unnest($4::jsonb[]) AS needs, unnest($5::integer[]) AS replicas, unnest($6::text[]) AS effect
+    SELECT unnest($2::text[]) AS id, unnest($3::jsonb[]) AS document, unnest($4::jsonb[]) AS config,
+           unnest($5::jsonb[]) AS needs, unnest($6::integer[]) AS replicas, unnest($7::text[]) AS effect
 ) given
 WHERE s.id = given.id
 `
 
 type EditSubscribersParams struct {
+	Rollout   int64
 	Ids       []string
 	Documents []json.RawMessage
 	Configs   []json.RawMessage
@@ -77,6 +77,7 @@ type EditSubscribersParams struct {
 // subscriber still runs, or is 'cosmetic'. A null document keeps the stored one.
 func (q *Queries) EditSubscribers(ctx context.Context, arg EditSubscribersParams) error {
 	_, err := q.db.Exec(ctx, editSubscribers,
+		arg.Rollout,
 		arg.Ids,
 		arg.Documents,
 		arg.Configs,
@@ -543,6 +544,17 @@ func (q *Queries) LockTaskConfigs(ctx context.Context) ([]LockTaskConfigsRow, er
 		return nil, err
 	}
 	return items, nil
+}
+
+const nextRollout = `-- name: NextRollout :one
+SELECT nextval('revisions')::bigint
+`
+
+func (q *Queries) NextRollout(ctx context.Context) (int64, error) {
+	row := q.db.QueryRow(ctx, nextRollout)
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const purgeSubscriber = `-- name: PurgeSubscriber :exec

@@ -38,6 +38,10 @@ SELECT DISTINCT subscriber_id FROM subscriber_references
 WHERE configuration_id = ANY (@configuration_ids::text[])
 ORDER BY subscriber_id;
 
+-- name: ListReferencedAlongWith :many
+SELECT DISTINCT other.configuration_id FROM subscriber_references r JOIN subscriber_references other USING (subscriber_id)
+WHERE r.configuration_id = @id::text AND other.configuration_id <> @id::text;
+
 -- name: AuditChanges :exec
 INSERT INTO audit_log (actor, action, object, before, after, differences)
 SELECT @actor::text, unnest(@actions::text[]), unnest(@objects::text[]), unnest(@befores::jsonb[]), unnest(@afters::jsonb[]),

@@ -75,10 +75,12 @@ FROM (
 ) given
 ON CONFLICT (id) DO NOTHING;
 
+-- name: NextRollout :one
+SELECT nextval('revisions')::bigint;
+
 -- name: EditSubscribers :exec
 -- An edit takes effect 'now', is left to 'roll', puts 'back' what a held
 -- subscriber still runs, or is 'cosmetic'. A null document keeps the stored one.
-WITH next_rollout AS MATERIALIZED (SELECT nextval('revisions') AS number)
 UPDATE subscribers s
 SET document = coalesce(given.document, s.document), config = given.config, replicas = given.replicas,
     needs = ARRAY(SELECT jsonb_array_elements_text(given.needs)),
@@ -86,7 +88,7 @@ SET document = coalesce(given.document, s.document), config = given.config, repl
     generation = CASE WHEN given.effect = 'now' THEN nextval('revisions') ELSE s.generation END,
     held_config = CASE given.effect WHEN 'roll' THEN coalesce(s.held_config, s.config) WHEN 'cosmetic' THEN s.held_config END,
     held_needs = CASE given.effect WHEN 'roll' THEN coalesce(s.held_needs, s.needs) WHEN 'cosmetic' THEN s.held_needs END,
-    rollout = CASE given.effect WHEN 'roll' THEN (SELECT number FROM next_rollout) WHEN 'cosmetic' THEN s.rollout END,
+    rollout = CASE given.effect WHEN 'roll' THEN @rollout::bigint WHEN 'cosmetic' THEN s.rollout END,
     -- A position means nothing to another kind of broker.
     seek = CASE WHEN given.effect <> 'now' OR s.config -> 'factory' = given.config -> 'factory' THEN s.seek END
 FROM (

@@ -102,16 +102,21 @@ func (c *Catalog) write(ctx context.Context, actor string, take lock, plan func(
 	for range maxTries {
 		err = db.InTransaction(ctx, c.pool, func(q *db.Queries) error {
 			e := newEdit(ctx, q, c.keys, actor)
+			e.preview = take == reading
 			if err := e.lock(ctx, take); err != nil {
 				return err
 			}
 			if err := plan(e); err != nil {
 				return err
 			}
-			if err := e.checkLimits(ctx); err != nil || take == reading {
+			if err := e.checkLimits(ctx); err != nil || e.preview {
 				return err
 			}
-			return e.flush(ctx)
+			rest, err := e.takeWrites(ctx)
+			if err != nil {
+				return err
+			}
+			return rest.flush(ctx, q)
 		})
 		if failure, fromServer := errors.AsType[*pgconn.PgError](err); !fromServer || failure.Code != deadlockDetected {
 			break

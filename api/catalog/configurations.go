@@ -137,7 +137,7 @@ func (e *edit) updateConfiguration(ctx context.Context, id string, body []byte, 
 	if !changed {
 		return nil
 	}
-	problems, err := e.reinherit(dependents)
+	problems, err := e.passOn(ctx, dependents)
 	if err != nil {
 		return err
 	}
@@ -145,26 +145,25 @@ func (e *edit) updateConfiguration(ctx context.Context, id string, body []byte, 
 }
 
 // lockDependents also reads the other configurations that they reference.
-func (e *edit) lockDependents(ctx context.Context, id string) ([]stored, error) {
+func (e *edit) lockDependents(ctx context.Context, id string) ([]db.Subscriber, error) {
 	ids, err := e.q.ListDependents(ctx, []string{id})
 	if err != nil {
 		return nil, err
 	}
-	dependents, err := e.lockSubscribers(ctx, ids)
+	dependents, err := e.q.LockSubscribers(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
-	var referenced []string
-	for _, dependent := range dependents {
-		referenced = append(referenced, dependent.References...)
+	referenced, err := e.q.ListReferencedAlongWith(ctx, id)
+	if err != nil {
+		return nil, err
 	}
-	slices.Sort(referenced)
-	return dependents, e.readReferenced(ctx, slices.Compact(referenced))
+	return dependents, e.readReferenced(ctx, referenced)
 }
 
-func startedIDs(subscribers []stored) (ids []string) {
+func startedIDs(subscribers []db.Subscriber) (ids []string) {
 	for _, s := range subscribers {
-		if s.row.Started {
+		if s.Started {
 			ids = append(ids, s.ID)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // number of subscribers until memory runs out.
 const maxEditBytes = 256 << 20
 
-// edit gathers the writes of one transaction, so that each kind is one statement.
+// edit plans the writes of one transaction.
 type edit struct {
 	q         *db.Queries
 	keys      *spec.Keyring
@@ -33,21 +33,14 @@ type edit struct {
 	changes     []wire.Change
 	configBytes int
 
-	putConfigurations     db.PutConfigurationsParams
-	created               db.InsertSubscribersParams
-	edited                db.EditSubscribersParams
-	unreferenced          []string
-	references            db.InsertReferencesParams
-	deletedSubscribers    []string
-	deletedConfigurations []string
-	adoptedConfigurations []string
-	adoptedSubscribers    []string
-	// starts and stops hold the subscribers that are started and stopped, and
-	// pauses those whose start waits for a resume.
-	starts, stops, pauses db.SetSubscribersStartedParams
-	audits                db.AuditChangesParams
-	// followUps run after the subscribers and configurations are written.
-	followUps []func(context.Context) error
+	// rolling counts the subscribers that are left to a rolling edit, and rollout is its number.
+	rolling int
+	rollout int64
+	// preview means that nothing is to be written.
+	preview bool
+	// undoing makes the first change a rollback. An object's own change comes before those that it causes.
+	undoing bool
+	writes
 }
 
 // blind reports whether the caller must learn nothing about secrets.
@@ -62,8 +55,7 @@ func newEdit(ctx context.Context, q *db.Queries, keys *spec.Keyring, actor strin
 	}
 	return &edit{
 		namespace: auth.NamespaceOf(ctx), q: q, keys: keys, configurations: map[string]*spec.Configuration{}, configs: map[string]json.RawMessage{},
-		starts:  db.SetSubscribersStartedParams{Started: true},
-		changes: []wire.Change{}, audits: db.AuditChangesParams{Actor: db.CleanText(actor)},
+		changes: []wire.Change{}, writes: noWrites(db.CleanText(actor)),
 	}
 }
 
@@ -81,16 +73,10 @@ func (e *edit) later(statement func(context.Context) error) {
 	e.followUps = append(e.followUps, statement)
 }
 
-func (e *edit) runFollowUps(ctx context.Context) error {
-	for _, statement := range e.followUps {
-		if err := statement(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (e *edit) record(change wire.Change, before, after json.RawMessage) {
+	if e.undoing && len(e.changes) == 0 {
+		change.Action = wire.Rollback
+	}
 	e.audit(string(change.Action), change.Kind+"s/"+change.ID, before, after, change.Differences...)
 	if change.Kind == KindSubscriber || change.Kind == KindConfiguration {
 		change.ID = spec.NameIn(e.namespace, change.ID)
@@ -192,56 +178,4 @@ func (e *edit) deleteSubscriber(former stored) {
 	e.growth.Subscribers, e.growth.Replicas = e.growth.Subscribers-1, e.growth.Replicas-int64(former.row.Replicas)
 	e.deletedSubscribers, e.configs[former.ID] = append(e.deletedSubscribers, former.ID), nil
 	e.record(wire.Change{Kind: KindSubscriber, ID: former.ID, Action: wire.Delete, Restart: former.row.Started}, former.Masked(nil), nil)
-}
-
-// flush writes in the order that the foreign keys ask for.
-func (e *edit) flush(ctx context.Context) error {
-	// One subscriber alone has nobody to be tried out on.
-	if first := slices.Index(e.edited.Effects, effectRoll); first >= 0 && !slices.Contains(e.edited.Effects[first+1:], effectRoll) {
-		e.edited.Effects[first] = effectNow
-	}
-	set, written := e.created.ImportSet, slices.Concat(e.deletedSubscribers, e.created.Ids, e.edited.Ids, e.starts.Ids, e.stops.Ids, e.pauses.Ids)
-	for _, statement := range []struct {
-		rows int
-		run  func() error
-	}{
-		// Each statement's trigger locks claims, so all are taken first, in the order that workers keep too.
-		{len(written), func() error { return e.q.LockClaims(ctx, written) }},
-		{len(e.putConfigurations.Ids) + len(e.created.Ids) + len(e.edited.Ids), func() error { return e.q.NameActor(ctx, e.audits.Actor) }},
-		{len(e.putConfigurations.Ids), func() error { return e.q.PutConfigurations(ctx, e.putConfigurations) }},
-		{len(e.deletedSubscribers), func() error { return e.q.DeleteSubscribers(ctx, e.deletedSubscribers) }},
-		{len(e.created.Ids), func() error { return e.insertSubscribers(ctx) }},
-		{len(e.edited.Ids), func() error { return e.q.EditSubscribers(ctx, e.edited) }},
-		{len(e.starts.Ids), func() error { return e.q.SetSubscribersStarted(ctx, e.starts) }},
-		{len(e.stops.Ids), func() error { return e.q.SetSubscribersStarted(ctx, e.stops) }},
-		{len(e.pauses.Ids), func() error { return e.q.SetSubscribersStarted(ctx, e.pauses) }},
-		{len(e.unreferenced), func() error { return e.q.DeleteReferences(ctx, e.unreferenced) }},
-		{len(e.references.SubscriberIds), func() error { return e.q.InsertReferences(ctx, e.references) }},
-		{len(e.deletedConfigurations), func() error { return e.q.DeleteConfigurations(ctx, e.deletedConfigurations) }},
-		{len(e.adoptedConfigurations), func() error {
-			return e.q.AdoptConfigurations(ctx, db.AdoptConfigurationsParams{ImportSet: set, Ids: e.adoptedConfigurations})
-		}},
-		{len(e.adoptedSubscribers), func() error {
-			return e.q.AdoptSubscribers(ctx, db.AdoptSubscribersParams{ImportSet: set, Ids: e.adoptedSubscribers})
-		}},
-		{len(e.followUps), func() error { return e.runFollowUps(ctx) }},
-		{len(e.audits.Actions), func() error { return e.q.AuditChanges(ctx, e.audits) }},
-	} {
-		if statement.rows == 0 {
-			continue
-		}
-		if err := statement.run(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// insertSubscribers can clash only for a single one: an import holds the lock alone.
-func (e *edit) insertSubscribers(ctx context.Context) error {
-	inserted, err := e.q.InsertSubscribers(ctx, e.created)
-	if err == nil && inserted < int64(len(e.created.Ids)) {
-		return refuse(Conflict, "%s exists already", named(KindSubscriber, e.created.Ids[0]))
-	}
-	return err
 }

@@ -7,6 +7,7 @@ import (
 
 	"subfleet/api/wire"
 	"subfleet/db"
+	"subfleet/internal/setting"
 	"subfleet/spec"
 )
 
@@ -206,7 +207,8 @@ func (r *importRun) planAbsentFromFile(absent []stored) error {
 		}
 		inheriting = append(inheriting, former)
 	}
-	problems, err := r.reinherit(inheriting)
+	var problems setting.Problems
+	err := r.reinherit(inheriting, &problems)
 	r.problems = append(r.problems, problems...)
 	return err
 }

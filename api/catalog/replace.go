@@ -4,10 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/sourcegraph/conc/iter"
-
 	"subfleet/api/wire"
-	"subfleet/internal/setting"
 	"subfleet/spec"
 )
 
@@ -82,6 +79,9 @@ func (e *edit) replace(r *replacement, document json.RawMessage) error {
 	e.record(r.change, r.before, r.after)
 	deduced, replicas := r.deduced, replicasAfterEdit(r.deduced, r.former)
 	e.growth.Replicas += int64(replicas - r.former.row.Replicas)
+	if r.effect == effectRoll {
+		e.rolling++
+	}
 	d := &e.edited
 	d.Ids, d.Documents = append(d.Ids, deduced.ID), append(d.Documents, document)
 	d.Configs, d.Needs = append(d.Configs, deduced.Config), append(d.Needs, toJSON(deduced.Needs))
@@ -91,43 +91,4 @@ func (e *edit) replace(r *replacement, document json.RawMessage) error {
 		e.reference(deduced)
 	}
 	return e.checkTotalSize(deduced)
-}
-
-// inheritingAtOnce bounds the work that is done before the limits on size and problems are checked.
-const inheritingAtOnce = 256
-
-// reinherit deduces subscribers anew, on all cores, since a configuration of theirs changed.
-func (e *edit) reinherit(dependents []stored) (problems setting.Problems, err error) {
-	type outcome struct {
-		deduced     *spec.Deduced
-		replacement *replacement
-		problems    setting.Problems
-	}
-	for group := range slices.Chunk(dependents, inheritingAtOnce) {
-		outcomes := iter.Map(group, func(former *stored) (o outcome) {
-			if o.deduced, o.problems = former.Accept(e.acceptOptions(former.row.Config, false)); o.deduced != nil {
-				o.replacement = planReplacement(o.deduced, *former, false)
-			}
-			return o
-		})
-		for i, o := range outcomes {
-			if problems.Nest("subscribers["+group[i].ID+"]", o.problems); len(problems) >= spec.MaxProblems {
-				return problems, nil
-			}
-			if o.deduced != nil {
-				e.configs[o.deduced.ID] = o.deduced.Config
-			}
-			if o.replacement == nil {
-				continue
-			}
-			var document json.RawMessage
-			if o.replacement.change.Action == wire.Update {
-				document = o.deduced.JSON()
-			}
-			if err := e.replace(o.replacement, document); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return problems, nil
 }

@@ -113,12 +113,9 @@ func (c *Catalog) Rollback(ctx context.Context, actor, kind, id string, number i
 		if err != nil {
 			return err
 		}
+		e.undoing = true
 		if err := e.restore(ctx, target, options.UpdateOptions); err != nil {
 			return err
-		}
-		if len(e.changes) > 0 {
-			// The object's own change comes before those that it causes.
-			e.changes[0].Action, e.audits.Actions[0] = wire.Rollback, string(wire.Rollback)
 		}
 		plan := e.keys.Fingerprint(string(toJSON([]any{target.Number, kept[0].Number, e.changes})))
 		if options.Plan != "" && options.Plan != plan {
