@@ -59,6 +59,12 @@ type RecentLagger interface {
 	RecentLag() (lag int64, known bool)
 }
 
+// Warner is a Consumer that may learn at the broker how it could miss messages.
+type Warner interface {
+	// Warning is shown in the state, unless it is empty. It waits for nothing.
+	Warning() string
+}
+
 // Windowed is a Consumer that knows how far its broker runs ahead of the
 // acknowledgements, so that under light traffic they can wait for each other.
 type Windowed interface {

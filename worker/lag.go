@@ -11,11 +11,12 @@ import (
 
 const lagTimeout = 5 * time.Second
 
-// lagWatch asks a consumer for its backlog, one question at a time.
+// lagWatch asks a consumer for its backlog, one question at a time, and for its warning.
 type lagWatch struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	lagger drivers.Lagger
+	warner drivers.Warner
 	log    *slog.Logger
 	// asking is held while the broker is asked, and for good after close.
 	asking sync.Mutex
@@ -25,6 +26,7 @@ func newLagWatch(ctx context.Context, consumer drivers.Consumer, log *slog.Logge
 	watch := &lagWatch{log: log}
 	watch.ctx, watch.cancel = context.WithCancel(ctx)
 	watch.lagger, _ = consumer.(drivers.Lagger)
+	watch.warner, _ = consumer.(drivers.Warner)
 	return watch
 }
 
@@ -55,6 +57,15 @@ func (l *lagWatch) recent() (lag int64, known bool) {
 		lag, known = lagger.RecentLag()
 	}
 	return lag, known
+}
+
+// warning returns the consumer's, if it has one.
+func (l *lagWatch) warning() string {
+	if l.warner == nil {
+		return ""
+	}
+	defer drivers.Recover(l.log, func(error) {})
+	return l.warner.Warning()
 }
 
 func (l *lagWatch) close() {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"strings"
 	"time"
 
 	"subfleet/api/wire"
@@ -219,6 +220,9 @@ func (r *replica) describe(now time.Time) report {
 	}
 	if r.lastGap != "" && r.traits.Lossy == "" {
 		state.Warning = "messages were lost before delivery: " + r.lastGap
+	}
+	if warning := r.lag.warning(); warning != "" {
+		state.Warning = strings.TrimPrefix(state.Warning+"; "+r.secrets.scrub(warning), "; ")
 	}
 	if r.brokerLag != nil {
 		state.Lag = new(*r.brokerLag + int64(status.Held+status.Parked))

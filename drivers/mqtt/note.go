@@ -25,6 +25,8 @@ type note struct {
 	Skipped idRange `json:"skipped,omitzero"`
 	// NextID is the packet identifier that was due when the last connection was closed.
 	NextID uint16 `json:"nextId,omitempty"`
+	// SawQoS0 means that the last connection got a message at QoS 0, though it asked for more.
+	SawQoS0 bool `json:"sawQos0,omitempty"`
 }
 
 const maxRemovedFilters = 1024
@@ -56,7 +58,8 @@ func contains(sorted []string, filter string) bool {
 	return found
 }
 
-// reportLosses counts a session that is gone, and warns once of one that will expire early.
+// reportLosses counts a session that is gone or may not have kept everything, and
+// warns once of one that will expire early.
 func (s *subscriber) reportLosses(former note, link *link) {
 	if s.topics.traits().Lossy != "" {
 		// The worker counts the gaps of settings that are known to lose messages.
@@ -65,6 +68,8 @@ func (s *subscriber) reportLosses(former note, link *link) {
 	if former.ClientID == s.ownClientID() && !link.resumed {
 		s.Events.Gap(0, fmt.Sprintf("the broker at %s no longer has the session of the client %s, nor any messages that waited in it; "+
 			"the session has expired, or the broker restarted without persistence", link.address, former.ClientID))
+	} else if former.SawQoS0 {
+		s.Events.Gap(0, qos0Gap)
 	}
 	if expiry := link.shortenedExpiry; expiry != nil && (former.ShortenedExpiry == nil || *expiry < *former.ShortenedExpiry) {
 		s.Events.Gap(0, fmt.Sprintf("the broker at %s keeps the session for only %s, so a longer stop will lose messages; "+

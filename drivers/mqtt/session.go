@@ -34,6 +34,7 @@ type session struct {
 	failure       error
 	// answers counts the broker's answers to pings.
 	answers atomic.Int64
+	sawQoS0 atomic.Bool
 	// lastID is guarded by the turn at the writer.
 	lastID uint16
 
@@ -154,6 +155,9 @@ func (s *session) receive(p packet) error {
 	}
 	if !wanted {
 		return s.settle(0)
+	}
+	if pub.qos == 0 && !pub.retained && s.sub.topics.QoS > 0 {
+		s.noticeQoS0()
 	}
 	msg := message.Message{Topic: s.topic, Receipt: message.Receipt{Partition: s.partition, Offset: sequence}}
 	if err := s.sub.version.readContent(pub, &msg); err != nil {
