@@ -22,6 +22,8 @@ type checkpoint struct {
 	Waiting int64 `json:"waiting"`
 	// End followed the stream's last sequence when a sole reader without a filter left.
 	End uint64 `json:"end,omitempty"`
+	// LeftAt is the same for one with a filter, if it left no pull request open.
+	LeftAt uint64 `json:"leftAt,omitempty"`
 	// Unseen is zero without a filter.
 	Unseen unseen `json:"unseen,omitzero"`
 }
@@ -155,6 +157,8 @@ func (c *consumer) closingCheckpoint(ctx context.Context, confirmed bool) checkp
 		now.Next, now.Deliveries, now.Waiting = max(now.Next, resumeAt(info)), int64(info.Delivered.Consumer), waiting(info)
 		if progress.unfiltered && !progress.readsAll {
 			now.End = c.durable.streamEnd(ctx)
+		} else if !progress.unfiltered && info.NumWaiting == 0 {
+			now.LeftAt = c.durable.streamEnd(ctx)
 		}
 	}
 	return now

@@ -24,13 +24,16 @@ type consumer struct {
 	inbox        *drivers.Inbox
 	subscription *nats.Subscription
 	// presence shows other fleets that the durable is being read.
-	presence         *nats.Subscription
+	presence *nats.Subscription
+	// advisories is nil unless countExhausted listens.
+	advisories       *nats.Subscription
 	release, unwatch func()
 	// replies is the prefix of the subjects that the server answers on.
 	replies    string
 	cumulative bool
 	// limitsDeliveries means that the server gives a message up after max_deliver.
 	limitsDeliveries bool
+	warning          string
 	window           int
 	unseen           *unseenWatch
 	// alive ends with Close.
@@ -95,6 +98,7 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 		cumulative:       d.info.Config.AckPolicy == jetstream.AckAllPolicy,
 		window:           d.window(),
 		limitsDeliveries: d.info.Config.MaxDeliver > 0,
+		warning:          d.deliveryLimitWarning(),
 		progress:         newProgress(d, newFrom),
 		unseen:           unseen,
 	}
@@ -113,6 +117,7 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 	_ = reader.subscription.SetPendingLimits(-1, -1)
 	reader.alive, reader.end = context.WithCancel(context.Background())
 	reader.unwatch = conn.Watch(reader)
+	reader.countExhausted()
 	reader.mu.Lock()
 	defer reader.mu.Unlock()
 	reader.pull()
@@ -241,6 +246,9 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 		c.durable.saveCheckpoint(ctx, c.unseen.notedIn(c.durable.checkpoint))
 	}
 	_ = c.presence.Unsubscribe()
+	if c.advisories != nil {
+		_ = c.advisories.Unsubscribe()
+	}
 	c.inbox.Fail(drivers.ErrClosed)
 	// Once the server has read that we left, it drops our pull request.
 	if err = errors.Join(err, c.durable.conn.Sync(ctx)); err != nil {

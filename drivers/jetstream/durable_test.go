@@ -132,7 +132,8 @@ func TestReplicaHandsBackWhatItHolds(t *testing.T) {
 	r.Ack(r.Expect(0, 6)[:3])
 	other := replica(s, 0).Subscribe()
 	r.Close(drivers.Leaving)
-	other.Expect(3, 10)
+	// The server may offer the first one to the reader that has left, and then puts it last.
+	require.ElementsMatch(t, drivertest.Bodies(drivertest.Numbered(3, 10)), drivertest.Bodies(other.Take(7)))
 }
 
 func TestReplicaKeepsItsMessagesUntilItDies(t *testing.T) {

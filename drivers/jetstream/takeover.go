@@ -121,6 +121,8 @@ func (d *durable) checkAdopted() error {
 	switch explicit := config.AckPolicy == jetstream.AckExplicitPolicy; {
 	case !explicit && config.AckPolicy != jetstream.AckAllPolicy:
 		fault = "takes no acknowledgements, so it could lose messages"
+	case config.MaxDeliver == 1:
+		fault = "delivers a message only once (max_deliver), so a stop or crash would lose the unfinished ones"
 	case !explicit && d.sub.Replicas > 1:
 		fault = "acknowledges cumulatively, which allows only one replica"
 	case config.HeadersOnly:
@@ -130,10 +132,6 @@ func (d *durable) checkAdopted() error {
 	case len(d.topic.Subjects) > 0 && !slices.Equal(filters(config), filters(&want)):
 		fault = fmt.Sprintf("has the filter %q, which differs from subscribeTopic.subjects", strings.Join(filters(config), ", "))
 	default:
-		if config.MaxDeliver > 0 && d.sub.Events != nil && (!d.sole() || !d.canReset()) {
-			d.sub.Log.Warn("the consumer drops a message after max_deliver deliveries, and each restart may spend one",
-				"consumer", d.name, "maxDeliver", config.MaxDeliver)
-		}
 		return nil
 	}
 	return drivers.Fatalf(codeConsumerOptions, "the existing consumer %q %s; change it, or name another in subscribeTopic.durable", d.name, fault)

@@ -51,6 +51,10 @@ func (d *durable) removedUnseen() bool {
 	if d.sub.Replica > 0 || !d.sameConsumer() {
 		return false
 	}
+	if leftAt := d.checkpoint.LeftAt; leftAt != 0 && d.untouched() && d.info.Delivered.Stream >= leftAt {
+		// Only a purge moves on a consumer that nobody reads, whatever the stream's retention.
+		return true
+	}
 	noted := d.checkpoint.Unseen
 	if noted.From != 0 && !d.untouched() {
 		reached := d.info.Delivered.Stream + 1
@@ -69,7 +73,7 @@ type unseenWatch struct {
 	unseen
 	// These are from the last look.
 	lookedAt   time.Time
-	hadBacklog bool
+	backlog    uint64
 	deliveries uint64
 	// renewAfter is the first sequence of the stream at which the note grows stale.
 	renewAfter uint64
@@ -102,12 +106,12 @@ func (c *consumer) lookAtUnseen(ctx context.Context, closing bool) {
 	}
 	stream := found.CachedInfo()
 	// A backlog that has gone with no delivery was not reached.
-	stuck := w.hadBacklog && info.Delivered.Consumer == w.deliveries
+	stuck := w.backlog > 0 && info.Delivered.Consumer == w.deliveries
 	if from := firstUnseen(stream, info); from > w.From && !stuck {
 		w.unseen = unseen{from, time.Now().UnixNano()}
 	}
-	w.hadBacklog, w.deliveries = info.NumPending > 0, info.Delivered.Consumer
-	lost := w.removed(stream)
+	lost := w.removed(stream) || stuck && info.NumPending < w.backlog
+	w.backlog, w.deliveries = info.NumPending, info.Delivered.Consumer
 	if lost {
 		d.sub.Events.Gap(0, unseenCause)
 	}

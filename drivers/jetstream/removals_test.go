@@ -1,0 +1,93 @@
+package jetstream_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	js "github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"subfleet/drivers"
+	"subfleet/drivers/drivertest"
+)
+
+func TestAPurgeIsToldFromTheAcknowledgementsOfOthers(t *testing.T) {
+	for _, retention := range []js.RetentionPolicy{js.InterestPolicy, js.WorkQueuePolicy} {
+		t.Run(retention.String(), func(t *testing.T) {
+			s, stream := setup{stream: js.StreamConfig{Retention: retention}}.shared(t)
+			wanted, unwanted := s.PublishTo, s.Name+".other"
+			s.SubscribeTopic["subjects"] = []string{wanted}
+			other, err := stream.CreateConsumer(t.Context(), js.ConsumerConfig{Durable: "other", FilterSubject: unwanted})
+			require.NoError(t, err)
+			w := s.Worker()
+			w.Subscribe().Close(drivers.Leaving)
+
+			s.PublishTo = unwanted
+			s.Send(0, 3)
+			for range 3 {
+				msg, err := other.Next(js.FetchMaxWait(drivertest.Patience))
+				require.NoError(t, err)
+				s.Do(func(ctx context.Context) { require.NoError(t, msg.DoubleAck(ctx)) })
+			}
+			s.Send(3, 6)
+			require.NoError(t, stream.Purge(t.Context(), js.WithPurgeSubject(unwanted)))
+			w.Subscribe().Close(drivers.Leaving)
+			require.Empty(t, w.Gaps(), "none of those was the subscriber's")
+
+			s.PublishTo = wanted
+			s.Send(0, 3)
+			require.NoError(t, stream.Purge(t.Context()))
+			w.Subscribe().Close(drivers.Leaving)
+			w.Subscribe()
+			require.Len(t, w.Gaps(), 1)
+			assert.Contains(t, w.Gaps()[0].Cause, "purge")
+		})
+	}
+}
+
+func TestAPurgeAheadOfAStuckReaderOfAWorkQueueIsAGap(t *testing.T) {
+	s, stream := setup{stream: js.StreamConfig{Retention: js.WorkQueuePolicy}}.shared(t)
+	s.SubscribeTopic["subjects"] = []string{s.PublishTo}
+	w := s.Worker()
+	w.Subscription.Window = 1
+	r := w.Subscribe()
+	s.Send(0, 1)
+	s.Eventually(func(c *assert.CollectT) { assert.Equal(c, 1, info(t, stream, ownDurable(s)).NumAckPending) })
+	s.Send(1, 10)
+	r.ExpectLag(10)
+	require.NoError(t, stream.Purge(t.Context()))
+	r.Close(drivers.Leaving)
+	w.Subscribe()
+	require.Len(t, w.Gaps(), 1)
+}
+
+func TestADurableThatDeliversOnlyOnceIsRefused(t *testing.T) {
+	s, _ := setup{existing: &js.ConsumerConfig{MaxDeliver: 1}}.shared(t)
+	_, err := s.Worker().TrySubscribe()
+	drivertest.RequireFatal(t, err, "max_deliver")
+}
+
+func TestAMessageThatSpendsItsLastDeliveryIsAGap(t *testing.T) {
+	s, stream := setup{existing: &js.ConsumerConfig{MaxDeliver: 2, AckWait: time.Hour}}.shared(t)
+	w := replica(s, 0)
+	w.Subscription.Window = 1
+	assert.Contains(t, w.Subscribe().Consumer.(drivers.Warner).Warning(), "max_deliver")
+	// This fills the replica's buffer, so that the next message goes to the other reader.
+	s.Send(0, 1)
+	s.Eventually(func(c *assert.CollectT) { assert.Equal(c, 1, info(t, stream, "theirs").NumAckPending) })
+	s.Send(1, 2)
+
+	other, err := stream.Consumer(t.Context(), "theirs")
+	require.NoError(t, err)
+	s.Eventually(func(c *assert.CollectT) {
+		batch, err := other.FetchNoWait(1)
+		require.NoError(c, err)
+		for msg := range batch.Messages() {
+			assert.NoError(c, msg.Nak())
+		}
+		assert.EqualValues(c, 1, w.Lost())
+	})
+	assert.Contains(t, w.Gaps()[0].Cause, "max_deliver")
+}
