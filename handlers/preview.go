@@ -10,7 +10,7 @@ import (
 // of handler is one.
 type Previewer interface {
 	// Previews returns what shows the call for one message at a time, made by the
-	// code that Handle uses. The settings have masks in the place of secrets. It may
+	// code that Handle uses. What is shown comes from settings with masks for secrets. It may
 	// read from the destination, and starts and changes nothing.
 	Previews(env Env) (func(context.Context, *message.Decoded) Preview, error)
 }

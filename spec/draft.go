@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,8 +43,8 @@ type Draft struct {
 	// Config has masks for the handler's secrets, so no preview can show one. It has
 	// the broker's connection only for a peek.
 	Config json.RawMessage
-	// Sending is Config with the handler's secrets. It is set only for Send.
-	Sending json.RawMessage `json:",omitempty"`
+	// Unmasked is Config with the handler's secrets. Without Send, it is set only if there are any.
+	Unmasked json.RawMessage `json:",omitempty"`
 	// Omitted are the parts that are missing or have faults.
 	Omitted []Part
 	// Needs are what a worker must have, apart from HandlerNeeds.
@@ -212,10 +213,10 @@ func (d *Draft) prepare(config object, keys *Keyring) {
 	shown := maps.Clone(config)
 	shown["handler"] = maskedHandler(config)
 	d.Config = encode(shown)
-	if d.Send {
-		d.Sending, shown = encode(config), config
+	if unmasked := encode(config); d.Send || !bytes.Equal(unmasked, d.Config) {
+		d.Unmasked = unmasked
 	}
-	_, needs := checkDraft(shown, keys)
+	_, needs := checkDraft(config, keys)
 	d.HandlerNeeds = slices.DeleteFunc(needs, func(need Need) bool {
 		// A preview does not start the program.
 		return slices.Contains(d.Needs, need) || !d.Send && strings.HasPrefix(need, NeedProgram)
@@ -254,16 +255,17 @@ func decodeDraft(config object) (*Plan, setting.Problems) {
 	return plan, problems
 }
 
-// Load readies the draft to be tried. shown is for previews, and sending is nil unless calls are made.
-func (d *Draft) Load(secrets Secrets) (shown, sending *Plan, err error) {
-	if shown, err = d.load(d.Config, secrets, false); err == nil && d.Send {
-		sending, err = d.load(d.Sending, secrets, true)
+// Load readies the draft to be tried. shown is for previews. unmasked has the handler's
+// secrets, and is nil if it has none and no calls are made.
+func (d *Draft) Load(secrets Secrets) (shown, unmasked *Plan, err error) {
+	if shown, err = d.load(d.Config, secrets, false); err == nil && d.Unmasked != nil && d.Has(PartHandler) {
+		unmasked, err = d.load(d.Unmasked, secrets, true)
 	}
-	return shown, sending, err
+	return shown, unmasked, err
 }
 
 // load judges only the parts that have their secrets, since a secret file may hold anything.
-func (d *Draft) load(stored json.RawMessage, secrets Secrets, sends bool) (*Plan, error) {
+func (d *Draft) load(stored json.RawMessage, secrets Secrets, unmasked bool) (*Plan, error) {
 	config, err := readStored(stored)
 	if err != nil {
 		return nil, err
@@ -273,7 +275,7 @@ func (d *Draft) load(stored json.RawMessage, secrets Secrets, sends bool) (*Plan
 	plan.Secrets = opened.scrubber
 	invalid = slices.DeleteFunc(invalid, func(p setting.Problem) bool {
 		part := partOf(p.Path)
-		return part == "" || part == PartBroker && !d.Peek || part == PartHandler && !sends
+		return part == "" || part == PartBroker && !d.Peek || part == PartHandler && !unmasked
 	})
 	var problems setting.Problems
 	problems.Nest("config", scrubbed(append(opened.unreadable, invalid...), opened.scrubber))

@@ -43,14 +43,14 @@ func TestAnyDraftLoadsAndHoldsNoSecretThatItMayNotUse(t *testing.T) {
 		s, _, err := ParseDraft(written, "team")
 		require.NoError(t, err)
 		draft, faults, _ := s.Draft(AcceptOptions{Keys: keys, Confinement: confinement}, Use{Peek: seed%2 == 0})
-		require.NotContains(t, string(draft.Config), "stolen", "%s", written)
-		require.NotContains(t, string(draft.Config), "hidden-text", "%s", written)
+		require.NotRegexp(t, "stolen|hidden-text", string(draft.Config)+string(draft.Unmasked), "%s", written)
 		if draft.Peek && !draft.Has(PartBroker) {
 			require.NotEmpty(t, faults)
 			continue
 		}
-		plan, _, err := draft.Load(Secrets{Keys: keys})
+		plan, _, err := draft.Load(Secrets{Keys: keys, File: func(string) (string, error) { return "from-a-file", nil }})
 		require.NoError(t, err, "%s", written)
+		require.NotContains(t, plan.Secrets, "from-a-file", "what is shown has no secret of the handler")
 		plan.Broker.Traits()
 		steps, err := plan.OpenSteps(nil)
 		require.NoError(t, err, "%s", written)

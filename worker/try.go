@@ -71,11 +71,11 @@ func (w *trier) answer(ctx context.Context, q wire.TryQuestion, send func(wire.T
 }
 
 func (w *trier) try(ctx context.Context, q wire.TryQuestion, hidden *secrets, send func(wire.TryProgress) error) error {
-	shown, sending, err := q.Draft.Load(spec.Secrets{Keys: w.Keys, File: w.readSecret})
+	shown, unmasked, err := q.Draft.Load(spec.Secrets{Keys: w.Keys, File: w.readSecret})
 	if err != nil {
 		return err
 	}
-	hidden.add(cmp.Or(sending, shown).Secrets)
+	hidden.add(cmp.Or(unmasked, shown).Secrets)
 	if shown.Confinement, err = w.readConfinement(ctx, q.Draft.ID); err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (w *trier) try(ctx context.Context, q wire.TryQuestion, hidden *secrets, se
 	defer cancel()
 	env := w.handlerEnv(shown, sub)
 	env.Subscriber = q.Draft.Name()
-	t, err := trial.Open(opening, q.Draft, shown, sending, env)
+	t, err := trial.Open(opening, q.Draft, shown, unmasked, env)
 	if err != nil {
 		return err
 	}

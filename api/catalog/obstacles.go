@@ -17,8 +17,8 @@ import (
 // that may hold an address, and names may resolve differently there.
 
 const (
-	// obstacleTimeout is for a worker that is frozen, and keeps its lock for some seconds yet.
-	obstacleTimeout = 2 * time.Second
+	// obstacleTimeout leaves a busy worker time. A frozen one loses its lock sooner, which ends the question.
+	obstacleTimeout = 10 * time.Second
 	// obstacleBatchBytes keeps a question well within what can be sent.
 	obstacleBatchBytes = ask.MaxBytes / 4
 )

@@ -88,7 +88,7 @@ func (s *trier) chooseWorker(ctx context.Context, draft *spec.Draft, partial boo
 	needs := slices.Concat(draft.Needs, draft.HandlerNeeds)
 	config := draft.Config
 	if draft.Send {
-		config = draft.Sending
+		config = draft.Unmasked
 	}
 	worker, err := s.catalog.WorkerToAsk(ctx, needs, config, draft.Send)
 	if !errors.Is(err, ask.ErrNoWorker) {

@@ -43,6 +43,10 @@ type exchange struct {
 	// calls has a place for each request, which is nil once that is answered.
 	calls    []*handlers.Call
 	answered int
+	// signatures has each request's webhook-signature, if requests are signed.
+	// signature is that of the one that was answered last.
+	signatures [][]byte
+	signature  []byte
 
 	reader *bufio.Reader
 	reply  fasthttp.Response
@@ -66,7 +70,8 @@ func (x *exchange) release() {
 	clear(x.calls)
 	x.parts, x.out, x.cut, x.bodies = x.parts[:0], x.out[:0], 0, x.bodies[:0]
 	x.to, x.token, x.firstID, x.calls, x.answered = nil, "", 0, x.calls[:0], 0
-	x.cutoff = nil
+	clear(x.signatures)
+	x.cutoff, x.signatures, x.signature = nil, x.signatures[:0], nil
 	x.scratch.release()
 	x.reader.Reset(nil)
 	if cap(x.out)+cap(x.bodies)+cap(x.scratch.text) <= maxKeptBuffer {
@@ -80,6 +85,9 @@ func (x *exchange) add(call *handlers.Call) bool {
 	r, built := x.to.requests.build(call, x.out, &x.bodies, &x.scratch)
 	if !built {
 		return false
+	}
+	if len(x.to.requests.signingKeys) > 0 {
+		x.signatures = append(x.signatures, lastSignature(r.head))
 	}
 	if x.token != "" {
 		r.head = append(append(append(r.head, "Authorization: Bearer "...), x.token...), "\r\n"...)
@@ -107,6 +115,9 @@ func (x *exchange) answer(index int) *handlers.Call {
 	call := x.calls[index]
 	x.calls[index] = nil
 	x.answered++
+	if len(x.signatures) > 0 {
+		x.signature = x.signatures[index]
+	}
 	return call
 }
 

@@ -147,6 +147,10 @@ func detail(x *exchange) string {
 	if x.token != "" {
 		secrets.Add(x.token)
 	}
+	// Whoever reads a signature can replay its request for a while.
+	for signature := range strings.FieldsSeq(string(x.signature)) {
+		secrets.AddSecret(setting.Secret(strings.TrimPrefix(signature, "v1,")))
+	}
 	return reply.Clip(secrets.Scrub(string(body[:min(len(body), maxReplyHead)])), reply.MaxDetail)
 }
 

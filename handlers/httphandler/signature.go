@@ -1,6 +1,7 @@
 package httphandler
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -28,6 +29,8 @@ func signingKeys(secrets []setting.Secret) (keys [][]byte, problems setting.Prob
 	return keys, problems
 }
 
+const signatureField = "webhook-signature:"
+
 // appendSignature appends the three headers of Standard Webhooks.
 func (b *builder) appendSignature(dst []byte, messages []*message.Decoded, body []byte) []byte {
 	// Receivers drop a webhook-id that they have seen. So it is the same on
@@ -42,7 +45,7 @@ func (b *builder) appendSignature(dst []byte, messages []*message.Decoded, body 
 
 	dst = appendHeader(dst, "webhook-id", id)
 	dst = appendHeader(dst, "webhook-timestamp", now)
-	dst = append(dst, "webhook-signature:"...)
+	dst = append(dst, signatureField...)
 	for _, key := range b.signingKeys {
 		mac := hmac.New(sha256.New, key)
 		mac.Write([]byte(id + "." + now + "."))
@@ -50,4 +53,10 @@ func (b *builder) appendSignature(dst []byte, messages []*message.Decoded, body 
 		dst = base64.StdEncoding.AppendEncode(append(dst, " v1,"...), mac.Sum(nil))
 	}
 	return append(dst, "\r\n"...)
+}
+
+// lastSignature returns the value that appendSignature last wrote to head.
+func lastSignature(head []byte) []byte {
+	value, _, _ := bytes.Cut(head[bytes.LastIndex(head, []byte(signatureField))+len(signatureField):], []byte("\r\n"))
+	return value
 }

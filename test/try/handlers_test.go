@@ -77,6 +77,35 @@ func TestTheRequestShownIsTheRequestSentButForItsSecrets(t *testing.T) {
 	}
 }
 
+func TestNoCallIsShownThatAHiddenSecretWouldPrevent(t *testing.T) {
+	s := newScene(t)
+	const missing = `{"handler": {"http": {"url": "http://127.0.0.1:1", "bearerToken": {"secret": "absent"}}}}`
+	partial := s.try(missing, `"partial": true, "messages": [{}]`)
+	assert.Nil(t, partial.Results[0].Call)
+	assert.Contains(t, pathsOf(partial.Problems), "config.handler")
+
+	for _, address := range []string{`{"secret": "signed-address"}`, `"http://127.0.0.1:1/in?token=from-a-file"`} {
+		config := `{"handler": {"http": {"url": ` + address + `, "query": "json"}}}`
+		assert.Equal(t, wire.OutcomeCall, s.one(config, `{"body": {"page": 1}}`).Outcome)
+		result := s.one(config, `{"body": {"token": 1}}`)
+		assert.Equal(t, []any{wire.OutcomeDeadLetter, "config.handler.http.query"}, []any{result.Outcome, result.Setting}, address)
+		assert.NotContains(t, toJSON(t, result), "from-a-file")
+	}
+	s.Do(route, request(missing, `"messages": [{}]`)).Fails(503, "absent")
+	s.Do(route, request(`{"handler": {"http": {"url": {"secret": "token"}}}}`, `"messages": [{}]`)).Fails(400, "config.handler.http.url")
+}
+
+func TestAnEchoedSignatureIsMasked(t *testing.T) {
+	s := newScene(t)
+	echo := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		first, second, _ := strings.Cut(r.Header.Get("Webhook-Signature"), " ")
+		http.Error(w, "wrong: "+first+" "+strings.TrimPrefix(second, "v1,"), http.StatusUnauthorized)
+	}))
+	t.Cleanup(echo.Close)
+	sent := s.send(`{"handler": {"http": {"url": "`+echo.URL+`", "signingSecrets": ["whsec_c2lnbmluZy1rZXk=", "b3RoZXIta2V5"]}}}`, `{"body": "a"}`)
+	assert.Equal(t, "wrong: v1,******** ********", strings.TrimSpace(sent.Answer.Detail))
+}
+
 func TestAMaskedSecretGoesOnlyWhereItWasSavedFor(t *testing.T) {
 	s := newScene(t)
 	url, requests := newReceiver(t)

@@ -53,6 +53,7 @@ func startScene(t testing.TB, limits worker.TryLimits) *scene {
 	s.warehouse = postgrestest.Connect(t, s.url)
 	s.write("token", "from-a-file")
 	s.write("address", "http://127.0.0.1:1/hooks/from-a-file")
+	s.write("signed-address", "http://127.0.0.1:1/in?token=from-a-file")
 	s.write("record", "#!/bin/sh\nn=0\nwhile read -r line; do n=$((n+1)); echo \"$line\" >> lines; echo '{\"id\":'$n',\"outcome\":\"done\"}'; done\n")
 	s.addWorker("one", nil, nil)
 	return s

@@ -25,7 +25,7 @@ type Trial struct {
 	plan    *spec.Plan
 	env     handlers.Env
 	steps   *prepare.Steps
-	preview func(context.Context, *message.Decoded) handlers.Preview
+	preview previews
 	// handler is nil unless calls are made.
 	handler handlers.Handler
 	secrets setting.Scrubber
@@ -33,22 +33,44 @@ type Trial struct {
 }
 
 // Open takes the plans of Draft.Load. The caller closes the trial.
-func Open(ctx context.Context, draft *spec.Draft, shown, sending *spec.Plan, env handlers.Env) (t *Trial, err error) {
-	t = &Trial{draft: draft, plan: shown, env: env, secrets: cmp.Or(sending, shown).Secrets}
+func Open(ctx context.Context, draft *spec.Draft, shown, unmasked *spec.Plan, env handlers.Env) (t *Trial, err error) {
+	t = &Trial{draft: draft, plan: shown, env: env, secrets: cmp.Or(unmasked, shown).Secrets}
 	if t.steps, err = shown.OpenSteps(env.Dial); err != nil {
 		return nil, err
 	}
-	if previewer, can := shown.Handler.(handlers.Previewer); can && draft.Has(spec.PartHandler) {
-		t.preview, err = previewer.Previews(env)
+	if draft.Has(spec.PartHandler) {
+		t.preview, err = previewsOf(shown, unmasked, env)
 	}
-	if err == nil && sending != nil {
-		t.handler, err = sending.Handler.Open(ctx, env)
+	if err == nil && draft.Send {
+		t.handler, err = unmasked.Handler.Open(ctx, env)
 	}
 	if err != nil {
 		t.steps.Close()
 		return nil, fmt.Errorf("handler.%s: %w", shown.Kind.Name, err)
 	}
 	return t, nil
+}
+
+type previews = func(context.Context, *message.Decoded) handlers.Preview
+
+// previewsOf lets the settings with their secrets decide whether there is a call, since a
+// hidden part of a URL can prevent one. The call that is shown is built without them.
+func previewsOf(shown, unmasked *spec.Plan, env handlers.Env) (previews, error) {
+	previewer, can := shown.Handler.(handlers.Previewer)
+	if !can {
+		return nil, nil
+	}
+	show, err := previewer.Previews(env)
+	if err != nil || unmasked == nil {
+		return show, err
+	}
+	judge, err := previewsOf(unmasked, nil, env)
+	return func(ctx context.Context, msg *message.Decoded) handlers.Preview {
+		if verdict := judge(ctx, msg); verdict.Result.Outcome != handlers.Done {
+			return handlers.Preview{Result: verdict.Result, Setting: verdict.Setting, OrderingKey: verdict.OrderingKey}
+		}
+		return show(ctx, msg)
+	}, err
 }
 
 // Close frees everything even if ctx has ended.
