@@ -16,7 +16,7 @@ import (
 
 const (
 	// One worker shows tailRate messages a second, and tailBurst after a lull.
-	tailRate, tailBurst = 50, 200
+	tailRate, tailBurst = 20, 100
 	// tailCandidates is how many events a filter gets to choose from in each round.
 	tailCandidates = 2048
 	// A round of looking at events ends after tailRound, and is followed by a

@@ -72,7 +72,7 @@ func (t *tailedWorkers) listen(ctx context.Context, worker ask.Worker, tailed *t
 		if err == nil {
 			t.add(worker, tailed, answer.Value)
 			// The next batch is not due yet, and looking for it would only cost queries.
-			wait.Sleep(ctx, wire.TailInterval*4/5)
+			wait.Sleep(ctx, wire.TailInterval*7/8)
 		} else if answer.Worker.Name != "" && !errors.Is(err, ask.ErrGone) {
 			problem = fmt.Sprintf("the worker %s cannot be watched: %s", worker.Name, err)
 		}

@@ -17,8 +17,9 @@ var (
 	AskBroker = ask.Kind[BrokerQuestion, BrokerAnswer]{Name: "findAtBroker", Most: 32}
 )
 
-// TailInterval is the shortest time between two batches of one worker.
-const TailInterval = 250 * time.Millisecond
+// TailInterval is the shortest time between two batches of one worker. Each batch costs
+// several queries, whatever it holds.
+const TailInterval = 500 * time.Millisecond
 
 // TailQuestion asks for a sample of a subscriber's outcomes.
 type TailQuestion struct {
