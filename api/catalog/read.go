@@ -79,6 +79,9 @@ func (c *Catalog) subscribers(ctx context.Context, ids []string, form Form) ([]S
 		if state.State, err = withWarning(state.State, warnings[s.ID]); err != nil {
 			return nil, err
 		}
+		if state.State, err = withoutBlameless(state.State); err != nil {
+			return nil, err
+		}
 		var document json.RawMessage
 		if form == AsWritten {
 			document = s.Masked(state.State)

@@ -160,6 +160,7 @@ func TestOnlyAMessageThatIsToBlameIsListedAsBlockingAndCanBeRead(t *testing.T) {
 		b.sees(reason, "Failed attempts")
 		assert.NotContains(t, b.texts("main h2, main button"), "Blocked messages")
 		assert.NotContains(t, b.texts("main button"), "Skip")
+		assert.Contains(t, s.Do(fmt.Sprint("GET subscribers/down-", status)).Body, `"blocked":[]`)
 	}
 	b.visit("#/subscribers/orders")
 	b.sees("Blocked messages")

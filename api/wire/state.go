@@ -22,7 +22,7 @@ type State struct {
 	Gaps         int64      `json:"gaps" doc:"Known losses at the broker."`
 	Parked       int64      `json:"parked" doc:"Messages that wait in PostgreSQL, for a retry or behind one of their key."`
 	BlockedKeys  int64      `json:"blockedKeys" doc:"Keys that a failing message holds. blocked lists only the oldest."`
-	Blocked      []Blocked  `json:"blocked" doc:"The oldest messages that failed and hold their key."`
+	Blocked      []Blocked  `json:"blocked" doc:"The oldest messages that failed and hold their key. Empty under the reason code handlerFails, since they are not to blame."`
 
 	RollingEdit *RollingEdit `json:"rollingEdit,omitempty" doc:"Present while it waits for its turn in an edit of a configuration."`
 	Seek        *Seek        `json:"seek,omitempty" doc:"The seek that waits, or else the last that was carried out."`

@@ -18,9 +18,8 @@ export function blockedMessages(page, id) {
   });
   const read = message => button('Read', () => message.parked ? showParked(message.parked) : showHeld(message.id), '.small');
 
-  return ({ blocked, blockedKeys, reasonCode }) => {
-    // When the handler fails every message, none of them is to blame, and skipping mends nothing.
-    if (!blocked.length || reasonCode === 'handlerFails') return null;
+  return ({ blocked, blockedKeys }) => {
+    if (!blocked.length) return null;
     const more = blockedKeys > blocked.length && h('span.muted', `${count(blocked.length)} of ${count(blockedKeys)}`);
     return card('Blocked messages', more, h('.scrolling', { tabindex: 0, role: 'group', 'aria-label': 'Blocked messages' }, table([
       { title: 'Message', kind: 'title', cell: message => h('code.clamp', { title: message.id }, message.id) },
