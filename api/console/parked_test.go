@@ -24,6 +24,11 @@ func TestReadingRetryingAndSkippingParkedMessages(t *testing.T) {
 
 	b.click("Parked")
 	b.sees("In turn")
+	b.resize(380, "light")
+	assert.Equal(t, []string{"Message", "Received", "Key", "Body", "Last answer", "Attempts", "Next"}, evaluate[[]string](b,
+		`[...document.querySelector('tbody tr').cells].map(cell => getComputedStyle(cell, '::before').content.replaceAll('"', '').trim())`))
+	b.photograph("parked-narrow")
+	b.resize(1280, "light")
 	b.click("#2")
 	b.click("Skip its whole key")
 	b.sees("Skip this key?")

@@ -5,8 +5,11 @@ import { moment, sentence } from '../format.js';
 import { indent, pretty } from '../json.js';
 import { shown } from '../pages/letter.js';
 import { ask, badge, button, notice } from '../widgets.js';
+import { fateOf } from './tally.js';
 
-const outcomes = { call: ['delivered', 'good'], filtered: ['dropped', 'idle'], deadLetter: ['dead letter', 'bad'], waits: ['waits', 'warn'] };
+const badges = {
+  delivered: ['delivered', 'good'], passes: ['needs a handler', 'info'], filtered: ['dropped', 'idle'], deadLetter: ['dead letter', 'bad'], waits: ['waits', 'warn'],
+};
 const mostShown = 20_000;
 
 // resultOf offers to send the message if it is given the subscriber that the result is about.
@@ -16,7 +19,7 @@ export function resultOf(result, { subscriber, remove }) {
   const answer = h('.outcome', { 'aria-live': 'polite' });
   return h(`details.result.${outcome ?? 'untold'}`, { 'data-key': message.messageId ?? shown(message, 'body')?.slice(0, 300) },
     h('summary',
-      badge(...outcomes[outcome] ?? [outOfTime ? 'out of time' : 'not known', 'idle']),
+      badge(...badges[fateOf(result)] ?? [outOfTime ? 'out of time' : 'not known', 'idle']),
       line(decoded ?? shown(message, 'body') ?? 'null'),
       call && line(`→ ${call.summary}`, '.muted'),
       call && call.body !== message.body && line(shown(call, 'body'), '.muted'),

@@ -4,15 +4,20 @@ import { count, plural } from '../format.js';
 const withOutcome = (results, outcome) => results.filter(result => result.outcome === outcome);
 const share = (part, all) => `${count(part.length)} of ${count(all.length)}`;
 
+// Each has the words for the start of a summary, and those for later in it.
 const fates = [
-  ['call', 'delivered'], ['filtered', 'dropped'], ['deadLetter', 'given up'], ['waits', 'kept waiting'],
+  ['delivered', 'be delivered', 'delivered'], ['passes', 'go on to a handler', 'passed on'], ['filtered', 'be dropped', 'dropped'],
+  ['deadLetter', 'be given up', 'given up'], ['waits', 'be kept waiting', 'kept waiting'],
 ];
+
+// fateOf promises no delivery while there is no valid handler to make a call.
+export const fateOf = ({ outcome, call }) => outcome !== 'call' ? outcome : call ? 'delivered' : 'passes';
 
 export function summaryOf(results) {
   const late = results.filter(({ outOfTime }) => outOfTime);
   const untold = withOutcome(results, undefined).filter(({ outOfTime }) => !outOfTime);
-  const told = fates.map(([outcome, fate]) => [withOutcome(results, outcome), fate]).filter(([some]) => some.length > 0)
-    .map(([some, fate], i) => i ? `${count(some.length)} ${fate}` : `${share(some, results)} would be ${fate}`);
+  const told = fates.map(([fate, ...words]) => [results.filter(result => fateOf(result) === fate), ...words]).filter(([some]) => some.length > 0)
+    .map(([some, first, later], i) => i ? `${count(some.length)} ${later}` : `${share(some, results)} would ${first}`);
   return [
     ...told, untold.length > 0 && `${share(untold, results)} cannot be told yet`, late.length > 0 && `${share(late, results)} could not be tried in time`,
   ].filter(Boolean).join(', ');

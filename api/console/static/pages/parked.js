@@ -39,13 +39,13 @@ function list(page, messages, show) {
     ? h('button.link.clamp', { onclick: () => page.filter({ key: message.orderingKey }) }, message.orderingKey.slice(0, 100))
     : h('code.clamp', shown(message, 'orderingKey')?.slice(0, 100));
   return table([
-    { title: 'Message', kind: 'tight', cell: message => button(`#${message.id}`, () => show(message.id), '.link') },
-    { title: 'Received', kind: 'tight', cell: ({ time }) => ago(time) },
-    { title: 'Key', cell: keyCell },
-    { title: 'Body', kind: 'wide', cell: bodyPreview },
-    { title: 'Last answer', kind: 'wide', cell: ({ detail, cause = '' }) => h('.clamp', (detail || cause).slice(0, 300)) },
+    { title: 'Message', kind: 'tight named', cell: message => button(`#${message.id}`, () => show(message.id), '.link') },
+    { title: 'Received', kind: 'tight named', cell: ({ time }) => ago(time) },
+    { title: 'Key', kind: 'named', cell: keyCell },
+    { title: 'Body', kind: 'wide named', cell: bodyPreview },
+    { title: 'Last answer', kind: 'wide named', cell: ({ detail, cause = '' }) => detail || cause ? h('.clamp', (detail || cause).slice(0, 300)) : null },
     { title: 'Attempts', kind: 'number', cell: ({ attempts }) => count(attempts) },
-    { title: 'Next', kind: 'tight', cell: next },
+    { title: 'Next', kind: 'tight named', cell: next },
   ], messages, message => message.id);
 }
 
