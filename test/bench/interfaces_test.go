@@ -27,6 +27,7 @@ func BenchmarkInterfaces(b *testing.B) {
 				s.documentRoutes()
 				s.operatingRoutes()
 				s.deadLetterRoutes()
+				s.looking()
 				s.busRoutes()
 				s.dialectRoutes()
 				s.documentCommands()
@@ -79,9 +80,11 @@ func (s *scene) documentRoutes() {
 	s.revisionRoutes("subscribers/spare")
 	s.route("POST subscribers/spare/start")
 	s.route("POST subscribers/spare/seek", `{"position": "earliest"}`)
+	s.route("PUT subscribers/spare/scale", `{"replicas": 1}`)
 	s.route("POST subscribers/spare/stop")
 	s.route("GET subscribers/spare/start")
 	s.Stop("spare")
+	s.route("DELETE subscribers/s1?purge=true&dryRun=true")
 	s.route("DELETE subscribers/spare?purge=true")
 	s.route("POST import?dryRun=true", "{file}", "of all, unchanged")
 	s.route("POST import", "{file}", "of all, unchanged")
@@ -157,6 +160,23 @@ func (s *scene) deadLetterRoutes() {
 	s.route("GET subscribers/s0/redrives")
 	s.route("GET subscribers/s0/redrives/{redrive}")
 	s.route("POST subscribers/s0/redrives/{redrive}/cancel")
+}
+
+// looking times try, peek, tail, find and resend. A tail ends at once, so its time is that of starting one.
+func (s *scene) looking() {
+	const letters, saved = "subscribers/s0/dead-letters", `{"subscriber": {"id": "s0"}, `
+	s.values["unsent"] = s.stream.Name + ":1:1"
+	s.route("POST subscribers/try", saved+`"messages": [{"body": {"id": 1}}]}`, "a sample")
+	s.route("POST subscribers/try", saved+`"peek": {}}`, "a peek at an empty stream")
+	s.route("GET subscribers/s0/tail?duration=1ms")
+	s.route("GET subscribers/s0/messages?id=999", "", "a dead letter")
+	s.route("GET subscribers/s0/messages?id={unsent}", "", "asking the broker")
+	s.remember("letter", s.Do("GET "+letters+"?key=98", nil))
+	s.route("POST "+letters+"/{letter}/resend", `{"body": "corrected"}`)
+	s.remember("letter", s.Do("GET "+letters+"?key=97", nil))
+	for _, line := range []string{"try s0 --body {}", "peek s0", "tail s0 --duration 1ms", "find s0 999", "resend s0 {letter} --body corrected"} {
+		s.command(line)
+	}
 }
 
 func (s *scene) busRoutes() {
