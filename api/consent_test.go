@@ -95,3 +95,37 @@ subscribers: [{id: first, config: {$ref: /configurations/pace}}, {id: second, co
 	assert.Equal(t, &wire.RollingEdit{Halted: true, HaltedBy: "first"}, stateOf("second").RollingEdit)
 	assert.Contains(t, stateOf("second").Reason, "has halted, since first does not run with it")
 }
+
+func TestAPauseAResumeAndADeleteAreTiedToTheirDryRuns(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	const onBus = `{"id": %q, "config": {"factory": {"id": "bus"}, "subscribeTopic": {"topics": ["t"]}, "handler": {"log": {}}}}`
+	node.Do("PUT bus/topics/t", `{}`).Is(201)
+	node.Do("POST subscribers", fmt.Sprintf(onBus, "a")).Is(201)
+	planOf := func(route string) string {
+		return apitest.Decode[struct{ Plan string }](node.Do(route + "dryRun=true").Is(200)).Plan
+	}
+	ofOne := planOf("POST pause?")
+	node.Do("POST subscribers", fmt.Sprintf(onBus, "b")).Is(201)
+	node.Do("POST pause?plan="+ofOne).Fails(412, "preview it again")
+	assert.Equal(t, 2, apitest.Value[int](node, `SELECT count(*) FROM subscribers WHERE started`))
+	node.Do("POST pause?plan=" + planOf("POST pause?")).Is(200)
+	ofBoth := planOf("POST resume?")
+	node.Do("POST subscribers/a/stop").Is(200)
+	node.Do("POST resume?plan=" + ofBoth).Fails(412)
+	assert.Len(t, apitest.Decode[wire.Report](node.Do("POST resume?plan="+planOf("POST resume?")).Is(200)).Changes, 1)
+
+	const purge = "DELETE subscribers/a?purge=true&"
+	node.Do("DELETE subscribers/b?dryRun=true").Fails(405, "stop it first")
+	node.Do(purge + "plan=" + planOf("DELETE subscribers/a?")).Fails(412)
+	node.AddDeadLetters("a", "bad", 3)
+	whileEmpty := planOf(purge)
+	node.Do("POST bus/topics/t/messages", "m").Is(200)
+	node.Do(purge+"plan="+whileEmpty).Fails(412, "more messages")
+	shown := apitest.Decode[wire.DeletePreview](node.Do(purge + "dryRun=true").Is(200))
+	assert.Equal(t, wire.DeletePreview{DeadLetters: 3, Queued: 1, Plan: shown.Plan}, shown)
+	node.Do("DELETE subscribers/a/dead-letters/1").Is(204)
+	node.Do("GET subscribers/a").Is(200)
+	node.Do(purge + "plan=" + shown.Plan).Is(204)
+	assert.Zero(t, apitest.Value[int](node, `SELECT count(*) FROM dead_letters`))
+}

@@ -37,10 +37,20 @@ func TestAPlanHoldsOnlyWhileItsDiscardedQueuesStayEmptyOrNot(t *testing.T) {
 		node.Do("POST bus/topics/t/messages", "m").Is(200)
 	}
 	node.Do("POST import?plan="+whileEmpty, unsubscribed).Is(412)
-	withMessages := preview(3)
+	withThree := preview(3)
+	node.Do("POST bus/topics/t/messages", "m").Is(200)
+	node.Do("POST import?plan="+withThree, unsubscribed).Fails(412, "more messages than the plan showed")
+	node.Do("DELETE bus/clients/c/subscriptions/t?most=3").Fails(412, "the queues hold 4")
+	node.Do("PUT bus/clients/c?most=3", `{}`).Fails(412, "the queues hold 4")
 	assert.JSONEq(t, `{"removed": 2}`, node.Do("DELETE bus/queues/1/messages?most=2").Is(200).Body)
-	preview(1)
-	node.Do("POST import?plan="+withMessages, unsubscribed).Is(200)
+	preview(2)
+	node.Do("POST import?plan="+withThree, unsubscribed).Is(200)
+
+	node.Do("PUT bus/clients/c/subscriptions/t", `{}`).Is(204)
+	whileEmpty = preview(0)
+	node.Do("POST bus/topics/t/messages", "m").Is(200)
+	node.Do("POST import?discardMore=true&plan="+whileEmpty, `bus: {clients: [{id: c, admin: true}]}`).Is(412)
+	node.Do("POST import?discardMore=true&plan="+whileEmpty, unsubscribed).Is(200)
 }
 
 func TestADeleteDiscardsNoMoreQueuedMessagesThanMost(t *testing.T) {

@@ -119,18 +119,33 @@ func (c *busSubscribeCommand) Run(ctx context.Context, s *Session) error {
 	}, fmt.Sprintf("Subscribed %s to %s.", c.Client, c.Topic))
 }
 
-type busUnsubscribeCommand struct{ busSubscription }
+type mostFlag struct {
+	Most *int64 `env:"-" placeholder:"N" help:"Discard at most this many messages. If more wait, purge leaves the rest, and the other commands change nothing."`
+}
+
+func (f mostFlag) limit(r request) request {
+	if f.Most == nil {
+		return r
+	}
+	return r.with("most", number(*f.Most))
+}
+
+type busUnsubscribeCommand struct {
+	busSubscription
+	mostFlag
+}
 
 func (c *busUnsubscribeCommand) Run(ctx context.Context, s *Session) error {
-	return s.change(ctx, remove(busPath, busClients, c.Client, "subscriptions", c.Topic), "Unsubscribed %s from %s.", c.Client, c.Topic)
+	return s.change(ctx, c.limit(remove(busPath, busClients, c.Client, "subscriptions", c.Topic)), "Unsubscribed %s from %s.", c.Client, c.Topic)
 }
 
 type busPurgeCommand struct {
 	Queue int32 `arg:"" help:"The id that queues shows."`
+	mostFlag
 }
 
 func (c *busPurgeCommand) Run(ctx context.Context, s *Session) error {
-	return sendAndShow(ctx, s, remove(busPath, "queues", number(c.Queue), "messages"), func(t *table, purge wire.BusPurge) {
+	return sendAndShow(ctx, s, c.limit(remove(busPath, "queues", number(c.Queue), "messages")), func(t *table, purge wire.BusPurge) {
 		t.field("Removed", number(purge.Removed))
 	})
 }
@@ -138,8 +153,12 @@ func (c *busPurgeCommand) Run(ctx context.Context, s *Session) error {
 type busDeleteCommand struct {
 	Kind string `arg:"" enum:"topic,client,queue" help:"topic, client or queue."`
 	ID   string `arg:"" help:"Its id."`
+	mostFlag
 }
 
 func (c *busDeleteCommand) Run(ctx context.Context, s *Session) error {
-	return s.change(ctx, remove(busPath, c.Kind+"s", c.ID), "Deleted %s %s.", c.Kind, c.ID)
+	if c.Kind == "topic" && c.Most != nil {
+		return failf(exitInvalid, "--most is for a client or a queue; deleting a topic discards no message")
+	}
+	return s.change(ctx, c.limit(remove(busPath, c.Kind+"s", c.ID)), "Deleted %s %s.", c.Kind, c.ID)
 }

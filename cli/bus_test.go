@@ -38,6 +38,11 @@ func TestBusCommands(t *testing.T) {
 	sh.run(0, "bus", "ack", pulled[0].ID)
 	assert.Contains(t, sh.run(0, "bus", "pull", "billing").out, "first")
 	assert.Regexp(t, `1 +orders +billing +- +live +1 +3`, sh.run(0, "bus", "queues").out)
+	sh.run(0, "bus", "publish", "orders", "second")
+	sh.run(6, "bus", "unsubscribe", "billing", "orders", "--most", "1")
+	sh.run(6, "bus", "delete", "client", "billing", "--most", "0")
+	sh.run(5, "bus", "delete", "topic", "orders", "--most", "0")
+	assert.Regexp(t, `Removed: +1`, sh.run(0, "bus", "purge", "1", "--most", "1").out)
 	assert.Regexp(t, `Removed: +1`, sh.run(0, "bus", "purge", "1").out)
 
 	sh.run(0, "bus", "withdraw", "billing", "subscribe", "orders")

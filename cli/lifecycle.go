@@ -81,19 +81,40 @@ type setFlag struct {
 	Set string `placeholder:"NAME" help:"Only this set's subscribers."`
 }
 
-type pauseCommand struct{ setFlag }
+// previewFlags are those of a command that can first say what it would do.
+type previewFlags struct {
+	DryRun bool `env:"-" help:"Only say what it would do, and print the plan for that."`
+	planFlag
+}
+
+func (p previewFlags) add(r request) request { return p.tie(r).withFlag("dryRun", p.DryRun) }
+
+func plannedTable(t *table, report wire.Report) {
+	reportTable(t, report)
+	t.field("Plan", report.Plan)
+}
+
+type pauseCommand struct {
+	setFlag
+	previewFlags
+}
 
 func (c *pauseCommand) Run(ctx context.Context, s *Session) error {
-	return sendAndShow(ctx, s, post("pause").with("set", c.Set), reportTable)
+	return sendAndShow(ctx, s, c.add(post("pause").with("set", c.Set)), plannedTable)
 }
 
 type resumeCommand struct {
 	setFlag
+	previewFlags
 	waitFlags
 }
 
 func (c *resumeCommand) Run(ctx context.Context, s *Session) error {
-	return c.sendAndAwait(ctx, s, post("resume").with("set", c.Set))
+	r := c.add(post("resume").with("set", c.Set))
+	if c.DryRun {
+		return sendAndShow(ctx, s, r, plannedTable)
+	}
+	return c.sendAndAwait(ctx, s, r)
 }
 
 type seekCommand struct {
@@ -130,6 +151,7 @@ func (c *skipCommand) Run(ctx context.Context, s *Session) error {
 type deleteCommand struct {
 	What  []string `arg:"" help:"subscribers (the default), configurations or namespaces; then their ids."`
 	Purge bool     `env:"-" help:"Also delete a subscriber's dead letters, history and position at the broker, even if it was deleted before."`
+	previewFlags
 }
 
 func (c *deleteCommand) Run(ctx context.Context, s *Session) error {
@@ -137,12 +159,26 @@ func (c *deleteCommand) Run(ctx context.Context, s *Session) error {
 	if len(ids) == 0 || kind == workers {
 		return failf(exitInvalid, "delete takes subscribers, configurations or namespaces, and their ids")
 	}
+	if (c.DryRun || c.Plan != nil) && (kind != subscribers || len(ids) > 1) {
+		return failf(exitInvalid, "--dry-run and --plan are for one subscriber")
+	}
+	deletion := func(id string) request { return c.add(remove(kind, id).withFlag("purge", c.Purge)) }
+	if c.DryRun {
+		return sendAndShow(ctx, s, deletion(ids[0]), deleteTable)
+	}
 	var failures []error
 	for _, id := range ids {
-		_, err := s.send(ctx, remove(kind, id).withFlag("purge", c.Purge))
+		_, err := s.send(ctx, deletion(id))
 		if failures = append(failures, err); err == nil {
 			s.notef("Deleted %s %s.", strings.TrimSuffix(kind, "s"), id)
 		}
 	}
 	return errors.Join(failures...)
+}
+
+func deleteTable(t *table, preview wire.DeletePreview) {
+	t.field("Dead letters discarded", number(preview.DeadLetters))
+	t.field("Parked messages discarded", number(preview.Parked))
+	t.field("Bus messages discarded", number(preview.Queued))
+	t.field("Plan", preview.Plan)
 }

@@ -52,10 +52,11 @@ func (s *server) routeClients() {
 		func(ctx context.Context, in *struct {
 			ClientID
 			rest.Guard
+			DiscardLimit
 			RawBody []byte
 		},
 		) (*putAnswer, error) {
-			return answerPut(s.catalog.PutBusClient(ctx, auth.CallerOf(ctx).Name, in.Client, in.RawBody, in.Revisions()))
+			return answerPut(s.catalog.PutBusClient(ctx, auth.CallerOf(ctx).Name, in.Client, in.RawBody, in.Revisions(), in.Most))
 		})
 	remove := operation("DELETE "+clientPath, "deleteBusClient", "Delete a client, with its queues and callbacks")
 	remove.Errors = []int{http.StatusPreconditionFailed}
@@ -87,14 +88,9 @@ func (s *server) routeClientParts() {
 	rest.Register(s.router, operation("DELETE "+rightPath, "withdrawBusRight", "Withdraw a right"), changeRight((*bus.Rights).Withdraw))
 	rest.Register(s.router, takingDocument[bus.Subscription](s, operation("PUT "+subscriptionPath, "putBusSubscription",
 		"Subscribe a client to a topic, and give it the right to")), s.putSubscription)
-	rest.Register(s.router, operation("DELETE "+subscriptionPath, "deleteBusSubscription", "Remove a subscription, and discard its queue"),
-		func(ctx context.Context, in *struct {
-			ClientID
-			TopicID
-		},
-		) (*struct{}, error) {
-			return s.changeClient(ctx, in.Client, func(c *bus.Client) error { return c.Unsubscribe(in.Topic) })
-		})
+	unsubscribe := operation("DELETE "+subscriptionPath, "deleteBusSubscription", "Remove a subscription, and discard its queue")
+	unsubscribe.Errors = []int{http.StatusPreconditionFailed}
+	rest.Register(s.router, unsubscribe, s.deleteSubscription)
 	rest.Register(s.router, operation("DELETE "+clientPath+"/password", "deleteBusPassword", "Remove a client's password"),
 		func(ctx context.Context, in *ClientID) (*struct{}, error) {
 			return s.changeClient(ctx, in.Client, func(c *bus.Client) error {
@@ -102,6 +98,20 @@ func (s *server) routeClientParts() {
 				return nil
 			})
 		})
+}
+
+func (s *server) deleteSubscription(ctx context.Context, in *struct {
+	ClientID
+	TopicID
+	DiscardLimit
+},
+) (*struct{}, error) {
+	return nil, s.catalog.EditBus(ctx, auth.CallerOf(ctx).Name, func(e *catalog.BusEdit) error {
+		if err := e.ChangeClient(ctx, in.Client, false, func(c *bus.Client) error { return c.Unsubscribe(in.Topic) }); err != nil {
+			return err
+		}
+		return e.LimitDiscards(in.Most)
+	})
 }
 
 func (s *server) putSubscription(ctx context.Context, in *struct {

@@ -18,7 +18,7 @@ type QueueID struct {
 
 // DiscardLimit ties the deletion of queues to the number of messages that the caller saw in them.
 type DiscardLimit struct {
-	Most int64 `query:"most" minimum:"-1" default:"-1" doc:"Delete nothing if more messages than this wait in the queues. -1 sets no limit."`
+	Most int64 `query:"most" minimum:"-1" default:"-1" doc:"Change nothing if more messages than this wait in the queues that would go. -1 sets no limit."`
 }
 
 func (s *server) routeQueues() {

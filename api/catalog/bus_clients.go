@@ -106,8 +106,8 @@ func (c *Catalog) BusClient(ctx context.Context, id string) (bus.Client, error) 
 	return client.Masked(), err
 }
 
-// PutBusClient creates or replaces a client from the JSON in body.
-func (c *Catalog) PutBusClient(ctx context.Context, actor, id string, body []byte, ifMatch Precondition) (created bool, err error) {
+// PutBusClient creates or replaces a client from the JSON in body. most is as for LimitDiscards.
+func (c *Catalog) PutBusClient(ctx context.Context, actor, id string, body []byte, ifMatch Precondition, most int64) (created bool, err error) {
 	client, err := spec.ParseBusObject[bus.Client](body, "id", id)
 	if err == nil {
 		err = spec.OpenPassword(client, c.keys).Err()
@@ -126,7 +126,7 @@ func (c *Catalog) PutBusClient(ctx context.Context, actor, id string, body []byt
 		if err := ifMatch.check("the client", id, former.Revision()); err != nil {
 			return err
 		}
-		return invalid(named("the client", id), b.putClient(ctx, keepingPassword(*client, former), former))
+		return cmp.Or(invalid(named("the client", id), b.putClient(ctx, keepingPassword(*client, former), former)), b.LimitDiscards(most))
 	})
 	return created, err
 }
@@ -181,11 +181,7 @@ func (c *Catalog) DeleteBusClient(ctx context.Context, actor, id string, ifMatch
 		if err := ifMatch.check("the client", id, former.Revision()); err != nil {
 			return err
 		}
-		queues, err := b.e.q.ListBusQueuesOfClient(ctx, id)
-		if err := cmp.Or(err, checkWaiting(queues, most)); err != nil {
-			return err
-		}
-		return b.deleteClient(ctx, *former)
+		return cmp.Or(b.deleteClient(ctx, *former), b.LimitDiscards(most))
 	})
 }
 

@@ -55,7 +55,11 @@ func (c *Catalog) DeleteBusQueues(ctx context.Context, actor string, id int32, m
 			return err
 		}
 		queues, err := e.q.ListBusQueuesOfSubscriber(ctx, queue.Subscriber)
-		if err := cmp.Or(err, checkWaiting(queues, most)); err != nil {
+		var waiting int64
+		for _, queue := range queues {
+			waiting += queue.Depth
+		}
+		if err := cmp.Or(err, checkWaiting(waiting, most)); err != nil {
 			return err
 		}
 		dropped, err := e.q.DropAbandonedBusQueues(ctx, queue.Subscriber)
@@ -67,15 +71,23 @@ func (c *Catalog) DeleteBusQueues(ctx context.Context, actor string, id int32, m
 }
 
 // checkWaiting refuses to discard more messages than the caller agreed to. A negative most agrees to all.
-func checkWaiting(queues []db.BusSubscription, most int64) error {
-	var waiting int64
-	for _, queue := range queues {
-		waiting += queue.Depth
-	}
+func checkWaiting(waiting, most int64) error {
 	if most >= 0 && waiting > most {
-		return refuse(Stale, "nothing was deleted, since most is %d and the queues hold %d", most, waiting)
+		return refuse(Stale, "nothing was changed, since most is %d and the queues hold %d", most, waiting)
 	}
 	return nil
+}
+
+// LimitDiscards refuses the edit so far if the queues that it drops hold more
+// than most messages, unless that is negative.
+func (b *BusEdit) LimitDiscards(most int64) error {
+	var waiting int64
+	for _, change := range b.e.changes {
+		for _, queue := range change.Discards {
+			waiting += queue.Messages
+		}
+	}
+	return checkWaiting(waiting, most)
 }
 
 // auditBusQueue records an action with the queue as it is beforehand, and returns that.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"subfleet/api/wire"
 	"subfleet/internal/wait"
 )
 
@@ -20,6 +21,8 @@ type DeleteOptions struct {
 	// Purge also removes all that it leaves behind: dead letters, redrives,
 	// history, windows, bus queues and its position at the broker.
 	Purge bool
+	// Plan is that of PreviewDelete. If it is given, no more is discarded than that showed.
+	Plan string
 }
 
 var errStillStopping = refuse(Conflict, "the subscriber is still stopping, and might store messages after the purge; try again when it has stopped")
@@ -28,6 +31,18 @@ var errStillStopping = refuse(Conflict, "the subscriber is still stopping, and m
 // deleted before, and first waits for its workers to let go of it.
 func (c *Catalog) DeleteSubscriber(ctx context.Context, actor, id string, options DeleteOptions) error {
 	return c.writeOnceStopped(ctx, actor, shared, func(e *edit) error { return e.planDelete(ctx, id, options) })
+}
+
+// PreviewDelete says what DeleteSubscriber would discard.
+func (c *Catalog) PreviewDelete(ctx context.Context, id string, options DeleteOptions) (preview wire.DeletePreview, err error) {
+	err = c.write(ctx, "", reading, func(e *edit) error {
+		revision, err := e.deleteIfStored(ctx, id, options)
+		if err == nil {
+			preview, err = e.previewDelete(ctx, id, revision, options)
+		}
+		return err
+	})
+	return preview, err
 }
 
 // writeOnceStopped tries again, for a while, as long as plan waits for workers.
@@ -41,33 +56,58 @@ func (c *Catalog) writeOnceStopped(ctx context.Context, actor string, take lock,
 }
 
 func (e *edit) planDelete(ctx context.Context, id string, options DeleteOptions) error {
+	revision, err := e.deleteIfStored(ctx, id, options)
+	if err != nil {
+		return err
+	}
+	if options.Purge {
+		if held, err := e.q.SubscriberIsHeld(ctx, id); err != nil {
+			return err
+		} else if held {
+			return errStillStopping
+		}
+		e.audit("purge", "subscribers/"+id, nil, nil)
+		e.later(func(ctx context.Context) error { return e.purge(ctx, id) })
+	}
+	if options.Plan != "" {
+		// No worker adds to the counts by now.
+		_, err = e.previewDelete(ctx, id, revision, options)
+	}
+	return err
+}
+
+// deleteIfStored returns the revision that goes, or 0 for the purge of one that was deleted before.
+func (e *edit) deleteIfStored(ctx context.Context, id string, options DeleteOptions) (revision int64, err error) {
 	former, err := e.lockEditableSubscriber(ctx, id, options.IfMatch)
 	refusal, refused := errors.AsType[*Error](err)
 	switch {
 	case refused && refusal.Fault == NotFound && options.Purge && options.IfMatch == nil && len(validIDs(id)) > 0:
-		if known, err := e.q.SubscriberIsKnown(ctx, id); err != nil {
-			return err
-		} else if !known {
-			return refusal
+		if known, err := e.q.SubscriberIsKnown(ctx, id); err != nil || known {
+			return 0, err
 		}
+		return 0, refusal
 	case err != nil:
-		return err
+		return 0, err
 	case former.row.Started:
-		return refuse(WrongState, "%s is started; stop it first", named(KindSubscriber, id))
-	default:
-		e.deleteSubscriber(former)
+		return 0, refuse(WrongState, "%s is started; stop it first", named(KindSubscriber, id))
 	}
-	if !options.Purge {
-		return nil
+	e.deleteSubscriber(former)
+	return former.row.Revision, nil
+}
+
+// previewDelete refuses if options has a plan that does not cover what it finds.
+func (e *edit) previewDelete(ctx context.Context, id string, revision int64, options DeleteOptions) (preview wire.DeletePreview, err error) {
+	p := plan{fingerprint: e.keys.Fingerprint(string(toJSON([]any{id, revision, options.Purge})))}
+	if options.Purge {
+		left, err := e.q.CountMessagesLeftBehind(ctx, id)
+		if err != nil {
+			return preview, err
+		}
+		preview = wire.DeletePreview{DeadLetters: left.DeadLetters, Parked: left.Parked, Queued: left.Queued}
+		p.losses = []int64{left.DeadLetters, left.Parked, left.Queued}
 	}
-	if held, err := e.q.SubscriberIsHeld(ctx, id); err != nil {
-		return err
-	} else if held {
-		return errStillStopping
-	}
-	e.audit("purge", "subscribers/"+id, nil, nil)
-	e.later(func(ctx context.Context) error { return e.purge(ctx, id) })
-	return nil
+	preview.Plan = p.String()
+	return preview, p.check("delete", options.Plan)
 }
 
 func (e *edit) purge(ctx context.Context, id string) error {

@@ -26,6 +26,8 @@ type ImportOptions struct {
 	TakeOver bool
 	// Plan is that of a dry run. If it is given, the import makes just those changes, or none.
 	Plan string
+	// DiscardMore lets the queues that Plan discards hold more messages than it showed.
+	DiscardMore bool
 }
 
 // Import is ImportBundle for one file.
@@ -152,19 +154,22 @@ func (r *importRun) planConfigurations(ctx context.Context) error {
 }
 
 // plan leaves out the values of differences. The audit rows hold those too, and alike for every role.
-// Of a discarded queue it holds only whether anything waits, since a count changes all the time.
-func (r *importRun) plan() string {
+func (r *importRun) plan() (p plan) {
 	changes := slices.Clone(r.changes)
 	for i, change := range changes {
 		changes[i].Differences, changes[i].Discards = nil, nil
 		for _, queue := range change.Discards {
-			changes[i].Discards = append(changes[i].Discards, wire.Discard{Topic: queue.Topic, Messages: min(queue.Messages, 1)})
+			changes[i].Discards = append(changes[i].Discards, wire.Discard{Topic: queue.Topic})
+			if !r.options.DiscardMore || r.options.DryRun {
+				p.losses = append(p.losses, queue.Messages)
+			}
 		}
 		for _, difference := range change.Differences {
 			changes[i].Differences = append(changes[i].Differences, spec.Difference{Path: difference.Path})
 		}
 	}
-	return r.keys.Fingerprint(string(toJSON([]any{r.options.Set, changes, r.audits.Befores, r.audits.Afters, r.given})))
+	p.fingerprint = r.keys.Fingerprint(string(toJSON([]any{r.options.Set, changes, r.audits.Befores, r.audits.Afters, r.given})))
+	return p
 }
 
 func (r *importRun) buildReport() (wire.Report, error) {
@@ -178,10 +183,12 @@ func (r *importRun) buildReport() (wire.Report, error) {
 	}
 	var plan string
 	if r.options.DryRun {
-		plan = r.plan()
+		plan = r.plan().String()
 	}
-	if r.options.Plan != "" && r.options.Plan != r.plan() {
-		return wire.Report{}, refuse(Stale, "the import would not do what the plan showed, since the files or the fleet have changed; preview it again")
+	if r.options.Plan != "" {
+		if err := r.plan().check("import", r.options.Plan); err != nil {
+			return wire.Report{}, err
+		}
 	}
 	var started []string
 	for _, change := range r.changes {

@@ -94,8 +94,8 @@ func (s stored) paused() bool {
 }
 
 // Pause stops the started subscribers, or those of a set, and marks them for Resume.
-func (c *Catalog) Pause(ctx context.Context, actor, set string) (wire.Report, error) {
-	return c.changeEach(ctx, actor, set, func(e *edit, s stored) {
+func (c *Catalog) Pause(ctx context.Context, actor, set string, consent Consent) (wire.Report, error) {
+	return c.changeEach(ctx, actor, wire.Pause, set, consent, func(e *edit, s stored) {
 		if s.row.Started {
 			e.stops.Ending = pauseOf(set)
 			e.stop(s, wire.Pause)
@@ -104,16 +104,22 @@ func (c *Catalog) Pause(ctx context.Context, actor, set string) (wire.Report, er
 }
 
 // Resume starts the paused subscribers, or those of a set.
-func (c *Catalog) Resume(ctx context.Context, actor, set string) (wire.Report, error) {
-	return c.changeEach(ctx, actor, set, func(e *edit, s stored) {
+func (c *Catalog) Resume(ctx context.Context, actor, set string, consent Consent) (wire.Report, error) {
+	return c.changeEach(ctx, actor, wire.Resume, set, consent, func(e *edit, s stored) {
 		if s.paused() {
 			e.start(s, wire.Resume)
 		}
 	})
 }
 
-func (c *Catalog) changeEach(ctx context.Context, actor, set string, change func(*edit, stored)) (report wire.Report, err error) {
-	err = c.write(ctx, actor, unlocked, func(e *edit) error {
+func (c *Catalog) changeEach(
+	ctx context.Context, actor string, action wire.Action, set string, consent Consent, change func(*edit, stored),
+) (report wire.Report, err error) {
+	take := unlocked
+	if consent.DryRun {
+		take = reading
+	}
+	err = c.write(ctx, actor, take, func(e *edit) error {
 		ids, err := e.q.ListSubscriberIDs(ctx, db.ListSubscriberIDsParams{Namespace: e.namespace, ImportSet: set})
 		if err != nil {
 			return err
@@ -122,11 +128,18 @@ func (c *Catalog) changeEach(ctx context.Context, actor, set string, change func
 			return notFound("subscriber in the set", set)
 		}
 		subscribers, err := e.lockSubscribers(ctx, ids)
+		if err != nil {
+			return err
+		}
 		for _, s := range subscribers {
 			change(e, s)
 		}
-		report = wire.Report{Changes: e.changes, Unchanged: len(subscribers) - len(e.changes)}
-		return err
+		p := plan{fingerprint: e.keys.Fingerprint(string(toJSON([]any{e.namespace, action, set, e.changes})))}
+		report = wire.Report{DryRun: consent.DryRun, Changes: e.changes, Unchanged: len(subscribers) - len(e.changes)}
+		if consent.DryRun {
+			report.Plan = p.String()
+		}
+		return p.check(string(action), consent.Plan)
 	})
 	return report, err
 }

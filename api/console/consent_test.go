@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"subfleet/api/apitest"
 	"subfleet/db"
@@ -86,4 +88,71 @@ func TestASeekNamesItsZoneAndShowsThatItWaitsOrIsDone(t *testing.T) {
 	s.Do("POST subscribers/orders/seek", `{"position": "99999999999999-0"}`).Is(200)
 	b.sees("failed")
 	b.lacks("Last seek", "waits until")
+}
+
+func TestDroppingASubscriptionDiscardsNoMoreThanWasShown(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, apitest.NoAuth)
+	s.Do("POST import", `bus: {topics: [{id: t, public: true}], clients: [{id: billing, subscriptions: [{topic: t}]}]}`).Is(200)
+	s.Do("POST bus/topics/t/messages", "shown").Is(200)
+	b := openBrowser(t, s.URL)
+	b.until("isLoaded")
+	b.visit("#/bus/clients/billing/edit")
+	b.fill("subscriptions", "[]")
+	b.click("Save")
+	b.sees("the queue of billing on t, with 1 message waiting")
+	s.Do("POST bus/topics/t/messages", "not shown").Is(200)
+	b.click("Save")
+	b.waitFor(`sees('has changed meanwhile') || sees('is saved')`)
+	require.Equal(t, 2, apitest.Value[int](s.Node, `SELECT coalesce(sum(depth), 0)::int FROM bus_subscriptions`))
+	b.sees("with 2 messages waiting")
+	b.click("Also discard the messages that arrive after this count")
+	s.Do("POST bus/topics/t/messages", "agreed to").Is(200)
+	b.click("Save")
+	s.Await(`SELECT NOT EXISTS (SELECT FROM bus_subscriptions)`)
+}
+
+func TestPauseResumeAndPurgeDoJustWhatTheServerShowed(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, apitest.NoAuth)
+	s.addUnrunnable("first", true)
+	s.Do("POST import?set=shop", `subscribers: [{id: till, config: {factory: {id: nats}, subscribeTopic: {subjects: [s]}, handler: {log: {}}}}]`).Is(200)
+	b := openBrowser(t, s.URL)
+	dialogSays := func(text string) {
+		t.Helper()
+		b.until("has", "dialog form")
+		require.Contains(t, b.texts("dialog")[0], text)
+	}
+
+	b.click("Pause…")
+	dialogSays("2 subscribers will stop: first, till")
+	s.addUnrunnable("late", true)
+	b.click("Pause")
+	b.sees("has changed meanwhile", "3 subscribers will stop: first, late, till")
+	assert.Len(t, s.started(), 3)
+	b.click("Pause")
+	b.sees("Paused 3 subscribers")
+
+	b.click("Resume…")
+	dialogSays("3 subscribers will start")
+	b.fill("set", "shp")
+	b.sees(`in the set "shp"`)
+	b.fill("set", "shop")
+	b.sees("1 subscriber will start: till")
+	b.click("Resume")
+	b.sees("Resumed 1 subscriber")
+	assert.Equal(t, []string{"till"}, s.started())
+
+	s.AddDeadLetters("first", "bad", 2)
+	b.visit("#/subscribers/first")
+	b.click("Delete")
+	dialogSays("2 dead letters")
+	b.do(chromedp.Click("dialog [name=purge]"))
+	s.AddDeadLetters("first", "worse", 1)
+	b.click("Delete")
+	b.sees("has changed meanwhile", "3 dead letters")
+	assert.Equal(t, 3, s.storedLetters())
+	b.click("Delete")
+	b.sees("first is deleted")
+	assert.Zero(t, s.storedLetters())
 }

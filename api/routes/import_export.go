@@ -45,12 +45,13 @@ func (s *server) routeImportExport() {
 
 // ImportParameters are catalog.ImportOptions in a query.
 type ImportParameters struct {
-	DryRun   bool   `query:"dryRun" doc:"Only list the changes."`
-	Set      string `query:"set" doc:"Make the file's objects part of the set with this name."`
-	Prune    bool   `query:"prune" doc:"Delete the set's objects that the file no longer holds."`
-	Restart  bool   `query:"restart" doc:"Allow changes to started subscribers."`
-	TakeOver bool   `query:"takeOver" doc:"Allow changes to the objects of other sets."`
-	Plan     string `query:"plan" doc:"The plan of a dry run. The answer is 412 unless the import would do just that."`
+	DryRun      bool   `query:"dryRun" doc:"Only list the changes."`
+	Set         string `query:"set" doc:"Make the file's objects part of the set with this name."`
+	Prune       bool   `query:"prune" doc:"Delete the set's objects that the file no longer holds."`
+	Restart     bool   `query:"restart" doc:"Allow changes to started subscribers."`
+	TakeOver    bool   `query:"takeOver" doc:"Allow changes to the objects of other sets."`
+	Plan        string `query:"plan" doc:"The plan of a dry run. The answer is 412 unless the import would do just that."`
+	DiscardMore bool   `query:"discardMore" doc:"With plan: the bus queues that it discards may hold more messages than it showed."`
 }
 
 func (s *server) importBody(ctx context.Context, in *struct {

@@ -43,23 +43,27 @@ func (s *server) routeLifecycle() {
 		Returns: one(subscriberReadSchema), Errors: []int{http.StatusMethodNotAllowed, http.StatusConflict},
 		Summary: "Set the number of replicas without restarting those that stay, and wait up to 10 s for the others",
 	}, s.scale)
+	ofSets := []int{http.StatusNotFound, http.StatusPreconditionFailed}
 	rest.Register(s.router, rest.Operation{
-		Route: "POST " + wire.Prefix + "/pause", ID: "pause", Tag: tag, Role: auth.User, Slow: true, Errors: []int{http.StatusNotFound},
+		Route: "POST " + wire.Prefix + "/pause", ID: "pause", Tag: tag, Role: auth.User, Slow: true, Errors: ofSets,
 		Summary: "Stop every started subscriber, until a resume",
 	}, changeEach(s.catalog.Pause))
 	rest.Register(s.router, rest.Operation{
-		Route: "POST " + wire.Prefix + "/resume", ID: "resume", Tag: tag, Role: auth.User, Slow: true, Errors: []int{http.StatusNotFound},
+		Route: "POST " + wire.Prefix + "/resume", ID: "resume", Tag: tag, Role: auth.User, Slow: true, Errors: ofSets,
 		Summary: "Start the subscribers that a pause stopped",
 	}, changeEach(s.catalog.Resume))
 }
 
-type setFilter struct {
+type setRequest struct {
+	Preview
 	Set string `query:"set" doc:"Only this set's subscribers."`
 }
 
-func changeEach(change func(ctx context.Context, actor, set string) (wire.Report, error)) func(context.Context, *setFilter) (*rest.Body[wire.Report], error) {
-	return func(ctx context.Context, in *setFilter) (*rest.Body[wire.Report], error) {
-		report, err := change(ctx, actor(ctx), in.Set)
+type setChange func(ctx context.Context, actor, set string, consent catalog.Consent) (wire.Report, error)
+
+func changeEach(change setChange) func(context.Context, *setRequest) (*rest.Body[wire.Report], error) {
+	return func(ctx context.Context, in *setRequest) (*rest.Body[wire.Report], error) {
+		report, err := change(ctx, actor(ctx), in.Set, catalog.Consent(in.Preview))
 		return &rest.Body[wire.Report]{Body: report}, err
 	}
 }

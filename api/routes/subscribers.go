@@ -61,7 +61,7 @@ func (s *server) routeSubscribers() {
 		Summary: "Replace a subscriber",
 	}, s.updateSubscriber)
 	rest.Register(s.router, rest.Operation{
-		Route: "DELETE " + subscriberPath, ID: "deleteSubscriber", Tag: tag, Slow: true,
+		Route: "DELETE " + subscriberPath, ID: "deleteSubscriber", Tag: tag, Slow: true, Status: http.StatusNoContent, Previews: true,
 		Errors:  append([]int{http.StatusConflict}, guardedErrors...),
 		Summary: "Delete a stopped subscriber",
 	}, s.deleteSubscriber)
@@ -142,12 +142,23 @@ func (s *server) updateSubscriber(ctx context.Context, in *struct {
 	return nil, s.catalog.UpdateSubscriber(ctx, actor(ctx), in.ID, in.RawBody, in.options())
 }
 
+type deleteAnswer struct {
+	Status int
+	Body   *wire.DeletePreview
+}
+
 func (s *server) deleteSubscriber(ctx context.Context, in *struct {
 	SubscriberID
 	Write
 	rest.Guard
+	Preview
 	Purge bool `query:"purge" doc:"Also delete its dead letters, its history and its position at the broker, even if it was deleted before."`
 },
-) (*struct{}, error) {
-	return nil, s.catalog.DeleteSubscriber(ctx, actor(ctx), in.ID, catalog.DeleteOptions{IfMatch: in.Revisions(), Purge: in.Purge})
+) (*deleteAnswer, error) {
+	options := catalog.DeleteOptions{IfMatch: in.Revisions(), Purge: in.Purge, Plan: in.Plan}
+	if !in.DryRun {
+		return &deleteAnswer{Status: http.StatusNoContent}, s.catalog.DeleteSubscriber(ctx, actor(ctx), in.ID, options)
+	}
+	preview, err := s.catalog.PreviewDelete(ctx, in.ID, options)
+	return &deleteAnswer{Status: http.StatusOK, Body: &preview}, err
 }

@@ -8,11 +8,13 @@ export const mostRows = 500;
 const loses = ({ action, discards }) => action === 'delete' || discards?.length > 0;
 const rank = change => loses(change) ? 0 : change.restart || change.action === 'stop' ? 1 : change.action === 'create' ? 3 : 2;
 
+export const dropsQueues = ({ changes }) => changes.some(({ discards }) => discards?.length > 0);
+
 // cautionsOf lists, as sentences, what a report does that cannot be undone or may not be meant.
 export function cautionsOf({ changes, warnings = [] }) {
   const deleted = changes.filter(({ action }) => action === 'delete').length;
   const discards = changes.flatMap(({ id, discards = [] }) =>
-    discards.map(({ topic, messages }) => `This discards the queue of ${id} on ${topic}, with ${plural(messages, 'message')} waiting and any that come until then.`));
+    discards.map(({ topic, messages }) => `This discards the queue of ${id} on ${topic}, with ${plural(messages, 'message')} waiting.`));
   const restarts = changes.filter(({ restart }) => restart).length;
   return [
     deleted > 0 && `This deletes ${plural(deleted, 'object')}.`,

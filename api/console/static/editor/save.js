@@ -4,7 +4,7 @@ import { post } from '../api.js';
 import { h } from '../dom.js';
 import { Failure } from '../http.js';
 import { doAsShown } from '../pages/consent.js';
-import { cautionList, cautionsOf, changeList } from './changes.js';
+import { cautionList, cautionsOf, changeList, dropsQueues } from './changes.js';
 import { kinds, readStored } from './kinds.js';
 
 // Overtaken means that the stored object is not the one that was edited. current is null if it is gone.
@@ -50,7 +50,7 @@ export async function save(kind, stored, document, { cautions, details }) {
     const all = [...cautions, extra?.caution, ...cautionsOf(report)].filter(Boolean);
     return {
       question: all.length > 0 && questionOf(document.id, report, all, details()),
-      act: () => send(kind, document, { plan: report.plan, restart: report.needsRestart }),
+      act: fields => send(kind, document, { plan: report.plan, restart: report.needsRestart, discardMore: Boolean(fields?.discardMore) }),
     };
   });
   if (saved && extra) await extra.run();
@@ -61,7 +61,7 @@ function questionOf(id, report, cautions, details) {
   const created = report.changes.find(change => change.id === id && change.action === 'create');
   const verb = created ? created.starts ? 'Create and start' : 'Create' : report.needsRestart ? 'Save and restart' : 'Save';
   return {
-    title: `${verb} ${id}?`, verb, danger: true,
+    title: `${verb} ${id}?`, verb, danger: true, dropsQueues: dropsQueues(report),
     fields: [cautionList(cautions), details, report.changes.length > 0 && h('.card.scrolling', changeList(report))],
   };
 }

@@ -8,7 +8,7 @@ import { doAsShown } from './consent.js';
 // question returns {title, text, run}.
 const confirmed = (page, verb, question) => button(verb, () => doAsShown(async () => {
   const { run, ...words } = await question();
-  return { question: { ...words, verb, danger: true }, act: () => run().finally(() => page.refresh()) };
+  return { question: { ...words, verb, danger: true }, act: fields => run(fields).finally(() => page.refresh()) };
 }));
 
 const queuesWhere = async test => (await get('bus/queues')).filter(test);
@@ -19,8 +19,8 @@ const etagOf = async route => (await request('GET', route)).headers.get('ETag');
 async function discarding(title, owns, route, etag) {
   const most = waitingIn(await queuesWhere(owns));
   return {
-    title, text: most ? `This discards the ${plural(most, 'message')} in its queues.` : 'No message waits in its queues.',
-    run: () => request('DELETE', route, { etag, query: { most } }),
+    title, dropsQueues: true, text: most ? `This discards the ${plural(most, 'message')} in its queues.` : 'No message waits in its queues.',
+    run: ({ discardMore }) => request('DELETE', route, { etag, query: discardMore ? {} : { most } }),
   };
 }
 

@@ -5,6 +5,7 @@ import { listed, plural, sentence } from '../format.js';
 import { returnTo } from '../place.js';
 import { mayOperate } from '../session.js';
 import { ask, button, checkbox, labelled, timeField, toast, toneOf, unavailable } from '../widgets.js';
+import { doAsShown } from './consent.js';
 
 // change tries each subscriber, also after one was refused, and says what became of them.
 async function change(page, ids, operation, body) {
@@ -30,19 +31,6 @@ export const stopEach = (page, ids) => ask({
 
 export const start = (page, id, kind) => mayOperate() && button('Start', () => startEach(page, [id]), kind);
 export const stop = (page, id) => mayOperate() && button('Stop', () => stopEach(page, [id]));
-
-const changeEach = (verb, done, text) => page => mayOperate() && button(`${verb}…`, () => ask({
-  title: `${verb} subscribers?`, verb, text, danger: verb === 'Pause',
-  fields: labelled('Set', h('input', { name: 'set' }), 'Optional. Only the subscribers that this set imported.'),
-  async run({ set }) {
-    const { changes } = await post(verb.toLowerCase(), undefined, { set: set.trim() });
-    toast(`${done} ${plural(changes.length, 'subscriber')}`);
-    await page.refresh();
-  },
-}));
-
-export const pause = changeEach('Pause', 'Paused', 'Every started subscriber stops, until you resume.');
-export const resume = changeEach('Resume', 'Resumed', 'The subscribers that a pause stopped start again. Those that were stopped before it stay stopped.');
 
 const destinations = { earliest: 'The earliest message', latest: 'After the latest message', time: 'A time', position: 'A position at the broker' };
 
@@ -77,13 +65,29 @@ export const skip = (page, id, message) => button('Skip', () => ask({
   },
 }), '.small');
 
-export const remove = (id, started) => started ? unavailable('Delete', `${id} is started. Stop it first.`) : button('Delete', () => ask({
-  title: `Delete ${id}?`, verb: 'Delete', danger: true,
-  text: 'A subscriber that is later created with this id goes on where this one left off.',
-  fields: checkbox('purge', 'Also delete its position at the broker, its dead letters, its parked messages and its history'),
-  async run({ purge }) {
-    await request('DELETE', path`subscribers/${id}`, { query: { purge: Boolean(purge) } });
-    toast(`${id} is deleted`);
-    returnTo('#/');
-  },
-}));
+export const remove = (id, started) => started ? unavailable('Delete', `${id} is started. Stop it first.`) : button('Delete', async () => {
+  const send = async query => (await request('DELETE', path`subscribers/${id}`, { query })).body;
+  let purges = false;
+  const deleted = await doAsShown(async () => {
+    const [plain, purging] = await Promise.all([false, true].map(purge => send({ purge, dryRun: true })));
+    return {
+      question: {
+        title: `Delete ${id}?`, verb: 'Delete', danger: true,
+        text: 'A subscriber that is later created with this id goes on where this one left off.',
+        fields: checkbox('purge', 'Also delete its position at the broker, its history and the messages kept for it', lossesOf(purging), { checked: purges }),
+      },
+      act({ purge }) {
+        purges = Boolean(purge);
+        return send({ purge: purges, plan: (purges ? purging : plain).plan });
+      },
+    };
+  });
+  if (!deleted) return;
+  toast(`${id} is deleted`);
+  returnTo('#/');
+});
+
+function lossesOf({ deadLetters, parked, queued }) {
+  const losses = [[deadLetters, 'dead letter'], [parked, 'parked message'], [queued, 'queued bus message']].filter(([number]) => number > 0);
+  return losses.length ? `That discards ${losses.map(loss => plural(...loss)).join(', ')}.` : 'It has no dead letter, parked message or queued bus message.';
+}

@@ -4,7 +4,8 @@ import { count, plural, rate, sentence } from '../format.js';
 import { isAdmin, mayOperate } from '../session.js';
 import { badge, button, empty, heading, linkButton, searchBox, table, toneOf } from '../widgets.js';
 import { diagnose } from './diagnosis.js';
-import { pause, resume, start, stop } from './operations.js';
+import { start, stop } from './operations.js';
+import { pause, resume } from './pause.js';
 import { Selection } from './selection.js';
 
 const pageSize = 50;
