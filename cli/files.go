@@ -74,7 +74,7 @@ func reportTable(t *table, report wire.Report) {
 	}
 	warningRows(t, report.Warnings)
 	if report.SecretsUncompared {
-		t.row("note: secrets and the paths of URLs were not compared, since that needs ADMIN")
+		t.row("note: secrets, the paths of URLs and private expressions were not compared, since that needs ADMIN")
 	}
 	summary := "%d changed, %d unchanged"
 	if report.DryRun {

@@ -3,7 +3,7 @@ package spec
 import "cmp"
 
 // Someone who may not read a secret must not be able to test a guess of it with a
-// dry run. The path of a URL can be a secret too, so such a run overlooks it.
+// dry run. A URL's path or a private setting can hold a secret too, so such a run overlooks them.
 
 // comparison says how much of their URLs two documents are compared by.
 type comparison struct{ hostsOnly bool }
@@ -24,6 +24,7 @@ func (c comparison) view(value object, at *outline) object {
 		return value
 	}
 	value = clone(value)
+	hidePrivate(value, "")
 	at.rewriteSecrets(value, func(isURL bool, _ string, value any) any {
 		if found, err := parseSecret(value); err == nil && isURL && found.file == "" {
 			return c.url(cmp.Or(found.maskedURL, found.text))

@@ -12,8 +12,8 @@ type Report struct {
 	// NeedsRestart means that the changes reach started subscribers.
 	NeedsRestart bool      `json:"needsRestart"`
 	Warnings     []Warning `json:"warnings,omitempty"`
-	// SecretsUncompared means that a change of a secret, or of a URL's path, is not among
-	// the changes, since the caller may not read them.
+	// SecretsUncompared means that a change of a secret, a URL's path or a private setting
+	// is not among the changes, since the caller may not read them.
 	SecretsUncompared bool `json:"secretsUncompared,omitempty"`
 	// Plan stands for the changes of a dry run. An import that is given it makes just those, or none.
 	Plan string `json:"plan,omitempty"`

@@ -33,11 +33,11 @@ type Config struct {
 
 	Method            string                    `json:"method" since:"2" enum:"POST,PUT,PATCH,DELETE,GET" doc:"The method of every request. Left out, POST."`
 	MethodExpression  string                    `json:"methodExpression" since:"2" doc:"CEL expression for the method, in place of method."`
-	Path              string                    `json:"path" since:"2" doc:"CEL expression for a list of segments. Each is escaped and added to the URL's path."`
+	Path              string                    `json:"path" since:"2" private:"true" doc:"CEL expression for a list of segments. Each is escaped and added to the URL's path."`
 	TrailingSlash     bool                      `json:"trailingSlash" since:"2" doc:"Put a slash after the last segment of path."`
-	Query             string                    `json:"query" since:"2" doc:"CEL expression for a map of parameters to add to the URL's query."`
+	Query             string                    `json:"query" since:"2" private:"true" doc:"CEL expression for a map of parameters to add to the URL's query."`
 	Headers           map[string]setting.Secret `json:"headers" doc:"Headers to add to every request."`
-	HeaderExpressions map[string]string         `json:"headerExpressions" since:"2" doc:"Headers to add, each with a CEL expression for its value. Null leaves one out."`
+	HeaderExpressions map[string]string         `json:"headerExpressions" since:"2" private:"true" doc:"Headers to add, each with a CEL expression for its value. Null leaves one out."`
 	ForwardHeaders    []string                  `json:"forwardHeaders" since:"2" doc:"Names of the broker's headers that go along, or * for all. Left out, all; with signingSecrets, none."`
 	Body              string                    `json:"body" since:"2" doc:"CEL expression for the body: text or bytes as they are, a map or list as JSON, null for none. Left out, the payload."`
 	ContentType       string                    `json:"contentType" doc:"Media type of every body, whatever the broker says."`

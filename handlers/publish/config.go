@@ -34,7 +34,7 @@ type Config struct {
 	Partition         string                    `json:"partition" doc:"CEL expression for the Kafka partition. Left out or null, the key decides."`
 	Timestamp         string                    `json:"timestamp" doc:"CEL expression for the time: a timestamp, RFC 3339 text or milliseconds since 1970. Left out or null, the time of forwarding."`
 	Headers           map[string]setting.Secret `json:"headers" since:"2" doc:"Headers to set on every message."`
-	HeaderExpressions map[string]string         `json:"headerExpressions" since:"2" doc:"Headers to set, each with a CEL expression for its value. Null removes one."`
+	HeaderExpressions map[string]string         `json:"headerExpressions" since:"2" private:"true" doc:"Headers to set, each with a CEL expression for its value. Null removes one."`
 	Body              string                    `json:"body" doc:"CEL expression for the body: text or bytes as they are, a map or list as JSON. Left out, the payload."`
 	OriginalBody      bool                      `json:"originalBody" doc:"Send the body as it came, even if the subscriber has a decoder."`
 }

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// An expression is stored and shown as it is, so a credential must not be typed into one.
+// Roles below ADMIN never see a header's expression. But it is not sealed as a secret
+// is, so one that plainly holds a credential is refused.
 
 var (
 	credentialHeader = regexp.MustCompile(`(?i)authoriz|authentic|auth\b|cookie|passw|pwd|secret|token|credential|signature|jwt|` +

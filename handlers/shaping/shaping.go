@@ -116,7 +116,7 @@ func CompileHeaders(problems *setting.Problems, texts map[string]string) (header
 		}
 		header := Header{name, Compile(problems, path, texts[name], expression.Key)}
 		if header.holdsCredential() {
-			problems.Add(path, "has a credential typed into it, which all who may read the subscriber would see; put it in headers, whose values are secrets")
+			problems.Add(path, "has a credential typed into it, which would be stored and exported as it is; put it in headers, whose values are secrets")
 		}
 		headers = append(headers, header)
 	}

@@ -15,6 +15,7 @@
 //	file:"true"      it is text that is not secret, but may come from {secret: NAME}
 //	secrets:"a,b"    it is a map of text in which the values of these keys are secrets
 //	address:"true"   it says where secrets are sent; a URL always does
+//	private:"true"   it is a handler's, and masked below ADMIN; hide_private_settings must list it too
 //	since:"2"        the version of the document format that brought it
 //	since:"2:a,b"    the version that brought these of its values
 //

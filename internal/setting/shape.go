@@ -46,6 +46,8 @@ type Field struct {
 	Min, Max           string
 	Enum               []string
 	Required, Address  bool
+	// Private means that only those who may edit the field see its value.
+	Private bool
 	// Optional means that the field is a pointer, and stays nil if left out.
 	Optional bool
 	Shape    *Shape
@@ -130,7 +132,7 @@ func fieldsOf(goType reflect.Type) (fields []Field) {
 		field := Field{
 			Name: name, Doc: tag.Get("doc"), Default: tag.Get("default"),
 			Min: tag.Get("min"), Max: tag.Get("max"),
-			Required: tag.Get("required") == "true", Address: tag.Get("address") == "true",
+			Required: tag.Get("required") == "true", Address: tag.Get("address") == "true", Private: tag.Get("private") == "true",
 			Optional: declared.Type.Kind() == reflect.Pointer,
 			Shape:    shapeOfType(declared.Type), index: declared.Index, since: tag.Get("since"),
 		}

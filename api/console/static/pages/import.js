@@ -118,7 +118,7 @@ function changes(report, apply) {
   const { dryRun, changes, unchanged, needsRestart, warnings, secretsUncompared } = report;
   const cautions = [
     cautionList(cautionsOf(dryRun ? report : { changes: [], warnings })),
-    secretsUncompared && notice('idle', 'Secrets and the paths of URLs were not compared, since your role may not read them.'),
+    secretsUncompared && notice('idle', 'Secrets, the paths of URLs and private expressions were not compared, since your role may not read them.'),
   ];
   if (!changes.length) return [cautions, h('.card', empty('Nothing to change', `What is stored matches the file’s ${plural(unchanged, 'object')}.`))];
   const action = dryRun ? isAdmin() && button(needsRestart ? 'Apply and restart' : 'Apply', apply, '.primary') : linkButton('#/', 'See subscribers');
