@@ -5,6 +5,8 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,6 +82,8 @@ func (p libraryProto) toJSON(data []byte) (string, error) {
 var protoMembers = []string{
 	`"aInt": -2147483648, "aSint": -1, "aUint": 4294967295, "aFixed": 4294967295, "aSfixed": -5`,
 	fmt.Sprintf(`"bInt": "%d", "bSint": "%[1]d", "bUint": "%d", "bFixed": "%[2]d", "bSfixed": "-1"`, math.MinInt64, uint64(math.MaxUint64)),
+	`"aInt": 1, "aSint": 2, "aUint": 3, "aFixed": 4, "aSfixed": 5, "bInt": "6", "bSint": "7", "bUint": "8", "bFixed": "9", "bSfixed": "10", ` +
+		`"single": 11, "wide": 12.5, "flag": true, "Text": "14", "blob": "AA==", "state": "PAID"`,
 	`"single": 0.1, "wide": 1e300`, `"single": "NaN", "wide": "-Infinity"`, `"flag": true, "Text": "\"é\u0000", "blob": "/w=="`,
 	`"state": "PAID"`, `"state": 7`, `"maybe": 0`, `"packed": ["-1", "2"]`, `"loose": [1, 2.5]`, `"blobs": ["", "AA=="]`,
 	`"byNumber": {"-1": "AQ==", "0": ""}`, `"byNumber": {"0": "Ag=="}`, `"byFlag": {"true": "PAID", "false": "NEW"}`, `"word": ""`,
@@ -104,13 +108,38 @@ func TestProtobufGivesTheStandardMapping(t *testing.T) {
 		for range rapid.IntRange(0, 20).Draw(r, "parts") {
 			data = append(data, library.encode(r, drawProto(r, 0))...)
 		}
-		want, err := library.toJSON(data)
-		require.NoError(r, err)
-		out, err := decoder.Decode(t.Context(), input(data))
-		require.NoError(r, err)
-		assert.JSONEq(r, want, string(out.Data))
-		assertMarksFit(r, out)
+		library.assertDecodedAlike(r, decoder, data)
 	})
+}
+
+// A message with no map or oneof is read in one pass, until a field comes out of turn.
+var streamedProtoType = regexp.MustCompile(`(?m)^\s*(map<|oneof ).*$`).ReplaceAllString(everyProtoType, "")
+
+var streamedProtoMembers = slices.DeleteFunc(slices.Clone(protoMembers), func(members string) bool {
+	return strings.HasPrefix(members, `"by`) || strings.HasPrefix(members, `"word"`)
+})
+
+func TestProtobufReadInOnePassGivesTheStandardMapping(t *testing.T) {
+	library, decoder := compileProto(t, streamedProtoType), open(t, direct, object{"format": "protobuf", "schema": streamedProtoType})
+	forms := []string{`{%s}`, `{%s}`, `{"inner": {%s}}`, `{"many": [{}, {%s}]}`}
+	const unknownField = "\xf8\x06\x01"
+	rapid.Check(t, func(r *rapid.T) {
+		data := []byte{}
+		for range rapid.IntRange(0, 4).Draw(r, "parts") {
+			part := fmt.Sprintf(rapid.SampledFrom(forms).Draw(r, "form"), rapid.SampledFrom(streamedProtoMembers).Draw(r, "members"))
+			data = append(append(data, library.encode(r, part)...), rapid.SampledFrom([]string{"", unknownField}).Draw(r, "after")...)
+		}
+		library.assertDecodedAlike(r, decoder, data)
+	})
+}
+
+func (p libraryProto) assertDecodedAlike(t *rapid.T, decoder decoders.Decoder, data []byte) {
+	want, err := p.toJSON(data)
+	require.NoError(t, err)
+	out, err := decoder.Decode(t.Context(), input(data))
+	require.NoError(t, err)
+	assert.JSONEq(t, want, string(out.Data))
+	assertMarksFit(t, out)
 }
 
 func TestProtobufOfOtherKinds(t *testing.T) {
@@ -190,9 +219,13 @@ func TestAGUIDDoesNotStallBehindARegistryThatHasNone(t *testing.T) {
 }
 
 // A decoder may refuse more than the library does, and what it takes must be the same.
-func FuzzProtobuf(f *testing.F) {
-	library, decoder := compileProto(f, everyProtoType), open(f, direct, object{"format": "protobuf", "schema": everyProtoType})
-	for _, members := range protoMembers {
+func FuzzProtobuf(f *testing.F) { fuzzProtobuf(f, everyProtoType, protoMembers) }
+
+func FuzzStreamedProtobuf(f *testing.F) { fuzzProtobuf(f, streamedProtoType, streamedProtoMembers) }
+
+func fuzzProtobuf(f *testing.F, schema string, seeds []string) {
+	library, decoder := compileProto(f, schema), open(f, direct, object{"format": "protobuf", "schema": schema})
+	for _, members := range seeds {
 		f.Add(library.encode(f, `{"many": [{`+members+`}]}`))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -31,6 +31,8 @@ type Writer struct {
 	depth    int
 	err      error
 	sorter   sorter
+	// spareMarks is memory that no document has been given yet.
+	spareMarks []message.Mark
 }
 
 var writers = sync.Pool{New: func() any { return new(Writer) }}
@@ -41,17 +43,42 @@ const maxKeptBytes = 1 << 20
 // Write returns the document that write makes, if it has at most maxBytes.
 func Write(maxBytes int, write func(*Writer)) (text []byte, marks []message.Mark, err error) {
 	w := writers.Get().(*Writer)
-	w.Text, w.marks, w.maxBytes, w.depth, w.err = w.Text[:0], w.marks[:0], maxBytes, 0, nil
-	w.sorter.members = w.sorter.members[:0]
+	w.maxBytes = maxBytes
+	w.Restart()
 	if write(w); w.OK() {
 		text = bytes.Clone(w.Text)
-		marks = append(marks, w.marks...)
+		marks = w.copyMarks()
 	}
 	err = w.err
 	if cap(w.Text) <= maxKeptBytes {
 		writers.Put(w)
 	}
 	return text, marks, err
+}
+
+// copyMarks lets the few marks of small documents share an allocation.
+func (w *Writer) copyMarks() []message.Mark {
+	const sharedMarks = 32
+	count := len(w.marks)
+	if count == 0 {
+		return nil
+	}
+	if count > len(w.spareMarks) {
+		if count > sharedMarks {
+			return slices.Clone(w.marks)
+		}
+		w.spareMarks = make([]message.Mark, sharedMarks)
+	}
+	marks := w.spareMarks[:count:count]
+	w.spareMarks = w.spareMarks[count:]
+	copy(marks, w.marks)
+	return marks
+}
+
+// Restart forgets what was written, and any failure.
+func (w *Writer) Restart() {
+	w.Text, w.marks, w.depth, w.err = w.Text[:0], w.marks[:0], 0, nil
+	w.sorter.members = w.sorter.members[:0]
 }
 
 // OK reports whether nothing has failed, and the document is within its limit.

@@ -20,6 +20,8 @@ type Message struct {
 	high map[protowire.Number]int32
 	// oneofs is how many it has.
 	oneofs int
+	// streams means that serializers write its fields in the order in which they are declared.
+	streams bool
 	// special writes a well-known type, and is nil for any other.
 	special func(*reader, *Message, frame)
 }
@@ -28,11 +30,14 @@ type Message struct {
 const maxLowNumber = 256
 
 type field struct {
-	name protoreflect.Name
+	name   protoreflect.Name
+	number protowire.Number
 	// written is its name as JSON, with the colon.
 	written  string
 	kind     protoreflect.Kind
 	wireType protowire.Type
+	// tag is the one byte before its value. It is -1 for a list, and for a longer tag.
+	tag int
 	// oneof is the index of its oneof, or -1.
 	oneof                                  int
 	repeated, isMap, hasPresence, required bool
@@ -87,7 +92,7 @@ func (b *builder) addFile(file protoreflect.FileDescriptor) {
 func (b *builder) addScope(messages protoreflect.MessageDescriptors, extensions protoreflect.ExtensionDescriptors) {
 	for i := range messages.Len() {
 		m := messages.Get(i)
-		b.messages[m.FullName()] = &Message{name: m.FullName(), file: b.File, oneofs: m.Oneofs().Len(), high: map[protowire.Number]int32{}}
+		b.messages[m.FullName()] = &Message{name: m.FullName(), file: b.File, oneofs: m.Oneofs().Len(), streams: true, high: map[protowire.Number]int32{}}
 		for j := range m.Fields().Len() {
 			b.fields = append(b.fields, m.Fields().Get(j))
 		}
@@ -100,9 +105,12 @@ func (b *builder) addScope(messages protoreflect.MessageDescriptors, extensions 
 
 func (b *builder) addField(d protoreflect.FieldDescriptor) {
 	f := field{
-		name: d.Name(), written: jsonout.Name(d.JSONName()), kind: d.Kind(), wireType: wireTypeOf(d.Kind()), oneof: -1,
+		name: d.Name(), number: d.Number(), written: jsonout.Name(d.JSONName()), kind: d.Kind(), wireType: wireTypeOf(d.Kind()), oneof: -1, tag: -1,
 		repeated: d.Cardinality() == protoreflect.Repeated, isMap: d.IsMap(), hasPresence: d.HasPresence(),
 		required: d.Cardinality() == protoreflect.Required,
+	}
+	if tag := protowire.EncodeTag(f.number, f.wireType); tag < 0x80 && !f.repeated {
+		f.tag = int(tag)
 	}
 	if d.IsExtension() {
 		f.written = jsonout.Name("[" + string(d.FullName()) + "]")
@@ -119,6 +127,11 @@ func (b *builder) addField(d protoreflect.FieldDescriptor) {
 		f.symbols, f.absent = b.symbolsOf(enum), uint64(enum.Values().Get(0).Number())
 	}
 	m := b.messages[d.ContainingMessage().FullName()]
+	// Serializers go by the numbers, but some put the members of a oneof last. A map needs a scan for repeated keys.
+	inOneof := f.oneof >= 0 && !d.ContainingOneof().IsSynthetic()
+	if inOneof || f.isMap || d.IsExtension() || len(m.fields) > 0 && m.fields[len(m.fields)-1].number > f.number {
+		m.streams = false
+	}
 	m.fields = append(m.fields, f)
 	if number := int(d.Number()); number < maxLowNumber {
 		m.low = append(m.low, make([]int32, max(0, number+1-len(m.low)))...)

@@ -23,6 +23,8 @@ type reader struct {
 	// Serializers write none such, and a hostile message could be all of them.
 	spare int
 	depth int
+	// streaming means that messages are first taken to be as serializers write them.
+	streaming bool
 }
 
 // maxDepth bounds the stack where messages open no object, as well-known types do.
@@ -36,8 +38,14 @@ const maxKeptRuns = 4096
 // WriteJSON reads data as one message.
 func (m *Message) WriteJSON(out *jsonout.Writer, data []byte) {
 	r := readers.Get().(*reader)
-	r.Writer, r.spare = out, 2*len(data)+1<<20
-	r.message(m, data)
+	spare := 2*len(data) + 1<<20
+	r.Writer, r.spare, r.streaming = out, spare, true
+	if r.message(m, data); !r.OK() {
+		// A scan takes fields in any order, and else finds the fault.
+		out.Restart()
+		r.spare, r.streaming = spare, false
+		r.message(m, data)
+	}
 	if r.Writer = nil; cap(r.runs) <= maxKeptRuns {
 		readers.Put(r)
 	}
@@ -57,34 +65,47 @@ func (r *reader) scanned(m *Message, data []byte, write func(*reader, *Message, 
 }
 
 func (r *reader) message(m *Message, data []byte) {
-	if m.special != nil {
+	switch {
+	case m.special != nil:
 		r.scanned(m, data, m.special)
-	} else if r.Open('{') {
+	case !r.Open('{'):
+	case m.streams && r.streaming && r.depth < maxDepth:
+		r.depth++
+		r.stream(m, data)
+		r.depth--
+		r.Close('}')
+	default:
 		r.scanned(m, data, (*reader).members)
 		r.Close('}')
 	}
 }
 
-// members writes a field that cannot tell absent from zero as zero. Left out,
-// it would fail a filter, and leave the old value in a table.
 func (r *reader) members(m *Message, found frame) {
 	for i := range m.fields {
 		f, s := &m.fields[i], &found.slots[i]
-		if s.present || !f.hasPresence {
+		if s.present {
 			r.Raw(f.written)
-			if s.present && !f.repeated {
-				r.value(f, s.last)
-			} else {
-				r.field(f, s, found.data)
-			}
+			r.field(f, s, found.data)
 			r.Comma()
-		} else if f.required {
-			r.Fail(errors.New("it is required, and absent"))
+		} else {
+			r.absent(f)
 		}
 		if !r.OK() {
 			r.FailedIn(string(f.name))
 			return
 		}
+	}
+}
+
+// absent writes a field that cannot tell absent from zero as zero. Left out,
+// it would fail a filter, and leave the old value in a table.
+func (r *reader) absent(f *field) {
+	if !f.hasPresence {
+		r.Raw(f.written)
+		r.field(f, &slot{}, nil)
+		r.Comma()
+	} else if f.required {
+		r.Fail(errors.New("it is required, and absent"))
 	}
 }
 

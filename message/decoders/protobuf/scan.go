@@ -66,7 +66,7 @@ func (r *reader) scan(m *Message, data []byte) frame {
 			continue
 		}
 		f, s := &m.fields[index], &slots[index]
-		if packed := f.repeated && wireType == protowire.BytesType && f.message == nil; wireType != f.wireType && !packed {
+		if wireType != f.wireType && !f.isPacked(wireType) {
 			r.Fail(fmt.Errorf("field %s is not written as %s, so the data has another schema", f.name, f.kind))
 			break
 		}
@@ -177,19 +177,31 @@ func (r *reader) malformed(code int) {
 	}
 }
 
-// each calls write with every value of a repeated field.
+// each calls write with every value of a repeated field. It writes packed numbers itself.
 func (r *reader) each(f *field, s *slot, data []byte, write func(wireValue)) {
 	for at, more := s.firstRun, s.present; more; at, more = r.runs[at].next, r.runs[at].next != 0 {
 		for rest := data[r.runs[at].start:r.runs[at].end]; len(rest) > 0 && r.OK(); {
-			number, wireType, value, after := r.next(rest)
+			_, wireType, value, after := r.next(rest)
 			if rest = after; wireType == f.wireType {
 				write(value)
-				continue
-			}
-			for packed := value.data; len(packed) > 0 && r.OK(); {
-				value, packed = r.consume(number, f.wireType, packed)
-				write(value)
+			} else {
+				r.packed(f, value.data)
 			}
 		}
+	}
+}
+
+// isPacked takes a wire type that is not the field's own.
+func (f *field) isPacked(wireType protowire.Type) bool {
+	return f.repeated && wireType == protowire.BytesType && f.message == nil
+}
+
+// packed writes the numbers that lie one after another in data, as elements of a list.
+func (r *reader) packed(f *field, data []byte) {
+	for len(data) > 0 && r.OK() {
+		var value wireValue
+		value, data = r.consume(f.number, f.wireType, data)
+		r.value(f, value)
+		r.Comma()
 	}
 }
