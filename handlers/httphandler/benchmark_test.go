@@ -1,6 +1,7 @@
 package httphandler
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -10,7 +11,7 @@ import (
 	"subfleet/handlers/handlertest"
 )
 
-// BenchmarkBuild measures the making of a request from 1 KiB of JSON, with no I/O.
+// BenchmarkBuild measures the making of a request from JSON, with no I/O.
 func BenchmarkBuild(b *testing.B) {
 	for name, config := range map[string]Config{
 		"plain": {},
@@ -19,21 +20,23 @@ func BenchmarkBuild(b *testing.B) {
 			Body: `{"seq": json.seq, "next": json.seq + 1, "key": json.key, "text": json.text, "source": "bench"}`,
 		},
 	} {
-		b.Run(name, func(b *testing.B) {
-			config.URL = "http://localhost"
-			to, err := newDestination(&config, handlertest.Env())
-			require.NoError(b, err)
-			call := handlertest.Bodies(`{"seq":12345,"key":"7","text":"` + strings.Repeat("x", 1000) + `"}`)
-			call.Messages[0].Key, call.Messages[0].Time = []byte("7"), time.Now()
-			b.ReportAllocs()
-			for b.Loop() {
-				x := newExchange()
-				x.to, call.Messages[0].KnownJSON = to, false
-				if !x.add(call) {
-					b.Fatal(call.Results[0])
+		for _, size := range []int{100, 1 << 10, 64 << 10} {
+			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
+				config.URL = "http://localhost"
+				to, err := newDestination(&config, handlertest.Env())
+				require.NoError(b, err)
+				call := handlertest.Bodies(`{"seq":12345,"key":"7","text":"` + strings.Repeat("x", size-32) + `"}`)
+				call.Messages[0].Key, call.Messages[0].Time = []byte("7"), time.Now()
+				b.ReportAllocs()
+				for b.Loop() {
+					x := newExchange()
+					x.to, call.Messages[0].KnownJSON = to, false
+					if !x.add(call) {
+						b.Fatal(call.Results[0])
+					}
+					x.release()
 				}
-				x.release()
-			}
-		})
+			})
+		}
 	}
 }

@@ -18,6 +18,7 @@ type Input struct {
 	json, jsonKey, body, headers ref.Val
 	// root is kept so that its index of members is reused.
 	root  object
+	found foundMembers
 	meter meter
 }
 
@@ -126,6 +127,7 @@ func (v *variables) payload() ref.Val {
 		return v.json
 	}
 	var err error
+	v.root.found = &v.found
 	if v.json, err = parse(v.msg.Payload, v.msg.PayloadMarks, &v.root); err != nil {
 		v.json = faultf("the body is not JSON: %w%s", err, hintAtEncoding(v.msg))
 	} else if v.msg.Payload != nil {

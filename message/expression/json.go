@@ -124,6 +124,15 @@ type object struct {
 	members         []jsonscan.Part
 	indexed, sorted bool
 	lookups         int
+	// found is nil except in the payload's own object, whose members several expressions read.
+	found *foundMembers
+}
+
+// foundMembers holds the first members that were asked for, so that each is converted once.
+type foundMembers struct {
+	count  int
+	names  [8]string
+	values [8]ref.Val
 }
 
 // maxLookups is when sorting the members becomes cheaper than going through
@@ -167,6 +176,26 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 	if !isString {
 		return nil, false
 	}
+	return o.member(string(name))
+}
+
+func (o *object) member(name string) (ref.Val, bool) {
+	found := o.found
+	if found == nil {
+		return o.search(name)
+	}
+	if i := slices.Index(found.names[:found.count], name); i >= 0 {
+		return found.values[i], true
+	}
+	value, exists := o.search(name)
+	if exists && found.count < len(found.names) {
+		found.names[found.count], found.values[found.count] = name, value
+		found.count++
+	}
+	return value, exists
+}
+
+func (o *object) search(name string) (ref.Val, bool) {
 	if o.lookups++; o.lookups > maxLookups {
 		if i, found := slices.BinarySearchFunc(o.byName(), []byte(name), o.compareName); found {
 			return o.part(o.members[i].Value), true
@@ -174,7 +203,7 @@ func (o *object) Find(key ref.Val) (ref.Val, bool) {
 		return nil, false
 	}
 	for _, member := range slices.Backward(o.index()) {
-		if jsonscan.Equal(member.Name.Of(o.source.text), string(name)) {
+		if jsonscan.Equal(member.Name.Of(o.source.text), name) {
 			return o.part(member.Value), true
 		}
 	}

@@ -81,6 +81,28 @@ type selection struct {
 	optional, testOnly bool
 }
 
+// exec goes straight to a member of the payload's object, as most selections ask for one.
+func (s selection) exec(from, key part) func(*frame) ref.Val {
+	general := binaryExec(from, key, s.apply)
+	constant, isConstant := key.(interpreter.InterpretableConst)
+	if s != (selection{from: "json"}) || !isConstant {
+		return general
+	}
+	name, isName := constant.Value().(types.String)
+	if !isName || len(name) > largePartBytes {
+		return general
+	}
+	return func(f *frame) ref.Val {
+		variable, _ := f.ResolveName("json")
+		if payload, isObject := variable.(*object); isObject {
+			if value, found := payload.member(string(name)); found {
+				return value
+			}
+		}
+		return general(f)
+	}
+}
+
 func (s selection) apply(f *frame, from, key ref.Val) ref.Val {
 	optional := s.optional
 	if _, isOptional := from.(*types.Optional); isOptional {

@@ -97,7 +97,7 @@ func (p *planner) call(original interpreter.InterpretableCall) (part, error) {
 		// They come with base64, and a few bytes of YAML can stand for gigabytes.
 		return nil, faultf("there is no function %s", name)
 	case selectName:
-		return &node{id, binaryExec(args[0], args[1], p.selections[id].apply)}, nil
+		return &node{id, p.selections[id].exec(args[0], args[1])}, nil
 	case keyName:
 		return &node{id, callExec(name, keyFunction, args)}, nil
 	}

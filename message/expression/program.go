@@ -63,6 +63,11 @@ func measure(m *meter, value ref.Val) (err error) {
 			m.allocate(len(v.names[i]))
 			err = measure(m, v.values[i])
 		}
+	case *list:
+		m.allocate(punctuation)
+		for i := 0; i < len(v.values) && err == nil; i++ {
+			err = measure(m, v.values[i])
+		}
 	case traits.Lister, traits.Mapper:
 		m.allocate(punctuation)
 		byKey, isMap := v.(traits.Mapper)

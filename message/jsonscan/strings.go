@@ -59,6 +59,8 @@ func Equal(quoted []byte, text string) bool {
 	switch {
 	case len(inner) < len(text) || len(inner) > len(`\u0000`)*len(text):
 		return false
+	case len(text) > 0 && inner[0] != text[0] && inner[0] != '\\':
+		return false
 	case len(inner) == len(text):
 		return string(inner) == text && bytes.IndexByte(inner, '\\') < 0
 	default:
