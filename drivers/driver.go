@@ -123,6 +123,9 @@ type Subscription struct {
 	// Ordered means that Receive must return nothing newer until it has
 	// returned every message that a former owner left unacknowledged.
 	Ordered bool
+	// Relayed means that a Relayer's Consumer must be a Runner, since a secret of
+	// the connection comes from a file.
+	Relayed bool
 	// Window is how many messages the engine works on at once: the prefetch
 	// to ask for.
 	Window int

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"errors"
 	"regexp"
 
@@ -91,4 +92,13 @@ func scrubbed(problems setting.Problems, scrubber setting.Scrubber) setting.Prob
 		problems[i].Cause = scrubber.Scrub(problems[i].Cause)
 	}
 	return problems
+}
+
+// BrokerReadsFiles says whether a deduced config takes a setting of its broker from a secret file.
+func BrokerReadsFiles(config json.RawMessage) (reads bool) {
+	values, _ := normaliseStored(config) // Load reports one that cannot be read.
+	visitSecrets(values, func(_ bool, path string, found secret) {
+		reads = reads || found.file != "" && section(path) == "brokerConfig"
+	})
+	return reads
 }

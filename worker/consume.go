@@ -86,6 +86,7 @@ func (r *replica) subscribe(engine *delivery.Engine, plan *spec.Plan, replicas i
 	sub := r.worker.subscription(plan, r.key.subscriber, r.key.replica, replicas, r.log)
 	sub.MaxReplicas = int(r.claim.MaxReplicas)
 	sub.Window = window(plan, sub.MaxReplicas)
+	sub.Relayed = r.needsRelay(plan)
 	ctx, cancel := context.WithTimeout(r.stopping, connectTimeout)
 	defer cancel()
 	if err := r.seek(ctx, plan, sub); err != nil {
@@ -109,7 +110,7 @@ func (r *replica) subscribe(engine *delivery.Engine, plan *spec.Plan, replicas i
 		stopPruning()
 		return nil, nil, nil, err
 	}
-	return feed, r.relayed(consumer, plan, sub), stopPruning, nil
+	return feed, r.relayed(consumer, sub), stopPruning, nil
 }
 
 // callDriver turns a panic in a call of a driver into that call's error.

@@ -123,12 +123,17 @@ func (r *replica) keepFormerSecret(err error) {
 	r.logPaced(slog.LevelWarn, "a replaced secret file cannot be used, so the former secret stays in use", "error", r.scrub(err.Error()))
 }
 
-// relayed lets a consumer of a broker that keeps nothing change to replaced secrets.
-func (r *replica) relayed(consumer drivers.Consumer, plan *spec.Plan, sub drivers.Subscription) drivers.Consumer {
+// needsRelay says whether a replaced file could change a connection that a restart would lose messages on.
+func (r *replica) needsRelay(plan *spec.Plan) bool {
 	r.mu.Lock()
 	hasFiles := len(r.secretFiles) > 0
 	r.mu.Unlock()
-	if runner, runs := consumer.(drivers.Runner); runs && hasFiles && plan.Broker.Traits().Lossy != "" {
+	return hasFiles && plan.Broker.Traits().Lossy != "" && spec.BrokerReadsFiles(r.claim.Config)
+}
+
+// relayed lets a consumer change to replaced secrets, where its subscription asks for that.
+func (r *replica) relayed(consumer drivers.Consumer, sub drivers.Subscription) drivers.Consumer {
+	if runner, runs := consumer.(drivers.Runner); runs && sub.Relayed {
 		return relay.New(runner, sub, r.renewedBroker, r.keepFormerSecret)
 	}
 	return consumer

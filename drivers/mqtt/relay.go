@@ -3,18 +3,16 @@ package mqtt
 import (
 	"bufio"
 	"context"
-	"errors"
 	"slices"
-	"time"
 
 	"subfleet/drivers"
 )
 
 // Legs implements drivers.Relayer.
-func (c *Config3) Legs() []drivers.Leg { return legsOf(c.subscriber) }
+func (c *Config3) Legs(drivers.Subscription) []drivers.Leg { return legsOf(c.subscriber) }
 
 // Legs implements drivers.Relayer.
-func (c *Config5) Legs() []drivers.Leg { return legsOf(c.subscriber) }
+func (c *Config5) Legs(drivers.Subscription) []drivers.Leg { return legsOf(c.subscriber) }
 
 // legsOf goes by way of a stand-in, since a broker ends a client's connection as soon
 // as another has its id. Neither leg takes the retained messages again.
@@ -37,6 +35,12 @@ func (s *subscriber) standIn(ctx context.Context) (drivers.Consumer, error) {
 		return nil, err
 	}
 	wanted, _ := s.topics.filters(s.Subscription)
+	if s.Ordered {
+		// Two members of a group would divide the messages, and nothing tells their order.
+		for i, filter := range wanted {
+			_, wanted[i] = splitFilter(filter)
+		}
+	}
 	c := s.newConsumer()
 	if err := c.open(ctx, s, link, note{}, filterChange{subscribe: wanted}); err != nil {
 		c.abandon()
@@ -50,11 +54,8 @@ func (c *consumer) Shares() bool {
 	return slices.ContainsFunc(c.sessions[0].change.subscribe, isShared)
 }
 
-// unfinishedPatience is how long Withdraw waits while no message is finished. A backlog
-// that moves may take any time, since what the broker has queued exists nowhere else.
-const unfinishedPatience = 5 * time.Second
-
 // Withdraw implements drivers.Withdrawer. It leaves a session that keeps messages as it is.
+// Otherwise it waits as long as it may, since what the broker has queued exists nowhere else.
 func (c *consumer) Withdraw(ctx context.Context) error {
 	s := c.sessions[0]
 	if s.sub.topics.traits().Lossy == "" {
@@ -63,9 +64,18 @@ func (c *consumer) Withdraw(ctx context.Context) error {
 	if err := s.send(func(w *bufio.Writer) error { return s.writeUnsubscribe(w, s.change.subscribe) }); err != nil {
 		return err
 	}
-	// The broker sends what it has queued only as earlier messages are acknowledged. It has
-	// none left once it answers a ping, sent with all acknowledged, ahead of any message.
-	for lastFinished, moved := int64(0), time.Now(); ; {
+	return c.AwaitNoBacklog(ctx)
+}
+
+// AwaitNoBacklog implements drivers.Backlogger. The broker sends what it has queued only as
+// earlier messages are acknowledged. It has none left once it answers a ping, sent
+// with all acknowledged, ahead of any message. With QoS 0 the answer comes after them all.
+func (c *consumer) AwaitNoBacklog(ctx context.Context) error {
+	s := c.sessions[0]
+	for {
+		if err := c.AwaitEmpty(ctx, s.acks.noneOwed); err != nil {
+			return err
+		}
 		before, finished := s.acks.progress()
 		answers := s.answers.Load()
 		if err := s.send(s.writePing); err != nil {
@@ -74,14 +84,8 @@ func (c *consumer) Withdraw(ctx context.Context) error {
 		if err := c.AwaitEmpty(ctx, func() bool { return s.answers.Load() > answers }); err != nil {
 			return err
 		}
-		after, finishedAfter := s.acks.progress()
-		switch {
-		case finished == before && after == before:
+		if after, _ := s.acks.progress(); s.sub.topics.QoS == 0 || finished == before && after == before {
 			return nil
-		case finishedAfter > lastFinished:
-			lastFinished, moved = finishedAfter, time.Now()
-		case time.Since(moved) > unfinishedPatience:
-			return errors.New("unfinished messages keep the broker from sending what it has queued")
 		}
 	}
 }
@@ -91,4 +95,9 @@ func (a *pendingAcks) progress() (received, finished int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.sequence, a.sequence - int64(len(a.queue))
+}
+
+func (a *pendingAcks) noneOwed() bool {
+	received, finished := a.progress()
+	return received == finished
 }

@@ -9,7 +9,7 @@ import (
 	"subfleet/drivers"
 )
 
-func TestWithdrawTakesTheBrokersWholeBacklogFromASlowReader(t *testing.T) {
+func TestWithdrawTakesTheBrokersWholeBacklogFromAReaderThatStandsStill(t *testing.T) {
 	t.Parallel()
 	const count = 50
 	s := onOwnMosquitto(t, harness(Factory3), "max_inflight_messages 2")
@@ -18,8 +18,14 @@ func TestWithdrawTakesTheBrokersWholeBacklogFromASlowReader(t *testing.T) {
 	s.Send(0, count)
 	withdrawn := make(chan error, 1)
 	go func() { withdrawn <- r.Consumer.(drivers.Withdrawer).Withdraw(t.Context()) }()
-	for i := range count {
-		time.Sleep(unfinishedPatience / (count - 10))
+	unfinished := r.Expect(0, 2)
+	select {
+	case err := <-withdrawn:
+		require.Fail(t, "Withdraw gave up the broker's backlog", err)
+	case <-time.After(6 * time.Second):
+	}
+	r.Ack(unfinished)
+	for i := 2; i < count; i++ {
 		r.Ack(r.Expect(i, i+1))
 	}
 	require.NoError(t, <-withdrawn)

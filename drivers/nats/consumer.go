@@ -47,19 +47,28 @@ type consumer struct {
 
 // Subscribe implements drivers.Config.
 func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
+	return c.subscribeIn(ctx, sub, c.groupOf(sub))
+}
+
+// groupOf is the queue group that a replica reads in, if any.
+func (c *Config) groupOf(sub drivers.Subscription) string {
+	if c.Topic.QueueGroup == "" && max(sub.Replicas, sub.MaxReplicas) > 1 {
+		return sub.DurableName()
+	}
+	return c.Topic.QueueGroup
+}
+
+func (c *Config) subscribeIn(ctx context.Context, sub drivers.Subscription, group string) (drivers.Consumer, error) {
 	conn, release, err := c.Connection.Acquire(ctx, sub.Env)
 	if err != nil {
 		return nil, err
 	}
 	reader := &consumer{
 		subjects: c.Topic.Subjects, events: sub.Events, log: sub.Log, release: release,
-		conn: conn, bufferBytes: sub.BufferBytes, group: c.Topic.QueueGroup, ownGroup: sub.DurableName(),
+		conn: conn, bufferBytes: sub.BufferBytes, group: group, ownGroup: sub.DurableName(),
 		inbox: drivers.NewInbox(max(sub.Window, sub.BufferBytes/leastSize), sub.BufferBytes),
 	}
 	reader.unwatch = conn.Watch(reader)
-	if reader.group == "" && max(sub.Replicas, sub.MaxReplicas) > 1 {
-		reader.group = reader.ownGroup
-	}
 	if err := reader.subscribe(ctx, nil); err != nil {
 		_ = reader.Close(ctx, drivers.Leaving)
 		return nil, drivers.Errorf(natsconn.CodeSubscribe, "subscribing: %w", err)

@@ -30,6 +30,7 @@ type consumer struct {
 	heldWhenFull atomic.Int64
 	// unblocked is set once a closed socket has lifted the inbox's limit.
 	unblocked atomic.Bool
+	gate      gate
 }
 
 // start runs a goroutine that Close waits for.
@@ -42,6 +43,9 @@ func (c *consumer) start(run func()) {
 
 // deliver waits for room in the inbox. Nothing reads the socket meanwhile.
 func (c *consumer) deliver(msg message.Message) {
+	if !c.gate.admits() {
+		return
+	}
 	held := c.acks.outstanding()
 	c.acks.delivered.Store(msg.Receipt.Offset)
 	if c.inbox.Offer(msg) || c.inbox.Err() != nil {
@@ -117,6 +121,10 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	defer func() { c.saveNote(context.WithoutCancel(ctx), next) }()
 	c.inbox.Fail(drivers.ErrClosed)
 	defer c.link.breakWhenDone(ctx)()
+	if c.acks.channel == nil {
+		// It has failed to take over.
+		return c.link.close(ctx)
+	}
 	wasOpen := !c.acks.channel.IsClosed()
 	// The broker answers this after it has taken the acknowledgements before it.
 	if err := c.acks.channel.Close(); err != nil {

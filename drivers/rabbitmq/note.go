@@ -25,6 +25,7 @@ func (c *consumer) noteName() string { return fmt.Sprintf("rabbitmq-r%d", c.sub.
 func (c *consumer) loadNote(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
+	c.note = note{}
 	if _, err := c.sub.Notes.Load(ctx, c.noteName(), &c.note); err != nil {
 		c.sub.Log.Warn("cannot tell whether the queue is the one that was read before", "error", err)
 	}

@@ -14,6 +14,18 @@ import (
 // Subscribe implements drivers.Config. Each replica has a connection of its
 // own, since back-pressure stops the reading of it.
 func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drivers.Consumer, error) {
+	reader, err := c.connect(ctx, sub, (*consumer).join)
+	switch {
+	case err != nil:
+		return nil, err
+	case sub.Relayed:
+		return runner{reader}, nil
+	}
+	return reader, nil
+}
+
+// connect returns a consumer whose queue is declared, and for which begin has succeeded.
+func (c *Config) connect(ctx context.Context, sub drivers.Subscription, begin func(*consumer, context.Context) error) (*consumer, error) {
 	reader := &consumer{config: c, sub: sub, inbox: drivers.NewRationedInbox(math.MaxInt, sub.Buffer)}
 	reader.loadNote(ctx)
 	reader.prefetch = cmp.Or(c.Topic.Prefetch, min(max(sub.Window, 1), math.MaxUint16))
@@ -27,7 +39,7 @@ func (c *Config) Subscribe(ctx context.Context, sub drivers.Subscription) (drive
 	reader.unblockWhenClosed()
 	defer reader.link.breakWhenDone(ctx)()
 	if err = reader.declare(ctx); err == nil {
-		err = reader.join(ctx)
+		err = begin(reader, ctx)
 	}
 	if err != nil {
 		_ = reader.link.close(ctx)
@@ -81,6 +93,10 @@ func (c *consumer) join(ctx context.Context) error {
 }
 
 func (c *consumer) consumeAlone() error {
+	if c.sub.Relayed && c.config.Topic.Queue.AutoDelete {
+		// The next connection must be able to join before this one leaves.
+		return c.consume(false)
+	}
 	if err := c.consume(true); !hasReplyCode(err, amqp.AccessRefused) {
 		return err
 	}
@@ -116,23 +132,39 @@ func (c *consumer) consume(exclusive bool) error {
 }
 
 func (c *consumer) consumeWith(exclusive bool, arguments amqp.Table) error {
+	return c.openChannel(func(channel *amqp.Channel) error {
+		return c.config.Topic.Queue.consume(channel, c.sub.ReplicaName(), c.prefetch, exclusive, arguments)
+	})
+}
+
+// openChannel makes the channel that messages come through, and on which consume asks for them.
+func (c *consumer) openChannel(consume func(*amqp.Channel) error) error {
 	channel, err := c.link.channel()
 	if err != nil {
 		return err
 	}
 	closed, cancelled := channel.NotifyClose(make(chan *amqp.Error, 1)), channel.NotifyCancel(make(chan string, 1))
-	if err := channel.Qos(c.prefetch, 0, false); err != nil {
+	// Receive may be running, and acknowledge the first message before consume returns.
+	c.acks.mu.Lock()
+	c.acks.channel, c.acks.inbox = channel, c.inbox
+	c.acks.mu.Unlock()
+	if err := consume(channel); err != nil {
+		return err
+	}
+	c.start(func() { c.awaitEnd(closed, cancelled) })
+	c.start(func() { c.acks.preventTimeouts(c.link.socket.open.Done(), c.config.Topic.ConsumerTimeout.Std()) })
+	return nil
+}
+
+func (q *Queue) consume(channel *amqp.Channel, tag string, prefetch int, exclusive bool, arguments amqp.Table) error {
+	if err := channel.Qos(prefetch, 0, false); err != nil {
 		return drivers.Errorf(codePrefetch, "setting the prefetch count: %w", err)
 	}
 	// AMQP's own automatic mode ignores the prefetch, so that one lost
 	// connection could take a whole backlog with it. autoAck is done in Receive.
 	// The messages come through deliver, and never through the library.
-	queue := c.config.Topic.Queue.Name
-	if _, err := channel.Consume(queue, c.sub.ReplicaName(), false, exclusive, false, false, arguments); err != nil {
-		return drivers.Errorf(codeConsume, "consuming from the queue %q: %w", queue, err)
+	if _, err := channel.Consume(q.Name, tag, false, exclusive, false, false, arguments); err != nil {
+		return drivers.Errorf(codeConsume, "consuming from the queue %q: %w", q.Name, err)
 	}
-	c.acks.channel, c.acks.inbox = channel, c.inbox
-	c.start(func() { c.awaitEnd(closed, cancelled) })
-	c.start(func() { c.acks.preventTimeouts(c.link.socket.open.Done(), c.config.Topic.ConsumerTimeout.Std()) })
 	return nil
 }

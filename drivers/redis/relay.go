@@ -8,7 +8,7 @@ import (
 )
 
 // Legs implements drivers.Relayer.
-func (c *PubSubConfig) Legs() []drivers.Leg { return []drivers.Leg{c.Subscribe} }
+func (c *PubSubConfig) Legs(drivers.Subscription) []drivers.Leg { return []drivers.Leg{c.Subscribe} }
 
 // Shares implements drivers.Runner.
 func (*listener) Shares() bool { return false }

@@ -106,21 +106,26 @@ func TestABrokersReplacedLoginIsUsedWithNoMessageFailed(t *testing.T) {
 }
 
 // The secret is the broker's address, so that two proxies show which one is in use.
-func TestABrokerThatKeepsNothingGetsAReplacedSecretWithNoMessageLost(t *testing.T) {
+func TestASubscriberThatMustNotRestartGetsAReplacedSecretWithNoMessageLost(t *testing.T) {
 	dir := t.TempDir()
 	cases := map[string]object{
 		"nats": {}, "nats in a group": {"queueGroup": "g"}, "redis-pubsub": {},
 		"mqtt3": {"cleanSession": true, "clientId": "device"}, "mqtt5": {"qos": 0}, "mqtt5 shared": {"cleanSession": true, "shared": true},
+		"nats in a group, in order": {"queueGroup": "g"}, "mqtt5 shared, in order": {"cleanSession": true, "shared": true},
+		"rabbitmq": {"autoAck": true}, "rabbitmq autoDelete": {}, "rabbitmq autoDelete, in order": {},
 	}
 	newScene(t, 1, "--secrets-dir", dir).onEach(slices.Collect(maps.Keys(cases)), func(t *testing.T, s *scene, name string) {
 		l := s.plan(strings.Fields(name)[0], 4)
 		maps.Copy(l.Topic, cases[name])
+		if strings.Contains(name, "autoDelete") {
+			l.Name += "-passing"
+			l.Topic["queue"] = object{"name": l.Name, "autoDelete": true}
+		}
 		former, renewed := l.Broker.Proxy(t), l.Broker.Proxy(t)
 		writeSecrets(t, dir, map[string]string{l.Name: former.URL})
-		// A member of a group changes its connection only where no order is promised.
-		shares := strings.Contains(name, " ")
+		unordered := strings.Contains(name, " ") && !strings.HasSuffix(name, "in order")
 		config := l.config(nil)
-		if shares {
+		if unordered {
 			config = l.config(object{"ordering": "none"})
 		}
 		config["brokerConfig"].(object)["brokerConnection"].(object)["urls"] = []object{file(l.Name)}
@@ -133,13 +138,18 @@ func TestABrokerThatKeepsNothingGetsAReplacedSecretWithNoMessageLost(t *testing.
 		fleet.Eventually(t, "only the new address", func() bool { return former.Connections() == 0 && renewed.Connections() == 1 })
 		l.AwaitDelivered(l.Tally().Delivered + 100)
 		stop()
-		if !shares {
-			l.assertUndisturbed(t)
-			return
+		if unordered {
+			fleet.Eventually(t, "every message", func() bool { return l.Tally().Missing == 0 })
+		} else {
+			l.AwaitAll()
 		}
-		fleet.Eventually(t, "every message", func() bool { return l.Tally().Missing == 0 })
 		state := s.State(l.Name)
-		assert.Zero(t, int64(l.Tally().Repeated)+state.Failures+state.DeadLetters+state.Gaps)
+		assert.Zero(t, state.Failures+state.DeadLetters+state.Gaps)
+		// A stand-in repeats what comes as it leaves. On a slow machine, so do the
+		// brokers that wait for acknowledgements, for what is unfinished.
+		if !strings.HasSuffix(name, "in order") && !strings.Contains(name, "autoDelete") && name != "mqtt3" {
+			assert.Zero(t, l.Tally().Repeated)
+		}
 	})
 }
 

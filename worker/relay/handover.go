@@ -33,18 +33,17 @@ func (r *Relay) follow(ctx context.Context, renewed <-chan drivers.Relayer, onFa
 		case <-retry:
 		}
 		retry = nil
-		// Two connections would divide the messages, and nothing tells their order.
-		if r.ordered && r.current.Load().Shares() {
-			continue
-		}
-		for _, leg := range settings.Legs() {
-			if err := r.inTurn(ctx, func() error { return r.handOver(ctx, leg) }); err != nil {
-				if ctx.Err() == nil {
-					onFailure(err)
+		err := r.inTurn(ctx, func() error {
+			for _, leg := range settings.Legs(r.sub) {
+				if err := r.handOver(ctx, leg); err != nil {
+					return err
 				}
-				retry = time.After(retryAfter)
-				break
 			}
+			return nil
+		})
+		if err != nil && ctx.Err() == nil {
+			onFailure(err)
+			retry = time.After(retryAfter)
 		}
 	}
 }
@@ -59,30 +58,47 @@ func (r *Relay) handOver(ctx context.Context, leg drivers.Leg) error {
 	}
 	former := r.current.Load()
 	next := newRunner(consumer.(drivers.Runner), former.firstPartition+partitionsPerRunner)
-	if !former.Shares() && !next.Shares() {
-		defer former.given.Store(nil)
-		if next.copies, err = runTogether(ctx, former, next); err != nil {
-			next.close(ctx)
-			return err
-		}
+	if successor, succeeds := consumer.(drivers.Successor); succeeds {
+		successor.TakeOver(ctx, former.Runner, func() { r.replace(ctx, former, next) })
+		return nil
+	}
+	defer former.given.Store(nil)
+	switch {
+	case !next.Shares():
+		next.copies, err = runTogether(ctx, former, next)
+	case !former.Shares():
+		// The former runner also gives the messages of other members. One that
+		// equals a message of next would pass for its copy, so none is looked for.
+		err = newOverlap().discard(ctx, next)
+	}
+	if err != nil {
+		next.close(ctx)
+		return err
 	}
 	if err := former.Withdraw(ctx); err != nil {
 		r.sub.Events.Gap(0, "the connection with the former secret ended before all its messages had come: "+err.Error())
 	}
-	// The lock makes sure that the former runner's last messages were noted.
+	r.replace(ctx, former, next)
+	return nil
+}
+
+// replace puts next into use, and closes former.
+func (r *Relay) replace(ctx context.Context, former, next *runner) {
+	r.asking.Lock()
+	// This lock makes sure that the former runner's last messages were noted.
 	next.receiving.Lock()
 	r.settling.Lock()
 	r.current.Store(next)
 	r.settling.Unlock()
+	r.asking.Unlock()
 	former.relieve()
 	former.receiving.Lock()
 	defer former.receiving.Unlock()
 	next.receiving.Unlock()
 	former.close(ctx)
-	return nil
 }
 
-// close has no use for an error, since the broker keeps nothing of the runner.
+// close has no use for an error, since the broker forgets the runner either way.
 func (r *runner) close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
@@ -92,8 +108,15 @@ func (r *runner) close(ctx context.Context) {
 // runTogether drops what next receives for a while, since former gets that too. It
 // returns what will tell the copies among the messages that follow.
 func runTogether(ctx context.Context, former, next *runner) (*overlap, error) {
-	copies := &overlap{balance: map[uint64]int{}}
+	copies := newOverlap()
 	// Only once its backlog is gone are the former runner's messages sure to reach next.
+	if backlogger, queues := former.Runner.(drivers.Backlogger); queues {
+		waiting, cancel := context.WithTimeout(ctx, catchUpMargins*margin)
+		defer cancel()
+		if backlogger.AwaitNoBacklog(waiting) != nil {
+			return nil, copies.discard(ctx, next)
+		}
+	}
 	for waited, caughtUp := 0, false; !caughtUp; waited++ {
 		held, _ := former.Held()
 		if err := copies.discard(ctx, next); err != nil || waited == catchUpMargins {
@@ -118,6 +141,8 @@ type overlap struct {
 	// given means that the former runner has given a message, and met that the next one has had one of those.
 	given, met bool
 }
+
+func newOverlap() *overlap { return &overlap{balance: map[uint64]int{}} }
 
 var seed = maphash.MakeSeed()
 

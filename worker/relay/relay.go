@@ -1,5 +1,5 @@
 // Package relay moves a subscription to a new connection while it runs. It serves
-// the brokers that keep nothing, where a restart would lose what comes meanwhile.
+// the brokers and settings with which a restart would lose messages.
 package relay
 
 import (
@@ -16,12 +16,11 @@ type Relay struct {
 	current atomic.Pointer[runner]
 	stop    context.CancelFunc
 	running sync.WaitGroup
-	ordered bool
 	// turn is held by a handover, and by whatever else changes the subscription. It guards sub.
 	turn chan struct{}
 	sub  drivers.Subscription
-	// settling keeps Settle off a runner that is being closed.
-	settling sync.Mutex
+	// settling and asking keep Settle and Lag off a runner that is being closed.
+	settling, asking sync.Mutex
 }
 
 // runner is one connection's part of the stream.
@@ -52,7 +51,7 @@ func newRunner(consumer drivers.Runner, firstPartition int32) *runner {
 // tells onFailure why they cannot be used, and tries again later.
 func New(first drivers.Runner, sub drivers.Subscription, renewed <-chan drivers.Relayer, onFailure func(error)) *Relay {
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Relay{stop: stop, ordered: sub.Ordered, turn: make(chan struct{}, 1), sub: sub}
+	r := &Relay{stop: stop, turn: make(chan struct{}, 1), sub: sub}
 	r.current.Store(newRunner(first, 0))
 	r.running.Go(func() { r.follow(ctx, renewed, onFailure) })
 	return r
@@ -146,8 +145,8 @@ func (r *Relay) Window() int {
 
 // Lag implements drivers.Lagger.
 func (r *Relay) Lag(ctx context.Context) (int64, error) {
-	r.settling.Lock()
-	defer r.settling.Unlock()
+	r.asking.Lock()
+	defer r.asking.Unlock()
 	if lagger, knows := r.current.Load().Runner.(drivers.Lagger); knows {
 		return lagger.Lag(ctx)
 	}
