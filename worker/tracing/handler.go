@@ -140,6 +140,7 @@ var outcomesWorstFirst = []struct {
 	{handlers.Failed, "failed", codes.Error},
 	{handlers.BatchRejected, "rejected", codes.Error},
 	{handlers.Rejected, "rejected", codes.Error},
+	{handlers.Waiting, "waiting", codes.Error},
 	{handlers.Interrupted, "interrupted", codes.Unset},
 	{handlers.Done, "done", codes.Ok},
 }

@@ -67,6 +67,12 @@ func TestABatchLinksItsMessagesAndShowsTheWorstOutcome(t *testing.T) {
 	assert.Contains(t, sampled(2), span.Links()[1].SpanContext.TraceID().String())
 }
 
+func TestABatchWithAWaitingMessageIsNotShownAsDone(t *testing.T) {
+	handler, recorder := record(scripted{})
+	handler.Handle(t.Context(), callOf(messageWith(sampled(1), handlers.Done), messageWith(sampled(2), handlers.Waiting)))
+	assert.Equal(t, sdktrace.Status{Code: codes.Error, Description: "waiting"}, recorder.Ended()[0].Status())
+}
+
 func TestPipelinedCallsHaveASpanEach(t *testing.T) {
 	handler, recorder := record(pipelined{})
 	calls := []handlers.Call{
