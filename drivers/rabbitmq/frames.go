@@ -37,7 +37,8 @@ var errMalformed = errors.New("the broker sent a malformed delivery")
 type frameReader struct {
 	source *bufio.Reader
 	// deliver may block, which holds the broker back.
-	deliver func(message.Message)
+	deliver  func(message.Message)
+	patterns patternWatch
 	// forLibrary is what is left of the frame that the library is reading.
 	forLibrary int
 
@@ -107,6 +108,7 @@ func (r *frameReader) readDeliveryFrame(kind byte, size int) error {
 		err = d.readProperties(payload)
 	}
 	if err == nil && len(d.Body) == cap(d.Body) {
+		r.patterns.observe(d.exchange, d.Topic)
 		msg := d.Message
 		r.awaited, *d = 0, delivery{}
 		r.deliver(msg)

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -49,50 +47,6 @@ func (t *Topic) exchangeOf(binding Binding) Exchange {
 		return *t.Exchange
 	}
 	return Exchange{Declaration: Declaration{Name: binding.Exchange}}
-}
-
-const wildcardOnDirect = "the direct exchange %q takes the routing key %s literally, so nothing would arrive; list each routing key"
-
-// hasWildcard reports a routing key that is a pattern to a topic exchange, and plain text to a direct one.
-func (b Binding) hasWildcard() bool {
-	words := strings.Split(b.RoutingKey, ".")
-	return slices.Contains(words, anyRoutingKey) || slices.Contains(words, "*")
-}
-
-// checkWildcards refuses a pattern on an existing exchange that turns out to be direct.
-func (t *Topic) checkWildcards(l *link) error {
-	for _, binding := range t.bindings() {
-		if binding.hasWildcard() && t.exchangeOf(binding).isDirect(l) {
-			return drivers.Fatalf(codeBind, "subscribeTopic.bindings: "+wildcardOnDirect, binding.Exchange, binding.RoutingKey)
-		}
-	}
-	return nil
-}
-
-// isDirect learns the type of an existing exchange by declaring it again, which
-// changes nothing. The broker compares the type first, and refuses for the first
-// property that differs. So two declarations that differ only in durable get the
-// same refusal, unless their type is the right one.
-func (e Exchange) isDirect(l *link) bool {
-	if e.Type != "" && !e.Passive || l.try(e.find) != nil {
-		return e.Type == amqp.ExchangeDirect
-	}
-	// The usual exchange comes first, since the broker logs each refusal.
-	e.Type, e.Durable, e.AutoDelete = amqp.ExchangeTopic, true, false
-	if err := l.try(e.create); !hasReplyCode(err, amqp.PreconditionFailed) {
-		return e.Name == "amq.direct"
-	}
-	e.Type = amqp.ExchangeDirect
-	var refusals []string
-	for _, e.Durable = range []bool{true, false} {
-		err := l.try(e.create)
-		refusal, refused := errors.AsType[*amqp.Error](err)
-		if !refused || refusal.Code != amqp.PreconditionFailed {
-			return err == nil
-		}
-		refusals = append(refusals, refusal.Reason)
-	}
-	return refusals[0] != refusals[1]
 }
 
 // try runs a call on a channel of its own, since a refusal closes the channel.
