@@ -57,7 +57,7 @@ func (d Detail) Differences(differences []Difference) (shown []Difference, err e
 	return shown, nil
 }
 
-var urlOutline = &outline{kinds: map[setting.Kind]bool{setting.KindURL: true}}
+var urlOutline = &outline{kinds: 1 << setting.KindURL}
 
 // URL does the same for one URL.
 func (d Detail) URL(address string) string {

@@ -11,7 +11,13 @@ import (
 
 // encode writes what encoding/json does without escaping HTML. It walks parsed JSON
 // itself, since an edit of a configuration encodes three documents for each subscriber.
-func encode(value any) json.RawMessage { return appendJSON(make([]byte, 0, 512), value) }
+func encode(value any) json.RawMessage {
+	var room []byte
+	if _, isDocument := value.(object); isDocument {
+		room = make([]byte, 0, 512)
+	}
+	return appendJSON(room, value)
+}
 
 func appendJSON(text []byte, value any) []byte {
 	switch value := value.(type) {

@@ -13,7 +13,8 @@ import (
 // every spelling. It says where secrets are, and what a YAML scalar means, even
 // in a configuration that names no broker. A nil outline is an unknown place.
 type outline struct {
-	kinds   map[setting.Kind]bool
+	// kinds has a bit for each setting.Kind.
+	kinds   uint
 	address bool
 	// fromFile means that the text here is no secret, but may come from a secret file.
 	fromFile bool
@@ -63,10 +64,7 @@ var subscriberOutline = sync.OnceValue(func() *outline {
 })
 
 func (o *outline) add(shape *setting.Shape) {
-	if o.kinds == nil {
-		o.kinds = map[setting.Kind]bool{}
-	}
-	o.kinds[shape.Kind] = true
+	o.kinds |= 1 << shape.Kind
 	o.fromFile = o.fromFile || shape.FromFile
 	for _, field := range shape.Fields {
 		inner := o.ensure(field.Name)
@@ -96,7 +94,7 @@ func (o *outline) ensure(path string) *outline {
 	return o
 }
 
-func (o *outline) is(kind setting.Kind) bool { return o != nil && o.kinds[kind] }
+func (o *outline) is(kind setting.Kind) bool { return o != nil && o.kinds&(1<<kind) != 0 }
 
 // secret says whether a value here may be secret, wholly or in part.
 func (o *outline) secret() bool { return o.is(setting.KindSecret) || o.is(setting.KindURL) }

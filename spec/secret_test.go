@@ -3,6 +3,7 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"strings"
 	"testing"
 
@@ -194,7 +195,7 @@ func TestBrokersAgreeOnWhatIsSecret(t *testing.T) {
 		if at == nil {
 			return
 		}
-		assert.False(t, at.secret() && len(at.kinds) > 1, path)
+		assert.False(t, at.secret() && bits.OnesCount(at.kinds) > 1, path)
 		visit(path+"[]", at.item)
 		for name, field := range at.fields {
 			visit(setting.Join(path, name), field)

@@ -122,7 +122,7 @@ func (r *fileReader) value(node *yaml.Node, at *outline, path valuePath) any {
 	}
 }
 
-var textOutline = &outline{kinds: map[setting.Kind]bool{setting.KindString: true}}
+var textOutline = &outline{kinds: 1 << setting.KindString}
 
 type member struct {
 	name       string
