@@ -168,3 +168,13 @@ func TestReadingJSONSparesHandlersTheirCheck(t *testing.T) {
 		assert.Equal(t, known, msg.IsJSON(), "%q", body)
 	}
 }
+
+func TestAMemberThatWasReadBeforeIsThatOfTheSameObject(t *testing.T) {
+	in := input(`{"a": 1, "list": [{"a": 2}, {"a": 3}], "b": 2, "c": 3, "d": 4, "e": 5, "f": 6, "g": 7, "h": 8}`)
+	assert.Equal(t, "[1,[2,3],1]", asJSON(t, `[json.a, json.list.map(json, json.a), json.a]`, in))
+	for range 2 {
+		assert.Equal(t, "[2,3,4,5,6,7,8]", asJSON(t, `[json.b, json.c, json.d, json.e, json.f, json.g, json.h]`, in))
+	}
+	in.Reset(&message.Decoded{Payload: []byte(`{"a": 9}`)})
+	assert.Equal(t, "[9,false]", asJSON(t, `[json.a, has(json.b)]`, in))
+}
