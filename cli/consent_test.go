@@ -9,6 +9,7 @@ import (
 
 	"subfleet/api/apitest"
 	"subfleet/api/auth"
+	"subfleet/api/wire"
 )
 
 func TestPauseResumeAndDeleteTakeThePlanOfTheirDryRun(t *testing.T) {
@@ -34,4 +35,16 @@ func TestPauseResumeAndDeleteTakeThePlanOfTheirDryRun(t *testing.T) {
 	sh.run(5, "delete", "a", "b", "--dry-run")
 	sh.run(0, "delete", "a", "--purge", "--plan", planOf("Dead letters discarded: +2", "delete", "a", "--purge"))
 	sh.run(4, "get", "a")
+}
+
+func TestAnImportDiscardsMoreThanItsPlanOnlyIfTold(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	sh := shellOf(t, node, auth.Admin)
+	node.Do("POST import", `bus: {topics: [{id: t, public: true}], clients: [{id: c, subscriptions: [{topic: t}]}]}`).Is(200)
+	const file = `bus: {clients: [{id: c}]}`
+	plan := apitest.Decode[wire.Report](node.Do("POST import?dryRun=true", file).Is(200)).Plan
+	sh.run(0, "bus", "publish", "t", "later")
+	sh.piping(file).run(6, "import", "-", "--plan", plan)
+	sh.piping(file).run(0, "import", "-", "--plan", plan, "--discard-more")
 }

@@ -109,11 +109,12 @@ type importCommand struct {
 	Restart bool `help:"Allow changes to started subscribers."`
 	DryRun  bool `help:"Only show the changes."`
 	planFlag
+	DiscardMore bool `env:"-" help:"With --plan: the bus queues that it discards may hold more messages than it showed."`
 	waitFlags
 }
 
 func (c *importCommand) Run(ctx context.Context, s *Session) error {
-	report, err := c.apply(ctx, s, c.tie(importRequest(c.DryRun)).withFlag("restart", c.Restart))
+	report, err := c.apply(ctx, s, c.tie(importRequest(c.DryRun)).withFlag("restart", c.Restart).withFlag("discardMore", c.DiscardMore))
 	if err != nil || c.DryRun {
 		return err
 	}

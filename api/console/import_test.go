@@ -131,3 +131,23 @@ func TestSavingAsksAboutWhatTheServerWouldDo(t *testing.T) {
 	b.sees("team is saved")
 	assert.Contains(t, s.Do("GET namespaces/team").Body, "*.example.com")
 }
+
+func TestAnImportDiscardsLaterMessagesOnlyWithConsent(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, apitest.NoAuth)
+	s.Do("POST import", `bus: {topics: [{id: t, public: true}], clients: [{id: billing, subscriptions: [{topic: t}]}]}`).Is(200)
+	publish := func() { s.Do("POST bus/topics/t/messages", "m").Is(200) }
+	publish()
+	b := openBrowser(t, s.URL)
+	b.click("Import")
+	b.fill("yaml", `bus: {clients: [{id: billing}]}`)
+	b.click("Preview")
+	b.sees("with 1 message waiting")
+	publish()
+	b.click("Apply")
+	b.sees("Nothing was imported", "with 2 messages waiting")
+	b.click("Also discard the messages that arrive after this count")
+	publish()
+	b.click("Apply")
+	b.sees("The file is imported")
+}

@@ -166,15 +166,15 @@ func (s *scene) deadLetterRoutes() {
 func (s *scene) looking() {
 	const letters, saved = "subscribers/s0/dead-letters", `{"subscriber": {"id": "s0"}, `
 	s.values["unsent"] = s.stream.Name + ":1:1"
-	s.route("POST subscribers/try", saved+`"messages": [{"body": {"id": 1}}]}`, "a sample")
+	s.route("POST subscribers/try", saved+`"messages": [{"body": {"key": 1}}]}`, "a sample")
 	s.route("POST subscribers/try", saved+`"peek": {}}`, "a peek at an empty stream")
 	s.route("GET subscribers/s0/tail?duration=1ms")
 	s.route("GET subscribers/s0/messages?id=999", "", "a dead letter")
 	s.route("GET subscribers/s0/messages?id={unsent}", "", "asking the broker")
 	s.remember("letter", s.Do("GET "+letters+"?key=98", nil))
-	s.route("POST "+letters+"/{letter}/resend", `{"body": "corrected"}`)
+	s.route("POST "+letters+"/{letter}/resend", `{"body": "{\"key\": 1}"}`)
 	s.remember("letter", s.Do("GET "+letters+"?key=97", nil))
-	for _, line := range []string{"try s0 --body {}", "peek s0", "tail s0 --duration 1ms", "find s0 999", "resend s0 {letter} --body corrected"} {
+	for _, line := range []string{`try s0 --body {"key":1}`, "peek s0", "tail s0 --duration 1ms", "find s0 999", `resend s0 {letter} --body {"key":1}`} {
 		s.command(line)
 	}
 }

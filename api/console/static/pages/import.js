@@ -2,11 +2,12 @@
 import { download, post } from '../api.js';
 import { h, replace } from '../dom.js';
 import { dropDraft, keepDraft, readDraft, restoredNotice } from '../drafts.js';
-import { cautionList, cautionsOf, changeList, mostRows } from '../editor/changes.js';
+import { cautionList, cautionsOf, changeList, dropsQueues, mostRows } from '../editor/changes.js';
 import { count, plural, sentence } from '../format.js';
 import { loading } from '../page.js';
 import { isAdmin } from '../session.js';
 import { attempt, button, card, checkbox, empty, heading, labelled, linkButton, notice, table } from '../widgets.js';
+import { discardMoreBox } from './consent.js';
 
 const example = `subscribers:
   - id: orders
@@ -67,7 +68,9 @@ export function importFile(page) {
       const bundle = { files: sent, variables: readVariables(variables.value) };
       const options = { set: set.value.trim(), prune: prune.control.checked, takeOver: takeOver.control.checked };
       const report = await post('import/files', bundle, { ...options, dryRun: true });
-      if (asked === awaitedPreview) replace(result, why, changes(report, () => apply(bundle, { ...options, restart: report.needsRestart, plan: report.plan })));
+      const more = why && dropsQueues(report) && discardMoreBox();
+      const applyShown = () => apply(bundle, { ...options, restart: report.needsRestart, plan: report.plan, discardMore: more && more.control.checked });
+      if (asked === awaitedPreview) replace(result, why, more, changes(report, applyShown));
     } catch (failure) {
       if (asked === awaitedPreview) replace(result, why, problems(failure, text));
     }
