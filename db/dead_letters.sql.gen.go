@@ -14,14 +14,19 @@ import (
 const chooseDeadLetters = `-- name: ChooseDeadLetters :one
 WITH running AS MATERIALIZED (
     SELECT r.id FROM redrives r WHERE r.subscriber_id = $1 AND r.finished_at IS NULL
-), matching AS MATERIALIZED (
-    SELECT d.id >> 10 AS block, count(*) AS letters,
-           bit_or(set_bit(0::bit(1024), (d.id & 1023)::integer, 1))
+), words AS (
+    -- Bits are gathered in integers first, which costs a letter far less than a bit string does.
+    SELECT d.id >> 6 AS word, count(*) AS letters,
+           bit_or(1::bigint << (63 - (d.id & 63))::integer)
                FILTER (WHERE d.redrive_id IS NULL OR d.redrive_id NOT IN (SELECT id FROM running)) AS unmarked
     FROM dead_letters d
     WHERE d.subscriber_id = $1 AND dead_letter_matches(d.*, $2::jsonb)
       AND ($3::bigint[] IS NULL OR d.id = ANY ($3::bigint[]))
     GROUP BY 1
+), matching AS MATERIALIZED (
+    SELECT w.word >> 4 AS block, sum(w.letters) AS letters,
+           bit_or(w.unmarked::bit(64)::bit(1024) >> 64 * (w.word & 15)::integer) AS unmarked
+    FROM words w GROUP BY 1
 ), chosen AS (
     INSERT INTO redrive_blocks (redrive_id, block, letters)
     SELECT $4::bigint, m.block, m.unmarked & ~ coalesce((
@@ -166,13 +171,14 @@ func (q *Queries) GetLetterContentType(ctx context.Context, id int64) ([]byte, e
 	return content_type, err
 }
 
-const planWithValues = `-- name: PlanWithValues :exec
-SELECT set_config('plan_cache_mode', 'force_custom_plan', true)
+const planForManyLetters = `-- name: PlanForManyLetters :exec
+SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('enable_sort', 'off', true)
 `
 
 // For the rest of the transaction, the conditions that a filter leaves out cost nothing.
-func (q *Queries) PlanWithValues(ctx context.Context) error {
-	_, err := q.db.Exec(ctx, planWithValues)
+// Nor are letters sorted, as they would be if they came after the table's last statistics.
+func (q *Queries) PlanForManyLetters(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, planForManyLetters)
 	return err
 }
 

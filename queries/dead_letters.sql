@@ -37,14 +37,19 @@ WHERE EXISTS (SELECT FROM running) AND d.subscriber_id = @subscriber_id AND d.id
 -- Gives a redrive the letters that match and that no other has.
 WITH running AS MATERIALIZED (
     SELECT r.id FROM redrives r WHERE r.subscriber_id = @subscriber_id AND r.finished_at IS NULL
-), matching AS MATERIALIZED (
-    SELECT d.id >> 10 AS block, count(*) AS letters,
-           bit_or(set_bit(0::bit(1024), (d.id & 1023)::integer, 1))
+), words AS (
+    -- Bits are gathered in integers first, which costs a letter far less than a bit string does.
+    SELECT d.id >> 6 AS word, count(*) AS letters,
+           bit_or(1::bigint << (63 - (d.id & 63))::integer)
                FILTER (WHERE d.redrive_id IS NULL OR d.redrive_id NOT IN (SELECT id FROM running)) AS unmarked
     FROM dead_letters d
     WHERE d.subscriber_id = @subscriber_id AND dead_letter_matches(d.*, @filter::jsonb)
       AND (@ids::bigint[] IS NULL OR d.id = ANY (@ids::bigint[]))
     GROUP BY 1
+), matching AS MATERIALIZED (
+    SELECT w.word >> 4 AS block, sum(w.letters) AS letters,
+           bit_or(w.unmarked::bit(64)::bit(1024) >> 64 * (w.word & 15)::integer) AS unmarked
+    FROM words w GROUP BY 1
 ), chosen AS (
     INSERT INTO redrive_blocks (redrive_id, block, letters)
     SELECT @redrive_id::bigint, m.block, m.unmarked & ~ coalesce((
@@ -55,9 +60,10 @@ WITH running AS MATERIALIZED (
 SELECT (SELECT coalesce(sum(m.letters), 0) FROM matching m)::bigint AS matching,
        (SELECT coalesce(sum(bit_count(c.letters)), 0) FROM chosen c)::bigint AS chosen;
 
--- name: PlanWithValues :exec
+-- name: PlanForManyLetters :exec
 -- For the rest of the transaction, the conditions that a filter leaves out cost nothing.
-SELECT set_config('plan_cache_mode', 'force_custom_plan', true);
+-- Nor are letters sorted, as they would be if they came after the table's last statistics.
+SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('enable_sort', 'off', true);
 
 -- name: GetLetterContentType :one
 SELECT content_type FROM dead_letters WHERE id = $1;

@@ -32,7 +32,7 @@ func (e *edit) startRedrive(ctx context.Context, id string, request wire.Redrive
 	if _, err = e.lockSubscriber(ctx, id, nil); err != nil {
 		return 0, 0, err
 	}
-	if err = e.q.PlanWithValues(ctx); err != nil {
+	if err = e.q.PlanForManyLetters(ctx); err != nil {
 		return 0, 0, err
 	}
 	if redrive, err = e.q.CreateRedrive(ctx, db.CreateRedriveParams{SubscriberID: id, Rate: request.Rate}); err != nil {
