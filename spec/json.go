@@ -172,6 +172,17 @@ func readStored(data json.RawMessage) (object, error) {
 	return document, nil
 }
 
+// encode cannot fail, since a value holds only what JSON can.
+func encode(value any) json.RawMessage {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		panic(fmt.Sprintf("spec: encoding a document: %v", err))
+	}
+	return bytes.TrimSpace(buffer.Bytes())
+}
+
 func problem(path, format string, args ...any) setting.Problems {
 	var problems setting.Problems
 	problems.Add(path, format, args...)

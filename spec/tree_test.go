@@ -19,13 +19,6 @@ func anyJSON(depth int) *rapid.Generator[any] {
 	return rapid.OneOf(scalar, rapid.SliceOfN(inner, 0, 3).AsAny(), rapid.MapOfN(text, inner, 0, 10).AsAny())
 }
 
-func TestEncodeWritesWhatEncodingJSONDoes(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		value := anyJSON(3).Draw(t, "value")
-		require.Equal(t, string(appendByReflection(nil, value)), string(encode(value)))
-	})
-}
-
 func TestSameValueAgreesWithDeepEqual(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := cloneValue(anyJSON(2).Draw(t, "a")), cloneValue(anyJSON(2).Draw(t, "b"))
