@@ -117,13 +117,13 @@ func (c *Catalog) Rollback(ctx context.Context, actor, kind, id string, number i
 		if err := e.restore(ctx, target, options.UpdateOptions); err != nil {
 			return err
 		}
-		plan := e.keys.Fingerprint(string(toJSON([]any{target.Number, kept[0].Number, e.changes})))
-		if options.Plan != "" && options.Plan != plan {
-			return refuse(Stale, "the rollback would not do what the plan showed, since the fleet has changed; preview it again")
+		p := plan{fingerprint: e.keys.Fingerprint(string(toJSON([]any{target.Number, kept[0].Number, e.changes})))}
+		if err := p.check("rollback", options.Plan); err != nil {
+			return err
 		}
 		report = wire.Report{Changes: e.changes}
 		if options.DryRun {
-			report.DryRun, report.Plan = true, plan
+			report.DryRun, report.Plan = true, p.String()
 			report.NeedsRestart = slices.ContainsFunc(e.changes, func(change wire.Change) bool { return change.Restart })
 		}
 		return nil
