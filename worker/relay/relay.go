@@ -153,6 +153,14 @@ func (r *Relay) Lag(ctx context.Context) (int64, error) {
 	return 0, drivers.ErrLagUnknown
 }
 
+// Warning implements drivers.Warner.
+func (r *Relay) Warning() string {
+	if warner, warns := r.current.Load().Runner.(drivers.Warner); warns {
+		return warner.Warning()
+	}
+	return ""
+}
+
 // Rescale implements drivers.Rescaler.
 func (r *Relay) Rescale(ctx context.Context, replicas int) error {
 	return r.inTurn(ctx, func() error {
