@@ -53,7 +53,7 @@ func TestAnImportShowsEachLossFirstAndDoesNoMoreThanItShowed(t *testing.T) {
 	b.fill("yaml", `{bus: {clients: [{id: c}]}, subscribers: [{id: old, startOnCreation: true, `+idleConfig+`},
   {id: begins, `+idleConfig+`}, {id: rests, startOnCreation: false, `+idleConfig+`}]}`)
 	b.click("Preview")
-	b.sees("This discards the queue of c on t, with 1 message waiting and any that come until then.", "old: it stays stopped, since startOnCreation counts only when it is created")
+	b.sees("This discards the queue of c on t, with 1 message waiting.", "old: it stays stopped, since startOnCreation counts only when it is created")
 	assert.Equal(t, []string{"starts", "stays stopped"}, b.texts("td .tag"))
 
 	file := filepath.Join(t.TempDir(), "fleet.yaml")
