@@ -89,11 +89,12 @@ subscribers: [{id: orders, replicas: 3, config: {$ref: /configurations/crm, fact
 
 	b.click("Audit")
 	b.fill("Search", "ORDERS update")
+	b.waitFor(`location.hash.includes('search=')`)
 	b.lacks("Dana", "configurations/crm")
 	b.sees(`config.brokerConnection.password "********" secret changed`, `config.handler.http.url "http://old/in" "http://new/in" inherited`)
 	b.fill("Search", "")
 	// The search waits for a pause in typing, and must be in the history before the times are.
-	b.sees("Dana")
+	b.waitFor(`!location.hash.includes('search=') && sees('Dana')`)
 	b.fill("until", "2026-01-31T16:59")
 	b.sees("No change matches")
 	b.fill("until", "2026-01-31T17:01")
