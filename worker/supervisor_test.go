@@ -126,7 +126,7 @@ func TestALostWorkerDoesNotLookLiveWhileItIsRemoved(t *testing.T) {
 	id := int32(s.count("INSERT INTO workers (name, version, abilities) VALUES ('dead', '', '{}') RETURNING id"))
 	removal, err := s.pool.Begin(t.Context())
 	require.NoError(t, err)
-	defer removal.Rollback(t.Context())
+	defer func() { _ = removal.Rollback(t.Context()) }()
 	removed, err := db.New(removal).RemoveLostWorker(t.Context(), id)
 	require.NoError(t, err)
 	require.Equal(t, []string{"dead"}, removed)
