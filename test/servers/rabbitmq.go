@@ -84,8 +84,10 @@ func NewRabbitMQ4(t T, lines ...string) *RabbitMQBroker {
 func (i rabbitMQInstallation) startPortMapper(t T) int {
 	t.Helper()
 	port := FreePort(t)
-	Run(t, Command{Path: filepath.Join(i.erlang, "epmd"), Args: []string{"-address", "127.0.0.1", "-port", fmt.Sprint(port)}})
-	AwaitPort(t, loopback(port))
+	Run(t, Command{
+		Path: filepath.Join(i.erlang, "epmd"), Args: []string{"-d", "-d", "-address", "127.0.0.1", "-port", fmt.Sprint(port)},
+		Ready: "entering the main select() loop", RetryOn: "already a epmd running",
+	})
 	return port
 }
 

@@ -21,6 +21,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -144,12 +145,10 @@ func FreePort(t T) int {
 		if err != nil {
 			continue
 		}
-		listener, err := net.Listen("tcp", loopback(port))
-		if err != nil {
+		if !canBind(t, port) {
 			_ = reservation.Close()
 			continue
 		}
-		check(t, listener.Close())
 		binary.Lock()
 		binary.reserved = append(binary.reserved, reservation)
 		binary.Unlock()
@@ -157,6 +156,18 @@ func FreePort(t T) int {
 	}
 	t.Fatalf("found no free port")
 	return 0
+}
+
+// canBind keeps programs from starting meanwhile. One that started would hold a copy
+// of the socket for a moment, and the server that the port is for would find it taken.
+func canBind(t T, port int) bool {
+	t.Helper()
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	check(t, err)
+	defer func() { _ = syscall.Close(socket) }()
+	return syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}) == nil
 }
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
