@@ -29,7 +29,10 @@ func (c *consumer) Settle(_ context.Context, acks drivers.Acks) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, receipt := range acks.Prefix {
+	for i, receipt := range acks.Prefix {
+		if i+1 < len(acks.Prefix) && acks.Prefix[i+1].Partition == receipt.Partition {
+			continue
+		}
 		if p := c.numbered[receipt.Partition]; p != nil {
 			// take wrote the number.
 			epoch, _ := strconv.Atoi(receipt.Ref)

@@ -107,6 +107,7 @@ type Feed struct {
 	newlyFinished int
 	settleAlarm   alarm
 	lastAhead     time.Time
+	lastSettling  time.Time
 	// full means that Run waits for a signal on roomy.
 	full  bool
 	roomy wait.Signal
@@ -289,7 +290,7 @@ func (f *Feed) admit(items []*item) {
 	}
 	f.tookLargeShare = f.tookLargeShare || e.outage.delivering.Load()
 	if f.parking != nil {
-		f.parking.wakeBy(now.Add(crowdedParkAfter))
+		f.parking.wakeBy(onBeat(now.Add(crowdedParkAfter)))
 	}
 	e.Memory.received.Add(int64(bytes))
 	f.advance(now)

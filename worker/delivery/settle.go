@@ -22,10 +22,20 @@ func (f *Feed) planSettling(now time.Time) {
 	}
 	// A lull is a better moment than the timer's, which may be a message's too.
 	lull := f.held.count == 0 && f.settleAlarm.wouldRingBy(now.Add(settleDelay/4))
-	if !lull && !f.brokerMayWait() {
-		now = now.Add(settleDelay)
+	switch {
+	case lull || f.brokerMayWait():
+		f.settleBy(now)
+	case now.Sub(f.lastSettling) > settleDelay:
+		f.settleBy(onBeat(now.Add(settleDelay)))
+	default:
+		f.settleBy(now.Add(settleDelay))
 	}
-	f.settleBy(now)
+}
+
+// onBeat moves a time back to a multiple of settleDelay. The timers of many quiet
+// subscribers then wake the process once, and their acknowledgements share a write.
+func onBeat(at time.Time) time.Time {
+	return at.Add(-time.Duration(at.UnixNano() % int64(settleDelay)))
 }
 
 // brokerMayWait is true once a quarter of the window is finished or, where the
@@ -70,7 +80,7 @@ func (f *Feed) settle(all bool) {
 
 func (f *Feed) collectAcks(all bool, now time.Time) {
 	f.settleAlarm.rang()
-	f.newlyFinished = 0
+	f.newlyFinished, f.lastSettling = 0, now
 	acks := drivers.Acks{Prefix: f.acks.Prefix[:0], Ahead: f.acks.Ahead[:0]}
 	behind := 0
 	for _, log := range f.logs {
