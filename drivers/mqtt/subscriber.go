@@ -74,6 +74,11 @@ func (s *subscriber) subscribe(ctx context.Context) (drivers.Consumer, error) {
 		c.abandon()
 		return nil, err
 	}
+	if loaded && s.Replica == 0 && slices.ContainsFunc(wanted, isShared) && s.topics.traits().Lossy == "" {
+		if err := s.noticeRestart(ctx, link.resumed && slices.ContainsFunc(former.Filters, isShared)); err != nil {
+			s.Log.Warn("cannot record when the broker started", "error", err)
+		}
+	}
 	return c, nil
 }
 
@@ -181,7 +186,7 @@ func (s *subscriber) forget(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.Notes.Erase(ctx, replicasNote)
+	return errors.Join(s.Notes.Erase(ctx, brokerStartNote), s.Notes.Erase(ctx, replicasNote))
 }
 
 // probe uses a client id of its own, since asking for the stored session would

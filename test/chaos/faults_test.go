@@ -110,7 +110,16 @@ func promoteStandby(d *deployment, _ *rand.Rand) {
 }
 
 func restartBroker(d *deployment, random *rand.Rand) {
-	pick(random, d.outsideLanes()).Broker.Restart(d.t)
+	broker := pick(random, d.outsideLanes()).Broker
+	for _, l := range d.shared {
+		if l.Factory.ID == "mqtt5" && l.Broker.Addr == broker.Addr {
+			// Mosquitto forgets shared subscriptions as it restarts, and discards what is
+			// published before they are made again. The driver's tests check the gap.
+			l.stopSending()
+			defer d.resubscribeAndSend(l)
+		}
+	}
+	broker.Restart(d.t)
 }
 
 func missNotifications(d *deployment, random *rand.Rand) {

@@ -39,6 +39,14 @@ func (d *deployment) addSharedLanes() {
 	}
 }
 
+func (d *deployment) resubscribeAndSend(l *lane) {
+	d.order("stop", l.Name)
+	d.client.AwaitPhase(l.Name, "stopped")
+	d.order("start", l.Name)
+	d.client.AwaitPhase(l.Name, "running")
+	l.stopSending = l.ledger.SendSteadily(l.Stream, load/4)
+}
+
 // scaleAndKill adds replicas to every subscriber that can have them. It then gives each
 // another number, while a worker dies half of the time, and leaves them to later faults.
 func scaleAndKill(d *deployment, random *rand.Rand) {
