@@ -63,7 +63,7 @@ func (s *subscriber) readUptime(ctx context.Context) (time.Duration, error) {
 	if _, err := c.Receive(ctx, received[:]); err != nil {
 		return 0, err
 	}
-	var seconds time.Duration
+	var seconds int64
 	_, err = fmt.Sscanf(string(received[0].Body), "%d seconds", &seconds)
-	return seconds * time.Second, err
+	return time.Duration(seconds) * time.Second, err
 }
