@@ -20,12 +20,15 @@ type consumer struct {
 
 // Rescale implements drivers.Rescaler. Sessions are adopted, and given up to their
 // replicas again, only between connections, so that none changes hands in mid-message.
-func (c *consumer) Rescale(_ context.Context, replicas int) error {
+func (c *consumer) Rescale(ctx context.Context, replicas int) error {
 	if c.adoptsFrom == 0 {
 		return nil
 	}
 	if replicas < c.adoptsFrom || len(c.sessions) > 1 {
 		return drivers.ErrResubscribe
+	}
+	if err := c.sessions[0].sub.enlist(ctx, replicas); err != nil {
+		return err
 	}
 	c.adoptsFrom = replicas
 	return nil

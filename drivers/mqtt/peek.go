@@ -17,8 +17,7 @@ func (c *Config5) Peek(ctx context.Context, sub drivers.Subscription, peek *driv
 	return c.subscriber(sub).peek(ctx, peek)
 }
 
-// peek listens under a client id of its own, which evicts nobody, with a clean session,
-// which leaves nothing, and outside any shared subscription, from which it would take messages.
+// peek listens outside any shared subscription, from which it would take messages.
 func (s *subscriber) peek(ctx context.Context, peek *drivers.Peek) error {
 	if err := peek.CheckLive("only a session's own client can read what an MQTT broker keeps"); err != nil {
 		return err
@@ -28,18 +27,12 @@ func (s *subscriber) peek(ctx context.Context, peek *drivers.Peek) error {
 		_, plain := splitFilter(filter)
 		topics.Filters = append(topics.Filters, plain)
 	}
-	listener := *s
-	listener.topics = &topics
 	filters, _ := topics.filters(s.Subscription)
-	link, err := s.connect(ctx, randomClientID(), true)
-	if err != nil {
+	c := &consumer{Inbox: drivers.NewInbox(peek.Limit, peek.MaxBytes)}
+	if err := s.visit(ctx, c, &topics, filterChange{subscribe: filters}); err != nil {
 		return err
 	}
-	c := &consumer{Inbox: drivers.NewInbox(peek.Limit, peek.MaxBytes)}
-	if err = c.open(ctx, &listener, link, note{}, filterChange{subscribe: filters}); err == nil {
-		err = peek.Listen(ctx, c.Receive)
-	}
-	if err != nil {
+	if err := peek.Listen(ctx, c.Receive); err != nil {
 		c.abandon()
 		return err
 	}

@@ -30,10 +30,6 @@ func legsOf(subscriberOf func(drivers.Subscription) *subscriber) []drivers.Leg {
 
 // standIn subscribes under a client id of its own, which leaves nothing at the broker.
 func (s *subscriber) standIn(ctx context.Context) (drivers.Consumer, error) {
-	link, err := s.connect(ctx, randomClientID(), true)
-	if err != nil {
-		return nil, err
-	}
 	wanted, _ := s.topics.filters(s.Subscription)
 	if s.Ordered {
 		// Two members of a group would divide the messages, and nothing tells their order.
@@ -42,8 +38,7 @@ func (s *subscriber) standIn(ctx context.Context) (drivers.Consumer, error) {
 		}
 	}
 	c := s.newConsumer()
-	if err := c.open(ctx, s, link, note{}, filterChange{subscribe: wanted}); err != nil {
-		c.abandon()
+	if err := s.visit(ctx, c, s.topics, filterChange{subscribe: wanted}); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -46,17 +46,12 @@ func (s *subscriber) noticeRestart(ctx context.Context, reliedOn bool) error {
 func (s *subscriber) readUptime(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, uptimeTimeout)
 	defer cancel()
-	link, err := s.connect(ctx, randomClientID(), true)
-	if err != nil {
-		return 0, err
-	}
-	listener := *s
-	listener.topics = &Topics{Filters: []string{uptimeTopic}, Retained: retainedAlways, CleanSession: true}
+	topics := &Topics{Filters: []string{uptimeTopic}, Retained: retainedAlways, CleanSession: true}
 	c := &consumer{Inbox: drivers.NewInbox(2, bufferSize)}
-	defer c.abandon()
-	if err := c.open(ctx, &listener, link, note{}, filterChange{subscribe: listener.topics.Filters}); err != nil {
+	if err := s.visit(ctx, c, topics, filterChange{subscribe: topics.Filters}); err != nil {
 		return 0, err
 	}
+	defer c.abandon()
 	// The uptime is retained, so it has come by now or never will.
 	cancel()
 	var received [1]message.Message
@@ -64,6 +59,6 @@ func (s *subscriber) readUptime(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	var seconds int64
-	_, err = fmt.Sscanf(string(received[0].Body), "%d seconds", &seconds)
+	_, err := fmt.Sscanf(string(received[0].Body), "%d seconds", &seconds)
 	return time.Duration(seconds) * time.Second, err
 }

@@ -35,8 +35,8 @@ func (s *subscriber) subscribe(ctx context.Context) (drivers.Consumer, error) {
 			return nil, err
 		}
 	}
-	if loaded && former.ClientID == "" {
-		if err := s.enlist(ctx); err != nil {
+	if loaded && (former.ClientID == "" || s.Replica == 0) {
+		if err := s.enlist(ctx, s.Replicas); err != nil {
 			return nil, err
 		}
 	}
@@ -82,6 +82,20 @@ func (s *subscriber) subscribe(ctx context.Context) (drivers.Consumer, error) {
 	return c, nil
 }
 
+// visit opens c with a client id of its own, which evicts nobody, and a clean session, which leaves nothing.
+func (s *subscriber) visit(ctx context.Context, c *consumer, topics *Topics, change filterChange) error {
+	link, err := s.connect(ctx, randomClientID(), true)
+	if err != nil {
+		return err
+	}
+	visitor := *s
+	visitor.topics = topics
+	if err = c.open(ctx, &visitor, link, note{}, change); err != nil {
+		c.abandon()
+	}
+	return err
+}
+
 func (s *subscriber) newConsumer() *consumer {
 	// The inbox is generous, because brokers drop what they cannot send.
 	const leastInbox = 8192
@@ -108,48 +122,6 @@ func (s *subscriber) checkSharing(ctx context.Context, filters []string) error {
 	return nil
 }
 
-// adoptRemovedReplicas resumes the sessions that a higher replica count left
-// behind. The broker would go on queueing their share of the messages for nobody.
-func (s *subscriber) adoptRemovedReplicas(ctx context.Context, c *consumer, change filterChange) error {
-	c.adoptsFrom = max(s.Replicas, 1)
-	highest, err := s.highestEnlisted(ctx)
-	if err != nil {
-		s.Log.Warn("looking for removed replicas' sessions without the record of them", "error", err)
-	}
-	for replica := c.adoptsFrom; ; replica++ {
-		link, err := s.resume(ctx, replica)
-		if err != nil || link == nil && replica >= highest {
-			return err
-		}
-		if link == nil {
-			continue
-		}
-		// The numbering in its note would look like a loss if the replica came back.
-		if err := s.Notes.Erase(ctx, noteName(replica)); err != nil {
-			s.Log.Warn("cannot remove the record of an adopted session", "error", err)
-		}
-		if err := c.open(ctx, s, link, note{}, change); err != nil {
-			return err
-		}
-	}
-}
-
-// resume returns a link to the replica's stored session, or nil if it has none.
-func (s *subscriber) resume(ctx context.Context, replica int) (*link, error) {
-	clientID := s.topics.clientID(s.Subscription, replica)
-	link, err := s.connect(ctx, clientID, false)
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.aboutClient {
-		// A broker that admits only listed client ids has no session for this one.
-		return nil, nil
-	}
-	if err != nil || link.resumed {
-		return link, err
-	}
-	// Asking has made a session.
-	link.close()
-	return nil, s.erase(ctx, clientID)
-}
-
 func (s *subscriber) erase(ctx context.Context, clientID string) error {
 	link, err := s.connect(ctx, clientID, true)
 	if err != nil {
@@ -162,13 +134,13 @@ func (s *subscriber) forget(ctx context.Context) error {
 	if s.topics.ClientID != "" {
 		return nil
 	}
-	highest, err := s.highestEnlisted(ctx)
+	known, err := s.loadRoster(ctx)
 	if err != nil {
 		return err
 	}
-	end := max(s.Replicas, highest+1)
-	for ; ; end++ {
-		link, err := s.resume(ctx, end)
+	end := max(s.Replicas, known.highest()+1)
+	for more := true; more; end++ {
+		link, err := s.askFor(ctx, end)
 		if err != nil {
 			return err
 		}
@@ -176,6 +148,7 @@ func (s *subscriber) forget(ctx context.Context) error {
 			break
 		}
 		link.close()
+		more = link.resumed
 	}
 	// From the top down, so that after a failure the rest can still be found.
 	for replica := end - 1; replica >= 0; replica-- {
@@ -196,18 +169,13 @@ func (s *subscriber) probe(ctx context.Context) (string, error) {
 	if err := s.checkSharing(ctx, wanted); err != nil {
 		return "", err
 	}
-	link, err := s.connect(ctx, randomClientID(), true)
-	if err != nil {
-		return "", err
-	}
-	trial, topics := *s, *s.topics
-	trial.topics, topics.Retained = &topics, retainedNever
+	topics := *s.topics
+	topics.Retained = retainedNever
 	// It unsubscribes before it leaves. RabbitMQ may never confirm a message that it
 	// routes to a session that is being removed.
 	plain := slices.DeleteFunc(wanted, isShared)
 	c := &consumer{Inbox: drivers.NewInbox(1, 1)}
-	if err := c.open(ctx, &trial, link, note{}, filterChange{subscribe: plain, unsubscribe: plain}); err != nil {
-		c.abandon()
+	if err := s.visit(ctx, c, &topics, filterChange{subscribe: plain, unsubscribe: plain}); err != nil {
 		return "", err
 	}
 	position := "new messages"
