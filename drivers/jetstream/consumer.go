@@ -36,6 +36,7 @@ type consumer struct {
 	warning          string
 	window           int
 	unseen           *unseenWatch
+	notesDeparture   bool
 	// alive ends with Close.
 	alive context.Context
 	end   context.CancelFunc
@@ -76,6 +77,7 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 	}
 	lost, cause := d.lostWhileAway()
 	newFrom, removedUnseen := d.firstNewSequence(), d.removedUnseen()
+	d.reportSinceDeparture(ctx)
 	if err := d.takeOver(ctx); err != nil {
 		return nil, err
 	}
@@ -101,6 +103,7 @@ func (c *Config) subscribe(ctx context.Context, conn *natsconn.Conn, sub drivers
 		warning:          d.deliveryLimitWarning(),
 		progress:         newProgress(d, newFrom),
 		unseen:           unseen,
+		notesDeparture:   !d.sole() && d.notesDepartures(),
 	}
 	reader.pulls = newPuller(d, c.Connection.apiPrefix(), reader.replies+"pull")
 	reader.acks = newAcks(d)
@@ -253,6 +256,9 @@ func (c *consumer) Close(ctx context.Context, _ drivers.Departure) error {
 	// Once the server has read that we left, it drops our pull request.
 	if err = errors.Join(err, c.durable.conn.Sync(ctx)); err != nil {
 		return drivers.Errorf(natsconn.CodeUnsubscribe, "leaving the consumer %q: %w", c.durable.name, err)
+	}
+	if c.notesDeparture {
+		c.durable.noteDeparture(atServer)
 	}
 	return nil
 }

@@ -97,7 +97,11 @@ func (d *durable) lookUp(ctx context.Context, name string) (*jetstream.ConsumerI
 
 // adopted means that the durable is someone else's work, never to be changed.
 func (d *durable) adopted() bool {
-	return d.info != nil && d.info.Config.Metadata[ownerKey] != d.sub.Subscriber
+	return d.info != nil && !d.owns(d.info)
+}
+
+func (d *durable) owns(info *jetstream.ConsumerInfo) bool {
+	return info.Config.Metadata[ownerKey] == d.sub.Subscriber
 }
 
 // window is one replica's share of the messages that may be unacknowledged.

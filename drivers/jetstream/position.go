@@ -68,7 +68,7 @@ func (c *Config) Seek(ctx context.Context, sub drivers.Subscription, to drivers.
 		}
 		start, err := d.sequence(ctx, to)
 		if err == nil {
-			err = sub.Notes.Erase(ctx, d.noteName())
+			err = d.eraseNotes(ctx)
 		}
 		switch {
 		case err != nil:
@@ -99,7 +99,11 @@ func (c *Config) Forget(ctx context.Context, sub drivers.Subscription) error {
 	if err != nil {
 		return err
 	}
-	return sub.Notes.Erase(ctx, c.durable(sub).noteName())
+	return c.durable(sub).eraseNotes(ctx)
+}
+
+func (d *durable) eraseNotes(ctx context.Context) error {
+	return errors.Join(d.sub.Notes.Erase(ctx, d.noteName()), d.sub.Notes.Erase(ctx, d.departureNote()))
 }
 
 // Probe implements drivers.Config.

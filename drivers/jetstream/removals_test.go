@@ -47,6 +47,62 @@ func TestAPurgeIsToldFromTheAcknowledgementsOfOthers(t *testing.T) {
 	}
 }
 
+func TestAPurgeWhileSeveralReplicasAreStoppedIsCountedOnce(t *testing.T) {
+	for _, retention := range []js.RetentionPolicy{js.InterestPolicy, js.WorkQueuePolicy} {
+		for name, test := range map[string]struct {
+			filtered      bool
+			before, after int
+			want          []int64
+		}{
+			"filtered, nothing waited": {filtered: true},
+			"filtered, older messages": {filtered: true, before: 3, want: []int64{3}},
+			"filtered, newer messages": {filtered: true, after: 2, want: []int64{0}},
+			"unfiltered":               {before: 3, after: 2, want: []int64{5}},
+		} {
+			t.Run(retention.String()+", "+name, func(t *testing.T) {
+				s, stream := setup{stream: js.StreamConfig{Retention: retention}}.shared(t)
+				if test.filtered {
+					s.SubscribeTopic["subjects"] = []string{s.PublishTo}
+				}
+				first, second := replica(s, 0), replica(s, 1)
+				leavesFirst, leavesLast := first.Subscribe(), second.Subscribe()
+				leavesFirst.Close(drivers.Leaving)
+				s.Send(0, test.before)
+				leavesLast.Take(test.before)
+				leavesLast.Close(drivers.Leaving)
+				s.Send(0, test.after)
+				require.NoError(t, stream.Purge(t.Context()))
+
+				second.Subscribe()
+				first.Subscribe()
+				var counts []int64
+				for _, gap := range append(first.Gaps(), second.Gaps()...) {
+					assert.Contains(t, gap.Cause, "purge")
+					counts = append(counts, gap.Count)
+				}
+				assert.Equal(t, test.want, counts)
+			})
+		}
+	}
+}
+
+func TestWhatOneReplicaFinishesAfterAnotherLeftIsNoGap(t *testing.T) {
+	s, _ := setup{stream: js.StreamConfig{Retention: js.WorkQueuePolicy}}.shared(t)
+	s.SubscribeTopic["subjects"] = []string{s.PublishTo}
+	first, second := replica(s, 0), replica(s, 1)
+	// With a full buffer it has no pull request, so the server shows no reader.
+	first.Subscription.Window = 1
+	stays := first.Subscribe()
+	s.Send(0, 1)
+	stays.ExpectLag(1)
+	second.Subscribe().Close(drivers.Leaving)
+	stays.Ack(stays.Expect(0, 1))
+	stays.Close(drivers.Leaving)
+	second.Subscribe()
+	first.Subscribe()
+	assert.Empty(t, append(first.Gaps(), second.Gaps()...))
+}
+
 func TestAPurgeAheadOfAStuckReaderOfAWorkQueueIsAGap(t *testing.T) {
 	s, stream := setup{stream: js.StreamConfig{Retention: js.WorkQueuePolicy}}.shared(t)
 	s.SubscribeTopic["subjects"] = []string{s.PublishTo}
