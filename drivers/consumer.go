@@ -73,6 +73,12 @@ type Windowed interface {
 	Window() int
 }
 
+// OffsetCommitter is a Consumer that settles a partition by one offset. Its Acks may
+// leave out messages of the Prefix that come before another of their partition.
+type OffsetCommitter interface {
+	CommitsOffsets() bool
+}
+
 // Acks is a set of finished messages. Each appears once, in one call.
 type Acks struct {
 	// Prefix holds messages before which all is finished, in the order of

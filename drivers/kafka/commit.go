@@ -19,6 +19,9 @@ import (
 // SettlesAhead implements drivers.Consumer: an offset commits all below it.
 func (c *consumer) SettlesAhead() bool { return false }
 
+// CommitsOffsets implements drivers.OffsetCommitter.
+func (c *consumer) CommitsOffsets() bool { return true }
+
 // Window implements drivers.Windowed: fetching never waits for commits.
 func (c *consumer) Window() int { return math.MaxInt }
 

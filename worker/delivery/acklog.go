@@ -41,6 +41,8 @@ type entry struct {
 	finished bool
 	// overdue means that it was finished already at the last timed settling.
 	overdue bool
+	// folded counts the finished messages before it that have no entry any more.
+	folded int32
 }
 
 func newAckLog(f *Feed) *ackLog { return &ackLog{feed: f, limit: math.MaxInt64} }
@@ -50,10 +52,56 @@ func (l *ackLog) append(it *item) {
 		l.entries = slices.Delete(l.entries, 0, l.first)
 		l.removed, l.first = l.removed+l.first, 0
 	}
+	if len(l.entries) == cap(l.entries) && l.worthFolding() {
+		l.fold()
+	}
 	it.log, it.place = l, l.removed+len(l.entries)
 	l.entries = append(l.entries, entry{receipt: it.Receipt, sequence: it.sequence, item: it})
 	l.unfinished++
 	l.feed.unacked++
+}
+
+func (l *ackLog) worthFolding() bool {
+	return l.feed.folds && l.finished >= l.feed.engine.Window && l.finished > 3*l.unfinished
+}
+
+// fold keeps only the last entry of each run of finished ones. A fast subscriber
+// finishes a hundred thousand messages while one waits for a retry.
+func (l *ackLog) fold() {
+	kept := l.entries[:0]
+	for _, e := range l.entries[l.first:] {
+		if last := len(kept) - 1; last >= 0 && e.finished && kept[last].finished {
+			e.folded += 1 + kept[last].folded
+			kept = kept[:last]
+			l.finished--
+		}
+		if e.item != nil {
+			e.item.place = l.removed + len(kept)
+		}
+		kept = append(kept, e)
+	}
+	clear(l.entries[len(kept):])
+	l.entries, l.first = kept, 0
+}
+
+// unacked counts messages, which may be more than entries.
+func (l *ackLog) unacked() (count int) {
+	for _, e := range l.entries[l.first:] {
+		count += 1 + int(e.folded)
+	}
+	return count
+}
+
+// hasFinished reports whether the message at an offset waits only to be acknowledged.
+func (l *ackLog) hasFinished(offset int64) bool {
+	previous := int64(-1)
+	for _, e := range l.entries[l.first:] {
+		if e.finished && (e.receipt.Offset == offset || e.folded > 0 && previous < offset && offset < e.receipt.Offset) {
+			return true
+		}
+		previous = e.receipt.Offset
+	}
+	return false
 }
 
 func (l *ackLog) entryOf(it *item) *entry { return &l.entries[it.place-l.removed] }
@@ -78,6 +126,7 @@ func (l *ackLog) popPrefix(receipts []message.Receipt) []message.Receipt {
 	for ; l.first < len(l.entries) && l.entries[l.first].finished; l.first++ {
 		receipts = append(receipts, l.entries[l.first].receipt)
 		l.finished--
+		l.feed.unacked -= 1 + int(l.entries[l.first].folded)
 	}
 	if l.first == len(l.entries) {
 		clear(l.entries)
@@ -98,6 +147,7 @@ func (l *ackLog) popAhead(receipts []message.Receipt, all bool) []message.Receip
 		if e.finished && (all || e.overdue) {
 			receipts = append(receipts, e.receipt)
 			l.finished--
+			l.feed.unacked--
 			continue
 		}
 		e.overdue = e.finished

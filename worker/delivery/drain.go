@@ -307,7 +307,7 @@ func (e *Engine) lose(log *ackLog, now time.Time) {
 	if log.lost {
 		return
 	}
-	log.feed.unacked -= len(log.entries) - log.first
+	log.feed.unacked -= log.unacked()
 	log.retired = true
 	e.abandonAbove(log, 0, now)
 	for _, entry := range log.entries[log.first:] {

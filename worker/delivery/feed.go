@@ -16,6 +16,8 @@ const (
 	// maxUnacked bounds the finished messages that wait behind a stuck one on a
 	// broker that takes only cumulative acknowledgements: 14 MB of entries.
 	maxUnacked = 250_000
+	// maxFolded replaces it where they take no memory, and the stuck one will soon be parked.
+	maxFolded = 1_000_000
 	// A feed's receive buffer grows from minReceive to maxReceive with its load.
 	minReceive, maxReceive = 2, 256
 )
@@ -87,6 +89,8 @@ type Feed struct {
 	brokerWindow int
 	// brokerLimit is the broker's own window, or 0 if that is not known.
 	brokerLimit int
+	// folds means that nobody needs the receipt of each finished message.
+	folds bool
 	// interrupt makes Run return the given error.
 	interrupt context.CancelCauseFunc
 	// parking is nil without Source.Parking. owner is set only on the feed that
@@ -193,6 +197,8 @@ func (f *Feed) attach(consumer drivers.Consumer, interrupt context.CancelCauseFu
 	f.engine.mu.Lock()
 	defer f.engine.mu.Unlock()
 	f.consumer, f.interrupt = consumer, interrupt
+	committer, ok := consumer.(drivers.OffsetCommitter)
+	f.folds = ok && committer.CommitsOffsets() && f.Observer == nil
 	if windowed, ok := consumer.(drivers.Windowed); ok {
 		f.brokerLimit = windowed.Window()
 		f.brokerWindow = min(f.brokerLimit, f.engine.Window)
@@ -229,7 +235,7 @@ func (f *Feed) awaitRoom(ctx context.Context) (int, error) {
 // worth a trip to the driver.
 func (f *Feed) room() int {
 	e := f.engine
-	if f.held.bytes >= e.allowance() || f.unacked >= maxUnacked {
+	if f.held.bytes >= e.allowance() || f.unacked >= f.mostUnacked() {
 		return 0
 	}
 	// Messages behind a retry or a parked key count only in bytes, so other keys go on.
@@ -246,6 +252,13 @@ func (f *Feed) room() int {
 		return 0
 	}
 	return max(0, room)
+}
+
+func (f *Feed) mostUnacked() int {
+	if p := f.parking; f.folds && p != nil && p.limit > 0 && !p.full() && p.err == nil {
+		return maxFolded
+	}
+	return maxUnacked
 }
 
 // admit hands prepared items to the engine. It takes the lock.

@@ -58,8 +58,7 @@ func (e *Engine) AwaitsAcknowledgement(lane string, offset int64) bool {
 	defer e.mu.Unlock()
 	for f := range e.feeds {
 		for _, log := range f.logs {
-			if log.lane != nil && log.lane.name == lane && f.owner == nil && !log.lost &&
-				slices.ContainsFunc(log.entries[log.first:], func(e entry) bool { return e.finished && e.receipt.Offset == offset }) {
+			if log.lane != nil && log.lane.name == lane && f.owner == nil && !log.lost && log.hasFinished(offset) {
 				return true
 			}
 		}

@@ -29,6 +29,8 @@ type world struct {
 	t testing.TB
 	// ahead says whether the broker acknowledges messages singly.
 	ahead bool
+	// commitsOffsets means that a broker that does not is content with the last receipt of a partition.
+	commitsOffsets bool
 	// window is the one that the broker states, or 0.
 	window int
 	// enforcesWindow makes the broker deliver no more than that unacknowledged.
@@ -255,6 +257,9 @@ func (c *connection) Settle(_ context.Context, acks drivers.Acks) error {
 	defer c.mu.Unlock()
 	c.settlings++
 	assert.True(c.t, c.ahead || len(acks.Ahead) == 0, "acknowledged ahead on a broker that cannot")
+	if c.CommitsOffsets() {
+		acks.Prefix = c.coveredBy(acks.Prefix)
+	}
 	for _, receipt := range slices.Concat(acks.Prefix, acks.Ahead) {
 		r := c.log[receipt.Offset]
 		assert.False(c.t, r.acked, "message %s was acknowledged twice", r.ID)
@@ -278,6 +283,22 @@ func (c *connection) Settle(_ context.Context, acks drivers.Acks) error {
 	return nil
 }
 
+// coveredBy adds the receipts that a commit of these offsets also acknowledges.
+func (c *connection) coveredBy(prefix []message.Receipt) (all []message.Receipt) {
+	ends := map[int32]int64{}
+	for _, receipt := range prefix {
+		assert.False(c.t, c.log[receipt.Offset].acked, "offset %d was committed twice", receipt.Offset)
+		ends[c.log[receipt.Offset].Position.Partition] = receipt.Offset + 1
+	}
+	for offset, r := range c.log {
+		if !r.acked && int64(offset) < ends[r.Position.Partition] {
+			all = append(all, message.Receipt{Partition: r.Position.Partition, Offset: int64(offset)})
+		}
+	}
+	return all
+}
+
+func (c *connection) CommitsOffsets() bool                         { return c.commitsOffsets && !c.ahead }
 func (c *connection) Window() int                                  { return c.window }
 func (c *connection) SettlesAhead() bool                           { return c.ahead }
 func (*connection) Close(context.Context, drivers.Departure) error { return nil }

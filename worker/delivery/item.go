@@ -31,6 +31,7 @@ type item struct {
 	// busy means that a caller or a store is reading it.
 	busy     bool
 	filtered bool
+	detached bool
 	// barrier means that later messages are admitted only when it is finished.
 	// It is never parked, since a later owner would not know to wait for it.
 	barrier bool
@@ -43,6 +44,10 @@ type item struct {
 // detach gives the item bytes of its own. A driver may cut many messages from
 // one buffer, all of which a message that outstays the others would keep alive.
 func (it *item) detach() {
+	if it.detached {
+		return
+	}
+	it.detached = true
 	undecoded := len(it.Body) > 0 && len(it.Payload) > 0 && &it.Body[0] == &it.Payload[0] && len(it.Body) == len(it.Payload)
 	it.Body, it.Key, it.Headers = bytes.Clone(it.Body), bytes.Clone(it.Key), slices.Clone(it.Headers)
 	for i, header := range it.Headers {

@@ -36,7 +36,7 @@ func randomBroker(t *testing.T, d *dice) *world {
 	w := newWorld(t).withParking()
 	switch d.roll(3) {
 	case 0:
-		w.byPartition, w.window = true, 1<<30
+		w.byPartition, w.commitsOffsets, w.window = true, true, 1<<30
 	case 1:
 		w.ahead, w.window, w.enforcesWindow = true, pick(d, 8, 64), true
 	default:

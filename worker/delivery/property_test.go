@@ -50,6 +50,7 @@ func TestNothingIsLostOrReorderedUnderRandomFaults(t *testing.T) {
 	forEachSeed(t, 80, func(t *testing.T, d *dice) {
 		w := newWorld(t)
 		w.ahead, w.window = pick(d, true, false), pick(d, 0, 8, 4096)
+		w.commitsOffsets = pick(d, true, false)
 		w.answer = func(m *message.Decoded) handlers.Result {
 			time.Sleep(time.Duration(d.roll(3000)) * time.Microsecond)
 			if m.Position.Offset%53 == 7 {

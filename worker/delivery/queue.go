@@ -85,6 +85,13 @@ func (q *queue) remove(it *item) {
 	q.resize(-1, -len(it.Payload))
 }
 
+// detach reaches the items that were there before the head failed. Later ones are detached as they come.
+func (q *queue) detach() {
+	for it := q.head; it != nil; it = it.next {
+		it.detach()
+	}
+}
+
 func (q *queue) resize(count, bytes int) {
 	q.add(count, bytes)
 	if q.heap != nil {
@@ -118,6 +125,7 @@ func (e *Engine) schedule(q *queue, now time.Time) {
 		e.sequence++
 		e.awaitingProbe.insert(q, e.sequence)
 	case t.retryAt.After(now):
+		q.detach()
 		e.waiting.insert(q, rankOf(t.retryAt))
 		e.wakeAt(t.retryAt)
 	default:

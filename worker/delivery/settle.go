@@ -105,6 +105,5 @@ func (f *Feed) collectAcks(all bool, now time.Time) {
 		}
 	}
 	f.acks = acks
-	f.unacked -= len(acks.Prefix) + len(acks.Ahead)
 	f.advance(now)
 }
