@@ -303,7 +303,7 @@ func (f *Feed) admit(items []*item) {
 	}
 	f.tookLargeShare = f.tookLargeShare || e.outage.delivering.Load()
 	if f.parking != nil {
-		f.parking.wakeBy(onBeat(now.Add(crowdedParkAfter)))
+		f.parking.watch(now)
 	}
 	e.Memory.received.Add(int64(bytes))
 	f.advance(now)
@@ -350,6 +350,9 @@ func (f *Feed) advance(now time.Time) {
 			delete(e.feeds, f)
 		}
 		return
+	}
+	if f.held.count == 0 {
+		f.parking.stopWatching()
 	}
 	if f.full && f.room() > 0 {
 		f.full = false

@@ -52,6 +52,8 @@ type parking struct {
 	reader
 
 	alarm alarm
+	// onlyWatching means that the alarm is set for nothing but a look at new messages.
+	onlyWatching bool
 	// working means that the goroutine that calls the store is running.
 	working bool
 	err     error
@@ -362,8 +364,25 @@ func (p *parking) returnToMemory(k *parkedKey, now time.Time) {
 
 // wakeBy has the parking look for work by that time.
 func (p *parking) wakeBy(at time.Time) {
+	p.onlyWatching = false
 	if !p.alarm.wouldRingBy(at) && p.feed.ctx.Err() == nil {
 		p.alarm.set(at, p.wake)
+	}
+}
+
+// watch plans a look at messages that have just come, in case they get stuck.
+func (p *parking) watch(now time.Time) {
+	alone := p.onlyWatching || p.alarm.at.IsZero()
+	p.wakeBy(onBeat(now.Add(crowdedParkAfter)))
+	p.onlyWatching = alone && !p.mustStoreSeveralKeys()
+}
+
+// stopWatching spares a quiet subscriber that look, once its feed is empty.
+func (p *parking) stopWatching() {
+	if p != nil && p.onlyWatching {
+		p.onlyWatching = false
+		p.alarm.stop()
+		p.alarm.rang()
 	}
 }
 
@@ -373,6 +392,7 @@ func (p *parking) wake() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	p.alarm.rang()
+	p.onlyWatching = false
 	if p.feed.consumer == nil || p.feed.ctx.Err() != nil {
 		return
 	}
