@@ -26,7 +26,8 @@ func holdsEvent(msg *message.Decoded, m *scratch) bool {
 	if len(text) == 0 || text[0] != '{' {
 		return false
 	}
-	if msg.KnownJSON && !bytes.Contains(text, []byte("specversion")) && !bytes.Contains(text, []byte(`\u`)) {
+	// The search is fast while its first byte is rare, as a quote is in a long string.
+	if msg.KnownJSON && !bytes.Contains(text, []byte(`"specversion"`)) && !bytes.Contains(text, []byte(`\u`)) {
 		return false
 	}
 	if !msg.KnownJSON && len(text) <= maxSplitBytes {
