@@ -106,7 +106,7 @@ func (b *browser) until(function string, args ...string) {
 	call := fmt.Sprintf("%s(...%s ?? [])", function, list)
 	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
 		// An evaluation fails while the page is being replaced.
-		done, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("{"+visitor+"\nBoolean("+call+")}"))
+		done, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("{"+visitor+"\nisSettled() && Boolean("+call+")}"))
 		if done {
 			return
 		}
@@ -117,9 +117,16 @@ func (b *browser) until(function string, args ...string) {
 	}
 }
 
+// settle waits until the page has heard of the last change of address, and of each closed dialog.
+func (b *browser) settle() {
+	b.t.Helper()
+	b.until("isSettled")
+}
+
 // visit goes to a page, and waits until the one before it is gone.
 func (b *browser) visit(address string) {
 	b.t.Helper()
+	b.settle()
 	evaluate[bool](b, fmt.Sprintf(`new Promise(arrived => {
 		addEventListener('hashchange', () => arrived(true), {once: true});
 		if (location.hash === %[1]q) arrived(true); else location.hash = %[1]q;
@@ -143,6 +150,12 @@ func (b *browser) lacks(texts ...string) {
 func (b *browser) click(label string, inRow ...string) {
 	b.t.Helper()
 	b.until("click", append([]string{label}, inRow...)...)
+}
+
+// clickOn presses the first control that a selector matches.
+func (b *browser) clickOn(selector string) {
+	b.t.Helper()
+	b.until("clickOn", selector)
 }
 
 // fill takes the name of a control, its label, or the path of a setting.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -147,7 +146,7 @@ func TestPauseResumeAndPurgeDoJustWhatTheServerShowed(t *testing.T) {
 	b.visit("#/subscribers/first")
 	b.click("Delete")
 	dialogSays("2 dead letters")
-	b.do(chromedp.Click("dialog [name=purge]"))
+	b.clickOn("dialog [name=purge]")
 	s.AddDeadLetters("first", "worse", 1)
 	b.click("Delete")
 	b.sees("has changed meanwhile", "3 dead letters")

@@ -21,6 +21,7 @@ func TestCreatingASubscriberOnASharedConfiguration(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, apitest.NoAuth)
 	s.startWorker("w1")
+	s.Await(`SELECT EXISTS (SELECT FROM worker_keys)`)
 	stream := s.newStream()
 	s.publish(stream, "first")
 	b := openBrowser(t, s.URL)

@@ -16,6 +16,9 @@ import (
 func TestChartsAndHistoryShowWhatHappened(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, apitest.NoAuth)
+	// The figures below leave the charts' periods in two minutes, which a browser's start must not use up.
+	b := openBrowser(t, s.URL)
+	b.until("isLoaded")
 	s.addUnrunnable("orders", true)
 	// A message every five minutes for a day, every second one with a filtered one, and one short backlog.
 	s.Exec(`INSERT INTO throughput SELECT 'orders', date_trunc('minute', now()) - (5 * i + 2) * interval '1 minute', 1, i % 2, 0, 0,
@@ -23,7 +26,6 @@ func TestChartsAndHistoryShowWhatHappened(t *testing.T) {
 	worker := s.AddWorker("w")
 	worker.Report("orders", "retrying", `{"reasonCode": "handlerUnavailable", "reason": "the handler is down"}`)
 	worker.Report("orders", "retrying", `{"reasonCode": "brokerError", "reason": "the broker is down", "lag": 0}`)
-	b := openBrowser(t, s.URL)
 	readings := func() string { return strings.Join(b.texts(".reading"), " | ") }
 
 	b.visit("#/subscribers/orders")
@@ -39,6 +41,7 @@ func TestChartsAndHistoryShowWhatHappened(t *testing.T) {
 	b.click("1 day")
 	b.sees("in the last day")
 	b.do(chromedp.EmulateViewport(380, 800, chromedp.EmulateMobile, chromedp.EmulateTouch))
+	b.waitFor("innerWidth === 380")
 	b.do(chromedp.TapXY(b.centreOf(".plot svg")))
 	b.waitFor(`getComputedStyle(document.querySelector('.tip'), '::before').content.includes('12/h delivered')`)
 

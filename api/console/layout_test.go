@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -12,6 +13,12 @@ import (
 	"subfleet/api/apitest"
 )
 
+// screens ends with the wide one, so that the steps after a tour always have the same layout.
+var screens = []struct {
+	width  int64
+	scheme string
+}{{380, "dark"}, {1280, "light"}}
+
 func (b *browser) resize(width int64, scheme string) {
 	b.t.Helper()
 	b.do(chromedp.EmulateViewport(width, 800))
@@ -19,6 +26,7 @@ func (b *browser) resize(width int64, scheme string) {
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 	})
 	require.NoError(b.t, err)
+	b.waitFor(fmt.Sprint("innerWidth === ", width))
 }
 
 // tour requires each page to load, to fit the screen, and to name its controls.
@@ -31,10 +39,10 @@ func (b *browser) tour(name string, addresses ...string) {
 		assert.Empty(b.t, evaluate[[]string](b, `[...document.querySelectorAll('input, select, textarea, button, a')]
 			.filter(control => !control.labels?.length && !control.ariaLabel && !(control.matches('button, a') && control.textContent))
 			.map(control => control.outerHTML)`), address)
-		for scheme, width := range map[string]int64{"light": 1280, "dark": 380} {
-			b.resize(width, scheme)
-			assert.LessOrEqual(b.t, evaluate[int64](b, "document.documentElement.scrollWidth"), width, address)
-			b.photograph(name + strings.NewReplacer("#", "", "/", "-").Replace(address) + "-" + scheme)
+		for _, screen := range screens {
+			b.resize(screen.width, screen.scheme)
+			assert.LessOrEqual(b.t, evaluate[int64](b, "document.documentElement.scrollWidth"), screen.width, address)
+			b.photograph(name + strings.NewReplacer("#", "", "/", "-").Replace(address) + "-" + screen.scheme)
 		}
 	}
 }

@@ -16,12 +16,14 @@ import (
 func (b *browser) centreOf(selector string) (x, y float64) {
 	b.t.Helper()
 	b.until("has", selector)
-	centre := evaluate[[2]float64](b, fmt.Sprintf(`{
-		const element = document.querySelector(%q);
-		element.scrollIntoView({block: 'center'});
-		const {x, y, width, height} = element.getBoundingClientRect();
-		[x + width / 2, y + height / 2]
-	}`, selector))
+	// A pointer hits what was last painted, so two frames must pass.
+	centre := evaluate[[2]float64](b, fmt.Sprintf(`(async () => {
+		document.querySelector(%[1]q).scrollIntoView({block: 'center'});
+		await new Promise(requestAnimationFrame);
+		await new Promise(requestAnimationFrame);
+		const {x, y, width, height} = document.querySelector(%[1]q).getBoundingClientRect();
+		return [x + width / 2, y + height / 2];
+	})()`, selector))
 	return centre[0], centre[1]
 }
 
@@ -53,7 +55,8 @@ func TestStartingAndStoppingFromTheList(t *testing.T) {
 	b.click("Stop")
 	b.sees("idle-100 is stopped")
 
-	b.do(chromedp.Click(`[aria-label="Select all on this page"]`), chromedp.Click(`[aria-label="Select idle-103"]`))
+	b.clickOn(`[aria-label="Select all on this page"]`)
+	b.clickOn(`[aria-label="Select idle-103"]`)
 	b.sees("3 selected")
 	b.click("Start 3")
 	b.sees("3 subscribers are pending")
@@ -64,7 +67,7 @@ func TestStartingAndStoppingFromTheList(t *testing.T) {
 	b.sees("1 selected")
 	b.fill("Search", "NATS")
 	b.sees("idle-103")
-	b.do(chromedp.Click(`[aria-label="Select idle-100"]`))
+	b.clickOn(`[aria-label="Select idle-100"]`)
 	b.click("Stop 2")
 	b.sees("Stop 2 subscribers?", "idle-100, idle-101")
 	b.click("Stop")
@@ -90,6 +93,7 @@ subscribers: [{id: orders, replicas: 3, config: {$ref: /configurations/crm, fact
 	b.click("Audit")
 	b.fill("Search", "ORDERS update")
 	b.waitFor(`location.hash.includes('search=')`)
+	b.until("isLoaded")
 	b.lacks("Dana", "configurations/crm")
 	b.sees(`config.brokerConnection.password "********" secret changed`, `config.handler.http.url "http://old/in" "http://new/in" inherited`)
 	b.fill("Search", "")

@@ -23,12 +23,11 @@ import (
 // checkDialog requires the open dialog to fit a wide and a narrow screen.
 func (b *browser) checkDialog(name string) {
 	b.t.Helper()
-	for scheme, width := range map[string]int64{"light": 1280, "dark": 380} {
-		b.resize(width, scheme)
+	for _, screen := range screens {
+		b.resize(screen.width, screen.scheme)
 		assert.True(b.t, evaluate[bool](b, `[...document.querySelectorAll('dialog')].every(dialog => dialog.scrollWidth <= dialog.clientWidth)`), name)
-		b.photograph(name + "-" + scheme)
+		b.photograph(name + "-" + screen.scheme)
 	}
-	b.resize(1280, "light")
 }
 
 func TestFindingCorrectingAndResendingADeadLetter(t *testing.T) {

@@ -1,18 +1,19 @@
 package console_test
 
 import (
-	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"subfleet/api"
 	"subfleet/api/apitest"
 	"subfleet/api/auth"
 )
@@ -35,6 +36,7 @@ func TestFindingAndClearingABlockedMessage(t *testing.T) {
 	b.click("Skip", "poison")
 	b.click("Skip")
 	b.lacks("Blocked messages")
+	s.Await(`SELECT EXISTS (SELECT FROM dead_letters)`)
 	assert.Equal(t, 1, s.storedLetters())
 	b.click("History")
 	b.sees("starting", "w1", "so far")
@@ -46,14 +48,15 @@ func TestFindingAndClearingABlockedMessage(t *testing.T) {
 	b.sees("accounts")
 	evaluate[bool](b, `document.querySelector('td.title a').focus(), true`)
 	s.publish(healthy, slices.Repeat([]string{"more"}, 40)...)
-	b.sees("42")
+	b.waitFor(`document.querySelector('td[data-title=Delivered]').textContent === '42'`)
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.sees("Throughput", "Failures")
 	b.until("has", `svg[aria-label^=Throughput]:not([aria-label$="at most 0/s"]) polyline`)
 
 	b.click("Stop")
 	b.click("Stop")
-	b.sees("accounts is stopped")
+	// The toast says "stopping" if the worker takes longer than the API waits.
+	b.waitFor(`(sees('accounts is stopped') || sees('accounts is stopping')) && document.querySelector('h1 .badge').textContent === 'stopped'`)
 	b.click("Seek")
 	b.fill("to", "earliest")
 	b.click("Seek")
@@ -114,6 +117,7 @@ func TestDeadLettersAreShownExactlyAndRedriven(t *testing.T) {
 	b.click("Purge")
 	b.sees("2 dead letters deleted", "1 dead letter found")
 	b.fill("Search in bodies", "")
+	b.lacks("dead letter found")
 	b.sees("31 dead letters")
 
 	b.click("Redrive", "onerror")
@@ -172,7 +176,17 @@ func TestPagingDeletingAndOutlastingAnOutage(t *testing.T) {
 	for i := range 50 {
 		s.addUnrunnable("idle-"+strconv.Itoa(10+i), false)
 	}
-	b := openBrowser(t, s.URL)
+	// The proxy keeps the address through the outage, when another test could take a free port.
+	var node atomic.Value
+	node.Store(s.URL)
+	proxy := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host = "http", strings.TrimPrefix(node.Load().(string), "http://")
+		},
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+	})
+	t.Cleanup(proxy.Close)
+	b := openBrowser(t, proxy.URL)
 	b.sees("No worker is running", "1–50 of 51")
 	b.click("Next")
 	b.click("idle-59")
@@ -181,14 +195,10 @@ func TestPagingDeletingAndOutlastingAnOutage(t *testing.T) {
 	b.sees("idle-59 is deleted", "reports")
 	s.Do("GET subscribers/idle-59").Fails(404)
 
+	node.Store("")
 	s.Stop()
 	b.sees("The API does not answer", "reports")
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", strings.TrimPrefix(s.URL, "http://"))
-	require.NoError(t, err)
-	apitest.StartOn(t, s.database, apitest.NoAuth, func(options *api.Options) {
-		require.NoError(t, options.Listener.Close())
-		options.Listener = listener
-	})
+	node.Store(apitest.StartOn(t, s.database, apitest.NoAuth).URL)
 	b.lacks("The API does not answer")
 
 	b.visit("#/subscribers/nobody")

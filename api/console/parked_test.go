@@ -14,6 +14,8 @@ func TestReadingRetryingAndSkippingParkedMessages(t *testing.T) {
 	s.startWorker("w1")
 	s.subscribe("orders", "fine", "poison "+hostile, "poison "+hostile)
 	s.Await(`SELECT count(*) = 2 FROM parked_messages`)
+	// Until the worker's next report, Read would look for the message in flight.
+	s.Await(`SELECT EXISTS (SELECT FROM subscriber_states WHERE state #> '{blocked,0}' ? 'parked')`)
 	b := openBrowser(t, s.URL)
 
 	b.visit("#/subscribers/orders")

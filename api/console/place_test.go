@@ -31,6 +31,7 @@ func (b *browser) waitFor(expression string) {
 
 func (b *browser) back() {
 	b.t.Helper()
+	b.settle()
 	evaluate[bool](b, `new Promise(done => { addEventListener('popstate', () => done(true), {once: true}); history.back(); })`)
 }
 

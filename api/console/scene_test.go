@@ -60,6 +60,14 @@ func newScene(t *testing.T, adjust ...func(*api.Options)) *scene {
 	return s
 }
 
+// Await has the browser's patience, since it waits for the same workers on the same busy machine.
+func (s *scene) Await(query string, args ...any) {
+	s.t.Helper()
+	for deadline := time.Now().Add(patience); !apitest.Value[bool](s.Node, query, args...); time.Sleep(50 * time.Millisecond) {
+		require.True(s.t, time.Now().Before(deadline), "waited in vain for %s", query)
+	}
+}
+
 func (s *scene) startWorker(name string, adjust ...func(*worker.Options)) {
 	s.t.Helper()
 	pool, err := db.Connect(s.t.Context(), s.database, worker.PoolSize)

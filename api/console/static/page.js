@@ -16,6 +16,7 @@ export function failed(failure, retry) {
 export class Page {
   root = h('.page');
   #refreshers = [];
+  #redrawers = [];
   #firstLoads = [];
   #outages = new Map();
   #left = new AbortController();
@@ -90,12 +91,19 @@ export class Page {
     return Promise.all(this.#refreshers.map(refresh => refresh()));
   }
 
+  // redraw shows a change of local state at once, from the data last loaded. After a
+  // round trip would be too late, since the next click goes by what is on the screen.
+  redraw() {
+    for (const redraw of this.#redrawers) redraw();
+  }
+
   // live returns an element that shows draw(await load()), again every so many
   // seconds if that is given. During an outage it keeps what it last showed.
   live(load, draw, seconds) {
     const element = h('.live', loading());
     const { signal } = this.#left;
-    let timer, latest, shownAt;
+    let timer, latest, shownAt, shown;
+    const redraw = () => shownAt && update(element, draw(shown));
     const refresh = async () => {
       clearTimeout(timer);
       if (signal.aborted) return;
@@ -104,8 +112,8 @@ export class Page {
       if (turn !== latest || signal.aborted) return;
       this.#outages.delete(element);
       if (!failure) {
-        shownAt = now();
-        update(element, draw(data));
+        [shownAt, shown] = [now(), data];
+        redraw();
       } else if (failure.isOutage && shownAt) {
         this.#outages.set(element, `${sentence(failure.message)}. This page is as of ${dateTime(shownAt)}; it keeps trying.`);
       } else {
@@ -120,6 +128,7 @@ export class Page {
     };
     document.addEventListener('visibilitychange', () => document.hidden || refresh(), { signal });
     this.#refreshers.push(refresh);
+    this.#redrawers.push(redraw);
     this.#firstLoads.push(refresh());
     return element;
   }

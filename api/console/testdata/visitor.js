@@ -8,7 +8,13 @@ if (!window.recentToasts) {
   const noteToasts = changes => recentToasts.push(...changes.flatMap(({ addedNodes }) => [...addedNodes].map(toast => toast.textContent)));
   new MutationObserver(noteToasts).observe(document.getElementById('toasts'), { childList: true });
   window.recentToasts = [];
+  navigation.addEventListener('navigate', ({ hashChange, destination }) => { if (hashChange) window.movingTo = destination.url; });
+  addEventListener('hashchange', ({ newURL }) => { if (newURL === window.movingTo) window.movingTo = null; });
 }
+
+// The page hears of a new address or a closed dialog a moment later. Until then the
+// former page would take the next step, or answer for the one that follows it.
+const isSettled = () => !window.movingTo && !document.querySelector('dialog:not([open])');
 
 const sees = text => [document.body.innerText, ...recentToasts].some(shown => shown.includes(text));
 const lacks = (...texts) => texts.every(text => !document.body.innerText.includes(text));
@@ -20,9 +26,11 @@ const hasEffect = (path, text) => !has('.trying') && visible('.field').some(fiel
 const unfold = () => has('form') && [...document.querySelectorAll('form details')].every(more => more.open = true);
 
 // Finding and clicking are one step, so that a refresh cannot come between them.
-const click = (label, inRow) => {
-  const control = visible('a, button, summary, label').find(element =>
-    element.innerText.split('\n').includes(label) && (!inRow || element.closest('tr')?.innerText.includes(inRow)));
+const click = (label, inRow) => press(visible('a, button, summary, label').find(element =>
+  element.innerText.split('\n').includes(label) && (!inRow || element.closest('tr')?.innerText.includes(inRow))));
+const clickOn = selector => press(visible(selector)[0]);
+
+const press = control => {
   if (!control || control.disabled || control.ariaBusy) return false;
   control.scrollIntoView({ block: 'center' });
   const { x, y, width, height } = control.getClientRects()[0];

@@ -21,6 +21,8 @@ export class Preview {
   shortcut = h('button.link.shortcut', { onclick: () => this.element.focus() });
   // trial is the answer about the editor as it is now, and null while there is none.
   #trial = null;
+  // rows holds the element that shows each message.
+  #rows = new Map();
   #edits = 0;
   #timer;
   #running;
@@ -41,6 +43,7 @@ export class Preview {
 
   #remove(isRemoved) {
     const messages = this.samples.messages.filter(message => !isRemoved(message));
+    for (const [message, row] of this.#rows) if (isRemoved(message)) row.remove();
     this.#use({ messages, source: messages.length ? this.samples.source : undefined });
     // The button that had the focus is gone.
     this.element.focus({ preventScroll: true });
@@ -107,6 +110,7 @@ export class Preview {
     const summary = failure ? 'These could not be tried' : summaryOf(results);
     this.shortcut.textContent = summary || 'Try it on messages';
     update(this.list, results.map((result, i) => resultOf(result, { subscriber: !problems.length && subscriber, remove: () => this.#remove(other => other === messages[i]) })));
+    this.#rows = new Map(results.map((_, i) => [messages[i], this.list.children[i]]));
     if (!results.length) return replace(this.status, h('p.muted', 'Peek at the broker, or paste a message, to see what becomes of it as you type. That acknowledges nothing, and calls no handler.'));
     update(this.status,
       h('p.tally', summary, button('Clear', () => this.#remove(() => true), '.link')),

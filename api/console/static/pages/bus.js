@@ -20,8 +20,12 @@ export function bus(page, tab = 'topics') {
   const matches = ({ id, name, topic, client, subscriber }) =>
     [id, name, topic, client, subscriber].some(text => typeof text === 'string' && text.toLowerCase().includes(search()));
   const load = () => Promise.all([get('bus/queues'), tab !== 'queues' && get(`bus/${tab}`)]);
+  const narrow = search => {
+    page.filter({ search });
+    page.redraw();
+  };
   page.show('Bus',
-    heading('Bus', searchBox('Search by id or name', page.query.get('search'), search => page.filter({ search })), isAdmin() && create && linkButton(`#/bus/new-${create}`, `New ${create}`, '.primary')),
+    heading('Bus', searchBox('Search by id or name', page.query.get('search'), narrow), isAdmin() && create && linkButton(`#/bus/new-${create}`, `New ${create}`, '.primary')),
     tabs('Bus', [['#/bus', 'Topics'], ['#/bus/clients', 'Clients'], ['#/bus/queues', 'Queues']], page.address),
     page.live(load, ([allQueues, objects]) => {
       const found = (objects || allQueues.toSorted((a, b) => b.depth - a.depth)).filter(matches);

@@ -17,12 +17,14 @@ export function overview(page) {
   const rateOf = rateMeter();
   const selection = new Selection(page);
   const load = async () => {
-    const found = await readPage(filters(), Number(page.query.get('offset')));
-    return { ...found, subscribers: rateOf(found.subscribers) };
+    // A redraw may come when the address already has other filters than these rows.
+    const asked = filters();
+    const found = await readPage(asked, Number(page.query.get('offset')));
+    return { ...found, filters: asked, subscribers: rateOf(found.subscribers) };
   };
   page.show('Subscribers',
     heading('Subscribers', search, pause(page), resume(page), isAdmin() && linkButton('#/new-subscriber', 'New subscriber', '.primary')),
-    page.live(load, found => draw(page, found, selection, filters()), 2));
+    page.live(load, found => draw(page, found, selection), 2));
 }
 
 // readPage gives the last page if the list has shrunk to end before the one asked for.
@@ -47,7 +49,8 @@ function rateMeter() {
   };
 }
 
-function draw(page, found, selection, { search, phase, worker }) {
+function draw(page, found, selection) {
+  const { search, phase, worker } = found.filters;
   selection.keepTo(found.subscribers);
   const total = Object.values(found.phases).reduce((sum, n) => sum + n, 0);
   if (!total && !search && !worker) {

@@ -21,7 +21,8 @@ export function correct(page, id, letter) {
   // A text area turns every line break into \n.
   const lineBreak = original.includes('\r\n') && !/(?<!\r)\n/.test(original) ? '\r\n' : '\n';
   let correction = readDraft(name) ?? { body: original };
-  let timer;
+  // reading ends once the file last chosen has been read.
+  let timer, reading;
   const binary = letter.bodyBase64 && letter.bodyText == null;
   // The text area of a binary letter begins empty. Sent so, it would replace the original with nothing.
   const isMissing = ({ body }) => binary && body === '';
@@ -29,16 +30,17 @@ export function correct(page, id, letter) {
   const preview = h('.stack.trial', { role: 'status' });
   const outcome = h('.outcome', { role: 'alert' });
   const chosen = h('span.hint');
+  // After the dialog was closed, the picker no longer names the file that the draft holds.
+  const showChosen = ({ bodyBase64 }) => replace(chosen, bodyBase64 != null && `The ${plural(atob(bodyBase64).length, 'byte')} of the chosen file are sent.`);
   const show = async tried => {
-    // After the dialog was closed, the picker no longer names the file that the draft holds.
-    replace(chosen, tried.bodyBase64 != null && `The ${plural(atob(tried.bodyBase64).length, 'byte')} of the chosen file are sent.`);
     const result = !isMissing(tried) && await tryCorrection(id, letter, tried).catch(failure => notice('idle', `It could not be tried: ${failure.message}.`));
     if (tried !== correction) return;
     replace(preview, result);
     preview.classList.remove('stale');
   };
   const change = changed => {
-    correction = changed;
+    [correction, reading] = [changed, null];
+    showChosen(changed);
     if (changed.body === original) dropDraft(name);
     else keepDraft(name, changed);
     replace(outcome);
@@ -51,10 +53,11 @@ export function correct(page, id, letter) {
     change({ body: text.value.replaceAll('\n', lineBreak) });
   } });
   text.value = correction.body ?? '';
-  const file = h('input', { type: 'file', async onchange() {
+  const file = h('input', { type: 'file', onchange() {
     if (!file.files.length) return;
     text.value = '';
-    change({ bodyBase64: await toBase64(file.files[0]) });
+    // What is typed or chosen meanwhile takes the file's place.
+    const read = reading = toBase64(file.files[0]).then(bodyBase64 => read === reading && change({ bodyBase64 }));
   } });
   const restored = h('div', readDraft(name) && restoredNotice(name, () => {
     [text.value, file.value] = [original, ''];
@@ -63,6 +66,7 @@ export function correct(page, id, letter) {
   }));
 
   const send = async () => {
+    while (reading) await reading;
     if (isMissing(correction)) return replace(outcome, notice('bad', 'Nothing was sent. Choose a file or type a body first. To send the original again, redrive it.'));
     const resend = await follow(id, await post(path`subscribers/${id}/dead-letters/${letter.id}/resend`, correction), dialog, outcome);
     if (resend.succeeded) {
@@ -84,6 +88,7 @@ export function correct(page, id, letter) {
     h('.actions.end', h('span.hint', 'The original stays until this succeeds.'), button('Resend', send, '.primary')),
     outcome, preview), '.large');
   text.focus();
+  showChosen(correction);
   show(correction);
   return dialog;
 }

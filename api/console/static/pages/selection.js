@@ -20,7 +20,7 @@ export class Selection {
 
   #choose(rows, isChosen) {
     for (const { id } of rows) this.#ids[isChosen ? 'add' : 'delete'](id);
-    return this.page.refresh();
+    this.page.redraw();
   }
 
   #box(label, rows) {
