@@ -77,6 +77,24 @@ func TestARemovedSampleGoesWithoutTheServer(t *testing.T) {
 	}
 }
 
+func TestNothingCanBeTypedWhileTheEditorSaves(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, apitest.NoAuth)
+	s.addOrders()
+	b := openBrowser(t, s.URL)
+	b.visit("#/subscribers/orders/edit")
+	b.click("JSON")
+	b.fill("The document", `{"id": "orders", "config": {}}`)
+	const takesFocus = `(area => (area.focus(), document.activeElement === area))(document.querySelector('textarea.document'))`
+
+	evaluate[bool](b, holdRequests)
+	b.click("Save")
+	b.waitFor("!" + takesFocus)
+	evaluate[bool](b, "letRequestsGo()")
+	b.sees("to correct")
+	b.waitFor(takesFocus)
+}
+
 // holdFiles keeps the reading of files back until letFilesGo() is called, which ends once they are read.
 const holdFiles = `{
 	const readNow = FileReader.prototype.readAsDataURL, held = [];

@@ -152,7 +152,17 @@ class Editor {
     this.report(failure);
   }
 
+  // What was typed during a save would be neither sent nor kept.
   async save(isToStart) {
+    this.body.inert = true;
+    try {
+      await this.#save(isToStart);
+    } finally {
+      this.body.inert = false;
+    }
+  }
+
+  async #save(isToStart) {
     const { kind, stored, preview } = this;
     const document = this.read();
     if (!document.id) throw new Failure(400, 'it needs an id', [{ path: 'id', cause: 'is required' }]);
