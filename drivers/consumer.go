@@ -59,6 +59,12 @@ type RecentLagger interface {
 	RecentLag() (lag int64, known bool)
 }
 
+// Holder is a Consumer that has messages of its own, which its Lag includes.
+type Holder interface {
+	// Held is what has come, and Receive has not returned yet.
+	Held() (messages, bytes int)
+}
+
 // Warner is a Consumer that may learn at the broker how it could miss messages.
 type Warner interface {
 	// Warning is shown in the state, unless it is empty. It waits for nothing.

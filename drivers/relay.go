@@ -17,8 +17,7 @@ type Leg func(ctx context.Context, sub Subscription) (Consumer, error)
 type Runner interface {
 	Consumer
 	Withdrawer
-	// Held is what has come, and Receive has not returned yet.
-	Held() (messages, bytes int)
+	Holder
 	// Shares means that a second subscription would get a part of its messages, and not copies.
 	Shares() bool
 }

@@ -16,6 +16,7 @@ type lagWatch struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	lagger drivers.Lagger
+	holder drivers.Holder
 	warner drivers.Warner
 	log    *slog.Logger
 	// asking is held while the broker is asked, and for good after close.
@@ -26,6 +27,7 @@ func newLagWatch(ctx context.Context, consumer drivers.Consumer, log *slog.Logge
 	watch := &lagWatch{log: log}
 	watch.ctx, watch.cancel = context.WithCancel(ctx)
 	watch.lagger, _ = consumer.(drivers.Lagger)
+	watch.holder, _ = consumer.(drivers.Holder)
 	watch.warner, _ = consumer.(drivers.Warner)
 	return watch
 }
@@ -57,6 +59,15 @@ func (l *lagWatch) recent() (lag int64, known bool) {
 		lag, known = lagger.RecentLag()
 	}
 	return lag, known
+}
+
+// buffered is what waits in the consumer itself.
+func (l *lagWatch) buffered() (messages int) {
+	if l.holder != nil {
+		defer drivers.Recover(l.log, func(error) {})
+		messages, _ = l.holder.Held()
+	}
+	return messages
 }
 
 // warning returns the consumer's, if it has one.

@@ -183,10 +183,14 @@ func (r *replica) lagAnswered(lag int64, known bool) {
 	r.setLag(lag)
 }
 
+// leavesBacklogToFirst is true where the replicas share one backlog, which the first of them reports.
+func (r *replica) leavesBacklogToFirst() bool {
+	return r.key.replica > 0 && r.traits.Sharing == drivers.ByMessage
+}
+
 // setLag takes in the broker's backlog. r.mu must be held.
 func (r *replica) setLag(lag int64) {
-	if r.key.replica > 0 && r.traits.Sharing == drivers.ByMessage {
-		// The replicas share one backlog, which the first of them reports.
+	if r.leavesBacklogToFirst() {
 		lag = 0
 	}
 	r.brokerLag = &lag
@@ -226,6 +230,9 @@ func (r *replica) describe(now time.Time) report {
 	}
 	if r.brokerLag != nil {
 		state.Lag = new(*r.brokerLag + int64(status.Held+status.Parked))
+		if r.leavesBacklogToFirst() {
+			*state.Lag += int64(r.lag.buffered())
+		}
 	}
 	quiet := !r.backlogSince.IsZero() && now.Sub(r.backlogSince) > quietBrokerAfter && now.Sub(r.moved) > quietBrokerAfter
 	if quiet && status.Held == 0 && state.Phase == wire.PhaseRunning && r.brokerLag != nil {

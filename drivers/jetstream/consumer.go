@@ -211,6 +211,9 @@ func (c *consumer) Lag(ctx context.Context) (int64, error) {
 	return int64(found.CachedInfo().NumPending) + int64(held), nil
 }
 
+// Held implements drivers.Holder.
+func (c *consumer) Held() (messages, bytes int) { return c.inbox.Held() }
+
 // RecentLag implements drivers.RecentLagger.
 func (c *consumer) RecentLag() (lag int64, known bool) {
 	if !c.mu.TryLock() {

@@ -20,7 +20,7 @@ func (c *Config) standIn(ctx context.Context, sub drivers.Subscription) (drivers
 	return c.subscribeIn(ctx, sub, "")
 }
 
-// Held implements drivers.Runner.
+// Held implements drivers.Holder.
 func (c *consumer) Held() (messages, bytes int) { return c.inbox.Held() }
 
 // Shares implements drivers.Runner.

@@ -62,3 +62,6 @@ func (c *consumer) queueState(ctx context.Context) (state amqp.Queue, err error)
 		return state, ctx.Err()
 	}
 }
+
+// Held implements drivers.Holder.
+func (c *consumer) Held() (messages, bytes int) { return c.inbox.Held() }

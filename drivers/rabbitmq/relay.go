@@ -42,9 +42,6 @@ func (c *consumer) checkRightToRead(context.Context) error {
 // runner is a consumer that can hand its queue to another connection.
 type runner struct{ *consumer }
 
-// Held implements drivers.Runner.
-func (r runner) Held() (messages, bytes int) { return r.inbox.Held() }
-
 // Shares implements drivers.Runner.
 func (runner) Shares() bool { return true }
 

@@ -29,6 +29,15 @@ func (c *consumer) Lag(ctx context.Context) (int64, error) {
 	return unread + max(pending-max(received, c.received.Load()), 0), nil
 }
 
+// Held implements drivers.Holder. The bytes are only those in the inbox.
+func (c *consumer) Held() (messages, bytes int) {
+	messages, bytes = c.Inbox.Held()
+	for _, r := range c.readers {
+		messages += int(r.unqueued.Load())
+	}
+	return messages, bytes
+}
+
 // countUnread counts the entries that no consumer of the group has fetched.
 func (g group) countUnread(ctx context.Context) (int64, error) {
 	state, err := g.state(ctx)

@@ -39,6 +39,8 @@ type reader struct {
 	replicas atomic.Int32
 	// unsettled counts entries delivered to the inbox and not acknowledged.
 	unsettled atomic.Int64
+	// unqueued counts the entries of a fetch that have yet to reach the inbox.
+	unqueued atomic.Int64
 	// sharedCursor is cursor, for other goroutines.
 	sharedCursor atomic.Pointer[entryID]
 	// newest is the newest entry that this reader knows the stream to have held.
@@ -183,8 +185,10 @@ func (r *reader) deliver(ctx context.Context, entries []any) error {
 	var trimmed []string
 	r.conn.resizePage(entries)
 	now := time.Now()
+	defer r.unqueued.Store(0)
 	for i, entry := range entries {
 		entries[i] = nil
+		r.unqueued.Store(int64(len(entries) - i))
 		id, fields := text(item(entry, 0)), list(item(entry, 1))
 		if fields == nil {
 			trimmed = append(trimmed, id)

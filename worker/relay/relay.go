@@ -161,6 +161,9 @@ func (r *Relay) Warning() string {
 	return ""
 }
 
+// Held implements drivers.Holder.
+func (r *Relay) Held() (messages, bytes int) { return r.current.Load().Held() }
+
 // Rescale implements drivers.Rescaler.
 func (r *Relay) Rescale(ctx context.Context, replicas int) error {
 	return r.inTurn(ctx, func() error {
