@@ -32,7 +32,7 @@ func (t *term) autoscale(ctx context.Context, scalable []*replica) error {
 		}
 		replicas := r.replicaCount()
 		if verdict.Behind && (!byPartition || reading.Partitions > 0) {
-			why := fmt.Sprintf("replica %d does all that it can, and has a lasting backlog of %d", r.key.replica, reading.Backlog)
+			why := fmt.Sprintf("replica %d does all that it can, and has a lasting backlog of %d", r.key.replica, reading.Lag())
 			errs = append(errs, t.askForReplicas(ctx, r, min(autoscale.More(replicas, reading.Partitions), int(r.claim.MaxReplicas)), why))
 		}
 		if replicas > 1 && verdict.Spare || r.scaling.offered {
@@ -51,6 +51,7 @@ func (t *term) read(r *replica) (reading autoscale.Reading, byPartition, subscri
 	reading = autoscale.Reading{
 		At: time.Now(), Status: r.engine.Status(), Capacity: r.engine.Capacity(), CallTime: time.Duration(r.callTime.Load()),
 		WorkerCPU: t.workerLoad.cpu, OwnCPU: int(float64(t.workerLoad.cpu) * r.traffic.rate / max(1, t.workerLoad.rate)),
+		KeepsNothing: r.traits.Lossy != "",
 	}
 	if r.brokerLag != nil {
 		reading.Backlog, reading.BacklogKnown = *r.brokerLag, true

@@ -38,13 +38,16 @@ type Reading struct {
 	// Backlog is what waits at the broker, if BacklogKnown.
 	Backlog      int64
 	BacklogKnown bool
+	// KeepsNothing means that the broker does, so that all that waits is in the worker.
+	KeepsNothing bool
 	// WorkerCPU is the use of its worker's processors, and OwnCPU its own part of that.
 	WorkerCPU, OwnCPU int
 }
 
 func (r Reading) finished() int64 { return r.Delivered + r.Filtered }
 
-func (r Reading) lag() int64 { return r.Backlog + int64(r.Held) }
+// Lag is all that the replica has yet to finish.
+func (r Reading) Lag() int64 { return r.Backlog + int64(r.Held) }
 
 // Verdict is what a replica has found. The zero value asks for nothing.
 type Verdict struct {
@@ -81,17 +84,19 @@ func (j *Judge) Observe(now Reading) Verdict {
 	j.last = now
 	elapsed := now.At.Sub(before.At)
 	use := int(100 * (now.CallTime - before.CallTime) / (elapsed * time.Duration(now.Calls)))
-	backlog := now.lag() > int64(now.Calls) && now.Backlog > 0
+	// Added replicas can take what waits at the broker, whole partitions, and what is yet to come.
+	shareable := now.Backlog > 0 || now.Partitions > 0 || now.KeepsNothing && now.Lag() > before.Lag()
+	backlog := now.Lag() > int64(now.Calls) && shareable
 	saturated := max(use, 100*now.InFlight/now.Calls) >= saturatedUse ||
 		now.WorkerCPU >= saturatedUse && 4*now.OwnCPU >= now.WorkerCPU
 	limited := now.RateLimit > 0 && float64(finished) >= 0.8*now.RateLimit*elapsed.Seconds()
-	lasting := now.BacklogKnown && before.BacklogKnown && now.lag() > spareWindows*(before.lag()-now.lag())
+	lasting := now.BacklogKnown && before.BacklogKnown && now.Lag() > spareWindows*(before.Lag()-now.Lag())
 	if backlog && lasting && saturated && !limited && finished > 0 {
 		j.behind++
 	} else {
 		j.behind = 0
 	}
-	if use = max(use, now.OwnCPU); use > spareUse || backlog && lasting && now.lag() > finished {
+	if use = max(use, now.OwnCPU); use > spareUse || backlog && lasting && now.Lag() > finished {
 		j.uses = nil
 	} else {
 		j.uses = append(j.uses[max(0, len(j.uses)-spareWindows+1):], use)

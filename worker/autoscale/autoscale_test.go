@@ -17,6 +17,7 @@ const window = 5 * time.Second
 func judge(windows int, change func(now *Reading, before Reading)) (verdicts []Verdict) {
 	var j Judge
 	now := Reading{At: time.Now(), Capacity: delivery.Capacity{Calls: 8}, Backlog: 10_000, BacklogKnown: true}
+	change(&now, now)
 	j.Observe(now)
 	for range windows {
 		before := now
@@ -35,6 +36,10 @@ func TestAReplicaThatCannotKeepUpAsksForMoreAfterTwoWindows(t *testing.T) {
 		"a few messages always fail": func(now *Reading, _ Reading) {
 			now.Failures, now.FirstFailures = now.Failures+300, now.FirstFailures+30
 		},
+		"its window holds partitions' backlog": func(now *Reading, _ Reading) { now.Backlog, now.Held, now.Partitions = 0, 500, 4 },
+		"its window fills from a broker that keeps nothing": func(now *Reading, before Reading) {
+			now.Backlog, now.Held, now.KeepsNothing = 0, before.Held+100, true
+		},
 		"it uses up the processors": func(now *Reading, _ Reading) {
 			now.CallTime, now.InFlight, now.WorkerCPU, now.OwnCPU = 0, 1, 95, 90
 		},
@@ -50,11 +55,12 @@ func TestWhatMoreReplicasWouldNotMendChangesNothing(t *testing.T) {
 		"many failures": func(now *Reading, _ Reading) {
 			now.Failures, now.FirstFailures = now.Failures+300, now.FirstFailures+300
 		},
-		"overload":      func(now *Reading, _ Reading) { now.Overloaded = true },
-		"a rate limit":  func(now *Reading, _ Reading) { now.RateLimit = 200 },
-		"one hot key":   func(now *Reading, before Reading) { now.CallTime, now.InFlight = before.CallTime+window, 1 },
-		"unknown lag":   func(now *Reading, _ Reading) { now.BacklogKnown = false },
-		"it catches up": func(now *Reading, before Reading) { now.Backlog = max(0, before.Backlog-1000) },
+		"overload":                 func(now *Reading, _ Reading) { now.Overloaded = true },
+		"a rate limit":             func(now *Reading, _ Reading) { now.RateLimit = 200 },
+		"one hot key":              func(now *Reading, before Reading) { now.CallTime, now.InFlight = before.CallTime+window, 1 },
+		"unknown lag":              func(now *Reading, _ Reading) { now.BacklogKnown = false },
+		"a burst that only it has": func(now *Reading, _ Reading) { now.Backlog, now.Held, now.KeepsNothing = 0, 500, true },
+		"it catches up":            func(now *Reading, before Reading) { now.Backlog = max(0, before.Backlog-1000) },
 	} {
 		assert.Equal(t, make([]Verdict, 30), judge(30, change), name)
 	}
