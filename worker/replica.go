@@ -67,6 +67,8 @@ type replica struct {
 	abort, askStop context.CancelCauseFunc
 	ended          chan struct{}
 	outlivesLease  atomic.Bool
+	// mustHurry means that it is to stop for more than being scaled away.
+	mustHurry atomic.Bool
 	// stopWrites must end before the claim is released, and oldFeeds, which drain
 	// the feeds of lost connections, before the engine is closed.
 	stopWrites, oldFeeds sync.WaitGroup
@@ -128,7 +130,12 @@ func (r *replica) obey(instruction handlers.Stop) {
 }
 
 // stop asks the replica to drain and end. The first order counts.
-func (r *replica) stop(order stopOrder) { r.askStop(order) }
+func (r *replica) stop(order stopOrder) {
+	if !order.scaledAway {
+		r.mustHurry.Store(true)
+	}
+	r.askStop(order)
+}
 
 func (r *replica) order() stopOrder {
 	order, _ := errors.AsType[stopOrder](context.Cause(r.stopping))

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"subfleet/db"
 	"subfleet/drivers"
+	"subfleet/internal/wait"
 	"subfleet/spec"
 	"subfleet/worker/autoscale"
 )
@@ -126,10 +129,7 @@ func (r *replica) receiveWhileWanted(c *connection, consumer drivers.Consumer, p
 		defer c.calls.Done()
 		defer c.interrupt()
 		if withdrawer, withdraws := consumer.(drivers.Withdrawer); withdraws && r.order().scaledAway {
-			ctx, cancel := context.WithTimeout(c.ctx, plan.Delivery.DrainTimeout.Std())
-			defer cancel()
-			// If this fails, closing the consumer counts what is lost.
-			_ = callDriver(r.log, func() error { return withdrawer.Withdraw(ctx) })
+			r.withdraw(c.ctx, withdrawer, plan)
 		}
 	})
 	err := receive(c.ctx)
@@ -142,4 +142,30 @@ func (r *replica) receiveWhileWanted(c *connection, consumer drivers.Consumer, p
 	c.interrupt()
 	c.calls.Wait()
 	return err
+}
+
+// withdraw has a removed replica take no new messages. Where the broker keeps nothing, nobody
+// can take over what it has, so it goes on for as long as it finishes any within drainTimeout.
+func (r *replica) withdraw(ctx context.Context, withdrawer drivers.Withdrawer, plan *spec.Plan) {
+	ctx, cancel := context.WithCancel(ctx)
+	var call sync.WaitGroup
+	defer call.Wait()
+	defer cancel()
+	var withdrawn atomic.Bool
+	call.Go(func() {
+		// If this fails, closing the consumer counts what is lost.
+		_ = callDriver(r.log, func() error { return withdrawer.Withdraw(ctx) })
+		withdrawn.Store(true)
+	})
+	engine, lossy := r.runningEngine(), plan.Broker.Traits().Lossy != ""
+	var finished int64
+	for since := time.Now(); wait.Sleep(ctx, 10*time.Millisecond) && !r.mustHurry.Load(); {
+		status := engine.Status()
+		if now := status.Delivered + status.Filtered + status.DeadLetters; lossy && now != finished {
+			finished, since = now, time.Now()
+		}
+		if withdrawn.Load() && (!lossy || status.Held == 0) || time.Since(since) > plan.Delivery.DrainTimeout.Std() {
+			return
+		}
+	}
 }

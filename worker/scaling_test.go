@@ -112,6 +112,41 @@ func TestScalingUnderTrafficLosesAndRepeatsNothingAndRestartsNobody(t *testing.T
 	}
 }
 
+func TestARemovedReplicaFinishesWhatItsBrokerDoesNotKeep(t *testing.T) {
+	s := newSceneOn(t, "nats")
+	s.addWorker("only")
+	s.Answer(slowly(200 * time.Millisecond))
+	s.create(fleet.Object{"replicas": 2, "config": s.sharedConfig(fleet.Object{"concurrency": 1, "drainTimeout": "5s"})})
+	s.awaitReplicas(2)
+	// Each replica needs twice its drainTimeout for its half.
+	s.MustSend(s.stream, 100)
+	s.scale(1)
+	tally, _ := s.Check(fleet.Patience)
+	assert.Zero(t, tally.Missing)
+}
+
+func TestTheLagCountsWhatEveryReplicaHasFetched(t *testing.T) {
+	t.Parallel()
+	for _, factory := range []string{"redis-streams", "jetstream"} {
+		t.Run(factory, func(t *testing.T) {
+			s := newSceneOn(t, factory)
+			s.addWorker("only")
+			release := make(chan struct{})
+			defer close(release)
+			s.Answer(func(traffic.Note) int {
+				<-release
+				return http.StatusOK
+			})
+			s.create(fleet.Object{"replicas": 3, "maxReplicas": 4, "config": s.sharedConfig(fleet.Object{"concurrency": 1, "timeout": "10m"})})
+			s.awaitReplicas(3)
+			s.MustSend(s.stream, 400)
+			// A lag that was asked for in the middle of the fetching may be right by chance.
+			time.Sleep(2 * time.Second)
+			s.await("the whole lag", func(state wire.State) bool { return state.Lag != nil && *state.Lag == 400 })
+		})
+	}
+}
+
 func TestTheRateLimitIsDividedAnewAmongTheReplicas(t *testing.T) {
 	s := newScene(t)
 	s.addWorker("only")
