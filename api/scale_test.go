@@ -37,7 +37,7 @@ func TestScaleEditsTheDocumentAndRestartsNothing(t *testing.T) {
 	assert.Equal(t, []int{3, 3}, []int{scaled.Replicas, scaled.State.Replicas})
 	assert.Equal(t, []int64{3, generation}, replicasAndGeneration(node))
 	assert.Contains(t, admin.Do("GET export").Body, "replicas: 3")
-	assert.Contains(t, admin.Do("GET audit?action=scale").Body, `"before":{"replicas":1},"after":{"replicas":3}`)
+	assert.Contains(t, admin.Do("GET audit?action=scale").Body, `"before":{"replicas":1},"after":{"replicas":3},"differences":[{"path":"replicas","before":1,"after":3}]`)
 	assert.Equal(t, "ada", apitest.Value[string](node, `SELECT actor FROM document_revisions WHERE number = 2`))
 
 	// A file that changes only the number needs no restart either.
@@ -61,6 +61,9 @@ func TestAnImportLeavesAutomaticScalingAlone(t *testing.T) {
 		assert.Empty(t, apitest.Decode[wire.Report](node.Do("POST import?dryRun=true", file).Is(200)).Changes)
 	}
 	node.Do("PUT subscribers/orders/scale", `{"replicas": 9}`).Fails(400, "maxReplicas", "is 8")
+	node.Do("PUT subscribers/orders/scale", `{"replicas": 6}`).Is(200)
+	node.Do("POST import", scalableFile("replicas: 2, maxReplicas: 8,")).Is(200)
+	assert.EqualValues(t, 6, replicasAndGeneration(node)[0], "a deploy must not take away what was added by hand")
 	for _, step := range []struct {
 		fields   string
 		replicas int64
@@ -88,6 +91,8 @@ func TestScalingAndSelectorsAreRefusedWithTheCause(t *testing.T) {
 		Fails(400, "maxReplicas", "cannot tell the backlog")
 	node.Do("POST import", scalableFile("replicas: 3, maxReplicas: 2,")).Fails(400, "maxReplicas", "at least replicas")
 	node.Do("POST import", scalableFile(`workerSelector: {zone: "a=b"},`)).Fails(400, "workerSelector.zone")
+	node.Do("POST import", scalableFile(`workerSelector: {zone: },`)).Fails(400, "workerSelector.zone", "has no value")
+	node.Do("PUT namespaces/blue", `{"workerSelector": {"zone": null}}`).Fails(400, "workerSelector.zone", "has no value")
 	node.Do("POST import", fmt.Sprintf(file, "", "jetstream", stream, "key")).Is(200)
 	node.Do("PUT subscribers/s/scale", `{"replicas": 2}`).Fails(400, "no order would hold")
 
@@ -113,4 +118,16 @@ func TestWorkersShowTheirLoadAndTheGaugeFollowsIt(t *testing.T) {
 	assert.Equal(t, map[string]string{"zone": "a"}, one.Labels)
 	assert.NotContains(t, fmt.Sprint(one.Abilities), "zone")
 	assert.Contains(t, node.Do("GET /metrics").Body, "\nsubfleet_workers_needed 4\n")
+}
+
+func TestTheGaugeLeavesOutReplicasThatNoWorkerCanRun(t *testing.T) {
+	t.Parallel()
+	for abilities, needed := range map[string]int{"{}": 1, "{label:zone=a}": 2} {
+		node := apitest.Start(t, apitest.NoAuth)
+		node.Do("POST import", scalableFile("workerSelector: {zone: a},")).Is(200)
+		node.Exec(`UPDATE subscribers SET replicas = 5001`)
+		node.AddWorker("one")
+		node.Exec(`UPDATE workers SET abilities = (SELECT array_remove(needs, 'label:zone=a') FROM subscribers) || $1::text[]`, abilities)
+		assert.Contains(t, node.Do("GET /metrics").Body, fmt.Sprintf("\nsubfleet_workers_needed %d\n", needed))
+	}
 }

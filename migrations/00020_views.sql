@@ -53,8 +53,12 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
         WHEN 'waitingForWorker' THEN 'waiting for a worker to claim it'
         WHEN 'workersDraining' THEN 'every worker that can run it is draining'
         WHEN 'noSuitableWorker' THEN 'no worker can run it: ' || coalesce(
-            (SELECT 'on ' || live.name || ', ' || r.reason FROM refusals r JOIN live ON live.id = r.worker_id
-             WHERE (r.subscriber_id, r.generation) = (s.id, s.generation) ORDER BY live.name LIMIT 1),
+            (SELECT 'its own ' || own || ' contradicts ' || other FROM unnest(s.needs) own, unnest(s.needs) other
+             WHERE starts_with(own, 'label:') AND starts_with(other, 'namespaceL' || substr(split_part(own, '=', 1), 2) || '=')
+               AND split_part(own, '=', 2) <> split_part(other, '=', 2) LIMIT 1),
+            (SELECT string_agg('on ' || name || ', ' || reason, '; ' ORDER BY name) FROM (
+                SELECT min(live.name) AS name, r.reason FROM refusals r JOIN live ON live.id = r.worker_id
+                WHERE (r.subscriber_id, r.generation) = (s.id, s.generation) GROUP BY r.reason ORDER BY 1 LIMIT 3) causes),
             (SELECT 'none has ' || string_agg(need, ', ') FROM unnest(s.needs) need
              WHERE NOT EXISTS (SELECT FROM live WHERE need = ANY (abilities))),
             -- What every worker has is not in the way.

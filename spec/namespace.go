@@ -67,7 +67,8 @@ func ParseNamespace(data []byte, addressed string) (*Namespace, error) {
 func newNamespace(document object, addressed string) (*Namespace, setting.Problems) {
 	// A read has it, and may be sent back.
 	delete(document, "usage")
-	return newTypedObject[Namespace](document, "id", addressed)
+	n, problems := newTypedObject[Namespace](document, "id", addressed)
+	return n, append(problems, selectorNulls(document)...)
 }
 
 // StoredNamespace reads the JSON of a valid namespace.

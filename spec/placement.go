@@ -36,6 +36,17 @@ func (l Labels) Problems() (problems setting.Problems) {
 	return problems
 }
 
+// selectorNulls refuses what elsewhere means "left out", since a forgotten value would lift the constraint.
+func selectorNulls(document object) (problems setting.Problems) {
+	selector, _ := document["workerSelector"].(object)
+	for _, key := range sortedNames(selector) {
+		if selector[key] == nil {
+			problems.Add(setting.Join("workerSelector", setting.Shorten(key)), "has no value; give one, or remove the label")
+		}
+	}
+	return problems
+}
+
 // Needs spells them as needs or abilities, with NeedLabel or NeedNamespaceLabel.
 func (l Labels) Needs(prefix string) (needs []Need) {
 	for _, key := range sortedNames(l) {

@@ -88,7 +88,7 @@ func newSubscriber(document object, addressed string) (*Subscriber, setting.Prob
 	var fields subscriberFields
 	outer := maps.Clone(document)
 	delete(outer, "config")
-	s.problems = setting.DecodeValue(outer, &fields)
+	s.problems = append(setting.DecodeValue(outer, &fields), selectorNulls(document)...)
 	s.StartOnCreation, s.Replicas = fields.StartOnCreation, fields.Replicas
 	s.MaxReplicas, s.WorkerSelector = fields.MaxReplicas, fields.WorkerSelector
 	s.problems.Nest("workerSelector", s.WorkerSelector.Problems())

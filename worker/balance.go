@@ -15,6 +15,10 @@ import (
 // it. That worker may be frozen, and keep its lock for some seconds yet.
 const preferredWorkerWait = time.Second
 
+// leastStay is how many windows of load a busy replica stays where it has come to. Workers
+// that balance at the same moment would pass it on at once, and a move restarts its measuring.
+const leastStay = 4
+
 // weighingVersion is the first version of the document format whose workers weigh load.
 const weighingVersion = 2
 
@@ -174,7 +178,9 @@ func (t *term) balance(ctx context.Context) error {
 		held[i] = t.asClaim(r, fleet.rules)
 	}
 	for _, i := range fleet.Surplus(t.registration.ID, held, siblings, claimBatch) {
-		movable[i].stop(handOver("it moves to a worker with less to do"))
+		if r := movable[i]; r.traffic.written == placement.QuietWeight || time.Since(r.claimedAt) >= leastStay*t.loadWindow() {
+			r.stop(handOver("it moves to a worker with less to do"))
+		}
 		t.unsettled = true
 	}
 	return nil

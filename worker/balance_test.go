@@ -77,6 +77,19 @@ func TestBusySubscribersOnOneWorkerPartAndThenStay(t *testing.T) {
 	}
 }
 
+func TestABusyReplicaThatHasJustComeIsNotPassedOn(t *testing.T) {
+	s := newScene(t)
+	for _, id := range []string{"a", "b"} {
+		s.create(fleet.Object{"id": id, "config": s.stream.Config(s.URL, nil)})
+	}
+	require.Equal(t, 2, s.count("WITH busy AS (UPDATE claims SET weight = 1000 RETURNING 1) SELECT count(*) FROM busy"))
+	s.addWorker("first", func(options *worker.Options) { options.LoadWindow = time.Hour })
+	s.awaitReplicas(2)
+	s.addWorker("second")
+	time.Sleep(3 * time.Second)
+	assert.Equal(t, 1, s.count("SELECT max(epoch)::integer FROM claims"))
+}
+
 func TestASubscriberRunsOnlyWhereItsOwnAndItsNamespacesLabelsAre(t *testing.T) {
 	s := newScene(t)
 	putNamespace := func(zone string) {
@@ -99,6 +112,10 @@ func TestASubscriberRunsOnlyWhereItsOwnAndItsNamespacesLabelsAre(t *testing.T) {
 	putNamespace("b")
 	s.awaitOwner("b")
 	assert.Zero(t, s.count("SELECT count(*) FROM state_history WHERE worker = 'plain'"))
+
+	_, err = s.catalog.PutNamespace(t.Context(), "test", "blue", []byte(`{"workerSelector": {"disk": "slow"}}`), nil)
+	require.NoError(t, err)
+	s.awaitUnsuited("its own label:disk=fast contradicts namespaceLabel:disk=slow")
 }
 
 func TestAWorkerDoesNotClaimWhatItsRulesForbid(t *testing.T) {

@@ -51,12 +51,14 @@ func cpuTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
+func (t *term) loadWindow() time.Duration { return cmp.Or(t.LoadWindow, defaultLoadWindow) }
+
 // measureLoad ends a window once it is over. It writes only what has changed, so
 // steady traffic writes nothing.
 func (t *term) measureLoad(ctx context.Context) error {
 	now, load := time.Now(), &t.workerLoad
 	elapsed := now.Sub(load.measuredAt)
-	if elapsed < cmp.Or(t.LoadWindow, defaultLoadWindow)-tickInterval/2 {
+	if elapsed < t.loadWindow()-tickInterval/2 {
 		return nil
 	}
 	used := cpuTime()

@@ -9,9 +9,6 @@ import (
 
 // replicasAfterEdit keeps what automatic scaling has come to, as far as the new bounds allow.
 func replicasAfterEdit(deduced *spec.Deduced, former stored) int32 {
-	if former.row.Replicas == int32(former.Replicas) {
-		return replicasOf(deduced)
-	}
 	return max(replicasOf(deduced), min(former.row.Replicas, int32(deduced.MaxReplicas)))
 }
 

@@ -76,6 +76,9 @@ func showAuditEntry(row db.AuditLog) (wire.AuditEntry, error) {
 			return entry, fmt.Errorf("reading audit entry %d: %w", row.ID, err)
 		}
 	}
+	if row.Action == "scale" {
+		entry.Differences = spec.TypedDifferences(row.Before, row.After)
+	}
 	var mask func(json.RawMessage) (json.RawMessage, error)
 	switch kind, _, _ := strings.Cut(row.Object, "s/"); kind {
 	case catalog.KindSubscriber:
