@@ -2,8 +2,11 @@ package jetstream
 
 import (
 	"context"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"subfleet/internal/wait"
 )
 
 // checkpoint is the note of how far a durable had come. The server cannot tell:
@@ -153,7 +156,7 @@ func (c *consumer) closingCheckpoint(ctx context.Context, confirmed bool) checkp
 	if !confirmed {
 		return now
 	}
-	if info, err := c.durable.lookUp(ctx, c.durable.name); err == nil && info != nil && info.Created.UnixNano() == now.Consumer {
+	if info, err := c.durable.lookUpLeft(ctx); err == nil && info != nil && info.Created.UnixNano() == now.Consumer {
 		now.Next, now.Deliveries, now.Waiting = max(now.Next, resumeAt(info)), int64(info.Delivered.Consumer), waiting(info)
 		if progress.unfiltered && !progress.readsAll {
 			now.End = c.durable.streamEnd(ctx)
@@ -162,6 +165,25 @@ func (c *consumer) closingCheckpoint(ctx context.Context, confirmed bool) checkp
 		}
 	}
 	return now
+}
+
+// lookUpLeft describes a durable whose last reader has gone. In a cluster, its leader
+// hears of that a moment later, and until then counts the reader's pull request.
+func (d *durable) lookUpLeft(ctx context.Context) (*jetstream.ConsumerInfo, error) {
+	for began := time.Now(); ; {
+		info, err := d.lookUp(ctx, d.name)
+		if err != nil || info == nil || info.NumWaiting == 0 || !d.conn.Clustered() {
+			return info, err
+		}
+		patience := clusterPull
+		if !d.owns(info) {
+			// The request may well be that of a reader that stays.
+			patience /= 10
+		}
+		if time.Since(began) > patience || !wait.Sleep(ctx, 5*time.Millisecond) {
+			return info, nil
+		}
+	}
 }
 
 // streamEnd is the sequence that the next message will get, or 0 if the server does not say.

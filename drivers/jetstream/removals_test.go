@@ -11,6 +11,7 @@ import (
 
 	"subfleet/drivers"
 	"subfleet/drivers/drivertest"
+	"subfleet/test/servers"
 )
 
 func TestAPurgeIsToldFromTheAcknowledgementsOfOthers(t *testing.T) {
@@ -83,6 +84,65 @@ func TestAPurgeWhileSeveralReplicasAreStoppedIsCountedOnce(t *testing.T) {
 				assert.Equal(t, test.want, counts)
 			})
 		}
+	}
+}
+
+func TestAPurgeOfOneSubjectWhileSeveralReplicasAreStoppedIsCounted(t *testing.T) {
+	for _, retention := range []js.RetentionPolicy{js.LimitsPolicy, js.InterestPolicy, js.WorkQueuePolicy} {
+		t.Run(retention.String(), func(t *testing.T) {
+			s, stream := setup{stream: js.StreamConfig{Retention: retention}}.shared(t)
+			kept, purged := s.PublishTo, s.Name+".other"
+			first, second := replica(s, 0), replica(s, 1)
+			first.Subscribe().Close(drivers.Leaving)
+			for _, s.PublishTo = range []string{purged, kept, purged, kept, purged} {
+				s.Send(0, 2)
+			}
+			require.NoError(t, stream.Purge(t.Context(), js.WithPurgeSubject(purged)))
+			first.Subscribe()
+			second.Subscribe()
+			assert.EqualValues(t, 6, first.Lost()+second.Lost())
+		})
+	}
+}
+
+func TestACrashOfAReaderThatKeptUpWithAnAgeLimitIsNoGap(t *testing.T) {
+	const maxAge = 5 * time.Second
+	s, stream := setup{stream: js.StreamConfig{Retention: js.WorkQueuePolicy, MaxAge: maxAge}}.shared(t)
+	s.SubscribeTopic["subjects"] = []string{s.PublishTo}
+	w := s.Worker()
+	r := w.Subscribe()
+	time.Sleep(maxAge)
+	sent := time.Now()
+	s.Send(0, 1)
+	r.Ack(r.Expect(0, 1))
+	s.Eventually(func(c *assert.CollectT) { assert.Zero(c, info(t, stream, ownDurable(s)).NumAckPending) })
+	w.Network.Kill()
+	r.Abandon()
+	successor := s.Worker()
+	successor.Subscribe()
+	// On a machine that stalled for so long, a message could have expired.
+	assert.True(t, len(successor.Gaps()) == 0 || time.Since(sent) > maxAge, "%v", successor.Gaps())
+}
+
+func TestAPurgeInAClusterIsCountedWhicheverNodeLeadsTheConsumer(t *testing.T) {
+	t.Parallel()
+	cluster := servers.NewJetStreamCluster(t)
+	cluster.Create(t, "ready")
+	s := setup{server: cluster.Nodes[0], stream: js.StreamConfig{Replicas: 3, Retention: js.WorkQueuePolicy}}.scene(t)
+	s.SubscribeTopic["subjects"] = []string{s.PublishTo}
+	stream, err := admin(t, cluster.Nodes[0]).Stream(t.Context(), s.Name)
+	require.NoError(t, err)
+	for round := range 9 {
+		s.Broker.Connection = drivertest.Connection(cluster.Nodes[round%3], drivertest.Plain)
+		s.Worker().Resubscribe().Close(drivers.Leaving)
+		s.Send(0, 3)
+		require.NoError(t, stream.Purge(t.Context()))
+		s.Eventually(func(c *assert.CollectT) {
+			assert.EqualValues(c, 3*(round+1), info(t, stream, ownDurable(s)).Delivered.Stream)
+		})
+		w := s.Worker()
+		w.Resubscribe().Close(drivers.Leaving)
+		assert.Len(t, w.Gaps(), 1, "round %d", round)
 	}
 }
 

@@ -46,6 +46,10 @@ func (u unseen) removed(stream *jetstream.StreamInfo) bool {
 	return config.Retention == jetstream.LimitsPolicy || aged || full && config.Discard == jetstream.DiscardOld
 }
 
+func nearsMaxAge(stream *jetstream.StreamInfo) bool {
+	return stream.State.Msgs > 0 && time.Since(stream.State.FirstTime) > stream.Config.MaxAge/2
+}
+
 // removedUnseen is for a durable that has not been taken over yet.
 func (d *durable) removedUnseen() bool {
 	if d.sub.Replica > 0 || !d.sameConsumer() {
@@ -64,6 +68,10 @@ func (d *durable) removedUnseen() bool {
 			reached = d.info.AckFloor.Stream
 		}
 		noted.From = max(noted.From, reached)
+		if last := d.info.Delivered.Last; last != nil && !nearsMaxAge(d.stream.CachedInfo()) {
+			// It was not far behind, so what it has not reached is no older than about its last delivery.
+			noted.At = max(noted.At, last.UnixNano())
+		}
 	}
 	return noted.removed(d.stream.CachedInfo())
 }
