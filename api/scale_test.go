@@ -120,6 +120,17 @@ func TestWorkersShowTheirLoadAndTheGaugeFollowsIt(t *testing.T) {
 	assert.Contains(t, node.Do("GET /metrics").Body, "\nsubfleet_workers_needed 4\n")
 }
 
+func TestTheStateShowsTheWarningOfAnyReplica(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t, apitest.NoAuth)
+	node.Do("POST import", scalableFile("replicas: 3,")).Is(200)
+	node.AddWorker("one").Report("orders", "running", "{}")
+	for replica := range 3 {
+		node.Exec(`UPDATE claims SET report = CASE WHEN replica = $1 THEN '{"warning": "lost"}' ELSE '{}'::jsonb END`, replica)
+		assert.Equal(t, "lost", warningOf(node, "orders"))
+	}
+}
+
 func TestTheGaugeLeavesOutReplicasThatNoWorkerCanRun(t *testing.T) {
 	t.Parallel()
 	for abilities, needed := range map[string]int{"{}": 1, "{label:zone=a}": 2} {

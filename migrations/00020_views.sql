@@ -68,7 +68,7 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
     'rollingEdit', CASE WHEN s.held_config IS NOT NULL THEN
         jsonb_build_object('halted', halt.subscriber_id IS NOT NULL, 'haltedBy', halt.shown_id) END,
     'seek', CASE WHEN s.seek IS NOT NULL THEN jsonb_build_object('position', s.seek) ELSE s.last_seek END,
-    'warning', c.report -> 'warning',
+    'warning', c.warning,
     'replicas', s.replicas,
     'workers', coalesce(c.workers, '[]'),
     -- The release's workers write no samples, and have the lag in their reports.
@@ -94,7 +94,7 @@ FROM subscribers s
 CROSS JOIN LATERAL (
     SELECT max(rank) AS rank,
            (array_agg(report ORDER BY rank DESC) FILTER (WHERE report IS NOT NULL))[1] AS report,
-           jsonb_agg(DISTINCT worker) FILTER (WHERE worker IS NOT NULL) AS workers,
+           jsonb_agg(DISTINCT worker) FILTER (WHERE worker IS NOT NULL) AS workers, max(report ->> 'warning') AS warning,
            jsonb_agg(report -> 'blocked') FILTER (WHERE report ? 'blocked') AS blocked,
            sum((report ->> 'lag')::bigint) AS lag, max(epoch) AS epoch,
            -- A worker that does not know parking reports only the list.
