@@ -21,8 +21,11 @@ import (
 	"subfleet/test/traffic"
 )
 
-// warmUp is how long a fleet has its traffic before the measuring begins.
-const warmUp = 3 * time.Second
+// warmUp is how long a fleet has its traffic before the measuring begins. What
+// a subscriber does only once, at its first messages, is over by then.
+func (trial *trial) warmUp() time.Duration {
+	return max(3*time.Second, time.Duration(2/trial.Trickle*float64(time.Second)))
+}
 
 // sender publishes a message for one subscriber, and does not wait for the broker.
 type sender func(subscriber int, msg message.Message)
@@ -31,15 +34,18 @@ type sender func(subscriber int, msg message.Message)
 // each has delivered a message, it measures them under an even trickle, or none.
 func (trial *trial) runFleet(t servers.T, contender string, round int) result {
 	subscribers, watch := trial.count, trial.Watch
-	if contender != "subfleet" && contender != "before" || trial.scenario.trickle == 0 {
+	if contender != "subfleet" && contender != "before" || !trial.scenario.trickle {
 		// Only busy workers have work that comes once a minute.
 		watch /= 4
 	}
-	rate := subscribers * trial.scenario.trickle
+	var rate float64
+	if trial.scenario.trickle {
+		rate = float64(subscribers) * trial.Trickle
+	}
 	sized := *trial.options
 	sized.Keys = subscribers
 	messages := *trial
-	messages.options, messages.count = &sized, int(float64(rate)*(warmUp+watch).Seconds())
+	messages.options, messages.count = &sized, int(rate*(trial.warmUp()+watch).Seconds())
 	h := startHandler(t, &messages)
 
 	readers, send := map[string]func(servers.T) ([]subscription, sender){"jetstream": trial.subjects, "kafka": trial.topics}[trial.factory](t)
@@ -58,12 +64,12 @@ func (trial *trial) runFleet(t servers.T, contender string, round int) result {
 	defer helpers.Wait()
 	helpers.Go(func() {
 		for next, began := 0, time.Now(); next < messages.count; time.Sleep(200 * time.Microsecond) {
-			for due := min(int(time.Since(began).Seconds()*float64(rate)), messages.count); next < due; next++ {
+			for due := min(int(time.Since(began).Seconds()*rate), messages.count); next < due; next++ {
 				send(next%subscribers, messages.message(next))
 			}
 		}
 	})
-	time.Sleep(warmUp)
+	time.Sleep(trial.warmUp())
 	if running.profile != nil {
 		helpers.Go(func() { running.profile(round) })
 	}

@@ -29,6 +29,7 @@ type options struct {
 	Messages   int           `help:"Messages in a run; for idle and busy, subscribers. Left out, enough for a few seconds."`
 	Size       int           `default:"1024" help:"Bytes in a message, where the scenario names no size."`
 	Keys       int           `default:"1000" help:"Different keys."`
+	Trickle    float64       `default:"2" help:"Messages a second for each subscriber of the busy fleet."`
 	Watch      time.Duration `default:"1m" help:"How long subfleet's busy fleet is measured. Other fleets get a quarter of it."`
 
 	Subfleet       string `default:"bin/subfleet" type:"existingfile" help:"The subfleet binary."`
@@ -53,8 +54,8 @@ func main() {
 		"scenarios":  strings.Join(scenarioNames(), ","),
 		"contenders": "subfleet,before,plain,bare,bento",
 	})
-	if o.Runs < 1 || o.Keys < 1 || o.Messages < 0 || o.Messages == 1 || o.Size < smallestSize {
-		command.Fatalf("--runs and --keys must be at least 1, --messages 2 and --size %d", smallestSize)
+	if o.Runs < 1 || o.Keys < 1 || o.Messages < 0 || o.Messages == 1 || o.Size < smallestSize || o.Trickle <= 0 {
+		command.Fatalf("--runs and --keys must be at least 1, --messages 2 and --size %d, and --trickle above 0", smallestSize)
 	}
 	// The handler shares the cores with the contenders, so it should take little of them.
 	debug.SetGCPercent(400)

@@ -25,9 +25,8 @@ type scenario struct {
 	https  bool
 	// failEvery above 0 has the handler fail one request of so many.
 	failEvery int
-	// fleet means many subscribers, each of which gets trickle messages a second.
-	fleet   bool
-	trickle int
+	// fleet means many subscribers, which get messages only with trickle.
+	fleet, trickle bool
 	// counts is the number of messages, or of a fleet's subscribers, by broker; "" stands for the others.
 	counts map[string]int
 }
@@ -77,8 +76,8 @@ var scenarios = []scenario{
 	{name: "latency", title: "From publishing to the handler, at 1,000 messages a second", batch: 1, counts: map[string]int{"": 3000}},
 	{name: "idle", title: "Idle subscribers", only: fleetBrokers, batch: 1, fleet: true, counts: map[string]int{"": 1000}},
 	{
-		name: "busy", title: "Subscribers with two messages of 700 bytes a second each", only: fleetBrokers, batch: 1, size: 700,
-		fleet: true, trickle: 2, counts: map[string]int{"": 1000},
+		name: "busy", title: "Subscribers with a trickle of messages of 700 bytes each", only: fleetBrokers, batch: 1, size: 700,
+		fleet: true, trickle: true, counts: map[string]int{"": 1000},
 	},
 }
 
