@@ -36,7 +36,18 @@ func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, 
 		host = "127.0.0.1"
 	}
 	n.mu.Lock()
-	refused := n.down || n.thawed != nil || port == deadPort
+	thawed := n.thawed
+	n.mu.Unlock()
+	if thawed != nil {
+		// A frozen process hears of no refusal either.
+		select {
+		case <-thawed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	n.mu.Lock()
+	refused := n.down || port == deadPort
 	n.mu.Unlock()
 	if refused {
 		return nil, errUnreachable
