@@ -11,11 +11,10 @@ func Unknown(what, name string, valid []string) string {
 	if len(valid) == 0 {
 		return fmt.Sprintf("unknown %s; none is valid here", what)
 	}
-	nearest, isClose := nearestName(name, valid)
 	if len(valid) == 1 {
-		return fmt.Sprintf("unknown %s; only %q is valid here", what, nearest)
+		return fmt.Sprintf("unknown %s; only %q is valid here", what, valid[0])
 	}
-	if isClose {
+	if nearest, isClose := nearestName(name, valid); isClose {
 		return fmt.Sprintf("unknown %s; did you mean %q?", what, nearest)
 	}
 	return fmt.Sprintf("unknown %s; the valid ones are %s", what, strings.Join(valid, ", "))
@@ -34,6 +33,10 @@ func nearestName(name string, valid []string) (nearest string, isClose bool) {
 	name = strings.ToLower(Shorten(name))
 	least, isCutShort := 0, false
 	for _, candidate := range valid {
+		if strings.HasPrefix(name, "min") && strings.HasPrefix(candidate, "max") {
+			// Two letters apart, they mean the opposite.
+			continue
+		}
 		distance := editDistance(name, strings.ToLower(candidate))
 		// A name cut short, as redis for redis-streams, counts as a small slip.
 		begins := len(name) >= 3 && strings.HasPrefix(strings.ToLower(candidate), name)

@@ -17,3 +17,7 @@ func TestOnlyASlipGetsASuggestion(t *testing.T) {
 		assert.Equal(t, "unknown factory; the valid ones are kafka, bus, nats, redis-streams", setting.Unknown("factory", name, valid), name)
 	}
 }
+
+func TestAMinimumIsNoSlipForAMaximum(t *testing.T) {
+	assert.Equal(t, `unknown field; did you mean "replicas"?`, setting.Unknown("field", "minReplicas", []string{"maxReplicas", "replicas"}))
+}
