@@ -131,6 +131,17 @@ func TestTheStateShowsTheWarningOfAnyReplica(t *testing.T) {
 	}
 }
 
+func TestTheStateShowsTheReasonOfAnyReplicaThatRuns(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t, apitest.NoAuth)
+	node.Do("POST import", scalableFile("replicas: 3,")).Is(200)
+	node.AddWorker("one").Report("orders", "running", "{}")
+	for replica := range 3 {
+		node.Exec(`UPDATE claims SET report = CASE WHEN replica = $1 THEN '{"reason": "held back"}' ELSE '{}'::jsonb END`, replica)
+		assert.Contains(t, node.Do("GET subscribers/orders").Body, "held back")
+	}
+}
+
 func TestTheGaugeLeavesOutReplicasThatNoWorkerCanRun(t *testing.T) {
 	t.Parallel()
 	for abilities, needed := range map[string]int{"{}": 1, "{label:zone=a}": 2} {

@@ -63,8 +63,8 @@ CREATE TRIGGER announce_replicas AFTER UPDATE OF replicas ON subscribers FOR EAC
 WHEN (NEW.replicas <> OLD.replicas) EXECUTE FUNCTION announce_replicas();
 
 -- Changes the number of replicas for a worker, as far as the subscriber's document
--- and its namespace allow, and returns the number that it then has. It is one
--- statement so that a worker that freezes holds no lock, and it waits for no edit.
+-- and its namespace allow, and returns the number that it then has, or 0 if the namespace has
+-- no room. It is one statement so that a worker that freezes holds no lock, and it waits for no edit.
 -- +goose StatementBegin
 CREATE FUNCTION autoscale(subscriber text, known_generation bigint, known_replicas integer, asked integer, worker text, why text)
 RETURNS integer LANGUAGE plpgsql AS $$
@@ -78,7 +78,10 @@ BEGIN
             RETURN known_replicas;
         ELSIF room IS NOT NULL THEN
             room = room - (SELECT sum(replicas) FROM subscribers WHERE namespace_of(id) = namespace_of(subscriber));
-            asked = least(asked, known_replicas + greatest(room, 0));
+            IF room <= 0 THEN
+                RETURN 0;
+            END IF;
+            asked = least(asked, known_replicas + room);
         END IF;
     END IF;
     SELECT * INTO s FROM subscribers

@@ -93,7 +93,7 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
 FROM subscribers s
 CROSS JOIN LATERAL (
     SELECT max(rank) AS rank,
-           (array_agg(report ORDER BY rank DESC) FILTER (WHERE report IS NOT NULL))[1] AS report,
+           (array_agg(report ORDER BY rank DESC, report ? 'reason' DESC) FILTER (WHERE report IS NOT NULL))[1] AS report,
            jsonb_agg(DISTINCT worker) FILTER (WHERE worker IS NOT NULL) AS workers, max(report ->> 'warning') AS warning,
            jsonb_agg(report -> 'blocked') FILTER (WHERE report ? 'blocked') AS blocked,
            sum((report ->> 'lag')::bigint) AS lag, max(epoch) AS epoch,

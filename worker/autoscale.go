@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"subfleet/db"
@@ -16,6 +17,8 @@ type replicaScaling struct {
 	judge autoscale.Judge
 	// offered means that the claim may say that it has capacity to spare.
 	offered bool
+	// atLimit means that it is behind, and its namespace allows no more replicas.
+	atLimit atomic.Bool
 }
 
 // autoscale lets the replicas of subscribers with maxReplicas ask for more, or offer
@@ -34,6 +37,8 @@ func (t *term) autoscale(ctx context.Context, scalable []*replica) error {
 		if verdict.Behind && (!byPartition || reading.Partitions > 0) {
 			why := fmt.Sprintf("replica %d does all that it can, and has a lasting backlog of %d", r.key.replica, reading.Lag())
 			errs = append(errs, t.askForReplicas(ctx, r, min(autoscale.More(replicas, reading.Partitions), int(r.claim.MaxReplicas)), why))
+		} else {
+			r.scaling.atLimit.Store(false)
 		}
 		if replicas > 1 && verdict.Spare || r.scaling.offered {
 			errs = append(errs, t.offerSpareCapacity(ctx, r, verdict))
@@ -81,13 +86,17 @@ func (t *term) offerSpareCapacity(ctx context.Context, r *replica, verdict autos
 func (t *term) askForReplicas(ctx context.Context, r *replica, asked int, why string) error {
 	replicas := int32(r.replicaCount())
 	if asked == int(replicas) {
+		r.scaling.atLimit.Store(false)
 		return nil
 	}
 	granted, err := t.queries.Autoscale(ctx, db.AutoscaleParams{
 		SubscriberID: r.key.subscriber, Generation: r.claim.Generation, Replicas: replicas, Asked: int32(asked), Worker: t.Name, Reason: why,
 	})
-	if err == nil && granted != replicas {
+	if err != nil {
+		return err
+	}
+	if r.scaling.atLimit.Store(granted == 0); granted > 0 && granted != replicas {
 		r.log.Info("the subscriber was scaled", "from", replicas, "to", granted, "reason", why)
 	}
-	return err
+	return nil
 }

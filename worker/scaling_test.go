@@ -284,7 +284,31 @@ func TestAutomaticScalingKeepsToTheDocumentAndTheNamespace(t *testing.T) {
 	ask := func(id string, replicas int) int {
 		return s.count(fmt.Sprintf("SELECT autoscale(id, generation, replicas, %d, 'w', '') FROM subscribers WHERE id = 'blue/%s'", replicas, id))
 	}
-	assert.Equal(t, []int{1, 4, 2, 2, 2, 4}, []int{ask("fixed", 2), ask("a", 8), ask("b", 9), ask("b", 9), ask("a", 1), ask("b", 9)})
+	assert.Equal(t, []int{1, 4, 2, 0, 2, 4}, []int{ask("fixed", 2), ask("a", 8), ask("b", 9), ask("b", 9), ask("a", 1), ask("b", 9)})
 	assert.Equal(t, 2, s.count("SELECT autoscale(id, generation - 1, replicas, 1, 'w', '') / 2 FROM subscribers WHERE id = 'blue/b'"), "a former owner is not heard")
 	assert.Equal(t, 7, s.count("SELECT count(*) FROM claims WHERE wanted"))
+}
+
+func TestASubscriberThatItsNamespaceHoldsBackSaysSo(t *testing.T) {
+	s := newScene(t)
+	allow := func(replicas int) {
+		document := fmt.Appendf(nil, `{"allow": {"destinations": ["127.0.0.1"]}, "limits": {"replicas": %d}}`, replicas)
+		_, err := s.catalog.PutNamespace(t.Context(), "test", "blue", document, nil)
+		require.NoError(t, err)
+	}
+	allow(2)
+	s.addWorker("only", hurried)
+	s.Answer(slowly(100 * time.Millisecond))
+	s.MustSend(s.stream, 5000)
+	document := fleet.Object{"id": "a", "maxReplicas": 3, "config": s.sharedConfig(fleet.Object{"concurrency": 1})}
+	_, err := s.catalog.CreateSubscriber(auth.WithCaller(t.Context(), auth.Caller{Namespace: "blue"}), "test", s.encode(document))
+	require.NoError(t, err)
+	state := s.await("the limit", func(state wire.State) bool { return state.ReasonCode == wire.ReasonReplicaLimit })
+	assert.Contains(t, state.Reason, "limits.replicas")
+	s.awaitReplicas(2)
+
+	allow(3)
+	s.awaitReplicas(3)
+	s.await("no reason", func(state wire.State) bool { return state.ReasonCode == "" })
+	s.Answer(nil)
 }

@@ -242,6 +242,9 @@ func (r *replica) describe(now time.Time) report {
 	if r.worker.Isolation != nil && state.Reason == "" {
 		state.ReasonCode, state.Reason = wire.ReasonIsolated, "its workers keep dying, so it runs in a child process for now"
 	}
+	if r.scaling.atLimit.Load() && state.Reason == "" {
+		state.ReasonCode, state.Reason = wire.ReasonReplicaLimit, "it needs more replicas, but its namespace has reached limits.replicas"
+	}
 	for _, message := range status.Blocked {
 		state.Blocked = append(state.Blocked, wire.Blocked{
 			ID: db.CleanText(message.ID), Key: secrets(nil).scrub(message.Key), Age: now.Sub(message.Since).Round(time.Second).String(),

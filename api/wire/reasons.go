@@ -23,6 +23,7 @@ const (
 	ReasonSettingsUnusable ReasonCode = "settingsUnusable"
 	ReasonHandlerNotOpened ReasonCode = "handlerNotOpened"
 	ReasonStoppedByHandler ReasonCode = "stoppedByHandler"
+	ReasonReplicaLimit     ReasonCode = "replicaLimit"
 	ReasonIsolated         ReasonCode = "isolated"
 	ReasonKillsWorkers     ReasonCode = "killsWorkers"
 )

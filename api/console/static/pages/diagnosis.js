@@ -53,6 +53,9 @@ export function diagnose(page, { id, phase, reason = '', reasonCode, blockedMess
     return found('Check the broker and the settings. It reconnects by itself.', [forAdmin(`${home}/edit?section=broker`, 'Check connection')],
       `Waiting for the broker: ${reason}`);
   }
+  if (reasonCode === 'replicaLimit') {
+    return found('Ask an admin of the fleet to raise the limit, or scale another subscriber down.', [], sentence(reason), 'warn');
+  }
   if (inTrouble) return found('It resumes by itself once this is mended.', [forAdmin(`${home}/edit`, 'Edit settings')]);
   if (storedDeadLetters) {
     return found('Redrive them once the cause is mended, or purge them.', [letters], `${letterCount(storedDeadLetters)} stored`, 'warn');
