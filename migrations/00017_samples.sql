@@ -23,12 +23,6 @@ CREATE UNLOGGED TABLE replica_samples (
     FOREIGN KEY (subscriber_id, replica) REFERENCES claims ON DELETE CASCADE
 ) WITH (fillfactor = 40);
 
--- The samples of claims that have an owner and run their subscriber's present settings.
-CREATE VIEW current_samples AS
-SELECT s.subscriber_id, s.replica, c.worker_id, s.lag, s.busy
-FROM replica_samples s JOIN claims c USING (subscriber_id, replica, epoch)
-WHERE c.worker_id IS NOT NULL AND c.generation = c.wanted_generation;
-
 -- What samples have counted beyond claims.counted. That includes the last sample
 -- of an owner that was lost.
 CREATE VIEW unrecorded_counts AS

@@ -37,7 +37,7 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
         WHEN 'failed' THEN 25
         WHEN 'stopping' THEN 26
         WHEN 'stopped' THEN CASE WHEN c.epoch = 0 THEN 21 ELSE 22 END
-        ELSE CASE WHEN samples.busy AND c.report -> 'internalCode' = '22' THEN 24
+        ELSE CASE WHEN c.busy AND c.report -> 'internalCode' = '22' THEN 24
                   ELSE coalesce((c.report ->> 'internalCode')::integer, 22) END END,
     'errorCode', coalesce(s.ending, c.report) -> 'errorCode',
     'errorMessage', coalesce(s.ending, c.report) -> 'errorMessage',
@@ -71,8 +71,7 @@ SELECT s.id, p.phase::text AS phase, jsonb_strip_nulls(jsonb_build_object(
     'warning', c.warning,
     'replicas', s.replicas,
     'workers', coalesce(c.workers, '[]'),
-    -- The release's workers write no samples, and have the lag in their reports.
-    'lag', coalesce(c.lag + samples.lag, c.lag, samples.lag),
+    'lag', c.lag,
     'delivered', c.delivered + unrecorded.delivered,
     'filtered', c.filtered + unrecorded.filtered,
     'failures', c.failures + unrecorded.failures,
@@ -96,13 +95,14 @@ CROSS JOIN LATERAL (
            (array_agg(report ORDER BY rank DESC, report ? 'reason' DESC) FILTER (WHERE report IS NOT NULL))[1] AS report,
            jsonb_agg(DISTINCT worker) FILTER (WHERE worker IS NOT NULL) AS workers, max(report ->> 'warning') AS warning,
            jsonb_agg(report -> 'blocked') FILTER (WHERE report ? 'blocked') AS blocked,
-           sum((report ->> 'lag')::bigint) AS lag, max(epoch) AS epoch,
+           -- The release's workers write no samples, and have the lag in their reports.
+           sum(coalesce(lag, (report ->> 'lag')::bigint)) AS lag, bool_or(busy) AS busy, max(epoch) AS epoch,
            -- A worker that does not know parking reports only the list.
            sum(coalesce((report ->> 'blockedKeys')::bigint, jsonb_array_length(report -> 'blocked'))) AS blocked_keys,
            sum(delivered) AS delivered, sum(filtered) AS filtered, sum(failures) AS failures,
            sum(dead_letters) AS dead_letters, sum(gaps) AS gaps
     FROM (
-        SELECT c.epoch, c.delivered, c.filtered, c.failures, c.dead_letters, c.gaps, w.name AS worker,
+        SELECT c.epoch, c.delivered, c.filtered, c.failures, c.dead_letters, c.gaps, w.name AS worker, n.lag, n.busy,
                CASE WHEN w.id IS NOT NULL AND c.generation = c.wanted_generation THEN c.report END AS report,
                CASE WHEN w.id IS NULL THEN CASE WHEN c.wanted THEN 4 ELSE 0 END
                     -- One that is scaled away does not make the subscriber a stopping one.
@@ -110,19 +110,17 @@ CROSS JOIN LATERAL (
                     WHEN c.generation <> c.wanted_generation THEN 3
                     ELSE array_position('{running,stopping,starting,pending,retrying,stalled}'::text[], c.phase) END AS rank
         FROM claims c LEFT JOIN live w ON w.id = c.worker_id
+        LEFT JOIN replica_samples n ON (n.subscriber_id, n.replica, n.epoch) = (c.subscriber_id, c.replica, c.epoch)
+            AND w.id IS NOT NULL AND c.generation = c.wanted_generation
         WHERE c.subscriber_id = s.id
     ) replicas
 ) c
--- As outer joins, these three cost a query nothing if it reads only the phase.
+-- As outer joins, these two cost a query nothing if it reads only the phase.
 LEFT JOIN LATERAL (
     SELECT min(subscriber_id) AS subscriber_id,
            split_part(min(subscriber_id) FILTER (WHERE namespace_of(subscriber_id) = namespace_of(s.id)), '/', -1) AS shown_id
     FROM halts WHERE s.held_config IS NOT NULL AND halts.rollout = s.rollout
 ) halt ON true
-LEFT JOIN LATERAL (
-    SELECT sum(lag) AS lag, bool_or(busy) AS busy FROM current_samples
-    WHERE subscriber_id = s.id AND worker_id IN (SELECT id FROM live)
-) samples ON true
 LEFT JOIN LATERAL (
     SELECT coalesce(sum(delivered), 0) AS delivered, coalesce(sum(filtered), 0) AS filtered, coalesce(sum(failures), 0) AS failures,
            coalesce(sum(dead_letters), 0) AS dead_letters, coalesce(sum(gaps), 0) AS gaps

@@ -4,19 +4,22 @@
 -- The config is needed only where some worker has rules on destinations.
 SELECT c.subscriber_id, c.replica, c.wanted_generation, c.weight, coalesce(s.held_needs, s.needs)::text[] AS needs,
        (CASE WHEN @with_config::boolean THEN coalesce(s.held_config, s.config) END)::jsonb AS config,
-       ARRAY(SELECT o.worker_id FROM claims o
-             WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL)::integer[] AS sibling_workers,
+       coalesce(siblings.workers, '{}')::integer[] AS sibling_workers,
        EXISTS (SELECT FROM suspect_claims x WHERE (x.subscriber_id, x.replica) = (c.subscriber_id, c.replica)) AS suspect
 FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
+CROSS JOIN LATERAL (
+    SELECT array_agg(o.worker_id) FILTER (WHERE o.worker_id IS NOT NULL) AS workers,
+           bool_or(o.worker_id IS NOT NULL AND NOT o.wanted) AS leaving,
+           bool_or(o.replica = 0 AND o.rescale_to IS NOT NULL AND o.generation = o.wanted_generation
+                   AND EXISTS (SELECT FROM workers w WHERE w.id = o.worker_id AND 'version:2' = ANY (w.abilities))) AS rescaling
+    FROM claims o WHERE o.subscriber_id = c.subscriber_id
+) siblings
 WHERE c.wanted AND c.worker_id IS NULL AND coalesce(s.held_needs, s.needs) <@ @abilities::text[]
-  AND NOT EXISTS (
-      SELECT FROM claims o WHERE o.subscriber_id = c.subscriber_id AND o.worker_id IS NOT NULL
-        -- A seek waits for every replica to stop. A start waits for those that were
-        -- removed, and an added replica for the first to be ready to share.
-        AND (s.seek IS NOT NULL OR c.generation <> c.wanted_generation AND NOT o.wanted
-             OR o.replica = 0 AND o.rescale_to IS NOT NULL AND o.generation = o.wanted_generation AND NOT EXISTS (
-                 SELECT FROM claims gone WHERE gone.subscriber_id = c.subscriber_id AND gone.worker_id IS NOT NULL AND NOT gone.wanted
-             ) AND EXISTS (SELECT FROM workers w WHERE w.id = o.worker_id AND 'version:2' = ANY (w.abilities))))
+  -- A seek waits for every replica to stop. A start waits for those that were
+  -- removed, and an added replica for the first to be ready to share.
+  AND NOT (s.seek IS NOT NULL AND siblings.workers IS NOT NULL
+           OR c.generation <> c.wanted_generation AND siblings.leaving
+           OR siblings.rescaling AND NOT siblings.leaving)
   -- A start also waits for the removal of its former position.
   AND c.subscriber_id NOT IN (
       SELECT t.subscriber_id FROM tasks t
@@ -45,9 +48,14 @@ ORDER BY w.id;
 
 -- name: WeighFreeClaims :one
 -- Those that the asking worker could run are between owners, and so in no worker's load.
-SELECT coalesce(sum(c.weight), 0)::bigint FROM claims c JOIN subscribers s ON s.id = c.subscriber_id
-WHERE c.wanted AND c.worker_id IS NULL AND s.needs <@ @abilities::text[] AND NOT EXISTS (
-    SELECT FROM refusals r WHERE (r.subscriber_id, r.generation) = (c.subscriber_id, c.wanted_generation) AND r.worker_id = @worker_id::integer);
+-- Only the next few count, or starting many would take time by the square of their number.
+SELECT coalesce(sum(weight), 0)::bigint FROM (
+    SELECT c.weight FROM claims c
+    WHERE c.wanted AND c.worker_id IS NULL AND (SELECT s.needs <@ @abilities::text[] FROM subscribers s WHERE s.id = c.subscriber_id) AND NOT EXISTS (
+        SELECT FROM refusals r WHERE (r.subscriber_id, r.generation) = (c.subscriber_id, c.wanted_generation) AND r.worker_id = @worker_id::integer)
+    ORDER BY c.subscriber_id, c.replica
+    LIMIT @most
+) upcoming;
 
 -- name: WeighClaims :many
 -- It passes over rows that an API node has locked, and returns the rest.

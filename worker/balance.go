@@ -35,7 +35,7 @@ func (t *term) readFleet(ctx context.Context) (fleet, error) {
 	if err != nil {
 		return fleet{}, err
 	}
-	total, err := t.queries.WeighFreeClaims(ctx, db.WeighFreeClaimsParams{Abilities: t.registration.Abilities, WorkerID: t.registration.ID})
+	total, err := t.byIndex.WeighFreeClaims(ctx, db.WeighFreeClaimsParams{Abilities: t.registration.Abilities, WorkerID: t.registration.ID, Most: claimBatch})
 	if err != nil {
 		return fleet{}, err
 	}
@@ -69,7 +69,7 @@ func (t *term) claimFree(ctx context.Context) error {
 	}
 	me := t.registration.ID
 	runnable := db.ListFreeClaimsParams{WorkerID: me, Abilities: t.registration.Abilities, Most: 1}
-	free, err := t.queries.ListFreeClaims(ctx, runnable)
+	free, err := t.byIndex.ListFreeClaims(ctx, runnable)
 	if err != nil || len(free) == 0 {
 		return err
 	}
@@ -79,7 +79,7 @@ func (t *term) claimFree(ctx context.Context) error {
 	}
 	// Read again, or a claim that another took meanwhile would count against it twice.
 	runnable.Most, runnable.WithConfig = claimBatch, len(fleet.rules) > 0
-	if free, err = t.queries.ListFreeClaims(ctx, runnable); err != nil {
+	if free, err = t.byIndex.ListFreeClaims(ctx, runnable); err != nil {
 		return err
 	}
 	claims, siblings := make([]placement.Claim, len(free)), placement.Siblings{}

@@ -12,7 +12,7 @@ const pruneInterval = 10 * time.Minute
 
 func (t *term) advanceRollouts(ctx context.Context) error {
 	// Asking first spares an idle fleet the triggers of an empty update.
-	rolling, err := t.queries.HasRollouts(ctx)
+	rolling, err := t.byIndex.HasRollouts(ctx)
 	if err != nil || !rolling {
 		return err
 	}

@@ -73,6 +73,8 @@ type Options struct {
 type Worker struct {
 	Options
 	queries *db.Queries
+	// byIndex is for the reads of each round whose tables grow with the fleet.
+	byIndex *db.Queries
 	memory  *delivery.Memory
 	metrics *metrics
 	// bulkWrites leaves connections for the supervisor when dead letters pile up.
@@ -119,6 +121,7 @@ func New(options Options) *Worker {
 	w := &Worker{
 		Options:      options,
 		queries:      db.New(options.Database),
+		byIndex:      db.ByIndex(options.Database),
 		memory:       delivery.NewMemory(options.MessageMemory),
 		bulkWrites:   semaphore.NewWeighted(PoolSize / 2),
 		logBudget:    rate.NewLimiter(10, 200),

@@ -54,7 +54,7 @@ func (c *Catalog) subscribers(ctx context.Context, ids []string, form Form) ([]S
 	if err != nil {
 		return nil, err
 	}
-	stateRows, err := q.ReadSubscriberStates(ctx, ids)
+	stateRows, err := db.ByIndex(c.pool).ReadSubscriberStates(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
