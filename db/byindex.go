@@ -11,9 +11,10 @@ import (
 // and it would read whole tables just when the fleet is busiest.
 func ByIndex(database DBTX) *Queries { return New(byIndex{database}) }
 
-// The settings last until the end of the batch, which is one transaction.
+// The settings last until the end of the batch, which is one transaction. A step
+// that is turned off but needed counts as so dear that the plan would be compiled.
 const indexSettings = `SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_sort', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
+	set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
 
 type byIndex struct{ DBTX }
 

@@ -39,7 +39,7 @@ func TestReadsByIndexCostWhatTheyReturnWhateverTheStatistics(t *testing.T) {
 				if step.name == analyzed.name && step.name != "never" {
 					step.sql += "; ANALYZE"
 				}
-				_, err := tx.Exec(ctx, "SET jit = off; "+step.sql)
+				_, err := tx.Exec(ctx, step.sql)
 				require.NoError(t, err)
 			}
 			var before int
@@ -78,6 +78,10 @@ func TestReadsByIndexCostWhatTheyReturnWhateverTheStatistics(t *testing.T) {
 			require.NoError(t, err)
 			assert.False(t, rolling)
 			assert.Less(t, rowsRead(), 1000, "looking for rolling edits")
+
+			var compiles string
+			require.NoError(t, tx.QueryRow(ctx, "SHOW jit").Scan(&compiles))
+			assert.Equal(t, "off", compiles)
 		})
 	}
 }
