@@ -113,6 +113,22 @@ func TestDocumentedQueriesGiveTheRightAnswers(t *testing.T) {
 	}
 }
 
+func TestAReportOnLastNightLeavesOlderHistoryUnread(t *testing.T) {
+	t.Parallel()
+	node, reader := startWithReader(t)
+	node.Do("POST subscribers", subscriber("orders", true)).Is(201)
+	node.Exec(`INSERT INTO state_history (time, subscriber_id, replica, phase)
+		SELECT now() - make_interval(hours => age), 'orders', 0, 'retrying' FROM generate_series(1, 5000) age;
+		ANALYZE state_history`)
+
+	run(t, reader, "BEGIN; "+documentedSQL(t)["What was down last night, and for how long?"][0])
+	var rowsRead int
+	require.NoError(t, reader.QueryRow(t.Context(), `
+		SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE starts_with(relname, 'state_history')`).Scan(&rowsRead))
+	assert.Positive(t, rowsRead)
+	assert.Less(t, rowsRead, 500)
+}
+
 func TestReaderSeesOnlyTheViewsAndTheyHoldNoSecretOrPayload(t *testing.T) {
 	t.Parallel()
 	node, reader := startWithReader(t)

@@ -28,13 +28,18 @@ SELECT c.subscriber_id, c.replica, c.worker_id, c.wanted, greatest(
      WHERE h.subscriber_id = c.subscriber_id AND h.replica = c.replica))::timestamptz AS time
 FROM claims c;
 
+-- PostgreSQL plans a view that reads pg_locks apart from the query around it, and
+-- would then read a subscriber's whole history to find one row. This hides the read.
+CREATE FUNCTION lost_workers() RETURNS integer[] LANGUAGE sql STABLE SECURITY DEFINER
+RETURN ARRAY(SELECT id FROM workers EXCEPT SELECT id FROM live_workers);
+
 -- A loss is recorded by the worker that frees the claims. While none runs, this
 -- view has the rows that it will write.
 CREATE VIEW unrecorded_losses AS
 SELECT c.time, c.subscriber_id, c.replica, (CASE WHEN c.wanted THEN 'pending' ELSE 'stopped' END)::text AS phase,
        'its worker was lost'::text AS reason, 'workerLost'::text AS reason_code
 FROM loss_times c
-WHERE c.worker_id = ANY (ARRAY(SELECT id FROM workers EXCEPT SELECT id FROM live_workers));
+WHERE c.worker_id = ANY ((SELECT lost_workers())::integer[]);
 
 -- +goose StatementBegin
 CREATE OR REPLACE FUNCTION record_phase() RETURNS trigger LANGUAGE plpgsql AS $$

@@ -170,9 +170,13 @@ SELECT h.id, h.time, h.subscriber_id, h.replica, h.worker, h.phase, h.reason, h.
            (SELECT min(n.time) FROM state_history n
             WHERE n.subscriber_id = h.subscriber_id AND n.replica = h.replica AND n.time >= h.time
               AND (n.time > h.time OR n.id > h.id)),
-           (SELECT l.time FROM unrecorded_losses l WHERE l.subscriber_id = h.subscriber_id AND l.replica = h.replica)) AS ended_at,
+           -- The losses are read once, and not for each row.
+           CASE WHEN h.id IS NOT NULL THEN (
+               (SELECT jsonb_object_agg(l.replica || ' ' || l.subscriber_id, l.time) FROM unrecorded_losses l) ->> (h.replica || ' ' || h.subscriber_id)
+           )::timestamptz END) AS ended_at,
        namespace_of(h.subscriber_id) AS namespace, h.reason_code
-FROM state_history h
-UNION ALL
-SELECT NULL, time, subscriber_id, replica, NULL, phase, reason, NULL, NULL, namespace_of(subscriber_id), reason_code
-FROM unrecorded_losses;
+FROM (
+    SELECT id, time, subscriber_id, replica, worker, phase, reason, error_code, reason_code FROM state_history
+    UNION ALL
+    SELECT NULL, time, subscriber_id, replica, NULL, phase, reason, NULL, reason_code FROM unrecorded_losses
+) h;
