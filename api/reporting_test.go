@@ -71,11 +71,13 @@ func migrate(ctx context.Context, databaseURL string) error {
 
 // startWithReader returns a node, and a session that has only the read-only role.
 func startWithReader(t testing.TB) (*apitest.Node, *pgx.Conn) {
-	ownerURL, reader, name := ownedDatabase(t, "CREATEROLE")
+	ownerURL, superuser, name := ownedDatabase(t, "CREATEROLE")
 	require.NoError(t, migrate(t.Context(), ownerURL))
-	run(t, reader, strings.NewReplacer("subfleet", name, "grafana", name+"_grafana").Replace(documentedSQL(t)[accessHeading][0]))
-	run(t, reader, "SET ROLE "+name+"_grafana")
-	return apitest.StartOn(t, ownerURL), reader
+	run(t, superuser, strings.NewReplacer("subfleet", name, "grafana", name+"_grafana").Replace(documentedSQL(t)[accessHeading][0]))
+	address, err := url.Parse(ownerURL)
+	require.NoError(t, err)
+	address.User = url.UserPassword(name+"_grafana", "choose one")
+	return apitest.StartOn(t, ownerURL), connect(t, address.String())
 }
 
 func TestDocumentedQueriesGiveTheRightAnswers(t *testing.T) {
