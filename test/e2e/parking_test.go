@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -99,7 +100,11 @@ func TestParkedMessagesFollowTheirPartitionAndOutliveAWorker(t *testing.T) {
 	l := s.plan("kafka", 120).subscribe(hourly)
 	l.Answer(failKeys(60))
 	l.send(600)
-	assert.Len(t, l.awaitParked(300, 60).Blocked, 20)
+	l.awaitParked(300, 60)
+	// Until its next report, the worker may also list messages that it had in memory.
+	l.await("20 blocked messages, all parked", func(state fleet.State) bool {
+		return len(state.Blocked) == 20 && !slices.ContainsFunc(state.Blocked, func(m wire.Blocked) bool { return m.Parked == 0 })
+	})
 
 	l.edit(2, l.config(hourly))
 	fleet.Eventually(t, "lanes on both replicas", func() bool {
