@@ -55,7 +55,7 @@ type Connection struct {
 	drivers.Connection
 	VirtualHost string           `json:"virtualHost" doc:"Virtual host. Left out, the URL's path, or else /."`
 	Heartbeat   setting.Duration `json:"heartbeat" default:"3s" min:"1s" max:"10m" doc:"The broker drops a frozen worker after two to three of these, and only then can another go on in order. subfleet leaves a silent node after two, and 6s at least."`
-	NetTickTime setting.Duration `json:"netTickTime" since:"2" default:"1m" min:"1s" max:"1h" doc:"The cluster's net_ticktime, if it is not the usual one. To keep order, a subscriber whose node freezes waits a quarter longer than this."`
+	NetTickTime setting.Duration `json:"netTickTime" since:"2" default:"1m" min:"1s" max:"1h" doc:"The cluster's net_ticktime, if it is not the usual one. To keep order, a subscriber whose node freezes waits a quarter longer than this, and 8s more."`
 }
 
 // Topic is subscribeTopic.

@@ -17,12 +17,21 @@ import (
 // queue counts no consumer. But RabbitMQ goes on counting a consumer whose node
 // has failed for as long as that node is away, though its messages have returned.
 // AMQP cannot ask about nodes, so such a consumer is discounted once the cluster
-// must have given up on its node.
+// must have given up on its node. And a quorum queue whose leader does not answer
+// claims to be empty and unused, so that answer is doubted for a while. The doubt
+// delays no message, since the first one ends it.
 
 const (
 	takeoverPoll = 50 * time.Millisecond
 	// electionTime allows for a queue to choose a leader and take messages back.
 	electionTime = time.Second
+	// slowElectionTime allows for a busy cluster, or one that is slow to miss a leader.
+	slowElectionTime = 10 * time.Second
+	// nodeSetupTime is Erlang's net_setuptime. A leader that is chosen after a node
+	// was dropped tries for so long to reach it, before it takes its messages back.
+	nodeSetupTime = 7 * time.Second
+	// leaderTimeout is how long RabbitMQ waits for a queue's leader to give its state.
+	leaderTimeout = 250 * time.Millisecond
 )
 
 // lastConsumer is the part of a note that tells subfleet's own consumers from others.
@@ -33,9 +42,23 @@ type lastConsumer struct {
 	Lost bool `json:"lost,omitempty"`
 	// Since is when it was last known to work, or else when the wait for it began.
 	Since time.Time `json:"since,omitzero"`
+	// DoubtUntil is how long the queue may lack a leader, after a node was silent.
+	DoubtUntil time.Time `json:"doubtUntil,omitzero"`
 	// Discounted counts the earlier consumers on failed nodes.
 	Discounted int `json:"discounted,omitempty"`
 }
+
+// handover is what follows from the fate of the last consumer's node.
+type handover struct {
+	// failed means that the node may have failed.
+	failed bool
+	// held is how long after Since the consumer's messages are back at the latest.
+	held time.Duration
+	// leaderless is how long after Since a dead leader may be without a successor.
+	leaderless time.Duration
+}
+
+func emptyAndUnused(state amqp.Queue) bool { return state.Consumers == 0 && state.Messages == 0 }
 
 // awaitTurn returns the queue's state once no other consumer can hold its messages.
 func (c *consumer) awaitTurn(ctx context.Context) (amqp.Queue, error) {
@@ -45,16 +68,17 @@ func (c *consumer) awaitTurn(ctx context.Context) (amqp.Queue, error) {
 		giveUp = deadline.Add(-margin)
 	}
 	next := c.note
-	if next.Node != "" && next.Since.IsZero() {
+	if next.Since.IsZero() {
 		next.Since = time.Now()
 	}
-	wait, failed := c.timeToGiveUpOn(ctx, next.lastConsumer)
+	from := c.handoverFrom(ctx, next.lastConsumer)
 	for ; ; time.Sleep(takeoverPoll) {
-		state, err := c.config.Topic.Queue.state(c.link)
+		state, took, err := c.timedState()
+		next.observe(state, took, from)
 		switch {
 		case err != nil:
 			return state, err
-		case next.allows(state, failed, wait):
+		case next.allows(state, from):
 			if state.Consumers > 0 {
 				c.sub.Log.Warn("taking the queue's other consumers for subfleet's own on a failed node", "consumers", state.Consumers)
 			}
@@ -63,10 +87,13 @@ func (c *consumer) awaitTurn(ctx context.Context) (amqp.Queue, error) {
 			c.saveNote(ctx, next)
 			return state, nil
 		case time.Now().Before(giveUp):
-		case failed && state.Consumers <= next.Discounted+1:
+		case from.failed && state.Consumers <= next.Discounted+1:
 			c.saveNote(ctx, next)
 			return state, drivers.Errorf(codeConsume, "waiting for the cluster to give up on the node %s, whose consumer may hold messages "+
-				"of the queue %q; that takes up to %s, which follows from brokerConnection.netTickTime", next.Node, state.Name, wait)
+				"of the queue %q; that takes up to %s, which follows from brokerConnection.netTickTime", next.Node, state.Name, from.held)
+		case emptyAndUnused(state):
+			c.saveNote(ctx, next)
+			return state, drivers.Errorf(codeConsume, "waiting for the leader of the queue %q to answer", state.Name)
 		default:
 			return state, drivers.Errorf(codeConsume, "the queue %q has %d other consumers, so order cannot be kept: stop them, or set delivery.ordering "+
 				"to none; another fleet needs a queue of its own, as --fleet-name does not rename queues", state.Name, state.Consumers)
@@ -74,11 +101,19 @@ func (c *consumer) awaitTurn(ctx context.Context) (amqp.Queue, error) {
 	}
 }
 
-// timeToGiveUpOn says whether the last consumer's node may have failed, and how
-// long after Since its messages are back in the queue at the latest.
-func (c *consumer) timeToGiveUpOn(ctx context.Context, last lastConsumer) (wait time.Duration, failed bool) {
+func (c *consumer) timedState() (state amqp.Queue, took time.Duration, err error) {
+	err = c.link.try(func(channel *amqp.Channel) error {
+		asked := time.Now()
+		state, err = c.config.Topic.Queue.inspect(channel)
+		took = time.Since(asked)
+		return err
+	})
+	return state, took, err
+}
+
+func (c *consumer) handoverFrom(ctx context.Context, last lastConsumer) handover {
 	if last.Node == "" {
-		return 0, false
+		return handover{}
 	}
 	var err error
 	if last.Node != c.link.address {
@@ -91,23 +126,34 @@ func (c *consumer) timeToGiveUpOn(ctx context.Context, last lastConsumer) (wait 
 	}
 	if last.Lost && errors.Is(err, syscall.ECONNREFUSED) {
 		// The node's process has ended, which the other nodes notice at once.
-		return electionTime, true
+		return handover{failed: true, held: electionTime, leaderless: slowElectionTime}
 	}
 	// Either the other nodes miss this one, or it misses the consumer's heartbeats.
 	settings := &c.config.Connection
-	return max(settings.NetTickTime.Std()*5/4, 3*settings.Heartbeat.Std()) + electionTime, last.Lost || err != nil
+	held := max(settings.NetTickTime.Std()*5/4+nodeSetupTime, 3*settings.Heartbeat.Std()) + electionTime
+	return handover{failed: last.Lost || err != nil, held: held, leaderless: electionTime}
 }
 
-func (l *lastConsumer) allows(state amqp.Queue, failed bool, wait time.Duration) bool {
+// observe takes a late answer for a frozen leader. The doubt outlasts such answers,
+// which turn prompt while a successor is chosen. It has an end, since the broker
+// may just be far away.
+func (l *lastConsumer) observe(state amqp.Queue, took time.Duration, from handover) {
+	if emptyAndUnused(state) && took >= leaderTimeout {
+		left := max(from.held, slowElectionTime) - time.Since(l.Since)
+		l.DoubtUntil = time.Now().Add(min(left, slowElectionTime))
+	}
+}
+
+func (l *lastConsumer) allows(state amqp.Queue, from handover) bool {
+	waited := time.Since(l.Since)
 	switch {
-	case failed && state.Consumers == 0 && state.Messages == 0:
-		// A quorum queue without a leader claims to be empty and unused.
-		return time.Since(l.Since) > electionTime
-	case failed && time.Since(l.Since) > wait:
+	case emptyAndUnused(state):
+		return time.Now().After(l.DoubtUntil) && (!from.failed || waited > from.leaderless)
+	case from.failed && waited > from.held:
 		return state.Consumers <= l.Discounted+1
 	case l.Node != "" && state.Consumers > 0:
 		// A node may have come back, so that the one counted is the last consumer.
-		return state.Consumers <= l.Discounted && time.Since(l.Since) > wait
+		return state.Consumers <= l.Discounted && waited > from.held
 	}
 	return state.Consumers <= l.Discounted
 }
@@ -119,7 +165,11 @@ func (c *consumer) afterClose(confirmed bool) lastConsumer {
 	case confirmed:
 		last.Node = ""
 	case last.Node != "":
-		last.Lost, last.Since = true, time.Now().Add(-c.link.socket.timed.silence())
+		silence := c.link.socket.timed.silence()
+		last.Lost, last.Since = true, time.Now().Add(-silence)
+		if silence > 0 {
+			last.DoubtUntil = time.Now().Add(slowElectionTime)
+		}
 	}
 	return last
 }

@@ -16,13 +16,13 @@ import (
 )
 
 // NewRabbitMQCluster starts three nodes of RabbitMQ 4. Its streams are quorum
-// queues. The nodes give up on a frozen one after about 5 s, in place of a minute,
+// queues. The nodes give up on a frozen one after about 10 s, in place of a minute,
 // and the settings that subscribers get are shortened to match.
 func NewRabbitMQCluster(t T) *Cluster {
 	t.Helper()
 	installation := condaRabbitMQ(t)
 	portMapper := installation.startPortMapper(t)
-	lines := []string{"net_ticktime = 4", "raft.adaptive_failure_detector.poll_interval = 500", "cluster_formation.peer_discovery_backend = classic_config"}
+	lines := []string{"net_ticktime = 8", "cluster_formation.peer_discovery_backend = classic_config"}
 	client := &rabbitMQCluster{erlCall: filepath.Join(installation.erlang, "erl_call"), names: []string{"rabbit0", "rabbit1", "rabbit2"}}
 	for i, name := range client.names {
 		lines = append(lines, fmt.Sprintf("cluster_formation.classic_config.nodes.%d = %s@localhost", i+1, name))
@@ -38,7 +38,7 @@ func NewRabbitMQCluster(t T) *Cluster {
 	for i, process := range RunTogether(t, commands...) {
 		client.nodes[i].Process = process
 	}
-	return &Cluster{Nodes: client.nodes, URLs: urls, Settings: map[string]any{"netTickTime": "4s", "heartbeat": "2s"}, Client: client}
+	return &Cluster{Nodes: client.nodes, URLs: urls, Settings: map[string]any{"netTickTime": "8s", "heartbeat": "2s"}, Client: client}
 }
 
 type rabbitMQCluster struct {
