@@ -41,7 +41,6 @@ func totalFaults(t *testing.T) int {
 }
 
 func TestPromisesHoldThroughFaults(t *testing.T) {
-	t.Parallel()
 	count := totalFaults(t)
 	for _, kind := range clusterKinds {
 		count = max(0, count-kind.faultCount(t))
@@ -56,6 +55,11 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 	d.addSharedLanes()
 	// This one has a backlog, and is stopped just before each fault.
 	resting := d.newLane("jetstream", traffic.Broker(t, "jetstream", false))
+	// Short of processor time, RabbitMQ takes minutes to start. So these servers start
+	// before those of the other tests, and a long run has the machine to itself.
+	if count <= len(faults) {
+		t.Parallel()
+	}
 
 	began := time.Now()
 	for i, fault := range plan(random, count) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -67,7 +68,10 @@ func (k kafkaCluster) use(ctx context.Context, up []*Broker, call func(*kgo.Clie
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	// A record that waits to be sent outlasts the client's context, and fails only on Close.
+	closeClient := sync.OnceFunc(client.Close)
+	defer closeClient()
+	defer context.AfterFunc(ctx, closeClient)()
 	return call(client, kadm.NewClient(client))
 }
 
